@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+UV := uv==0.13.15
+# DeepSpeed and Ray look for ninja and python on the PATH.
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: install run test quick lint lock
+
+install: .venv/installed
+
+.venv/installed: requirements.lock pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet $(UV)
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --requirement requirements.lock
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --editable .
+	touch $@
+
+run: install
+	$(BIN)/idiomgrid run
+
+test: install
+	$(BIN)/pytest
+
+quick: install
+	$(BIN)/pytest -m 'not slow and not optin'
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Versions are chosen with the vllm extra in view, so that adding it later changes none of them.
+COMPILE := $(BIN)/uv pip compile --quiet pyproject.toml --group dev --universal --python-version 3.11 --no-header --no-annotate
+lock:
+	$(COMPILE) --extra vllm --output-file .venv/with-vllm.lock
+	$(COMPILE) --constraint .venv/with-vllm.lock --output-file requirements.lock
