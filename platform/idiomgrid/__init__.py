@@ -1,0 +1,1 @@
+"""Does this model, or this method, really understand idioms better?"""

@@ -1,0 +1,1 @@
+"""Ray Train, Tune and Serve. The only package that imports Ray."""

@@ -1,0 +1,26 @@
+"""The errors that users are meant to read."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """Bad input: one or more mistakes, each naming its file, row and cause. The command exits with 2."""
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        return self.args
+
+    def __str__(self) -> str:
+        return "\n".join(self.args)
+
+
+class StepError(Exception):
+    """A step failed for a reason that its message explains, with advice. Other cells go on."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest right one, or all of them."""
+    names = sorted(known)
+    nearest = get_close_matches(word, names, n=1)
+    return f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(names)}"

@@ -1,0 +1,1 @@
+"""Prompts, engines, client and calibration of the judges."""

@@ -1,0 +1,1 @@
+"""Per-item statistics, their aggregation and significance."""

@@ -1,0 +1,1 @@
+"""Tables, plots and MLflow. The only package that imports MLflow."""

@@ -1,0 +1,67 @@
+"""What all settings share, and the part of them that decides a result."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+UNHASHED = object()
+"""Marks a field, as `Annotated[int, UNHASHED]`, that changes how or where work is done but not its result."""
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Checkpoint(Settings):
+    """Pretrained weights: a hub id, or a local folder as an absolute path. A bare string is taken as the id.
+
+    Inside a planned step, `revision` is the hub commit or the digest of the folder's files.
+    """
+
+    id: str = Field(min_length=1)
+    revision: str | None = None
+    trust_remote_code: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_id(cls, value: Any) -> Any:
+        return {"id": value} if isinstance(value, str) else value
+
+    @property
+    def is_local(self) -> bool:
+        return Path(self.id).is_absolute()
+
+    @property
+    def loading(self) -> dict[str, Any]:
+        """Keywords for `from_pretrained(checkpoint.id, **checkpoint.loading)`."""
+        return {"revision": None if self.is_local else self.revision, "trust_remote_code": self.trust_remote_code}
+
+
+def recipe(value: Any) -> Any:
+    """Settings as JSON, less whatever cannot change a result.
+
+    Fields that are None are left out, so a new optional setting does not outdate stored work.
+    """
+    if isinstance(value, Checkpoint):
+        by_content = value.is_local and value.revision
+        return {"revision": value.revision} if by_content else {"id": value.id, "revision": value.revision}
+    if isinstance(value, BaseModel):
+        return {
+            name: recipe(getattr(value, name))
+            for name, field in type(value).model_fields.items()
+            if UNHASHED not in field.metadata and getattr(value, name) is not None
+        }
+    if isinstance(value, Mapping):
+        return {str(key): recipe(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [recipe(entry) for entry in value]
+    return value
+
+
+def digest(value: Any) -> str:
+    """A short, stable hash of a value's recipe."""
+    return hashlib.sha256(json.dumps(recipe(value), sort_keys=True).encode()).hexdigest()[:24]

@@ -1,0 +1,7 @@
+"""Settings of the judges."""
+
+from idiomgrid.spec.base import Settings
+
+
+class Judges(Settings):
+    pass

@@ -1,0 +1,47 @@
+"""Settings of the training loop, and of the machines that run it."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from idiomgrid.spec.base import UNHASHED, Settings
+
+Precision = Literal["fp32", "bf16"]
+
+
+class Lora(Settings):
+    rank: int = Field(default=16, gt=0)
+    alpha: float = Field(default=32.0, gt=0)
+    dropout: float = Field(default=0.0, ge=0, lt=1)
+
+
+class Training(Settings):
+    epochs: int = Field(default=3, gt=0)
+    learning_rate: float = Field(default=2e-4, gt=0)
+    batch_size: int = Field(default=32, gt=0)
+    """Examples for each optimiser step, over all workers."""
+    schedule: Literal["constant", "linear"] = "constant"
+    warmup: float = Field(default=0.0, ge=0, lt=1)
+    """The share of steps over which the learning rate rises."""
+    weight_decay: float = Field(default=0.0, ge=0)
+    max_grad_norm: float = Field(default=1.0, gt=0)
+    keep: Literal["last", "best"] = "last"
+    """Which epoch's weights to keep; `best` is judged on validation data."""
+    micro_batch_size: Annotated[int, UNHASHED] = Field(default=4, gt=0)
+    activation_checkpointing: Annotated[bool, UNHASHED] = False
+    zero_stage: Annotated[Literal[2, 3], UNHASHED] = 2
+    checkpoint_seconds: Annotated[float, UNHASHED] = Field(default=300.0, ge=0)
+
+
+class Resources(Settings):
+    """What one cell asks of the cluster. No part of this changes a result's address."""
+
+    workers: int = Field(default=1, gt=0)
+    gpus_per_worker: float | None = Field(default=None, ge=0, le=1)
+    """Default: 1 where the cluster has GPUs."""
+    cpus_per_worker: int | None = Field(default=None, gt=0)
+    """Default: a node's cores shared among its GPUs or, without GPUs, among the cell's workers."""
+    spread: bool = False
+    """Put each of a cell's workers on a node of its own."""
+    retries: int = Field(default=2, ge=0)
+    """How often a step is started again after losing a worker or a node."""

@@ -1,0 +1,1 @@
+"""Artifacts, each kept under the hash of its recipe."""

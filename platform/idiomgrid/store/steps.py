@@ -1,0 +1,90 @@
+"""A step is a recipe for one artifact; a job is a step being carried out."""
+
+import pkgutil
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Generic, Literal, TypeVar
+
+from idiomgrid.spec.base import Settings, digest, recipe
+from idiomgrid.store.artifacts import DamagedArtifactError, Draft, Store
+
+S = TypeVar("S", bound=Settings)
+Kind = Literal["data", "encode", "train", "predict", "judge", "score"]
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    kind: Kind
+    name: str
+    """What the step makes, in a few words: shown to users, and hashed."""
+    work: str
+    """`module:function`, which takes a Job. Imported only when it runs, so that planning needs no torch."""
+    settings: Settings
+    """All that the work reads besides its inputs. The planner pins every Checkpoint in here to a revision."""
+    inputs: Mapping[str, "Step"] = field(default_factory=dict)
+    version: int = 1
+    """Raise this when the same recipe would now give another result."""
+    runs_on: Literal["worker", "trainers", "driver"] = "worker"
+    """`worker`: a Ray task with one worker's resources. `trainers`: every rank of a Ray Train job, of which the first
+    writes the artifact. `driver`: a thread of the driver, for light work and for calls to services."""
+
+    @cached_property
+    def recipe(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "name": self.name,
+            "version": self.version,
+            "settings": recipe(self.settings),
+            "inputs": {role: step.key for role, step in self.inputs.items()},
+        }
+
+    @cached_property
+    def key(self) -> str:
+        return f"{self.kind}-{digest(self.recipe)}"
+
+    def chain(self) -> list["Step"]:
+        """This step and all that it rests on, each once, inputs first."""
+        found: dict[str, Step] = {}
+
+        def visit(step: Step) -> Iterator[Step]:
+            if step.key not in found:
+                found[step.key] = step
+                for source in step.inputs.values():
+                    yield from visit(source)
+                yield step
+
+        return list(visit(self))
+
+
+@dataclass(frozen=True)
+class Job(Generic[S]):
+    step: Step
+    settings: S
+    store: Store
+    output: Draft
+    judge_service: Callable[[], str] | None = None
+    """For `judge` steps: starts the judges in `settings.judges`, if they are not up yet, and gives their URL."""
+
+    def input(self, role: str) -> Path:
+        return self.store.open(self.step.inputs[role].key)
+
+    def input_meta(self, role: str) -> dict[str, Any]:
+        key = self.step.inputs[role].key
+        manifest = self.store.manifest(key)
+        if manifest is None:
+            raise DamagedArtifactError(f"artifact {key} is missing from the store")
+        return manifest.meta
+
+
+def carry_out(step: Step, store: Store, judge_service: Callable[[], str] | None = None) -> None:
+    """Does the step's work in this process and publishes its artifact."""
+    work = pkgutil.resolve_name(step.work)
+    started = time.perf_counter()
+    with store.create(step.key, step.recipe) as output:
+        manifests = [store.manifest(source.key) for source in step.inputs.values()]
+        output.partial = any(manifest and manifest.partial for manifest in manifests)
+        work(Job(step, step.settings, store, output, judge_service))
+        output.meta.setdefault("seconds", time.perf_counter() - started)

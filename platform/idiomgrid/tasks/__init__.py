@@ -1,0 +1,1 @@
+"""Each task binds records, a model, a loss and metrics into steps."""

@@ -1,0 +1,1 @@
+"""The one DeepSpeed loop, with its losses and checkpoints."""

@@ -1,0 +1,23 @@
+"""What the training loop needs to know of a task."""
+
+from collections.abc import Sequence
+from typing import Protocol, TypeVar
+
+from torch import Tensor, nn
+
+E = TypeVar("E", contravariant=True)
+
+
+class Objective(Protocol[E]):
+    def terms(self, example: E) -> int:
+        """How many terms the example adds to the loss: its answer tokens, or 1."""
+
+    def length(self, example: E) -> int:
+        """Examples of like length share a micro-batch, which saves padding."""
+
+    def loss(self, model: nn.Module, examples: Sequence[E]) -> Tensor:
+        """The sum of the examples' terms. The loop divides by their count in the whole batch.
+
+        Reach parameters only by calling `model(...)`, equally often for any examples, or ZeRO-3 hangs. In validation
+        `model.training` is off, and the loss should not be random.
+        """

@@ -1,0 +1,17 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("IDIOMGRID_TEST_DATA"):
+        pytest.skip("IDIOMGRID_TEST_DATA does not name the folder of real data")
+    return Path(os.environ["IDIOMGRID_TEST_DATA"]).resolve()
