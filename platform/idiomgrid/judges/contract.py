@@ -1,0 +1,62 @@
+"""The service's routes: what they take and give, and their limits."""
+
+from typing import Annotated, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from idiomgrid.data.records import Tone
+from idiomgrid.judges.verdicts import IvVerdict, ToneVerdict
+from idiomgrid.spec.judges import Role
+
+MAX_BODY_BYTES = 16 * 2**20
+MAX_ITEMS = 128
+MAX_CHARACTERS = 20_000
+MAX_PIXELS = 4096 * 4096
+MAX_PENDING_ITEMS = 512
+
+ROUTES: dict[Role, str] = {"tone": "/v1/idio-tone", "iv": "/v1/iv"}
+TEXT_FIELDS: dict[Role, str] = {"tone": "explanation", "iv": "description"}
+
+Text = Annotated[str, Field(max_length=MAX_CHARACTERS)]
+T = TypeVar("T")
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class ToneItem(Strict):
+    explanation: Text
+    tones: list[Tone] | None = Field(default=None, description="Gold tones, for `score`.")
+
+
+class IvItem(Strict):
+    description: Text
+    idiom: Text | None = Field(default=None, description="With `image`, for `iv_visual`.")
+    literal: Text | None = Field(default=None, description="The gold literal translation, for `iv_literal`.")
+    meaning: Text | None = Field(default=None, description="The gold meaning, for `iv_meaning`.")
+    image: str | None = Field(default=None, description="The picture's file in base64; never a URL or a path.")
+
+
+class Batch(Strict, Generic[T]):
+    items: list[T] = Field(max_length=MAX_ITEMS)
+
+
+class ToneResult(ToneVerdict):
+    score: float | None = None
+
+
+class IvResult(IvVerdict):
+    iv: float | None = None
+    iv_literal: float | None = None
+    iv_visual: float | None = None
+    iv_meaning: float | None = None
+
+
+class Results(BaseModel, Generic[T]):
+    results: list[T]
+    signature: str = Field(description="The judge that gave these verdicts.")
+
+
+class Health(BaseModel):
+    signatures: dict[Role, str]
