@@ -1,7 +1,55 @@
 """Settings of the AdMIRe rankers."""
 
-from idiomgrid.spec.base import Settings
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from idiomgrid.spec.base import UNHASHED, Checkpoint, Settings
+from idiomgrid.spec.judges import Chat, Url, VariableName
+
+Part = Literal["train", "dev", "test", "extended", "admire2"]
+"""The released files: AdMIRe 1's three splits and its extended sets, and AdMIRe 2's where they have answers."""
+Negative = Literal["random", "hardest"]
+
+
+class IdiomRanker(Settings):
+    lora: bool | None = None
+    """Train adapters and the head, not every weight. Default: only in `idiomranker_x`."""
+    negative: Negative | None = None
+    """Default: `hardest` in `idiomranker_x`, else `random`."""
+    margin: float = Field(default=0.5, gt=0)
+    max_tokens: int = Field(default=160, gt=0)
+    folds: int = Field(default=5, ge=2)
+    """The training rows are cut into this many folds by compound; each model validates on one."""
+    trained_folds: int | None = Field(default=None, gt=0)
+    """Train only this many of the folds' models. Default: all."""
+
+
+class SenseFirst(Settings):
+    masked_lm: Checkpoint | None = Checkpoint(id="FacebookAI/roberta-large")
+    """Gives evidence of the sense, and words that could stand for the phrase."""
+    picture_encoder: Checkpoint = Checkpoint(id="google/siglip-base-patch16-224")
+    """A CLIP or SigLIP model in transformers' format, for `sense_first_vision`."""
+
+
+class Llm(Chat):
+    """An OpenAI-compatible endpoint. The cell's model is the name that it is asked for."""
+
+    base_url: Url | None = None
+    """Up to and including `/v1`."""
+    api_key_env: Annotated[VariableName | None, UNHASHED] = None
+    pictures: bool = False
+    """Show the pictures, and not their captions."""
 
 
 class Admire(Settings):
-    pass
+    train_on: tuple[Part, ...] | None = None
+    """Default: train and dev; `idiomranker_x` adds extended. Evaluated rows are never trained on."""
+    train_languages: tuple[str, ...] | None = None
+    """Default: English; `idiomranker_x` adds Portuguese."""
+    test_on: Literal["test", "extended", "admire2"] = "test"
+    cross_validation: int | None = Field(default=None, ge=2)
+    """Evaluate on train, dev and test together, in this many folds by compound. The seed shuffles them."""
+    idiomranker: IdiomRanker = IdiomRanker()
+    sense_first: SenseFirst = SenseFirst()
+    llm: Llm = Llm()

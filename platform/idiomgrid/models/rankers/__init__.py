@@ -1,0 +1,1 @@
+"""Models that order the five candidate pictures of an AdMIRe row."""

@@ -1,0 +1,77 @@
+"""The settings of the task's steps: all that decides each result, and nothing else."""
+
+from collections.abc import Sequence
+
+from idiomgrid.data.admire import Question
+from idiomgrid.spec.admire import Negative, Part
+from idiomgrid.spec.base import Checkpoint, Settings
+from idiomgrid.spec.judges import Endpoint
+from idiomgrid.spec.training import Lora, Precision, Training
+from idiomgrid.tasks.admire.rows import CrossValidation, TrainingRows, in_parts
+
+
+class Fitting(Settings):
+    rows: TrainingRows
+    round: int
+
+
+class Prediction(Settings):
+    parts: tuple[Part, ...]
+    cross_validation: CrossValidation | None = None
+
+    def rounds(self, questions: Sequence[Question]) -> list[list[Question]]:
+        """The rows that each round's models rank."""
+        if self.cross_validation is None:
+            return [in_parts(questions, self.parts)]
+        return [self.cross_validation.held_out(questions, fold) for fold in range(self.cross_validation.folds)]
+
+
+class Architecture(Settings):
+    backbone: Checkpoint
+    lora: Lora | None
+    max_tokens: int
+
+
+class IdiomRankerFitting(Fitting):
+    architecture: Architecture
+    negative: Negative
+    margin: float
+    folds: int
+    fold: int
+    training: Training
+    precision: Precision
+    seed: int
+
+
+class IdiomRankerPrediction(Prediction):
+    architecture: Architecture
+
+
+class Encoders(Settings):
+    text_encoder: Checkpoint
+    masked_lm: Checkpoint | None = None
+    picture_encoder: Checkpoint | None = None
+
+
+class PictureEncoding(Settings):
+    encoder: Checkpoint
+
+
+class SenseFirstFitting(Fitting):
+    encoders: Encoders
+    """Kept with the model, which can then rank new rows."""
+
+
+class SimilarityPrediction(Prediction):
+    encoders: Encoders
+
+
+class LlmPrediction(Prediction):
+    endpoint: Endpoint
+    pictures: bool
+
+
+class RankingScore(Settings):
+    metrics: tuple[str, ...]
+    split: str
+    notes: tuple[str, ...]

@@ -1,0 +1,1 @@
+"""The untrained baseline: the caption nearest to the sentence comes first."""
