@@ -130,7 +130,9 @@ def blip2(folder):
     """As in OPT, one token is both BOS and EOS."""
     tokenizer = _tokenizer("<image>", first="</s>", bos_token="</s>", eos_token="</s>", pad_token="<pad>")
     processor = hf.Blip2Processor(hf.BlipImageProcessor(size=_SQUARE), tokenizer, num_query_tokens=4)
-    text = _decoder(tokenizer, model_type="opt", ffn_dim=2 * WIDTH, word_embed_proj_dim=WIDTH, init_std=0.1)
+    text = _decoder(
+        tokenizer, model_type="opt", ffn_dim=2 * WIDTH, word_embed_proj_dim=WIDTH, init_std=0.1, dropout=0.0
+    )
     config = hf.Blip2Config(
         text_config=text,
         vision_config={**_VISION, "initializer_range": 0.1},

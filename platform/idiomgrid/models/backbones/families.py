@@ -1,0 +1,138 @@
+"""What really differs between the families of backbones. All else is shared."""
+
+from typing import Any
+
+import torch
+from PIL.Image import Image
+from torch import Tensor
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, PreTrainedConfig, PreTrainedModel
+
+from idiomgrid.errors import InputError
+from idiomgrid.models.examples import Example
+
+
+class Family:
+    """A text-only causal language model, and the defaults of the other families."""
+
+    tower: tuple[str, ...] = ()
+    """The parts that turn pixels into decoder inputs."""
+    language_model = ""
+    """The module that turns embeddings into logits; by default the whole model."""
+    picture_mark = ""
+    """What stands for the picture in a prompt that has no chat template."""
+    plain_format = "{picture}{prompt}\n{answer}"
+    """The layout of an example where there is no chat template."""
+
+    def decoder(self, model: PreTrainedModel) -> str:
+        """The path of the stack of decoder layers."""
+        return "model.language_model" if self.tower else model.base_model_prefix
+
+    def process(self, processor: Any, text: str, picture: Image | None, tiling: bool, **options: Any) -> Any:
+        if picture is None:
+            return getattr(processor, "tokenizer", processor)([text], return_tensors="pt", **options)
+        return processor(text=[text], images=[picture], return_tensors="pt", **options, **self.picture_options(tiling))
+
+    def picture_options(self, tiling: bool) -> dict[str, Any]:
+        return {}
+
+    def positions(self, model: PreTrainedModel, example: Example, is_picture: Tensor) -> Tensor:
+        """One example's position ids, with tokens along the last axis."""
+        return torch.arange(len(is_picture))
+
+    def attention_inputs(self, is_picture: Tensor, is_prompt: Tensor) -> dict[str, Tensor]:
+        """What the model needs to know which tokens may look ahead."""
+        return {}
+
+
+class SmolVlm(Family):
+    tower = ("model.vision_model", "model.connector")
+    picture_mark = "<image>"
+
+    def decoder(self, model: PreTrainedModel) -> str:
+        return "model.text_model"
+
+    def picture_options(self, tiling: bool) -> dict[str, Any]:
+        # `do_resize` only enlarges the picture for tiling. The one tile is resized in any case.
+        return {"do_image_splitting": tiling, "do_resize": tiling}
+
+
+class Llava(Family):
+    tower = ("model.vision_tower", "model.multi_modal_projector")
+    picture_mark = "<image>\n"
+
+
+class Blip2(Family):
+    """The processor itself puts the query tokens first, before BOS."""
+
+    tower = ("vision_model", "query_tokens", "qformer", "language_projection")
+    language_model = "language_model"
+    plain_format = "Question: {prompt} Answer: {answer}"
+
+    def decoder(self, model: PreTrainedModel) -> str:
+        return f"language_model.{model.language_model.base_model_prefix}"
+
+
+class PaliGemma(Family):
+    """Every token of the prompt sees the whole prompt."""
+
+    tower = Llava.tower
+    picture_mark = "<image>"
+
+    def process(self, processor: Any, text: str, picture: Image | None, tiling: bool, **options: Any) -> Any:
+        # The processor writes BOS and the closing newline itself, but refuses to work without a picture.
+        text = processor.tokenizer.bos_token + text if picture is None else text.removesuffix("\n")
+        return super().process(processor, text, picture, tiling, add_special_tokens=False)
+
+    def attention_inputs(self, is_picture: Tensor, is_prompt: Tensor) -> dict[str, Tensor]:
+        return {"token_type_ids": (~is_prompt).long()}
+
+
+class Gemma3(Family):
+    """Every token of a picture sees the whole picture."""
+
+    tower = Llava.tower
+    picture_mark = "<start_of_image>"
+
+    def picture_options(self, tiling: bool) -> dict[str, Any]:
+        return {"do_pan_and_scan": tiling}
+
+    def attention_inputs(self, is_picture: Tensor, is_prompt: Tensor) -> dict[str, Tensor]:
+        return {"token_type_ids": is_picture.long()}
+
+
+class Qwen25Vl(Family):
+    """M-RoPE: a position has three axes, so that a picture's tokens lie on its grid."""
+
+    tower = ("model.visual",)
+    picture_mark = "<|vision_start|><|image_pad|><|vision_end|>"
+
+    def positions(self, model: PreTrainedModel, example: Example, is_picture: Tensor) -> Tensor:
+        kinds = is_picture[None].long()
+        # Of the token ids, only their shape is read.
+        positions, _ = model.model.get_rope_index(kinds, kinds, image_grid_thw=example.get("image_grid_thw"))
+        return positions[:, 0]
+
+
+_VISION_FAMILIES = {
+    "blip-2": Blip2(),
+    "gemma3": Gemma3(),
+    "idefics3": SmolVlm(),
+    "llava": Llava(),
+    "paligemma": PaliGemma(),
+    "qwen2_5_vl": Qwen25Vl(),
+}
+
+
+def family_of(config: PreTrainedConfig) -> Family:
+    if getattr(getattr(config, "text_config", config), "is_encoder_decoder", False):
+        raise InputError(f"{config.name_or_path}: its language model is an encoder-decoder; choose a decoder-only one")
+    if config.model_type in _VISION_FAMILIES:
+        return _VISION_FAMILIES[config.model_type]
+    causal = type(config) in MODEL_FOR_CAUSAL_LM_MAPPING or "AutoModelForCausalLM" in getattr(config, "auto_map", {})
+    # BERT and its kin can be loaded as causal models, but would then see the answer that they predict.
+    if causal and getattr(config, "is_decoder", True) and not hasattr(config, "vision_config"):
+        return Family()
+    raise InputError(
+        f"{config.name_or_path}: a model of type {config.model_type!r} cannot be a backbone; "
+        f"choose a text-only causal language model, or one of type {', '.join(_VISION_FAMILIES)}"
+    )

@@ -1,0 +1,64 @@
+"""Loads a backbone's weights, and runs its frozen vision tower."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, PreTrainedModel
+
+from idiomgrid.errors import InputError
+from idiomgrid.models.backbones.families import family_of
+from idiomgrid.models.device import DTYPES
+from idiomgrid.models.examples import PICTURE_KEYS, Example
+from idiomgrid.spec.base import Checkpoint
+from idiomgrid.spec.training import Precision
+
+
+def load_backbone(checkpoint: Checkpoint, precision: Precision) -> PreTrainedModel:
+    """The whole model, frozen, on the CPU."""
+    config = AutoConfig.from_pretrained(checkpoint.id, **checkpoint.loading)
+    loader = AutoModelForImageTextToText if family_of(config).tower else AutoModelForCausalLM
+    # Gemma 2, the decoder of PaliGemma 2, caps its attention scores, which fused attention cannot do.
+    capped = getattr(config.get_text_config(), "attn_logit_softcapping", None)
+    model, report = loader.from_pretrained(
+        checkpoint.id,
+        dtype=DTYPES[precision],
+        attn_implementation="eager" if capped else None,
+        output_loading_info=True,
+        **checkpoint.loading,
+    )
+    if missing := sorted(report["missing_keys"]):
+        raise InputError(f"{checkpoint.id} lacks {len(missing)} of its model's weights, such as {missing[0]}")
+    return model.requires_grad_(False)
+
+
+def free(model: PreTrainedModel, paths: Iterable[str]) -> None:
+    for path in paths:
+        parent, _, name = path.rpartition(".")
+        setattr(model.get_submodule(parent), name, None)
+
+
+@torch.no_grad()
+def picture_features(model: PreTrainedModel, example: Example) -> Tensor:
+    """The decoder's inputs for the example's picture: [tokens, width]."""
+    inputs = {key: example[key].to(model.device) for key in PICTURE_KEYS if key in example}
+    inputs["pixel_values"] = inputs["pixel_values"].to(model.get_encoder("image").dtype)
+    return torch.cat(list(model.get_image_features(**inputs, return_dict=True).pooler_output))
+
+
+class PictureEncoder:
+    """A backbone's vision tower and connector, without its decoder."""
+
+    def __init__(self, checkpoint: Checkpoint, precision: Precision, device: torch.device) -> None:
+        model = load_backbone(checkpoint, precision)
+        family = family_of(model.config)
+        if family.tower:
+            free(model, [family.language_model] if family.language_model else [family.decoder(model), "lm_head"])
+            model.to(device)
+        self._model = model if family.tower else None
+
+    def encode(self, example: Example) -> dict[str, Tensor]:
+        """Features that depend on the picture alone. There are none for an example without one."""
+        if "pixel_values" not in example:
+            return {}
+        return {"picture_features": picture_features(self._model, example).cpu()}

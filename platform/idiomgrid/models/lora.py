@@ -1,0 +1,36 @@
+"""LoRA on the decoder's linear layers."""
+
+import re
+
+import torch
+from peft import LoraConfig, inject_adapter_in_model
+from peft.tuners.lora import LoraLayer
+from torch import nn
+from transformers import PreTrainedModel
+from transformers.pytorch_utils import Conv1D
+
+from idiomgrid.models.backbones.families import family_of
+from idiomgrid.spec.training import Lora
+
+
+def attach_lora(model: PreTrainedModel, settings: Lora) -> None:
+    decoder = family_of(model.config).decoder(model)
+    layers = model.get_submodule(decoder).named_modules()
+    names = sorted({name.rpartition(".")[2] for name, layer in layers if isinstance(layer, nn.Linear | Conv1D)})
+    # A pattern, not a list of names: the vision tower has layers of the same names.
+    targets = rf"{re.escape(decoder)}\.(.*\.)?({'|'.join(names)})"
+    config = LoraConfig(
+        r=settings.rank, lora_alpha=settings.alpha, lora_dropout=settings.dropout, target_modules=targets
+    )
+    inject_adapter_in_model(config, model)
+    for parameter in model.parameters():
+        if parameter.requires_grad:
+            parameter.data = parameter.data.float()
+
+
+def merge_lora(model: PreTrainedModel) -> None:
+    """Folds each adapter into its fp32 layer. In bf16 much of so small a change would be rounded away, so it stays."""
+    for name, layer in list(model.named_modules()):
+        if isinstance(layer, LoraLayer) and layer.get_base_layer().weight.dtype == torch.float32:
+            layer.merge()
+            model.set_submodule(name, layer.get_base_layer())

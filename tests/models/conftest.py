@@ -1,0 +1,28 @@
+from functools import cache, partial
+
+import pytest
+
+from tests import tiny
+
+WRITERS = {
+    "smolvlm": tiny.smolvlm,
+    "llava": tiny.llava,
+    "blip2": tiny.blip2,
+    "paligemma": tiny.paligemma,
+    "gemma3": tiny.gemma3,
+    "gemma3_chat": partial(tiny.gemma3, chat_template=True),
+    "qwen": tiny.qwen,
+    "chat_lm": tiny.causal_lm,
+    "base_lm": partial(tiny.causal_lm, chat_template=False),
+    "short_lm": partial(tiny.causal_lm, chat_template=False, positions=32),
+    "bert": tiny.bert,
+    "vit": tiny.vit,
+}
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    """The tiny checkpoint of a given name, written once."""
+    from idiomgrid.spec.base import Checkpoint
+
+    return cache(lambda name: Checkpoint(id=WRITERS[name](tmp_path_factory.mktemp(name))))
