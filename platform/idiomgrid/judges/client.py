@@ -7,7 +7,7 @@ from contextlib import aclosing
 from pydantic import ValidationError
 
 from idiomgrid.errors import StepError
-from idiomgrid.judges.contract import MAX_CHARACTERS, ROUTES, TEXT_FIELDS, Health, Results
+from idiomgrid.judges.contract import MAX_CHARACTERS, ROUTES, TEXT_FIELDS, Hosted, Results
 from idiomgrid.judges.http import Connection, RequestError, read_secret
 from idiomgrid.judges.prompts import signature
 from idiomgrid.judges.verdicts import VERDICTS, Verdict
@@ -32,14 +32,14 @@ async def _check(url: str, judges: Judges) -> None:
     requests = judges.requests.model_copy(update={"retries": 2, "timeout_seconds": 30.0})
     async with aclosing(Connection(url, read_secret(judges.token_env), requests)) as connection:
         try:
-            health = Health.model_validate_json(await connection.send("GET", "/v1/judges"))
+            hosted = Hosted.model_validate_json(await connection.send("GET", "/v1/judges"))
         except RequestError as error:
             advice = f"check judges.url, and that {judges.token_env} holds the service's token"
             raise StepError(f"the judge service cannot be used: {error}; {advice}") from None
         except ValidationError:
             raise StepError(f"{url} is not an idiomgrid judge service; check judges.url") from None
     for role in judges.by_role:
-        _require_same_judge(url, judges, role, health.signatures.get(role))
+        _require_same_judge(url, judges, role, hosted.signatures.get(role))
 
 
 async def _ask(url: str, judges: Judges, role: Role, texts: Sequence[str], keep: Keep) -> dict[str, Verdict]:

@@ -1,8 +1,8 @@
 """The service's routes: what they take and give, and their limits."""
 
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
 
 from idiomgrid.data.records import Tone
 from idiomgrid.judges.verdicts import IvVerdict, ToneVerdict
@@ -13,6 +13,10 @@ MAX_ITEMS = 128
 MAX_CHARACTERS = 20_000
 MAX_PIXELS = 4096 * 4096
 MAX_PENDING_ITEMS = 512
+LIMITS = (
+    f"Limits: {MAX_BODY_BYTES // 2**20} MiB a body, {MAX_ITEMS} items a batch, {MAX_CHARACTERS:,} characters a text, "
+    f"{MAX_PIXELS:,} pixels a picture, and {MAX_PENDING_ITEMS} items waiting in all."
+)
 
 ROUTES: dict[Role, str] = {"tone": "/v1/idio-tone", "iv": "/v1/iv"}
 TEXT_FIELDS: dict[Role, str] = {"tone": "explanation", "iv": "description"}
@@ -42,6 +46,14 @@ class Batch(Strict, Generic[T]):
     items: list[T] = Field(max_length=MAX_ITEMS)
 
 
+def _form(body: Any) -> str:
+    return "batch" if isinstance(body, dict) and "items" in body else "item"
+
+
+ToneBody = Annotated[Annotated[Batch[ToneItem], Tag("batch")] | Annotated[ToneItem, Tag("item")], Discriminator(_form)]
+IvBody = Annotated[Annotated[Batch[IvItem], Tag("batch")] | Annotated[IvItem, Tag("item")], Discriminator(_form)]
+
+
 class ToneResult(ToneVerdict):
     score: float | None = None
 
@@ -58,5 +70,9 @@ class Results(BaseModel, Generic[T]):
     signature: str = Field(description="The judge that gave these verdicts.")
 
 
-class Health(BaseModel):
+class Hosted(BaseModel):
     signatures: dict[Role, str]
+
+
+class Refusal(BaseModel):
+    detail: str

@@ -29,5 +29,9 @@ OF_NOTHING: dict[Role, Verdict] = {"tone": ToneVerdict(tones=[]), "iv": IvVerdic
 """An empty text gets these without a judge being asked, so that silence cannot go missing from a model's score."""
 
 
+class UnavailableError(Exception):
+    """The judge cannot answer now, but may soon."""
+
+
 class Engine(Protocol):
     async def judge(self, text: str) -> Verdict: ...

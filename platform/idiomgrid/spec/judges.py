@@ -28,6 +28,13 @@ class Requests(Settings):
     """For one attempt, from the first byte sent to the last received."""
 
 
+class ServiceRequests(Requests):
+    """A request to the service queues behind others, and may have to wait for a replica to start again."""
+
+    retries: Annotated[int, UNHASHED] = Field(default=7, ge=0)
+    timeout_seconds: Annotated[float, UNHASHED] = Field(default=1800.0, gt=0)
+
+
 class Chat(Requests):
     temperature: float = Field(default=0.0, ge=0)
     max_tokens: int = Field(default=1024, gt=0)
@@ -76,7 +83,7 @@ class QaJudge(Replicas):
     model: Checkpoint = Checkpoint(id="distilbert/distilbert-base-cased-distilled-squad")
 
 
-class ChatJudge(Chat, Replicas):
+class ChatJudge(Chat):
     prompt: str | None = Field(default=None, min_length=1)
     """Instructions in place of the built-in ones."""
     samples: int = Field(default=1, gt=0, le=32)
@@ -87,7 +94,7 @@ class EndpointJudge(ChatJudge, Endpoint):
     engine: Literal["openai"] = "openai"
 
 
-class VllmJudge(ChatJudge):
+class VllmJudge(ChatJudge, Replicas):
     engine: Literal["vllm"] = "vllm"
     model: Checkpoint
     reasoning_parser: str | None = None
@@ -97,9 +104,14 @@ class VllmJudge(ChatJudge):
     tensor_parallel: Annotated[int, UNHASHED] = Field(default=1, gt=0)
     gpus: Annotated[float | None, UNHASHED] = Field(default=None, ge=0)
     """For each replica. Default: `tensor_parallel`."""
+    concurrency: Annotated[int, UNHASHED] = Field(default=64, gt=0)
     max_model_len: Annotated[int, UNHASHED] = Field(default=8192, gt=0)
     python: Annotated[str | None, UNHASHED] = None
     """The interpreter that has vLLM, if it lives in an environment of its own."""
+
+    @property
+    def replica_gpus(self) -> float:
+        return self.tensor_parallel if self.gpus is None else self.gpus
 
     @model_validator(mode="before")
     @classmethod
@@ -126,8 +138,7 @@ class Judges(Settings):
     """A service that is already up. Its judges must be the ones named here."""
     token_env: Annotated[VariableName, UNHASHED] = "IDIOMGRID_JUDGE_TOKEN"
     """Holds the service's bearer token, for the service and for its callers."""
-    requests: Annotated[Requests, UNHASHED] = Requests(concurrency=8, retries=6, timeout_seconds=1800.0)
-    """How a run calls the service."""
+    requests: Annotated[ServiceRequests, UNHASHED] = ServiceRequests()
     start_seconds: Annotated[float, UNHASHED] = Field(default=1800.0, gt=0)
     """How long the judges may take to start, downloads included."""
 

@@ -1,0 +1,60 @@
+"""Verdicts from a chat model behind an OpenAI-compatible API."""
+
+import asyncio
+import json
+from collections.abc import Sequence
+
+from pydantic import Field
+from sacrebleu import sentence_chrf
+
+from idiomgrid.data.records import TONES, Tone
+from idiomgrid.judges.chat import ChatClient, api_key, as_data
+from idiomgrid.judges.contract import Strict
+from idiomgrid.judges.prompts import chat_prompt
+from idiomgrid.judges.verdicts import VERDICTS, Verdict
+from idiomgrid.metrics.tone import set_f1
+from idiomgrid.spec.judges import EndpointJudge, Role
+
+
+class Tones(Strict):
+    tones: list[Tone] = Field(max_length=len(TONES))
+
+    def likeness(self, other: "Tones") -> float:
+        return set_f1(self.tones, other.tones)
+
+
+class Reading(Strict):
+    literal: str
+    meaning: str
+
+    def likeness(self, other: "Reading") -> float:
+        pairs = ((self.literal, other.literal), (self.meaning, other.meaning))
+        return sum(100.0 if ours == theirs else sentence_chrf(ours, [theirs]).score for ours, theirs in pairs)
+
+
+ANSWERS: dict[Role, type[Tones | Reading]] = {"tone": Tones, "iv": Reading}
+
+
+def vote(answers: Sequence[Tones] | Sequence[Reading]) -> Tones | Reading:
+    """The answer that is closest to the others; of equals, the first."""
+    return max(answers, key=lambda answer: sum(map(answer.likeness, answers)))  # type: ignore[arg-type]
+
+
+class EndpointEngine:
+    def __init__(self, role: Role, judge: EndpointJudge, key: str | None = None) -> None:
+        self._role = role
+        self._judge = judge
+        self._client = ChatClient(judge, key or api_key(judge))
+
+    async def judge(self, text: str) -> Verdict:
+        """Fails unless most samples are valid: a vote among the few that were is not the judge that was asked for."""
+        question, schema = [chat_prompt(self._role, self._judge, as_data(text))], ANSWERS[self._role]
+        replies = await asyncio.gather(*(self._client.ask(question, schema, n) for n in range(self._judge.samples)))
+        raw = replies[0].raw if len(replies) == 1 else json.dumps([reply.raw for reply in replies], ensure_ascii=False)
+        answers = [reply.answer for reply in replies if reply.answer is not None]
+        if 2 * len(answers) <= len(replies):
+            return VERDICTS[self._role](raw=raw, error=next(reply.error for reply in replies if reply.error))
+        chosen = vote(answers)  # type: ignore[arg-type]
+        if isinstance(chosen, Tones):
+            chosen = Tones(tones=[tone for tone in TONES if tone in chosen.tones])
+        return VERDICTS[self._role](raw=raw, **chosen.model_dump())
