@@ -1,0 +1,101 @@
+"""Finding, checking and opening users' pictures."""
+
+import io
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from pathlib import Path, PureWindowsPath
+
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from idiomgrid.data.text import clean
+from idiomgrid.errors import InputError
+
+MAX_PIXELS = 80_000_000
+FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
+
+
+def open_picture(source: Path | bytes) -> Image.Image:
+    """The picture as a viewer shows it: upright, in RGB, and on white where it is transparent."""
+    name = "the picture" if isinstance(source, bytes) else f"picture {source}"
+    too_large = f"{name} has more than the limit of {MAX_PIXELS:,} pixels"
+    try:
+        with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, formats=FORMATS) as file:
+            if file.width * file.height > MAX_PIXELS:
+                raise InputError(too_large)
+            return _as_rgb(ImageOps.exif_transpose(file))
+    except Image.DecompressionBombError as error:
+        raise InputError(too_large) from error
+    except UnidentifiedImageError as error:
+        raise InputError(f"{name} is broken, or is none of {', '.join(FORMATS)}") from error
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        raise InputError(f"{name} is broken ({error})") from error
+
+
+def _as_rgb(picture: Image.Image) -> Image.Image:
+    if picture.mode.startswith("I;16"):
+        # Plain conversion clips 16-bit grey to white.
+        picture = picture.convert("I").point(lambda level: level / 257).convert("L")
+    if picture.has_transparency_data:
+        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+    return picture.convert("RGB")
+
+
+def broken_pictures(paths: Iterable[Path]) -> dict[Path, str]:
+    """Decodes each picture once, keeping none, and says what is wrong with those that fail."""
+
+    def fault(path: Path) -> str | None:
+        try:
+            open_picture(path)
+        except InputError as error:
+            return str(error)
+        return None
+
+    distinct = list(dict.fromkeys(paths))
+    with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
+        return {path: cause for path, cause in zip(distinct, pool.map(fault, distinct), strict=True) if cause}
+
+
+def locate_picture(folder: Path, name: str) -> Path:
+    """The file that `name` means inside `folder`, whichever slash, case or Unicode normal form it is written in."""
+    root = os.path.realpath(folder) + os.sep
+    written = PureWindowsPath(name)
+    leaves = f"picture '{name}' lies outside the data folder; put it under {folder} and give its path from there"
+    relative = os.path.normpath(written.as_posix())
+    if Path(relative).is_absolute() and not written.drive:
+        relative = os.path.relpath(os.path.realpath(relative), root)
+    parts = Path(relative).parts
+    if written.drive or ".." in parts:
+        raise InputError(leaves)
+    try:
+        path = Path(root, relative)
+        if not path.is_file():
+            path = Path(root)
+            for part in parts:
+                path /= _spelling_on_disk(path, part)
+        found = path.is_file()
+    except (OSError, ValueError):
+        found = False
+    if not found:
+        raise InputError(f"picture '{name}' is missing from {folder}")
+    if not os.path.realpath(path).startswith(root):
+        raise InputError(f"{leaves} (a link leads out of it)")
+    return path
+
+
+def _spelling_on_disk(folder: Path, name: str) -> str:
+    spellings = _listing(folder, folder.stat().st_mtime_ns).get(clean(name).casefold(), [name])
+    exact = [spelling for spelling in spellings if clean(spelling) == clean(name)]
+    if len(exact or spellings) > 1:
+        raise InputError(f"picture '{name}' could be any of {', '.join(sorted(spellings))} in {folder}")
+    return (exact or spellings)[0]
+
+
+@lru_cache(maxsize=256)
+def _listing(folder: Path, _changed: int) -> dict[str, list[str]]:
+    names = defaultdict(list)
+    for entry in folder.iterdir():
+        names[clean(entry.name).casefold()].append(entry.name)
+    return names

@@ -1,0 +1,26 @@
+"""Collects a file's mistakes, so that its owner can mend them all at once."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from idiomgrid.errors import InputError
+
+
+class Problems:
+    def __init__(self) -> None:
+        self._found: list[str] = []
+
+    def add(self, where: object, cause: str) -> None:
+        self._found.append(f"{where}: {cause}")
+
+    @contextmanager
+    def at(self, where: object = None) -> Iterator[None]:
+        """Notes an InputError raised in the block, and goes on after the block."""
+        try:
+            yield
+        except InputError as error:
+            self._found += [f"{where}: {cause}" if where else cause for cause in error.problems]
+
+    def check(self) -> None:
+        if self._found:
+            raise InputError(*self._found)

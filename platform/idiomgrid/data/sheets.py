@@ -1,0 +1,148 @@
+"""Each file format as numbered lines of text cells, before anything is known about their meaning."""
+
+import csv
+import io
+import json
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from idiomgrid.data.problems import Problems
+from idiomgrid.data.text import MAX_FILE_BYTES, check_file, read_text
+from idiomgrid.errors import InputError
+
+Line = tuple[int, list[str]]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """One place where a table may lie: a worksheet, or a text file cut at one of the delimiters."""
+
+    name: str
+    lines: Callable[[], Iterator[Line]]
+    delimiter: str | None = None
+
+
+def _cell(value: Any) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return str(value)
+
+
+def _delimited_lines(path: Path, text: str, delimiter: str) -> Iterator[Line]:
+    # Strict, because otherwise a quotation mark left open swallows the rows below it.
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    number = 0
+    try:
+        for number, cells in enumerate(reader, 1):
+            yield number, cells
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, row {number + 1}: a cell opens with a quotation mark but does not end with one; "
+            'put the whole cell in quotation marks and double those inside it, as in """so"" it goes"'
+        ) from error
+
+
+def _delimited(path: Path) -> list[Sheet]:
+    text = read_text(path)
+    csv.field_size_limit(MAX_FILE_BYTES)
+    return [Sheet(str(path), partial(_delimited_lines, path, text, mark), mark) for mark in ",;\t"]
+
+
+def _object_lines(objects: list[tuple[int, dict[str, Any]]]) -> Iterator[Line]:
+    header = list(dict.fromkeys(key for _, entry in objects for key in entry))
+    yield 0, header
+    for number, entry in objects:
+        yield number, [_cell(entry.get(key)) for key in header]
+
+
+def _json(path: Path) -> list[Sheet]:
+    text, problems = read_text(path), Problems()
+    is_array = text.lstrip().startswith("[")
+    values: list[tuple[int, Any]] = []
+    for number, line in enumerate([text] if is_array else text.split("\n"), 1):
+        try:
+            if line.strip():
+                values.append((number, json.loads(line.lstrip("\ufeff"))))
+        except (ValueError, RecursionError) as error:
+            row = number + getattr(error, "lineno", 1) - 1
+            problems.add(f"{path}, row {row}", f"is not valid JSON ({getattr(error, 'msg', error)})")
+    if is_array and values:
+        values = list(enumerate(values[0][1], 1))
+    for number, value in values:
+        if not isinstance(value, dict):
+            problems.add(f"{path}, row {number}", "is not a JSON object")
+    problems.check()
+    return [Sheet(str(path), partial(_object_lines, values))]
+
+
+def _parquet_lines(path: Path) -> Iterator[Line]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        with pq.ParquetFile(path) as file:
+            # Embedded pictures stay on disk.
+            header = [field.name for field in file.schema_arrow if "binary" not in str(field.type)]
+            yield 0, header
+            entries = (entry for batch in file.iter_batches(4096, columns=header) for entry in batch.to_pylist())
+            for number, entry in enumerate(entries, 1):
+                yield number, [_cell(entry[key]) for key in header]
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        raise InputError(f"{path}: is not a readable Parquet file ({error})") from error
+
+
+def _parquet(path: Path) -> list[Sheet]:
+    return [Sheet(str(path), partial(_parquet_lines, path))]
+
+
+def _worksheet_lines(rows: list[list[Any]]) -> Iterator[Line]:
+    return ((number, [_cell(value) for value in row]) for number, row in enumerate(rows, 1))
+
+
+def _workbook(path: Path) -> list[Sheet]:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        with CalamineWorkbook.from_path(path) as book:
+            names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+            rows = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+    except (CalamineError, OSError) as error:
+        raise InputError(f"{path}: is not a readable workbook ({error})") from error
+    return [
+        Sheet(f"{path}, sheet {name!r}" if len(names) > 1 else str(path), partial(_worksheet_lines, rows[name]))
+        for name in names
+    ]
+
+
+FORMATS: dict[str, Callable[[Path], list[Sheet]]] = {
+    **dict.fromkeys([".csv", ".tsv"], _delimited),
+    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], _workbook),
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], _json),
+    ".parquet": _parquet,
+}
+
+
+def read_sheets(path: Path) -> list[Sheet]:
+    """A file with another ending, such as Excel's "Unicode Text" (.txt), is delimited text."""
+    check_file(path)
+    return FORMATS.get(path.suffix.lower(), _delimited)(path)
+
+
+def table_files(path: Path) -> list[Path]:
+    """The file itself, or the tables directly inside the folder, less hidden files and Excel's lock files."""
+    if not path.is_dir():
+        return [path]
+    files = [file for file in sorted(path.iterdir()) if file.suffix.lower() in FORMATS and file.name[0] not in ".~"]
+    # Plain .json files beside other tables are metadata.
+    files = [file for file in files if file.suffix.lower() != ".json"] or files
+    if not files:
+        raise InputError(f"{path}: holds no table ({', '.join(FORMATS)})")
+    return files

@@ -1,0 +1,22 @@
+"""Tones, as people and programs write lists of them."""
+
+import re
+
+from idiomgrid.data.records import TONES, Tone
+from idiomgrid.errors import InputError, suggest
+
+_SPELLINGS: dict[str, Tone] = {tone.lower(): tone for tone in TONES} | {"humorous": "Humor", "humour": "Humor"}
+_SEPARATORS = re.compile(r"""[\s,;|/&\[\](){}'"‘’“”.]+""")
+
+
+def parse_tones(text: str) -> tuple[Tone, ...] | None:
+    """The tones in a fixed order. An empty text gives None (not labelled); `none` and `[]` give no tones."""
+    if not text.strip():
+        return None
+    words = [word for word in _SEPARATORS.split(text) if word and word.lower() != "and"]
+    if [word.lower() for word in words] == ["none"]:
+        return ()
+    if unknown := [word for word in words if word.lower() not in _SPELLINGS]:
+        raise InputError(*(f"unknown tone {word!r}; {suggest(word.capitalize(), TONES)}" for word in unknown))
+    named = {_SPELLINGS[word.lower()] for word in words}
+    return tuple(tone for tone in TONES if tone in named)
