@@ -22,8 +22,9 @@ def f1(
 ) -> list[float]:
     """One score for each pair; 0 where either text is empty. Text beyond the model's length is cut."""
     pairs = list(zip(candidates, references, strict=True))
-    wanted = [pair for pair in dict.fromkeys(pairs) if all(text.strip() for text in pair)]
-    scores: dict[tuple[str, str], float] = {}
+    filled = [pair for pair in dict.fromkeys(pairs) if all(text.strip() for text in pair)]
+    scores = {pair: 1.0 for pair in filled if pair[0] == pair[1]}
+    wanted = [pair for pair in filled if pair not in scores]
     for start in range(0, len(wanted), PAIRS_AT_ONCE):
         model, tokenizer = _load(settings, str(device))
         chunk = wanted[start : start + PAIRS_AT_ONCE]

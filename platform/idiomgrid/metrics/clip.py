@@ -38,7 +38,7 @@ def _load(settings: Clip, device: str) -> Encoder:
 def _open_clip(checkpoint: Checkpoint, device: str) -> Encoder:
     import open_clip
 
-    # open_clip takes no revision, so it gets the pinned files as a folder, which names architecture and weights together.
+    # open_clip takes no revision, so it gets the pinned files as a folder, architecture and weights together.
     folder = checkpoint.id
     if not checkpoint.is_local:
         needed = ["*.json", "*.txt", "*.model", "open_clip_model.safetensors"]

@@ -1,0 +1,173 @@
+"""Makes MLflow match the store.
+
+A run's last write is a tag that names the state it shows. Whatever is cut short before that is simply written again.
+"""
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from idiomgrid.errors import InputError
+from idiomgrid.report.results import Result, read_result
+from idiomgrid.report.tracking import contents
+from idiomgrid.report.tracking.backend import Backend
+from idiomgrid.store.artifacts import Store
+from idiomgrid.store.cells import CellRecord
+from idiomgrid.store.curves import read_curve
+
+CELL, STATE, POINTS, SWEEP = "idiomgrid.cell", "idiomgrid.state", "idiomgrid.points", "idiomgrid.sweep"
+ITEM_TABLE = "items.json"
+
+
+class TrackingError(Exception):
+    """MLflow could not be reached or written. Nothing is lost: the next sync publishes what is missing."""
+
+
+class Tracker:
+    def __init__(self, store: Store, tracking_uri: str | None = None) -> None:
+        self.store = store
+        self.backend = Backend(store, tracking_uri)
+
+    @property
+    def location(self) -> str:
+        """Where the runs are, for users."""
+        if not self.backend.is_ours:
+            return self.backend.redacted(self.backend.uri)
+        advice = " (on this machine only; set MLFLOW_TRACKING_URI to share it)"
+        return f"{self.backend.database}{'' if self.store.files.is_local else advice}"
+
+    def check(self) -> None:
+        if not self.backend.is_ours:
+            with self._writing():
+                self.backend.client.search_experiments(max_results=1)
+
+    def sync(self, records: Sequence[CellRecord]) -> int:
+        """Returns how many runs changed."""
+        states = {record.id: self._state(record) for record in records}
+        with self._writing():
+            stale = [record for record in records if self._shown.get(record.id) != states[record.id]]
+        for record in stale:
+            with self._writing():
+                self._publish(record, states[record.id])
+        return len(stale)
+
+    def failed(self, record: CellRecord, reason: str) -> None:
+        self.sync([record])
+        with self._writing():
+            run_id = self._run(record).info.run_id
+            # Forgetting the state lets the next attempt open the run again.
+            self.backend.client.set_tag(run_id, STATE, "failed")
+            self.backend.client.set_tag(run_id, "failure", reason[: contents.LONGEST_VALUE])
+            self.backend.client.set_terminated(run_id, "FAILED")
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            with self.backend.lock:
+                yield
+        except InputError:
+            raise
+        except Exception as error:  # MLflow passes on the errors of requests, SQLAlchemy, boto3 and more.
+            cause = self.backend.redacted(str(error).partition("\n")[0])[:300]
+            raise TrackingError(f"MLflow at {self.location} cannot be used: {cause}") from error
+
+    def _state(self, record: CellRecord) -> str:
+        if manifest := self.store.manifest(record.score):
+            return f"scored {manifest.attempt}"
+        curves = [read_curve(self.store, key) for key in record.artifacts("train")]
+        return f"running {sum(len(point) for curve in curves for point in curve)}"
+
+    @cached_property
+    def _shown(self) -> dict[str, str]:
+        """The state that each cell's run shows."""
+        if self.backend.is_ours:
+            return dict(self.backend.local_tags(CELL, STATE))  # type: ignore[arg-type]
+        shown: dict[str, str] = {}
+        experiments = [experiment.experiment_id for experiment in self._all("search_experiments")]
+        for run in self._all("search_runs", experiments, f"tags.`{CELL}` LIKE '%'") if experiments else ():
+            cell = run.data.tags[CELL]
+            shown[cell] = "twice" if cell in shown else run.data.tags.get(STATE, "")
+        return shown
+
+    def _all(self, search: str, *arguments: Any) -> Iterator[Any]:
+        token = None
+        while True:
+            page = getattr(self.backend.client, search)(*arguments, page_token=token)
+            yield from page
+            if not (token := page.token):
+                return
+
+    def _publish(self, record: CellRecord, state: str) -> None:
+        client, run = self.backend.client, self._run(record)
+        run_id, tags = run.info.run_id, run.data.tags
+        if tags.get(STATE) != state:
+            from mlflow.entities import Metric, Param, RunTag
+
+            curves = [read_curve(self.store, key) for key in record.artifacts("train")]
+            points = contents.curve_points(curves, json.loads(tags.get(POINTS, "null")) or [0] * len(curves))
+            # A point always gets the same time, so that MLflow ignores it when it is sent twice.
+            metrics = [Metric(name, value, run.info.start_time + step, step) for name, value, step in points]
+            parameters = [
+                Param(*pair) for pair in contents.parameters(record).items() if pair[0] not in run.data.params
+            ]
+            client.log_batch(run_id, metrics, parameters)
+            if "failure" in tags:
+                client.delete_tag(run_id, "failure")
+            if result := read_result(self.store, record):
+                self._publish_result(run, result)
+            elif run.info.status != "RUNNING":
+                client.update_run(run_id, "RUNNING")
+            client.log_batch(run_id, tags=[RunTag(POINTS, json.dumps(list(map(len, curves)))), RunTag(STATE, state)])
+        self._shown[record.id] = state
+
+    def _publish_result(self, run: Any, result: Result) -> None:
+        from mlflow.entities import Metric, RunTag
+
+        client, run_id, now = self.backend.client, run.info.run_id, round(time.time() * 1000)
+        table = json.dumps([{"path": ITEM_TABLE, "type": "table"}])
+        tags = contents.result_tags(result) | {"mlflow.loggedArtifacts": table}
+        metrics = [Metric(name, value, now, 0) for name, value in contents.figures(result).items()]
+        client.log_batch(run_id, metrics, tags=[RunTag(*pair) for pair in tags.items()])
+        client.log_artifact(run_id, str(result.items_file))
+        client.log_text(run_id, json.dumps(contents.item_table(result)), ITEM_TABLE)
+        client.set_terminated(run_id)
+
+    def _run(self, record: CellRecord) -> Any:
+        experiment = self._experiment(contents.experiment_name(record))
+        tags = contents.names(record)
+        if record.sweep:
+            parent = self._only_run(experiment, SWEEP, experiment, record.sweep, {})
+            if parent.info.status == "RUNNING":
+                self.backend.client.set_terminated(parent.info.run_id)
+            tags["mlflow.parentRunId"] = parent.info.run_id
+        return self._only_run(experiment, CELL, record.id, contents.run_name(record), tags)
+
+    def _only_run(self, experiment: str, tag: str, value: str, name: str, tags: dict[str, str]) -> Any:
+        """Jobs on different machines share no lock, so both may make a run: then the oldest stays."""
+        client = self.backend.client
+        search = ([experiment], f"tags.`{tag}` = '{value}'")
+        if not (runs := client.search_runs(*search)):
+            client.create_run(experiment, tags={tag: value, "mlflow.source.name": "idiomgrid"} | tags, run_name=name)
+            runs = client.search_runs(*search)
+        oldest, *others = sorted(runs, key=lambda run: (run.info.start_time, run.info.run_id))
+        for run in others:
+            client.delete_run(run.info.run_id)
+        return oldest
+
+    def _experiment(self, name: str) -> str:
+        from mlflow.exceptions import MlflowException
+
+        client = self.backend.client
+        if (experiment := client.get_experiment_by_name(name)) is None:
+            try:
+                tags = {"mlflow.experimentKind": "custom_model_development"}
+                return client.create_experiment(name, self.backend.artifact_location(name), tags)
+            except MlflowException:
+                if (experiment := client.get_experiment_by_name(name)) is None:  # Or another job was quicker.
+                    raise
+        if experiment.lifecycle_stage == "deleted":
+            client.restore_experiment(experiment.experiment_id)
+        return experiment.experiment_id
