@@ -45,3 +45,5 @@ class Resources(Settings):
     """Put each of a cell's workers on a node of its own."""
     retries: int = Field(default=2, ge=0)
     """How often a step is started again after losing a worker or a node."""
+    wait_for_nodes: bool = False
+    """For a cluster that scales up on demand: do not refuse a cell that its present nodes cannot hold."""

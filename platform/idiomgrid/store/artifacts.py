@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-from huggingface_hub import cached_assets_path
 from pydantic import BaseModel, ValidationError
 
 from idiomgrid.errors import InputError
@@ -67,9 +66,8 @@ class Store:
         return Store, (self.files.location,)
 
     def initialise(self) -> None:
-        if not self.exists:
-            self.files.write("store.json", json.dumps({"format": FORMAT_VERSION}).encode())
-            self.exists = True
+        self.files.write("store.json", json.dumps({"format": FORMAT_VERSION}).encode())
+        self.exists = True
 
     def manifest(self, key: str) -> Manifest | None:
         try:
@@ -94,7 +92,7 @@ class Store:
             for name, expected in manifest.digests.items():
                 if not (folder / name).is_file() or file_digest(folder / name) != expected:
                     shutil.rmtree(folder, ignore_errors=True)
-                    self.discard(key)
+                    self.files.remove(manifest.folder)
                     raise DamagedArtifactError(f"{name} of artifact {key} is damaged; `idiomgrid run` makes it again")
             self._verified.add(manifest.attempt)
         return folder
@@ -124,20 +122,22 @@ class Store:
                 return
             if not self.files.is_local:
                 self.files.upload(folder, remote)
+            replaced = self.manifest(key)
             self.files.write(f"artifacts/{key}/manifest.json", manifest.model_dump_json().encode())
             published = True
+            if replaced is not None:
+                self.files.remove(replaced.folder)
         finally:
             if not (published and self.files.is_local):
                 shutil.rmtree(folder, ignore_errors=True)
 
     def discard(self, key: str) -> None:
-        manifest = self.manifest(key)
-        self.files.remove(f"artifacts/{key}/manifest.json")
-        if manifest is not None:
-            self.files.remove(manifest.folder)
+        self.files.remove(f"artifacts/{key}")
 
     def _local_copy(self, manifest: Manifest) -> Path:
         """One download for each machine, shared by its processes."""
+        from huggingface_hub import cached_assets_path
+
         cache = cached_assets_path("idiomgrid", "artifacts")
         folder = cache / f"{manifest.key}-{manifest.attempt}"
         with FileLock(folder.with_suffix(".lock")):

@@ -1,11 +1,11 @@
-"""Loss curves, which the driver reads while workers are still training."""
+"""What the store holds of a training job while it runs: its loss curve, a checkpoint, and a request to stop."""
 
 import json
 
 from idiomgrid.store.artifacts import Store
 
 Point = dict[str, float]
-"""`step`, `steps`, `epoch` and `loss`; an epoch's last point adds validation figures, named `validation_*`."""
+"""`step`, `steps`, `epoch`, `seconds` and `loss`; an epoch's last point adds `validation_loss`."""
 
 CURVE_FILE = "curve.json"
 
@@ -19,3 +19,24 @@ def read_curve(store: Store, key: str) -> list[Point]:
     manifest = store.manifest(key)
     folder = manifest.folder if manifest else f"training/{key}"
     return json.loads(store.files.read(f"{folder}/{CURVE_FILE}") or b"[]")
+
+
+def request_stop(store: Store, key: str) -> None:
+    store.files.write(f"training/{key}/stop", b"")
+
+
+def withdraw_stop(store: Store, key: str) -> None:
+    store.files.remove(f"training/{key}/stop")
+
+
+def stop_requested(store: Store, key: str) -> bool:
+    return store.files.read(f"training/{key}/stop") is not None
+
+
+def checkpoint_key(key: str) -> str:
+    return f"checkpoint-{key}"
+
+
+def clear_training(store: Store, key: str) -> None:
+    store.discard(checkpoint_key(key))
+    store.files.remove(f"training/{key}")

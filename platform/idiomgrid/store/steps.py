@@ -3,13 +3,17 @@
 import pkgutil
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Generic, Literal, TypeVar
 
 from idiomgrid.spec.base import Settings, digest, recipe
 from idiomgrid.store.artifacts import DamagedArtifactError, Draft, Store
+from idiomgrid.store.cost import measured
+from idiomgrid.store.curves import clear_training
 
 S = TypeVar("S", bound=Settings)
 Kind = Literal["data", "encode", "train", "predict", "judge", "score"]
@@ -67,24 +71,43 @@ class Job(Generic[S]):
     output: Draft
     judge_service: Callable[[], str] | None = None
     """For `judge` steps: starts the judges in `settings.judges`, if they are not up yet, and gives their URL."""
+    started: float = field(default_factory=time.monotonic)
 
     def input(self, role: str) -> Path:
         return self.store.open(self.step.inputs[role].key)
 
     def input_meta(self, role: str) -> dict[str, Any]:
-        key = self.step.inputs[role].key
-        manifest = self.store.manifest(key)
-        if manifest is None:
-            raise DamagedArtifactError(f"artifact {key} is missing from the store")
-        return manifest.meta
+        return _meta(self.store, self.step.inputs[role].key)
 
 
-def carry_out(step: Step, store: Store, judge_service: Callable[[], str] | None = None) -> None:
-    """Does the step's work in this process and publishes its artifact."""
+def carry_out(
+    step: Step, store: Store, judge_service: Callable[[], str] | None = None, *, publish: bool = True
+) -> None:
+    """Does the step's work in this process. Of a training job's ranks, only the first publishes the artifact."""
     work = pkgutil.resolve_name(step.work)
-    started = time.perf_counter()
-    with store.create(step.key, step.recipe) as output:
+    with store.create(step.key, step.recipe) if publish else _unpublished() as output:
         manifests = [store.manifest(source.key) for source in step.inputs.values()]
         output.partial = any(manifest and manifest.partial for manifest in manifests)
-        work(Job(step, step.settings, store, output, judge_service))
-        output.meta.setdefault("seconds", time.perf_counter() - started)
+        with measured(on_worker=step.runs_on != "driver") as cost:
+            work(Job(step, step.settings, store, output, judge_service))
+        output.meta = cost | {"settings": step.settings.model_dump(mode="json")} | output.meta
+    if publish and step.runs_on == "trainers":
+        clear_training(store, step.key)
+
+
+@contextmanager
+def _unpublished() -> Iterator[Draft]:
+    with TemporaryDirectory() as folder:
+        yield Draft(Path(folder))
+
+
+def stored_settings(store: Store, key: str, settings_type: type[S]) -> S:
+    """The settings that an artifact was made with, its checkpoints pinned."""
+    return settings_type.model_validate(_meta(store, key)["settings"])
+
+
+def _meta(store: Store, key: str) -> dict[str, Any]:
+    manifest = store.manifest(key)
+    if manifest is None:
+        raise DamagedArtifactError(f"artifact {key} is missing from the store; `idiomgrid run` makes it again")
+    return manifest.meta

@@ -1,0 +1,125 @@
+"""The training loop."""
+
+import json
+import math
+import random
+import time
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from safetensors.torch import save_file
+from torch import nn
+
+from idiomgrid.errors import StepError
+from idiomgrid.spec.training import Precision, Training
+from idiomgrid.store.cost import gpu_count
+from idiomgrid.store.curves import CURVE_FILE, Point, stop_requested, write_live_curve
+from idiomgrid.store.steps import Job
+from idiomgrid.training.batches import epoch_batches, learning_rate
+from idiomgrid.training.checkpoints import Checkpoints, Snapshot
+from idiomgrid.training.engine import Engine
+from idiomgrid.training.objective import Objective
+from idiomgrid.training.weights import WEIGHTS_FILE
+
+E = TypeVar("E")
+
+
+def fit(
+    job: Job[Any],
+    model: nn.Module,
+    objective: Objective[E],
+    train: Sequence[E],
+    validation: Sequence[E],
+    settings: Training,
+    precision: Precision,
+    seed: int,
+) -> None:
+    """Trains, from the last checkpoint if there is one, and fills the job's artifact. Runs on every worker."""
+    if settings.keep == "best" and not validation:
+        raise StepError("training.keep is best, but there is no validation data to judge the epochs on")
+    started = last_saved = time.monotonic()
+    engine = Engine(model, objective, settings, precision)
+    leads = engine.rank == 0
+    checkpoints = Checkpoints(job.store, job.step.key)
+    curve, best = _resume(engine, checkpoints, train[0])
+    seconds_before = curve[-1]["seconds"] if curve else 0.0
+    resumed_at = len(curve)
+
+    schedule = [
+        (epoch, batch)
+        for epoch in range(1, settings.epochs + 1)
+        for batch in epoch_batches(train, settings.batch_size, seed, epoch)
+    ]
+    steps = len(schedule)
+    for step, (epoch, batch) in enumerate(schedule[resumed_at:], start=resumed_at + 1):
+        _seed_step(seed, step, engine.rank)
+        loss = engine.step(batch, learning_rate(settings, step - 1, steps))
+        point: Point = {"step": step, "steps": steps, "epoch": epoch, "loss": loss}
+        if validation and (step == steps or schedule[step][0] != epoch):
+            point["validation_loss"] = engine.evaluate(validation)
+        if not all(map(math.isfinite, point.values())):
+            raise StepError(
+                f"the loss or its gradient stopped being a number at step {step} of {steps}. Lower "
+                "training.learning_rate, add training.warmup, or set precision to fp32"
+            )
+        point["seconds"] = seconds_before + time.monotonic() - started
+        curve.append(point)
+        if settings.keep == "best" and _best_point(curve) is point:
+            best = engine.weights()
+        if leads:
+            write_live_curve(job.store, job.step.key, curve)
+
+        # The first worker decides, so that all of them take part in the same collective calls.
+        stop = engine.total(leads and stop_requested(job.store, job.step.key))
+        due = engine.total(leads and time.monotonic() - last_saved >= settings.checkpoint_seconds)
+        if (stop or due) and step < steps:
+            snapshot = Snapshot(curve, {"weights": engine.weights(), "best": best, **engine.moments()})
+            if leads:
+                checkpoints.save(snapshot)
+            last_saved = time.monotonic()
+            if stop:
+                dist.barrier()
+                raise StepError(f"stopped on request after step {step} of {steps}")
+
+    weights = best or engine.weights()
+    if leads:
+        save_file(weights, job.output.folder / WEIGHTS_FILE)
+        (job.output.folder / CURVE_FILE).write_text(json.dumps(curve), encoding="utf-8")
+        kept = _best_point(curve) if best else curve[-1]
+        seconds = seconds_before + time.monotonic() - job.started
+        job.output.meta |= {
+            "trainable_parameters": engine.size,
+            "kept_epoch": kept and kept["epoch"],
+            "resumed_at_step": resumed_at,
+            "workers": engine.workers,
+            "seconds": seconds,
+            "gpu_hours": gpu_count() * engine.workers * seconds / 3600,
+        }
+
+
+def _resume(engine: Engine[E], checkpoints: Checkpoints, example: E) -> tuple[list[Point], dict[str, torch.Tensor]]:
+    """The curve so far, and the best epoch's weights."""
+    shared = [checkpoints.load() if engine.rank == 0 else Snapshot()]
+    if engine.workers > 1:
+        dist.broadcast_object_list(shared)
+    curve, tensors = shared[0].curve, shared[0].tensors
+    if not curve:
+        return [], {}
+    best = tensors.pop("best")
+    engine.restore(tensors.pop("weights"), tensors, len(curve), example)
+    return curve, best
+
+
+def _seed_step(seed: int, step: int, rank: int) -> None:
+    """Dropout and sampling depend on the step alone, so a resumed run draws what an undisturbed one would."""
+    state = int(np.random.SeedSequence([seed, step, rank]).generate_state(1)[0])
+    torch.manual_seed(state)
+    random.seed(state)
+
+
+def _best_point(curve: list[Point]) -> Point | None:
+    validated = [point for point in curve if "validation_loss" in point]
+    return min(validated, key=lambda point: point["validation_loss"], default=None)
