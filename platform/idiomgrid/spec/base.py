@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 UNHASHED = object()
 """Marks a field, as `Annotated[int, UNHASHED]`, that changes how or where work is done but not its result."""
@@ -30,6 +30,16 @@ class Checkpoint(Settings):
     @classmethod
     def _from_id(cls, value: Any) -> Any:
         return {"id": value} if isinstance(value, str) else value
+
+    @field_validator("id")
+    @classmethod
+    def _find_folder(cls, id: str, info: ValidationInfo) -> str:
+        """A relative folder is looked for beside the benchmark file, then in the working directory."""
+        for base in (info.context or {}).get("folders", ()):
+            folder = base / Path(id).expanduser()
+            if folder.is_dir():
+                return str(folder.resolve())
+        return id
 
     @property
     def is_local(self) -> bool:

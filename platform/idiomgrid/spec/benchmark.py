@@ -18,14 +18,11 @@ Overrides = dict[str, Any]
 """Dotted setting names, such as `lora.rank`, to values."""
 
 
-class Model(Settings):
+class Model(Checkpoint):
     """One row of the grid. A bare string is taken as the id."""
 
-    id: str = Field(min_length=1)
     name: str = Field(min_length=1)
     """Default: the last part of the id."""
-    revision: str | None = None
-    trust_remote_code: bool = False
     variants: tuple[str, ...] | None = None
     """Run only these of the benchmark's variants."""
     set: Overrides = Field(default_factory=dict)
@@ -33,7 +30,7 @@ class Model(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _named(cls, value: Any) -> Any:
+    def _from_id(cls, value: Any) -> Any:
         entry = {"id": value} if isinstance(value, str) else value
         if isinstance(entry, dict) and isinstance(entry.get("id"), str):
             return {"name": PurePath(entry["id"]).name, **entry}

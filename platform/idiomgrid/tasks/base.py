@@ -1,8 +1,9 @@
 """What the pipeline needs of a task. A task is a module with these names, and importing it imports no torch."""
 
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from idiomgrid.data.records import Dataset
 from idiomgrid.spec.benchmark import Cell
@@ -22,8 +23,18 @@ class Task(Protocol):
     def steps(self, cell: Cell, data: Step, dataset: Dataset[Any]) -> Step:
         """The cell's score step, from which all its other steps hang. Raises InputError if the cell cannot run."""
 
+    def outside_steps(self, cell: Cell, data: Step, dataset: Dataset[Any], predictions: Path) -> Step:
+        """The same for predictions that were made elsewhere."""
+
     def warnings(self, cell: Cell, dataset: Dataset[Any]) -> Sequence[str]:
         """What a user should know before trusting this cell's scores."""
 
     def score_files(self, gold: Path, predictions: Path, scoring: Scoring) -> dict[str, float]:
         """Scores anyone's predictions."""
+
+
+TASKS = ("explain", "entail", "admire")
+
+
+def task_named(name: str) -> Task:
+    return cast(Task, import_module(f"idiomgrid.tasks.{name}"))

@@ -1,0 +1,47 @@
+"""Checks, before anything runs, the store, the data and the models."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from idiomgrid.errors import InputError, StepError
+from idiomgrid.judges.chat import api_key
+from idiomgrid.judges.client import check_service
+from idiomgrid.pipeline.plan import PlannedCell, discard_damaged, judges_of, missing_steps
+from idiomgrid.pipeline.revisions import checkpoints_in, reach
+from idiomgrid.spec.judges import Endpoint
+from idiomgrid.store.artifacts import Store
+
+
+def writable_store(location: str) -> Store:
+    try:
+        store = Store(location)
+        store.initialise()
+    except OSError as error:
+        raise InputError(f"{location}: the store cannot be written: {error}") from None
+    return store
+
+
+def prepare(cells: Sequence[PlannedCell], store: Store) -> None:
+    """Imports the data, and makes sure that the models and services which missing steps need can be had."""
+    discard_damaged(cells, store)
+    for planned in cells:
+        planned.source.import_into(store)
+    missing = [step for planned in cells for step in missing_steps(planned, store)]
+    checks: list[Callable[[], object]] = [
+        partial(reach, checkpoint)
+        for checkpoint in dict.fromkeys(checkpoints_in([step.settings for step in missing]))
+        if not checkpoint.is_local
+    ]
+    for judges in filter(None, dict.fromkeys(map(judges_of, missing))):
+        if judges.url:
+            checks.append(partial(check_service, judges.url, judges))
+        else:
+            checks += [partial(api_key, judge) for judge in judges.by_role.values() if isinstance(judge, Endpoint)]
+    problems = []
+    for check in checks:
+        try:
+            check()
+        except (InputError, StepError) as error:
+            problems.append(str(error))
+    if problems:
+        raise InputError(*dict.fromkeys(problems))

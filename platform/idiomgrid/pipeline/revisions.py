@@ -1,0 +1,99 @@
+"""Pins each pretrained model to a revision. A store keeps its pins, so a hub's later commits change no result."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from pydantic import BaseModel
+
+from idiomgrid.errors import InputError
+from idiomgrid.spec.base import Checkpoint, digest
+from idiomgrid.store.artifacts import Store
+from idiomgrid.store.files import file_digest
+
+T = TypeVar("T")
+_CONFIG_FILES = ("config.json", "open_clip_config.json")
+
+
+def checkpoints_in(value: Any) -> Iterator[Checkpoint]:
+    if isinstance(value, Checkpoint):
+        yield value
+    elif isinstance(value, BaseModel | Mapping):
+        yield from checkpoints_in(list(dict(value).values()))
+    elif isinstance(value, list | tuple):
+        for entry in value:
+            yield from checkpoints_in(entry)
+
+
+def reach(checkpoint: Checkpoint) -> str:
+    """Fetches the model's configuration, from the cache when offline, and gives its commit."""
+    from huggingface_hub import errors, hf_hub_download
+
+    name = checkpoint.id
+    for config in _CONFIG_FILES:
+        try:
+            return Path(hf_hub_download(name, config, revision=checkpoint.revision)).parent.name
+        except errors.GatedRepoError:
+            raise InputError(
+                f"{name} is gated: accept its terms at https://huggingface.co/{name}, then run `hf auth login` or set "
+                "HF_TOKEN on every node"
+            ) from None
+        except errors.RevisionNotFoundError:
+            raise InputError(f"{name} has no revision {checkpoint.revision!r}") from None
+        except errors.EntryNotFoundError:
+            continue
+        except (errors.HfHubHTTPError, errors.HFValidationError):
+            break
+    raise InputError(
+        f"{name} is neither a folder nor a model that the hub or the local cache gives. Check the name and the "
+        "network, and set HF_TOKEN if it is private or gated"
+    )
+
+
+class Revisions:
+    def __init__(self, store: Store, *, ask_hub: bool) -> None:
+        """Without `ask_hub` nothing is written, and a model that the store has never seen stays as it is."""
+        self._store, self._ask_hub = store, ask_hub
+        self._known: dict[Checkpoint, str | None] = {}
+        self.problems: list[str] = []
+
+    def pin(self, value: T) -> T:
+        """The same settings with every checkpoint pinned."""
+        pinned: Any = value
+        if isinstance(value, Checkpoint):
+            plain = Checkpoint(id=value.id, revision=value.revision)
+            if plain not in self._known:
+                self._known[plain] = self._revision(plain)
+            pinned = value.model_copy(update={"revision": self._known[plain]})
+        elif isinstance(value, BaseModel):
+            pinned = value.model_copy(update={name: self.pin(entry) for name, entry in value})
+        elif isinstance(value, Mapping):
+            pinned = {key: self.pin(entry) for key, entry in value.items()}
+        elif isinstance(value, list | tuple):
+            pinned = type(value)(map(self.pin, value))
+        return cast(T, pinned)
+
+    def _revision(self, checkpoint: Checkpoint) -> str | None:
+        files = _model_files(Path(checkpoint.id)) if checkpoint.is_local else {}
+        if checkpoint.is_local and not files:
+            self.problems.append(f"{checkpoint.id}: no such model folder, or it is empty")
+            return None
+        # A folder's pin spares hashing its gigabytes again until a file changes.
+        state = {name: (file.stat().st_size, file.stat().st_ctime_ns) for name, file in files.items()}
+        path = f"pins/{digest([checkpoint.id, checkpoint.revision, state])}"
+        if pinned := self._store.files.read(path):
+            return pinned.decode()
+        if not self._ask_hub and not (files and self._store.exists):
+            return checkpoint.revision
+        try:
+            revision = digest({name: file_digest(file) for name, file in files.items()}) if files else reach(checkpoint)
+        except InputError as error:
+            self.problems += error.problems
+            return None
+        if self._ask_hub:
+            self._store.files.write(path, revision.encode())
+        return revision
+
+
+def _model_files(folder: Path) -> dict[str, Path]:
+    return {file.name: file for file in folder.glob("[!.]*") if file.is_file()}

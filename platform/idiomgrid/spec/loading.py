@@ -1,0 +1,105 @@
+"""Settings from YAML text and overrides, with mistakes named by file and line."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+from ruamel.yaml import YAML, YAMLError
+
+from idiomgrid.errors import InputError, suggest
+from idiomgrid.spec.base import Settings
+from idiomgrid.spec.benchmark import Overrides
+
+S = TypeVar("S", bound=Settings)
+Location = Sequence[int | str]
+
+
+def parse_yaml(text: str, source: object) -> Any:
+    try:
+        return YAML(typ="safe", pure=True).load(text)
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f"{source}, line {mark.line + 1}" if mark else source
+        raise InputError(f"{where}: not valid YAML: {getattr(error, 'problem', None) or error}") from None
+
+
+def overridden(raw: dict[str, Any], overrides: Overrides) -> dict[str, Any]:
+    result = copy.deepcopy(raw)
+    for dotted, value in overrides.items():
+        *parents, last = dotted.split(".")
+        node: Any = result
+        for name in parents:
+            key = _key(node, name, dotted)
+            child = node[key] if isinstance(node, list) else node.get(key)
+            # A checkpoint may be written as its bare id.
+            node[key] = {"id": child} if isinstance(child, str) else {} if child is None else child
+            node = node[key]
+        node[_key(node, last, dotted)] = copy.deepcopy(value)
+    return result
+
+
+def _key(node: Any, name: str, dotted: str) -> Any:
+    if isinstance(node, dict):
+        return name
+    if isinstance(node, list) and name.isdecimal() and int(name) < len(node):
+        return int(name)
+    raise InputError(f"{dotted}: there is no {name!r} to set there")
+
+
+@dataclass(frozen=True)
+class Document:
+    path: Path
+    text: str
+
+    def content(self) -> dict[str, Any]:
+        content = parse_yaml(self.text, self.path)
+        if not isinstance(content, dict):
+            raise InputError(f"{self.path}: expected settings, written as `name: value`")
+        return {"name": self.path.stem} | content
+
+    def validate(self, settings_type: type[S], raw: dict[str, Any]) -> S:
+        try:
+            return settings_type.model_validate(raw, context={"folders": (self.path.parent, Path.cwd())})
+        except ValidationError as error:
+            errors = error.errors()
+            # A list whose only entry is wrong is also reported as too short, which would mislead.
+            real = [entry for entry in errors if entry["type"] != "too_short" or not entry["input"]]
+            raise InputError(*(self._describe(settings_type, entry) for entry in real)) from None
+
+    def _describe(self, settings_type: type[Settings], error: Any) -> str:
+        location = error["loc"]
+        cause = error["msg"].removeprefix("Value error, ")
+        if error["type"] == "extra_forbidden":
+            cause = f"unknown setting; {suggest(str(location[-1]), _fields_at(settings_type, location[:-1]))}"
+        elif not isinstance(error["input"], dict):
+            cause += f" (got {error['input']!r})"
+        return ": ".join(filter(None, [f"{self.path}{self._line(location)}", ".".join(map(str, location)), cause]))
+
+    def _line(self, location: Location) -> str:
+        """Empty for a setting that is not written there, such as one from the command line."""
+        with suppress(LookupError, TypeError, AttributeError):
+            node = YAML().load(self.text)
+            for key in location[:-1]:
+                node = node[key]
+            return f", line {node.lc.data[location[-1]][0] + 1}"
+        return ""
+
+
+def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _models_in(argument)
+
+
+def _fields_at(settings_type: type[BaseModel], location: Location) -> set[str]:
+    models = [settings_type]
+    for key in location:
+        fields = [model.model_fields[key] for model in models if isinstance(key, str) and key in model.model_fields]
+        # List indices and the tags of unions are not fields, and leave the candidates as they are.
+        models = [model for field in fields for model in _models_in(field.annotation)] or models
+    return {name for model in models for name in model.model_fields}
