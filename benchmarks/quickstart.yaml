@@ -1,0 +1,13 @@
+# The whole grid on a laptop's CPU. The starter corpus is model-labelled and small: it is for trying the platform.
+data:
+  path: starter/idioms.csv
+models: [HuggingFaceTB/SmolVLM-256M-Instruct]
+variants: [zero_shot, finetune, hybrid_moe, hybrid_moe_no_ips]
+training:
+  epochs: 2
+  batch_size: 8  # The paper's 32 would make only two steps of an epoch here.
+  learning_rate: 5e-4
+generation:
+  max_new_tokens: 64
+scoring:
+  clip: {model: google/siglip-base-patch16-224, library: transformers, english_only: true}

@@ -1,0 +1,10 @@
+# Table 3 of the HybridMoE paper, V-FLUTE rows. Needs --data.
+task: entail
+models: [Qwen/Qwen2.5-VL-7B-Instruct]
+variants: [finetune, hybrid_moe]
+seeds: [0, 1, 2]
+pictures:
+  max_pixels: 401408  # 512 picture tokens
+precision: bf16
+resources:
+  gpus_per_worker: 1
