@@ -1,0 +1,5 @@
+import sys
+
+from idiomgrid.cli import main
+
+sys.exit(main())

@@ -1,0 +1,47 @@
+"""The command line. Each command is a module here, which imports what is slow only when it runs."""
+
+import argparse
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import idiomgrid
+from idiomgrid.errors import InputError, StepError
+
+COMMANDS = ("run", "plan", "sweep", "report", "score", "data", "explain", "rank", "serve", "ui", "ratings")
+_QUIET = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "HF_HUB_VERBOSITY": "error",
+    "DISABLE_SAFETENSORS_CONVERSION": "1",
+    "TRANSFORMERS_VERBOSITY": "error",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Gives the exit status: 0 done, 1 some cell failed, 2 bad input."""
+    for name, value in _QUIET.items():
+        os.environ.setdefault(name, value)
+    logging.getLogger("httpx").setLevel(logging.WARNING)
+    parser = argparse.ArgumentParser(prog="idiomgrid", description=idiomgrid.__doc__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        if not (__import__("importlib.util").util.find_spec(f"{__name__}.{name}")):  # TEMP
+            continue  # TEMP
+        import_module(f"{__name__}.{name}").register(commands)
+    args = parser.parse_args(arguments)
+    try:
+        return args.handler(args)
+    except (InputError, StepError) as error:
+        for line in str(error).splitlines():
+            print(f"error: {line}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        print("Stopped. The same command continues from here.", file=sys.stderr)
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE

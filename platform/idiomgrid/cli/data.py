@@ -1,0 +1,61 @@
+"""`idiomgrid data`"""
+
+import argparse
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from idiomgrid.cli import options
+from idiomgrid.data.records import Dataset
+from idiomgrid.errors import InputError
+from idiomgrid.spec.benchmark import Cell
+from idiomgrid.tasks.base import TASKS, task_named
+
+
+def register(commands: argparse._SubParsersAction) -> None:
+    parser = commands.add_parser("data", help="check a data set and summarise it")
+    parser.add_argument("task", choices=TASKS, metavar="TASK", help=", ".join(TASKS))
+    parser.add_argument("data", type=Path, metavar="PATH")
+    parser.add_argument("--json", action="store_true", help="print the cleaned records, one a line")
+    parser.add_argument(
+        "--show-prompt", action="store_true", help="show one example as the first model is trained on it"
+    )
+    parser.add_argument("--benchmark", help="take settings and models from this; default: quickstart, flute or admire")
+    options.add_set(parser)
+    options.add_selection(parser)
+    parser.set_defaults(handler=data)
+
+
+def data(args: argparse.Namespace) -> int:
+    grid = options.task_grid(args)
+    dataset = task_named(args.task).read(args.data, grid.settings().data, decode_pictures=True)
+    for warning in dataset.warnings:
+        options.note(f"warning: {warning}")
+    if args.json:
+        for record in dataset.records:
+            print(json.dumps(record.model_dump(mode="json"), ensure_ascii=False))
+    elif args.show_prompt:
+        _show_prompt(args.task, grid.cells(options.selection(args, ["model"]))[0], dataset)
+    else:
+        _summarise(dataset)
+    return 0
+
+
+def _summarise(dataset: Dataset[Any]) -> None:
+    print(f"{len(dataset.records)} records, {len(dataset.pictures)} pictures")
+    for field in ("split", "language", "tones", "label", "sense"):
+        values = [getattr(record, field, None) for record in dataset.records]
+        counts = Counter(part for value in values for part in (value if isinstance(value, tuple) else [value]) if part)
+        if counts:
+            print(f"{field}: {', '.join(f'{value} {count}' for value, count in counts.most_common())}")
+
+
+def _show_prompt(task: str, cell: Cell, dataset: Dataset[Any]) -> None:
+    if task == "admire":
+        raise InputError("--show-prompt is for explain and entail; AdMIRe's rankers are not trained on a prompt")
+    from idiomgrid.tasks.generative.preview import rendered_example
+
+    options.note(f"{cell.model.name} learns the text within ⟦ ⟧:")
+    runs = rendered_example(task, cell, dataset)
+    print("".join(f"⟦{text}⟧" if supervised else text for text, supervised in runs))

@@ -1,0 +1,130 @@
+"""The options that commands share."""
+
+import argparse
+import sys
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from idiomgrid.errors import InputError, suggest
+from idiomgrid.pipeline.grid import Grid, Selection, find_document, matches
+from idiomgrid.spec.benchmark import Benchmark, Cell, Overrides
+from idiomgrid.spec.loading import parse_yaml
+from idiomgrid.store.artifacts import DEFAULT_LOCATION, Store
+from idiomgrid.store.cells import CellRecord, read_cells
+
+_SELECTORS = ("model", "variant", "seed", "benchmark", "cell")
+_FIRST_BENCHMARK = {"explain": "quickstart", "entail": "flute", "admire": "admire"}
+
+
+def note(message: str) -> None:
+    """Progress and warnings go to standard error, which leaves standard output to results."""
+    print(message, file=sys.stderr, flush=True)
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"expected KEY=VALUE, got {text!r}")
+    return key.strip(), value.strip()
+
+
+def _store_location(text: str) -> str:
+    """Ray deletes a job's --working-dir when the job ends, so a relative store goes into the home folder instead."""
+    if "working_dir_files" in Path.cwd().parts and "://" not in text:
+        return str(Path.home() / Path(text).expanduser())
+    return text
+
+
+def add_store(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--out", type=_store_location, default=DEFAULT_LOCATION, metavar="DIR|URI", help="the store (%(default)s)"
+    )
+
+
+def add_selection(parser: argparse.ArgumentParser) -> None:
+    help = "keep the cells with this model, variant, seed or benchmark; may be repeated"
+    parser.add_argument("--only", type=_pair, action="append", default=[], metavar="KEY=VALUE", help=help)
+
+
+def add_data(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--data", type=Path, metavar="PATH", help="use this data set")
+
+
+def add_set(parser: argparse.ArgumentParser) -> None:
+    help = "change a setting, such as training.epochs=5; may be repeated"
+    parser.add_argument("--set", type=_pair, action="append", default=[], metavar="KEY=VALUE", help=help)
+
+
+def add_benchmark(parser: argparse.ArgumentParser) -> None:
+    help = "a shipped name or a YAML file (%(default)s)"
+    parser.add_argument("benchmark", nargs="?", default="quickstart", metavar="BENCHMARK", help=help)
+    add_data(parser)
+    add_set(parser)
+    add_store(parser)
+    add_selection(parser)
+
+
+def overrides(args: argparse.Namespace) -> Overrides:
+    found = {key: parse_yaml(value, f"--set {key}") for key, value in args.set}
+    if path := getattr(args, "data", None) or found.get("data.path"):
+        found["data.path"] = str(Path(path).expanduser().absolute())
+    return found
+
+
+def selection(args: argparse.Namespace, keys: Collection[str] = _SELECTORS) -> Selection:
+    chosen: dict[str, list[str]] = {}
+    for key, value in args.only:
+        if key not in keys:
+            raise InputError(f"--only {key}: {suggest(key, keys)}")
+        chosen.setdefault(key, []).extend(value.split(","))
+    return chosen
+
+
+def load_benchmark(args: argparse.Namespace) -> Benchmark:
+    return Grid(find_document(args.benchmark), overrides(args)).settings()
+
+
+def task_grid(args: argparse.Namespace) -> Grid:
+    """For commands that name a task: the benchmark whose settings they borrow."""
+    grid = Grid(find_document(args.benchmark or _FIRST_BENCHMARK[args.task]), overrides(args))
+    if (task := grid.settings().task) != args.task:
+        raise InputError(f"{grid.document.path}: its task is {task}, not {args.task}")
+    return grid
+
+
+def load_cells(args: argparse.Namespace) -> list[Cell]:
+    return Grid(find_document(args.benchmark), overrides(args)).cells(selection(args, _SELECTORS[:-1]))
+
+
+def selected(records: Sequence[CellRecord], args: argparse.Namespace) -> list[CellRecord]:
+    chosen = selection(args)
+    return [
+        record
+        for record in records
+        if matches(
+            chosen,
+            model=record.model,
+            variant=record.variant,
+            seed=record.seed,
+            benchmark=record.benchmark,
+            cell=record.id,
+        )
+    ]
+
+
+def trained_cell(args: argparse.Namespace, tasks: Collection[str]) -> tuple[Store, CellRecord]:
+    """The one cell that --only names. Cells that differ only after training, as in their judges, count as one."""
+    store = Store(args.out)
+    models: dict[tuple[str, ...], CellRecord] = {}
+    for record in selected(read_cells(store), args):
+        made = record.artifacts("train") + record.artifacts("predict")
+        if record.task in tasks and record.variant != "outside" and all(map(store.has, made)):
+            models[tuple(record.artifacts("train") or made)] = record
+    if len(models) == 1:
+        return store, models.popitem()[1]
+    if not models:
+        raise InputError(f"{args.out} has no such trained cell of {' or '.join(tasks)}; `idiomgrid run` trains one")
+    raise InputError(
+        f"{len(models)} cells match; pick one with --only model=, variant=, seed=, benchmark= or cell=:",
+        *(f"  {r.benchmark}: {r.model} {r.variant} seed {r.seed} (cell={r.id})" for r in models.values()),
+    )

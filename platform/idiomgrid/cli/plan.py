@@ -1,0 +1,71 @@
+"""`idiomgrid plan`"""
+
+import argparse
+import json
+from typing import Any
+
+from idiomgrid.cli import options
+from idiomgrid.models.memory import gpu_memory_estimate
+from idiomgrid.pipeline.plan import PlannedCell, Planner, missing_steps, warnings
+from idiomgrid.store.artifacts import Store
+
+
+def register(commands: argparse._SubParsersAction) -> None:
+    parser = commands.add_parser("plan", help="show a benchmark's cells and what is left to do, without running")
+    options.add_benchmark(parser)
+    parser.add_argument("--json", action="store_true")
+    parser.set_defaults(handler=plan)
+
+
+def plan(args: argparse.Namespace) -> int:
+    store = Store(args.out)
+    cells = Planner(store, ask_hub=False).plan(options.load_cells(args))
+    for warning in warnings(cells):
+        options.note(f"warning: {warning}")
+    rows = [_describe(planned, store) for planned in cells]
+    if args.json:
+        print(json.dumps({"cells": rows}, ensure_ascii=False))
+    else:
+        _print_table(rows)
+    return 0
+
+
+def _describe(planned: PlannedCell, store: Store) -> dict[str, Any]:
+    cell, settings = planned.cell, planned.cell.settings
+    missing = missing_steps(planned, store)
+    trains = any(step.runs_on == "trainers" for step in planned.steps)
+    memory = gpu_memory_estimate(
+        cell.model.checkpoint, settings.precision, settings.training, settings.resources.workers
+    )
+    return {
+        "benchmark": settings.name,
+        "model": cell.model.name,
+        "variant": cell.variant,
+        "seed": cell.seed,
+        "done": not missing,
+        "steps": len(planned.steps),
+        "to_do": [step.kind for step in missing],
+        "workers": settings.resources.workers if trains else 1,
+        "gpus_per_worker": settings.resources.gpus_per_worker,
+        "gpu_memory_gib": round(memory, 1) if memory and trains else None,
+    }
+
+
+def _print_table(rows: list[dict[str, Any]]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+
+    headers = ("benchmark", "model", "variant", "seed", "steps done", "to do", "workers", "GPUs each", "GPU memory")
+    table = Table(*headers, box=None)
+    for row in rows:
+        table.add_row(
+            *(str(row[key]) for key in ("benchmark", "model", "variant", "seed")),
+            f"{row['steps'] - len(row['to_do'])}/{row['steps']}",
+            " ".join(dict.fromkeys(row["to_do"])) or "nothing",
+            str(row["workers"]),
+            "1 if any" if row["gpus_per_worker"] is None else f"{row['gpus_per_worker']:g}",
+            f"about {row['gpu_memory_gib']:g} GiB" if row["gpu_memory_gib"] else "",
+        )
+    console = Console(width=200, markup=False, emoji=False, highlight=False)
+    console.print(table)
+    console.print(f"{len(rows)} cells, {sum(row['done'] for row in rows)} done")

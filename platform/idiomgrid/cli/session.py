@@ -1,0 +1,77 @@
+"""What commands do around the work itself: checks before it, progress during it, publishing after it."""
+
+import time
+import traceback
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from idiomgrid.cli.options import note
+from idiomgrid.cli.watching import Watcher
+from idiomgrid.errors import InputError, StepError
+from idiomgrid.pipeline.plan import PlannedCell, missing_steps, register, warnings
+from idiomgrid.pipeline.preflight import prepare
+from idiomgrid.report.tracking import Tracker, TrackingError
+from idiomgrid.store.artifacts import Store
+
+
+def reason(error: Exception) -> str:
+    """A failure that we foresaw explains itself; any other is a fault, and keeps its traceback."""
+    return str(error) if isinstance(error, InputError | StepError) else "".join(traceback.format_exception(error))
+
+
+class Session:
+    def __init__(self, cells: Sequence[PlannedCell], store: Store) -> None:
+        self.cells, self.store = cells, store
+        for warning in warnings(cells):
+            note(f"warning: {warning}")
+        prepare(cells, store)
+        self.has_work = any(missing_steps(planned, store) for planned in cells)
+        self._tracker = Tracker(store, cells[0].cell.settings.tracking_uri)
+        try:
+            self._tracker.check()
+        except TrackingError as error:
+            raise InputError(f"{error}. Start it, or change tracking_uri or MLFLOW_TRACKING_URI") from None
+        self._started = time.monotonic()
+
+    def say(self, message: str) -> None:
+        minutes, seconds = divmod(round(time.monotonic() - self._started), 60)
+        note(f"{minutes:4d}:{seconds:02d} {message}")
+
+    @contextmanager
+    def on_cluster(self) -> Iterator[None]:
+        from idiomgrid.cluster.connection import connect
+        from idiomgrid.cluster.preflight import check_cluster
+        from idiomgrid.cluster.runner import orders_for
+
+        orders = orders_for(self.cells, self.store)
+        self.say(f"{len(self.cells)} cells, {len(orders)} steps to do; the store is {self.store.files.location}")
+        with connect():
+            check_cluster(orders, self.store)
+            register(self.cells, self.store)
+            with Watcher(self.cells, self.store, self._tracker).watching():
+                yield
+
+    def complete(self) -> int:
+        """Runs what is missing, publishes, and gives the exit status."""
+        if not self.has_work:
+            return self.publish({})
+        from idiomgrid.cluster.runner import Runner
+
+        runner = Runner(self.store, lambda order, error: self.say(f"{order.label} {'FAILED' if error else 'done'}"))
+        with self.on_cluster():
+            failures = runner.complete(self.cells)
+        return self.publish({key: reason(error) for key, error in failures.items()})
+
+    def publish(self, failures: Mapping[str, str]) -> int:
+        """Takes why steps failed, by key. Says which cells that cost, and gives the exit status."""
+        register(self.cells, self.store)
+        failed = [(planned, failures[key]) for planned in self.cells for key in planned.record.steps if key in failures]
+        for planned, why in failed:
+            note(f"failed: {planned.cell.settings.name}: {planned.cell.label}: {why}")
+        try:
+            self._tracker.sync([planned.record for planned in self.cells])
+            for planned, why in failed:
+                self._tracker.failed(planned.record, why)
+        except TrackingError as error:
+            note(f"warning: {error}. Nothing is lost: the next run publishes what is missing")
+        return 1 if failed else 0

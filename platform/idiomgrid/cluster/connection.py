@@ -1,0 +1,85 @@
+"""Joins the cluster that a job runs on, or starts an embedded Ray that stays on this machine."""
+
+import logging
+import os
+import secrets
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from unittest.mock import patch
+
+import ray
+from ray._private import ray_constants
+
+import idiomgrid
+
+_EMBEDDED = "IDIOMGRID_EMBEDDED_RAY"
+_WORKER_ENVIRONMENT = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    # Or transformers asks the hub to convert a checkpoint that has no safetensors.
+    "DISABLE_SAFETENSORS_CONVERSION": "1",
+    "VLLM_NO_USAGE_STATS": "1",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+}
+# Ray keeps the first token that a process reads, so every embedded Ray of this process shares one.
+_TOKEN = secrets.token_hex(32)
+
+
+def is_embedded() -> bool:
+    return _EMBEDDED in os.environ
+
+
+@contextmanager
+def connect() -> Iterator[None]:
+    """Uses the cluster at RAY_ADDRESS, which `ray job submit` sets. Within an open connection, does nothing."""
+    if ray.is_initialized():
+        yield
+        return
+    warnings.filterwarnings("ignore", module=r"ray\.")
+    with _join() if os.environ.get("RAY_ADDRESS") else _start_embedded():
+        try:
+            yield
+        finally:
+            ray.shutdown()
+
+
+def _init(runtime_env: dict[str, Any], **options: Any) -> None:
+    ray.init(runtime_env=runtime_env, log_to_driver=False, logging_level=logging.ERROR, **options)
+
+
+@contextmanager
+def _join() -> Iterator[None]:
+    # Workers get the driver's own copy of the package, whatever is installed on their nodes.
+    _init({"env_vars": _WORKER_ENVIRONMENT, "py_modules": [str(Path(idiomgrid.__file__).parent)]})
+    yield
+
+
+@contextmanager
+def _start_embedded() -> Iterator[None]:
+    loopback = "lo0" if sys.platform == "darwin" else "lo"
+    environment = {
+        _EMBEDDED: "1",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": _TOKEN,
+        "RAY_USAGE_STATS_ENABLED": "0",
+        ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",
+        "GLOO_SOCKET_IFNAME": loopback,
+        "NCCL_SOCKET_IFNAME": loopback,
+    }
+    with (
+        TemporaryDirectory(prefix="idiomgrid-ray-") as home,
+        patch.dict(os.environ, environment | _WORKER_ENVIRONMENT),
+        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+    ):
+        # Ray asks cloud metadata addresses which provider it is on, unless this file lies in its home.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}", encoding="utf-8")
+        runtime_env = {"env_vars": {"HOME": str(Path.home())}}
+        with patch.dict(os.environ, HOME=home):
+            _init(runtime_env, address="local", include_dashboard=False, object_store_memory=200 * 2**20)
+        yield

@@ -1,0 +1,84 @@
+"""What a cell asks of the cluster, and whether the cluster has it."""
+
+from dataclasses import dataclass
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from idiomgrid.spec.training import Resources
+from idiomgrid.store.artifacts import Store
+
+Node = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Worker:
+    cpus: int
+    gpus: float
+
+    def fitting(self, node: Node) -> int:
+        by_cpu = int(node.get("CPU", 0) // self.cpus)
+        return min(by_cpu, int(node.get("GPU", 0) * int(1 / self.gpus))) if self.gpus else by_cpu
+
+
+def live_nodes() -> list[Node]:
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+
+
+def worker_for(resources: Resources, nodes: list[Node]) -> Worker:
+    with_gpus = [node for node in nodes if node.get("GPU")]
+    gpus = float(bool(with_gpus)) if resources.gpus_per_worker is None else resources.gpus_per_worker
+    if resources.cpus_per_worker:
+        return Worker(resources.cpus_per_worker, gpus)
+    if gpus:
+        return Worker(max(1, int(min((node["CPU"] / node["GPU"] * gpus for node in with_gpus), default=1))), gpus)
+    cores = [node["CPU"] for node in nodes if node.get("CPU")] or [1]
+    on_each_node = -(-resources.workers // len(cores))
+    return Worker(max(1, int(min(cores) // on_each_node)), gpus)
+
+
+def capacity(resources: Resources, nodes: list[Node]) -> int:
+    """How many such cells the nodes hold at once."""
+    worker = worker_for(resources, nodes)
+    places = [worker.fitting(node) for node in nodes]
+    if resources.spread and sum(map(bool, places)) < resources.workers:
+        return 0
+    return sum(places) // resources.workers
+
+
+def shortfall(resources: Resources, nodes: list[Node]) -> str | None:
+    if resources.wait_for_nodes or capacity(resources, nodes):
+        return None
+    worker = worker_for(resources, nodes)
+    have = "; ".join(f"{node.get('CPU', 0):g} CPUs and {node.get('GPU', 0):g} GPUs" for node in nodes)
+    return (
+        f"needs {resources.workers} worker(s) of {worker.cpus} CPUs and {worker.gpus:g} GPUs"
+        f"{', each on its own node' if resources.spread else ''}, but the cluster's nodes have {have}. "
+        "Change `resources`, or set resources.wait_for_nodes if the cluster grows on demand"
+    )
+
+
+@ray.remote(num_cpus=0)
+def _read(store: Store, path: str) -> bytes | None:
+    return store.files.read(path)
+
+
+def nodes_blind_to(store: Store, probe: str) -> list[str]:
+    """The addresses of working nodes that do not see a file that the driver has just written."""
+    here = ray.get_runtime_context().get_node_id()
+    others = [node for node in ray.nodes() if node["Alive"] and node["NodeID"] != here and node["Resources"].get("CPU")]
+    blind = []
+    reads = [
+        _read.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)).remote(
+            store, probe
+        )
+        for node in others
+    ]
+    for node, read in zip(others, reads, strict=True):
+        try:
+            seen = ray.get(read) is not None
+        except OSError:
+            seen = False
+        if not seen:
+            blind.append(node["NodeManagerAddress"])
+    return blind
