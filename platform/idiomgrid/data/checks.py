@@ -7,6 +7,7 @@ from pathlib import Path
 
 from idiomgrid.data.pictures import broken_pictures, locate_picture
 from idiomgrid.data.problems import Problems
+from idiomgrid.data.records import R
 from idiomgrid.data.tables import Row
 from idiomgrid.data.text import clean
 
@@ -49,12 +50,12 @@ class Pictures:
                 self._problems.add(where, causes[path])
 
 
-def content_ids(identities: Sequence[str], contents: Sequence[str]) -> list[str]:
-    """Unique ids that ignore the order of rows. Rows of one identity are numbered in the order of their contents."""
-    ids, seen = [""] * len(identities), Counter[str]()
-    for index in sorted(range(len(ids)), key=contents.__getitem__):
+def with_content_ids(records: Sequence[R], identities: Sequence[str]) -> list[R]:
+    """Gives unique ids that ignore the order of rows. Records of one identity are numbered by their other fields."""
+    named, seen = list(records), Counter[str]()
+    for index in sorted(range(len(records)), key=lambda at: records[at].model_dump_json()):
         # The letter keeps a spreadsheet from reading an id as a number.
         stem = "r" + hashlib.sha256(identities[index].encode()).hexdigest()[:11]
         seen[stem] += 1
-        ids[index] = stem if seen[stem] == 1 else f"{stem}-{seen[stem]}"
-    return ids
+        named[index] = records[index].model_copy(update={"id": stem if seen[stem] == 1 else f"{stem}-{seen[stem]}"})
+    return named

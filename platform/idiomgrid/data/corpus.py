@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from idiomgrid.data.checks import Pictures, check_filled, content_ids
+from idiomgrid.data.checks import Pictures, check_filled, with_content_ids
 from idiomgrid.data.languages import language_code
 from idiomgrid.data.problems import Problems
 from idiomgrid.data.records import Dataset, Idiom
@@ -41,46 +41,35 @@ def read_corpus(path: Path, settings: Data, *, decode_pictures: bool) -> Dataset
     # An id or split column is used for every row, or for none.
     own = [name for name in ("id", "split") if any(row.cells[name] for row in rows)]
     pictures = Pictures(file.parent, problems)
-    ids = [row.cells["id"] for row in rows] if "id" in own else _content_ids(rows)
-    placed = []
-    for row, id_ in zip(rows, ids, strict=True):
+    idioms = []
+    for row in rows:
         check_filled(row, [*REQUIRED, *own], problems)
-        idiom = _idiom(row, id_, pictures.add(row), problems)
-        placed.append(Placed(idiom, match_key(idiom.idiom) or idiom.idiom, idiom.language, idiom.split))
-    _check_repeats(rows, placed, problems)
+        idioms.append(_idiom(row, pictures.add(row), problems))
+    _check_repeats(rows, idioms, problems)
     if decode_pictures:
         pictures.decode()
     problems.check()
 
+    warnings = list(_warnings(file, rows, idioms))
+    idioms = _with_blank_tones(rows, idioms, warnings)
+    if "id" not in own:
+        idioms = with_content_ids(idioms, [f"{idiom.language} {idiom.idiom} | {idiom.meaning}" for idiom in idioms])
+    placed = [Placed(idiom, _group(idiom), idiom.language, idiom.split) for idiom in idioms]
     if "split" not in own:
         placed = split_rows(placed, ["train", "test", "validation"], settings)
-    warnings = list(_warnings(file, rows))
     records = select(placed, settings, warnings)
     return Dataset(records, {idiom.image: pictures.files[idiom.image] for idiom in records if idiom.image}, warnings)
 
 
-def _language(row: Row) -> str:
-    return language_code(row.cells["language"]) if row.cells["language"] else ""
+def _group(idiom: Idiom) -> str:
+    return match_key(idiom.idiom) or idiom.idiom
 
 
-def _content_ids(rows: Sequence[Row]) -> list[str]:
-    languages = [""] * len(rows)
-    for index, row in enumerate(rows):
-        # An unknown language is reported with the row's other mistakes.
-        with Problems().at():
-            languages[index] = _language(row)
-    identities = [
-        " ".join(f"{language} {row.cells['idiom']} | {row.cells['meaning']}".split())
-        for row, language in zip(rows, languages, strict=True)
-    ]
-    return content_ids(identities, [str(row.cells) for row in rows])
-
-
-def _idiom(row: Row, id_: str, image: str | None, problems: Problems) -> Idiom:
+def _idiom(row: Row, image: str | None, problems: Problems) -> Idiom:
     """The row's record. A cell with a mistake is noted and left empty, so that the other cells are checked too."""
     language, tones, split = "", None, None
     with problems.at(row.where):
-        language = _language(row)
+        language = language_code(row.cells["language"]) if row.cells["language"] else ""
     with problems.at(row.where):
         tones = parse_tones(row.cells["tones"])
     with problems.at(row.where):
@@ -91,7 +80,7 @@ def _idiom(row: Row, id_: str, image: str | None, problems: Problems) -> Idiom:
         for text in prose.values():
             check_intact(text)
     return Idiom(
-        id=id_,
+        id=row.cells["id"],
         language=language,
         split=split,
         idiom=prose["idiom"],
@@ -103,27 +92,42 @@ def _idiom(row: Row, id_: str, image: str | None, problems: Problems) -> Idiom:
     )
 
 
-def _check_repeats(rows: Sequence[Row], placed: Sequence[Placed[Idiom]], problems: Problems) -> None:
+def _check_repeats(rows: Sequence[Row], idioms: Sequence[Idiom], problems: Problems) -> None:
     first_with_id: dict[str, Row] = {}
     first_of_group: dict[str, tuple[str, Row]] = {}
-    for row, entry in zip(rows, placed, strict=True):
-        if entry.record.id and (first := first_with_id.setdefault(entry.record.id, row)) is not row:
-            problems.add(row.where, f"id {entry.record.id!r} is already used ({first.where})")
-        if entry.split and entry.group:
-            split, first = first_of_group.setdefault(entry.group, (entry.split, row))
-            if split != entry.split:
-                cause = f"{entry.record.idiom!r} is in two splits: {entry.split} here, and {split} ({first.where})"
+    for row, idiom in zip(rows, idioms, strict=True):
+        if idiom.id and (first := first_with_id.setdefault(idiom.id, row)) is not row:
+            problems.add(row.where, f"id {idiom.id!r} is already used ({first.where})")
+        if idiom.split and idiom.idiom:
+            split, first = first_of_group.setdefault(_group(idiom), (idiom.split, row))
+            if split != idiom.split:
+                cause = f"{idiom.idiom!r} is in two splits: {idiom.split} here, and {split} ({first.where})"
                 problems.add(row.where, cause)
 
 
-def _warnings(file: Path, rows: Sequence[Row]) -> Iterator[str]:
+def _with_blank_tones(rows: Sequence[Row], idioms: Sequence[Idiom], warnings: list[str]) -> list[Idiom]:
+    """In a language that has tones, an empty cell says that no tone applies."""
+    labelled = {idiom.language for idiom in idioms if idiom.tones}
+    blank = [at for at, row in enumerate(rows) if not row.cells["tones"] and idioms[at].language in labelled]
+    filled = list(idioms)
+    for at in blank:
+        filled[at] = idioms[at].model_copy(update={"tones": ()})
+    if blank:
+        warnings.append(
+            f"{len(blank)} rows have an empty tones cell, read as 'no tone applies' (the first is "
+            f"{rows[blank[0]].where}). Write 'none' to confirm that, or 'unlabelled' to leave a row unscored"
+        )
+    return filled
+
+
+def _warnings(file: Path, rows: Sequence[Row], idioms: Sequence[Idiom]) -> Iterator[str]:
     header, used = rows[0].header, rows[0].positions.values()
     if unread := [repr(clean(heading)) for at, heading in enumerate(header) if at not in used and clean(heading)]:
         yield f"{file}: these columns are not read: {', '.join(unread)}. To use one, name it under data.columns"
-    for name in ("literal", "tones", "image"):
+    for name in ("literal", "image"):
         lacking = [row for row in rows if not row.cells[name]]
         if 0 < len(lacking) < len(rows):
             yield f"{len(lacking)} of {len(rows)} rows have no {name} (the first is {lacking[0].where})"
-    copies = Counter((row.cells["idiom"], row.cells["meaning"], _language(row)) for row in rows)
+    copies = Counter((idiom.idiom, idiom.meaning, idiom.language) for idiom in idioms)
     if repeats := len(rows) - len(copies):
         yield f"{file}: {repeats} rows repeat another's idiom and meaning, such as {copies.most_common(1)[0][0][0]!r}"

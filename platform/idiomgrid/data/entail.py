@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
 
-from idiomgrid.data.checks import Pictures, check_filled, content_ids
+from idiomgrid.data.checks import Pictures, check_filled, with_content_ids
 from idiomgrid.data.languages import language_code
 from idiomgrid.data.problems import Problems
 from idiomgrid.data.records import Claim, Dataset, Label, SplitName
@@ -98,9 +98,7 @@ def _with_unique_ids(claims: Sequence[Claim]) -> Sequence[Claim]:
     """FLUTE's own ids repeat, so it gets ids made from content. V-FLUTE keeps its own."""
     if len({claim.id for claim in claims} - {""}) == len(claims):
         return claims
-    identities = [f"{claim.claim} | {claim.premise} | {claim.image}" for claim in claims]
-    ids = content_ids(identities, [claim.model_dump_json() for claim in claims])
-    return [claim.model_copy(update={"id": id_}) for claim, id_ in zip(claims, ids, strict=True)]
+    return with_content_ids(claims, [f"{claim.claim} | {claim.premise} | {claim.image}" for claim in claims])
 
 
 def _links(claim: Claim) -> list[str]:

@@ -1,26 +1,32 @@
 """One code for each language, however it is written."""
 
 import re
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import Any
 
 import langcodes
+from language_data import names
+from language_data.util import data_filename
 
 from idiomgrid.data.text import clean
 from idiomgrid.errors import InputError
+
+
+@cache
+def _names(written_in: str) -> Any:
+    # `langcodes.find` searches the same lists but settles for a prefix, so it reads "Malayalm" as Malay.
+    return names.load_trie(data_filename(f"trie/{written_in}/name_to_language.marisa"))
 
 
 @lru_cache(maxsize=1024)
 def language_code(text: str) -> str:
     """`Hindi`, `हिन्दी`, `hin` and `HI` all give `hi`. A region or script is kept: `pt_br` gives `pt-BR`."""
     written = clean(text)
-    if written.isascii() and langcodes.tag_is_valid(written):
-        language = langcodes.Language.get(written)
-    else:
-        try:
-            language = langcodes.find(written)
-        except LookupError:
-            language = langcodes.Language.make()
-    # The search by name settles for a matching first word, and would read "Hindi/Urdu" as Hindi.
-    if language.language is None or re.search(r"[/;,&+]| (and|or) ", written):
-        raise InputError(f"{text!r} is not a language; give one name or ISO code, such as Hindi or hi")
-    return language.to_tag()
+    if written.isascii() and langcodes.tag_is_valid(written) and langcodes.get(written).language:
+        return langcodes.get(written).to_tag()
+    for name in map(names.normalize_name, (written, re.sub(r" \(.*\)$", "", written))):
+        # English names, then names in any language.
+        for known in (_names("en"), _names("und")):
+            if name in known:
+                return langcodes.get(names.get_trie_value(known, name)).to_tag()
+    raise InputError(f"{text!r} is not a language; give one name or ISO code, such as Hindi or hi")

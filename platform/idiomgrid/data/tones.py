@@ -10,8 +10,8 @@ _SEPARATORS = re.compile(r"""[\s,;|/&\[\](){}'"‘’“”.]+""")
 
 
 def parse_tones(text: str) -> tuple[Tone, ...] | None:
-    """The tones in a fixed order. An empty text gives None (not labelled); `none` and `[]` give no tones."""
-    if not text.strip():
+    """The tones in a fixed order. `none` and `[]` give no tones; `unlabelled` and an empty text give None."""
+    if text.strip().lower() in ("", "unlabelled", "unlabeled"):
         return None
     words = [word for word in _SEPARATORS.split(text) if word and word.lower() != "and"]
     if [word.lower() for word in words] == ["none"]:
