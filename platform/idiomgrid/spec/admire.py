@@ -26,8 +26,8 @@ class IdiomRanker(Settings):
 
 
 class SenseFirst(Settings):
-    masked_lm: Checkpoint | None = Checkpoint(id="FacebookAI/roberta-large")
-    """Gives evidence of the sense, and words that could stand for the phrase."""
+    usage_encoder: Checkpoint = Checkpoint(id="FacebookAI/roberta-large")
+    """A masked language model, whose states for the phrase in its sentence tell the sense."""
     picture_encoder: Checkpoint = Checkpoint(id="google/siglip-base-patch16-224")
     """A CLIP or SigLIP model in transformers' format, for `sense_first_vision`."""
 

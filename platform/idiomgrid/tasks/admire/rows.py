@@ -1,13 +1,19 @@
 """Which rows a ranker trains on, and which it is evaluated on."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 from idiomgrid.data.admire import Question
 from idiomgrid.data.languages import language_code
 from idiomgrid.data.splits import grouped_folds
+from idiomgrid.errors import InputError
 from idiomgrid.spec.admire import Part
 from idiomgrid.spec.base import Settings
 from idiomgrid.spec.benchmark import Cell
+
+_UNTRAINED = ("similarity", "llm")
 
 
 class CrossValidation(Settings):
@@ -79,3 +85,55 @@ def training_rows(cell: Cell) -> TrainingRows:
     return TrainingRows(
         parts=tuple(sorted(parts)), languages=tuple(sorted(languages)), cross_validation=cross_validation
     )
+
+
+@dataclass(frozen=True)
+class CellRows:
+    """What one cell trains on and is evaluated on."""
+
+    cell: Cell
+    questions: Sequence[Question]
+
+    @cached_property
+    def training(self) -> TrainingRows:
+        return training_rows(self.cell)
+
+    @cached_property
+    def evaluated(self) -> list[Question]:
+        return in_parts(self.questions, evaluated_parts(self.cell))
+
+    @cached_property
+    def trained(self) -> list[list[Question]]:
+        """For each round."""
+        rounds = () if self.cell.variant in _UNTRAINED else self.training.rounds
+        return [self.training.select(self.questions, round) for round in rounds]
+
+    @property
+    def prediction(self) -> dict[str, Any]:
+        folds = self.training.cross_validation if self.trained else None
+        return {"parts": evaluated_parts(self.cell), "cross_validation": folds}
+
+    def check(self) -> None:
+        if not self.evaluated or not self.evaluated[0].order:
+            parts = " or ".join(evaluated_parts(self.cell))
+            raise InputError(f"the data has no {parts} rows with answers to evaluate on; see admire.test_on")
+        if not all(self.trained):
+            raise InputError(
+                f"{self.cell.label} has no rows to train on: it takes {' and '.join(self.training.parts) or 'no'} rows "
+                f"in {', '.join(self.training.languages)}; see admire.train_on and admire.train_languages"
+            )
+
+    def require_pictures(self) -> None:
+        used = [row for rows in [self.evaluated, *self.trained] for row in rows]
+        if lacking := sorted({f"{row.language} {row.part}" for row in used if not row.candidates[0].picture}):
+            raise InputError(
+                f"{self.cell.label} needs pictures, and the {', '.join(lacking)} rows have none. They belong in a "
+                "folder for each compound, beside the table; or choose other variants with --only"
+            )
+
+    def notes(self) -> list[str]:
+        if not self.trained or self.training.cross_validation:
+            return []
+        seen = {row.group for row in self.trained[0]}
+        shared = sum(row.group in seen for row in self.evaluated)
+        return [f"{shared} of {len(self.evaluated)} evaluated rows have a compound seen in training"] if shared else []

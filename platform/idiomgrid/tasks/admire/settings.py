@@ -1,6 +1,7 @@
 """The settings of the task's steps: all that decides each result, and nothing else."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from idiomgrid.data.admire import Question
 from idiomgrid.spec.admire import Negative, Part
@@ -47,23 +48,18 @@ class IdiomRankerPrediction(Prediction):
     architecture: Architecture
 
 
-class Encoders(Settings):
-    text_encoder: Checkpoint
-    masked_lm: Checkpoint | None = None
-    picture_encoder: Checkpoint | None = None
-
-
-class PictureEncoding(Settings):
+class Encoding(Settings):
+    features: Literal["text", "usage", "picture"]
     encoder: Checkpoint
 
 
 class SenseFirstFitting(Fitting):
-    encoders: Encoders
+    encodings: tuple[Encoding, ...]
     """Kept with the model, which can then rank new rows."""
 
 
 class SimilarityPrediction(Prediction):
-    encoders: Encoders
+    encoding: Encoding
 
 
 class LlmPrediction(Prediction):
