@@ -5,13 +5,20 @@ import ipaddress
 import os
 
 import httpx
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt, wait_exponential_jitter
+from tenacity import (
+    AsyncRetrying,
+    RetryCallState,
+    retry_if_exception,
+    stop_after_attempt,
+    wait_exponential,
+    wait_random,
+)
 
 from idiomgrid.errors import InputError
 from idiomgrid.spec.judges import Requests
 
 LONGEST_WAIT_SECONDS = 60.0
-_backoff = wait_exponential_jitter(0.5, max=LONGEST_WAIT_SECONDS, jitter=0.5)
+_backoff = wait_exponential(0.5) + wait_random(0, 0.5)
 
 
 class RequestError(Exception):

@@ -17,7 +17,14 @@ HYPOTHESES: dict[Tone, str] = {
     "Deception": "This expresses deception.",
 }
 
-QUESTIONS = {"literal": "What is the literal translation?", "meaning": "What is the meaning?"}
+QUESTIONS = {
+    "literal": (
+        "What is the literal translation?",
+        "What does it say literally, word for word?",
+        "What is it literally?",
+    ),
+    "meaning": ("What is the meaning?", "What is the figurative meaning?", "What does it refer to?"),
+}
 
 INSTRUCTIONS: dict[Role, str] = {
     "tone": """Someone has explained an idiom. Going by their explanation alone, which tones does the idiom carry?

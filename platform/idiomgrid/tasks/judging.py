@@ -1,7 +1,6 @@
 """The step that has predictions, or gold descriptions, judged."""
 
 import logging
-import threading
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,8 +16,6 @@ from idiomgrid.spec.judges import Judges, Role
 from idiomgrid.store.steps import Job, Step
 
 logger = logging.getLogger(__name__)
-
-_asking = {"tone": threading.Lock(), "iv": threading.Lock()}
 
 VERDICT_COLUMNS = {
     "tone": {"tones": pa.list_(pa.string())},
@@ -80,12 +77,9 @@ def _ask(job: Job[Judging], texts: list[str], cache: VerdictCache) -> dict[str, 
     # Imported here so that planning does not wait for an HTTP client.
     from idiomgrid.judges.client import ask_service, check_service
 
-    judges, which = job.settings.judges, job.settings.which
+    judges = job.settings.judges
     url = judges.url or (job.judge_service and job.judge_service())
     if not url:
         raise StepError("there is no judge service to ask; set judges.url")
-    # One step at a time: cells that wrote the same text get the same verdict, and a grid cannot flood the service.
-    with _asking[which]:
-        check_service(url, judges)
-        known = cache.find(texts)
-        return known | ask_service(url, judges, which, [text for text in texts if text not in known], cache.add)
+    check_service(url, judges)
+    return ask_service(url, judges, job.settings.which, texts, cache.add)

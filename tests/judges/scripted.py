@@ -1,0 +1,81 @@
+"""An OpenAI-compatible server on loopback whose replies a test writes."""
+
+import json
+import re
+import threading
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from idiomgrid.data.records import TONES
+from idiomgrid.judges.engines import load_engine
+from idiomgrid.judges.server import bound_socket, running
+from idiomgrid.judges.service import Service
+from idiomgrid.spec.judges import Judges
+from idiomgrid.spec.scoring import Scoring
+
+
+def completion(content, finish_reason="stop", **message):
+    return {"choices": [{"message": {"content": content, **message}, "finish_reason": finish_reason}]}
+
+
+def judged_text(body):
+    return json.loads(re.search(r'^".*"$', body["messages"][0]["content"], re.MULTILINE)[0])
+
+
+def faithful(body):
+    """Gives the tones that a text names, and reads "A | B" as a literal translation and a meaning."""
+    text = judged_text(body)
+    if "tones" in body["response_format"]["json_schema"]["schema"]["properties"]:
+        return completion(json.dumps({"tones": [tone for tone in TONES if tone in text]}))
+    literal, _, meaning = text.partition(" | ")
+    return completion(json.dumps({"literal": literal, "meaning": meaning}))
+
+
+def endpoint_judges(base_url, **changes):
+    judge = {"engine": "openai", "base_url": base_url, "model": "scripted", "samples": 1, "retries": 0, **changes}
+    return Judges(tone=judge, iv=judge, requests={"retries": 0})
+
+
+@contextmanager
+def serving(judges, scoring=None, token=None):
+    """The judge service without Ray."""
+    engines = {role: load_engine(role, judge) for role, judge in judges.by_role.items()}
+    app = Service(judges, scoring or Scoring(), engines, lambda: True).app(token)
+    with bound_socket("127.0.0.1", 0) as listener, running(app, listener) as url:
+        yield url
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 256
+
+
+@contextmanager
+def scripted_endpoint(script, key=None):
+    """Gives the base URL. `script(body)` returns a JSON reply, or (status, JSON reply, headers)."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if self.path != "/v1/chat/completions":
+                reply = (404, {}, {})
+            elif key and self.headers["Authorization"] != f"Bearer {key}":
+                reply = (401, {"error": f"wrong key: {self.headers['Authorization']}"}, {})
+            else:
+                reply = script(body)
+            status, content, headers = reply if isinstance(reply, tuple) else (200, reply, {})
+            with suppress(ConnectionError):
+                self.send_response(status)
+                for header in headers.items():
+                    self.send_header(*header)
+                self.end_headers()
+                self.wfile.write(json.dumps(content).encode())
+
+        def log_message(self, *_):
+            pass
+
+    with _Server(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/v1"
+        finally:
+            server.shutdown()

@@ -1,0 +1,102 @@
+"""The CPU judges."""
+
+import asyncio
+
+import pytest
+
+from idiomgrid.errors import InputError
+from idiomgrid.judges.engines import load_engine
+from idiomgrid.judges.engines.clauses import clauses
+from idiomgrid.spec.judges import NliJudge, QaJudge
+
+EXAMPLES = [
+    ("to pour oil on the fire", "to make a quarrel worse than it already is"),
+    ("a frog in a well", "someone who knows only their own small world and thinks it is everything"),
+    ("the monkey doesn't know the taste of ginger", "an ignorant person cannot appreciate something fine"),
+]
+LAYOUTS = [
+    "Literally: {0}. Meaning: {1}.",
+    "Meaning: {1}\nLiteral translation: {0}",
+    'This idiom literally translates to "{0}". It means {1}.',
+    "The phrase refers to {1}. Word for word, it says {0}.",
+    "This is a Thai saying. Its literal translation is '{0}', but figuratively it describes {1}. People use it a lot.",
+    "**Literal meaning:** {0}\n\n**Figurative meaning:** {1}.",
+    "{1} (lit. {0})",
+    "It literally means {0}, and it is used to mean {1}.",
+]
+
+
+def verdict(engine, text):
+    return asyncio.run(engine.judge(text))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            "Literally: a (red) herring. Meaning: One who means well: a fool.",
+            ["a (red) herring.", "One who means well: a fool."],
+        ),
+        ("Literally: Who? Me. Meaning: A denial. Often a false one.", ["Who? Me.", "A denial. Often a false one."]),
+        ("Literally: an owl. Somebody who is up late.", ["an owl.", "Somebody who is up late."]),
+        (
+            "Literally: bark, but it never bites. Meaning: Loud, but it is safe.",
+            ["bark, but it never bites.", "Loud, but it is safe."],
+        ),
+        ('It translates as "an owl" in English. It refers to late hours', ["an owl", "late hours"]),
+        ("Literal:\nan owl\nSense:\nlate hours", ["an owl", "late hours"]),
+        ("... !", []),
+    ],
+)
+def test_clauses_keep_an_answer_whole(text, expected):
+    assert [text[start:end] for start, end in clauses(text)] == expected
+
+
+@pytest.fixture(scope="module")
+def qa():
+    return load_engine("iv", QaJudge())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_iv_judge_reads_many_layouts(qa, layout):
+    found = [verdict(qa, layout.format(*example)) for example in EXAMPLES]
+    assert [(each.literal, each.meaning.rstrip(".")) for each in found] == EXAMPLES
+
+
+@pytest.mark.slow
+def test_the_iv_judge_invents_nothing(qa):
+    texts = ["Literally: a frog in a well", "It means to make a quarrel worse", "?"]
+    found = [(each.literal, each.meaning) for each in (verdict(qa, text) for text in texts)]
+    assert found == [("a frog in a well", ""), ("", "to make a quarrel worse"), ("", "")]
+    assert verdict(qa, "Literally: an owl. Meaning: up late.\n" + "And so on. " * 300).literal == "an owl"
+
+
+@pytest.mark.slow
+def test_the_tone_judge_agrees_with_the_zero_shot_pipeline(tmp_path):
+    from transformers import pipeline
+
+    from idiomgrid.judges.prompts import HYPOTHESES
+    from tests import tiny
+
+    folder = tiny.nli(tmp_path)
+    engine, reference = (
+        load_engine("tone", NliJudge(model=folder, threshold=0.9)),
+        pipeline("zero-shot-classification", folder),
+    )
+    for text in ("A lie.", "আকাশ কুসুম"):
+        ranked = reference(text, list(HYPOTHESES.values()), hypothesis_template="{}")
+        kept = {
+            label for label, p in zip(ranked["labels"], ranked["scores"], strict=True) if p >= 0.9 * ranked["scores"][0]
+        }
+        assert {HYPOTHESES[tone] for tone in verdict(engine, text).tones} == kept
+    assert verdict(engine, "long " * 4000).tones
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("role", "judge"), [("tone", NliJudge), ("iv", QaJudge)])
+def test_a_model_with_an_untrained_head_is_refused(tmp_path, role, judge):
+    from tests import tiny
+
+    with pytest.raises(InputError, match=f"judges.{role}.model"):
+        load_engine(role, judge(model=tiny.bert(tmp_path)))
