@@ -2,6 +2,7 @@ from functools import cache, partial
 
 import pytest
 
+from idiomgrid.spec.base import Checkpoint
 from tests import tiny
 
 WRITERS = {
@@ -23,6 +24,4 @@ WRITERS = {
 @pytest.fixture(scope="session")
 def checkpoint(tmp_path_factory):
     """The tiny checkpoint of a given name, written once."""
-    from idiomgrid.spec.base import Checkpoint
-
     return cache(lambda name: Checkpoint(id=WRITERS[name](tmp_path_factory.mktemp(name))))

@@ -16,6 +16,7 @@ from idiomgrid.spec.generative import Generation
 from tests.models.support import ITEMS, VISION_FAMILIES, architecture, build, examples, loss_and_gradients, noise
 
 CPU = torch.device("cpu")
+pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation:DeprecationWarning")
 CLOSE = {"atol": 2e-4, "rtol": 2e-4}
 
 # Each family's prompt as its own documentation writes it, what precedes the answer, and the token that ends it.
@@ -32,7 +33,9 @@ LAYOUTS = {
 }
 
 
-@pytest.fixture(scope="module", params=[*VISION_FAMILIES, "chat_lm", "base_lm"])
+@pytest.fixture(
+    scope="module", params=[pytest.param(name, marks=[] if name == "smolvlm" else pytest.mark.slow) for name in LAYOUTS]
+)
 def family(request):
     return request.param
 

@@ -157,26 +157,32 @@ class Explainer(nn.Module):
 def build_explainer(
     architecture: Architecture, *, keep_vision_tower: bool, activation_checkpointing: bool = False
 ) -> Explainer:
-    """On the CPU and in evaluation mode. LoRA draws its random values first, so they are the same in every variant."""
+    """On the CPU and in evaluation mode."""
     backbone = load_backbone(architecture.backbone, architecture.precision)
     family = family_of(backbone.config)
-    if architecture.lora:
-        attach_lora(backbone, architecture.lora)
+    language_model = backbone.get_submodule(family.language_model)
+    embed = language_model.get_input_embeddings()
+    sample = embed(torch.arange(0, embed.num_embeddings, 1 + embed.num_embeddings // 4096)).double()
+    soft_tokens = adapt(backbone, architecture, embedding_scale=float(sample.square().mean().sqrt()))
     if activation_checkpointing:
         # The other kind of checkpointing finds frozen weights gone from under it when ZeRO-3 has sharded them.
-        backbone.get_submodule(family.language_model).gradient_checkpointing_enable({"use_reentrant": True})
+        language_model.gradient_checkpointing_enable({"use_reentrant": True})
     if not keep_vision_tower:
         free(backbone, family.tower)
-    soft_tokens = None
-    if architecture.hybrid_moe and architecture.signal_encoders:
-        embed = backbone.get_submodule(family.language_model).get_input_embeddings()
-        sample = embed(torch.arange(0, embed.num_embeddings, 1 + embed.num_embeddings // 4096)).detach().double()
-        soft_tokens = SoftTokens(
-            architecture.variant,
-            architecture.hybrid_moe,
-            width=signal_width(architecture.signal_encoders.text),
-            picture_width=signal_width(architecture.signal_encoders.image),
-            decoder_width=sample.shape[1],
-            scale=float(sample.square().mean().sqrt()),
-        )
     return Explainer(backbone, Prompter(architecture.backbone, architecture.pictures), soft_tokens).eval()
+
+
+def adapt(backbone: PreTrainedModel, architecture: Architecture, embedding_scale: float) -> SoftTokens | None:
+    """Makes the trainable parts. LoRA draws its random values first, so they are the same in every variant."""
+    if architecture.lora:
+        attach_lora(backbone, architecture.lora)
+    if not (architecture.hybrid_moe and architecture.signal_encoders):
+        return None
+    return SoftTokens(
+        architecture.variant,
+        architecture.hybrid_moe,
+        width=signal_width(architecture.signal_encoders.text),
+        picture_width=signal_width(architecture.signal_encoders.image),
+        decoder_width=backbone.get_input_embeddings().embedding_dim,
+        scale=embedding_scale,
+    )

@@ -13,16 +13,17 @@ from idiomgrid.models.backbones.families import family_of
 from idiomgrid.spec.training import Lora
 
 
-def attach_lora(model: PreTrainedModel, settings: Lora) -> None:
+def lora_config(model: PreTrainedModel, settings: Lora) -> LoraConfig:
     decoder = family_of(model.config).decoder(model)
     layers = model.get_submodule(decoder).named_modules()
     names = sorted({name.rpartition(".")[2] for name, layer in layers if isinstance(layer, nn.Linear | Conv1D)})
     # A pattern, not a list of names: the vision tower has layers of the same names.
     targets = rf"{re.escape(decoder)}\.(.*\.)?({'|'.join(names)})"
-    config = LoraConfig(
-        r=settings.rank, lora_alpha=settings.alpha, lora_dropout=settings.dropout, target_modules=targets
-    )
-    inject_adapter_in_model(config, model)
+    return LoraConfig(r=settings.rank, lora_alpha=settings.alpha, lora_dropout=settings.dropout, target_modules=targets)
+
+
+def attach_lora(model: PreTrainedModel, settings: Lora) -> None:
+    inject_adapter_in_model(lora_config(model, settings), model)
     for parameter in model.parameters():
         if parameter.requires_grad:
             parameter.data = parameter.data.float()

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from PIL.Image import Image
 from torch import Tensor
-from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, PreTrainedConfig, PreTrainedModel
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, MODEL_FOR_MASKED_LM_MAPPING, PreTrainedConfig, PreTrainedModel
 
 from idiomgrid.errors import InputError
 from idiomgrid.models.examples import Example
@@ -130,7 +130,7 @@ def family_of(config: PreTrainedConfig) -> Family:
         return _VISION_FAMILIES[config.model_type]
     causal = type(config) in MODEL_FOR_CAUSAL_LM_MAPPING or "AutoModelForCausalLM" in getattr(config, "auto_map", {})
     # BERT and its kin can be loaded as causal models, but would then see the answer that they predict.
-    if causal and getattr(config, "is_decoder", True) and not hasattr(config, "vision_config"):
+    if causal and type(config) not in MODEL_FOR_MASKED_LM_MAPPING and not hasattr(config, "vision_config"):
         return Family()
     raise InputError(
         f"{config.name_or_path}: a model of type {config.model_type!r} cannot be a backbone; "

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from datetime import date
 from itertools import groupby, takewhile
 
 import torch
@@ -16,8 +15,15 @@ from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.generative import Pictures
 
 _PROMPT, _ANSWER = "\ue000", "\ue001"
-# Some templates write today's date, which would change results from day to day, or open a block of reasoning.
-_TEMPLATE_OPTIONS = {"strftime_now": date(2024, 7, 26).strftime, "enable_thinking": False}
+# Some templates write today's date, which would change results from day to day.
+_FIXED_DATE = "{% macro strftime_now(format) %}26 Jul 2024{% endmacro %}{{ '' }}"
+
+
+def shrunk(picture: Image, max_pixels: int | None) -> Image:
+    scale = math.sqrt((max_pixels or math.inf) / (picture.width * picture.height))
+    if scale < 1:
+        picture = picture.resize((max(int(picture.width * scale), 1), max(int(picture.height * scale), 1)))
+    return picture.convert("RGB")
 
 
 class Prompter:
@@ -47,7 +53,7 @@ class Prompter:
 
     def example(self, prompt: str, answer: str | None, picture: Image | None) -> Example:
         """Without an answer, the example is for generation. The prompt's tokens are the same either way."""
-        picture = self._shrunk(picture) if picture is not None and self.sees_pictures else None
+        picture = shrunk(picture, self._pictures.max_pixels) if picture is not None and self.sees_pictures else None
         before, after = self._frames[picture is not None].split(_PROMPT)
         text = before + self._as_text(prompt) + after
         ids, pixels = self._process(text, picture)
@@ -92,10 +98,10 @@ class Prompter:
         ]
         return self.tokenizer.apply_chat_template(
             messages,
-            chat_template=template if self.sees_pictures else None,
+            chat_template=_FIXED_DATE + (template if isinstance(template, str) else template["default"]),
             tokenize=False,
             add_generation_prompt=not answered,
-            **_TEMPLATE_OPTIONS,
+            enable_thinking=False,
         )
 
     def _process(self, text: str, picture: Image | None) -> tuple[list[int], Example]:
@@ -131,9 +137,3 @@ class Prompter:
             if token in text:
                 text = text.replace(token, f"{token[0]} {token[1:]}")
         return text.strip()
-
-    def _shrunk(self, picture: Image) -> Image:
-        scale = math.sqrt((self._pictures.max_pixels or math.inf) / (picture.width * picture.height))
-        if scale < 1:
-            picture = picture.resize((max(int(picture.width * scale), 1), max(int(picture.height * scale), 1)))
-        return picture.convert("RGB")
