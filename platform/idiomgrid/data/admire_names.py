@@ -20,12 +20,13 @@ _REGIONAL = {"brazil": "pt-BR", "brazilian": "pt-BR", "portugal": "pt-PT", "ecua
 class Origin:
     language: str
     part: Part
-    code: str
 
     @property
     def submission(self) -> str:
         """The file's name inside a zip that is ready to submit."""
-        return f"submission_{self.code}.tsv"
+        extended = {language: code for code, language in _EXTENDED.items()}.get(self.language)
+        code = {"extended": extended, "admire2": self.language.upper()}.get(self.part, self.language)
+        return f"submission_{code}.tsv"
 
 
 def name_words(file: Path) -> list[str]:
@@ -37,15 +38,15 @@ def identify(file: Path, rows: Sequence[Row]) -> Origin:
     words = name_words(file)
     for code, language in _EXTENDED.items():
         if code in words:
-            return Origin(language, "extended", code)
+            return Origin(language, "extended")
     named = _named_language(words[1:]) if words[:1] == ["submission"] else None
     if named and named not in _EXTENDED.values():
-        return Origin(named, "admire2", named.upper())
+        return Origin(named, "admire2")
     # The English and the Portuguese splits are released under the same names.
     folders = [folder.lower() for folder in file.absolute().parts[-3:-1]]
     translated = any("image1_caption_pt" in row.positions for row in rows[:1])
     language = "pt" if translated or _PORTUGUESE & {*words, *folders} else "en"
-    return Origin(language, next((part for part in _SPLITS if part in words), "test"), language)
+    return Origin(language, next((part for part in _SPLITS if part in words), "test"))
 
 
 def _named_language(words: Sequence[str]) -> str | None:

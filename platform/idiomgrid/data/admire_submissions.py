@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from idiomgrid.data.admire import LABELS, Sense, parse_order, parse_sense
-from idiomgrid.data.admire_names import identify
+from idiomgrid.data.admire_names import Origin, identify
 from idiomgrid.data.problems import Problems
 from idiomgrid.data.tables import Row, read_table
 from idiomgrid.data.text import MAX_FILE_BYTES, check_file, match_key
@@ -20,9 +20,12 @@ _REQUIRED = ("compound", "expected_order")
 
 
 @dataclass(frozen=True)
-class Answer:
-    predicted: Sequence[str]
-    gold: Sequence[str]
+class Gold:
+    origin: Origin
+    where: str
+    compound: str
+    sentence: str
+    order: Sequence[str]
     sense: Sense | None
 
 
@@ -54,48 +57,57 @@ def write_submission(target: Path, texts: Mapping[str, str]) -> None:
         target.write_text(text, encoding="utf-8", newline="")
 
 
-def read_answers(gold: Path, submission: Path) -> list[Answer]:
-    """One answer for each gold row. Rows are matched by compound and, where that repeats, by sentence and position."""
-    gold_rows = read_table(gold, required=_REQUIRED, optional=["sentence", "sentence_type", "image1_caption_pt"])
-    rows = _read_submission(submission, identify(gold, gold_rows).submission)
-    compounds = Counter(match_key(row.cells["compound"]) for row in gold_rows)
-    with_sentences = all(row.cells["sentence"] for row in [*gold_rows, *rows])
+def read_gold(file: Path) -> list[Gold]:
+    rows = read_table(file, required=_REQUIRED, optional=["sentence", "sentence_type", "image1_caption_pt"])
+    origin, problems, gold = identify(file, rows), Problems(), []
+    for row in rows:
+        with problems.at(row.where):
+            order, sense = parse_order(row.cells["expected_order"]), parse_sense(row.cells["sentence_type"])
+            gold.append(Gold(origin, row.where, row.cells["compound"], row.cells["sentence"], order, sense))
+    problems.check()
+    return gold
 
-    def identity(row: Row) -> tuple[str, str]:
-        compound = match_key(row.cells["compound"])
-        return compound, match_key(row.cells["sentence"]) if with_sentences and compounds[compound] > 1 else ""
+
+def read_submission(path: Path, gold: Sequence[Gold]) -> list[tuple[str, ...]]:
+    """The order given for each gold row, matched by compound and, where that repeats, by sentence and position."""
+    rows = _submitted_rows(path, list(dict.fromkeys(truth.origin.submission for truth in gold)))
+    compounds = Counter(match_key(truth.compound) for truth in gold)
+    with_sentences = all(truth.sentence for truth in gold) and all(row.cells["sentence"] for row in rows)
+
+    def identity(compound: str, sentence: str) -> tuple[str, str]:
+        repeats = compounds[match_key(compound)] > 1
+        return match_key(compound), match_key(sentence) if with_sentences and repeats else ""
 
     waiting = defaultdict(list)
     for row in rows:
-        waiting[identity(row)].append(row)
-    problems, answers = Problems(), []
-    for truth in gold_rows:
-        compound = truth.cells["compound"]
-        row = waiting[identity(truth)].pop(0) if waiting[identity(truth)] else None
-        with problems.at(f"{truth.where} ({compound})"):
-            order, sense = parse_order(truth.cells["expected_order"]), parse_sense(truth.cells["sentence_type"])
-            if row is None:
-                raise InputError(f"{submission} has no row for it")
-            with problems.at(f"{row.where} ({compound})"):
-                answers.append(Answer(parse_order(row.cells["expected_order"], order), order, sense))
-    for extra in (row for rows_left in waiting.values() for row in rows_left):
-        problems.add(extra.where, f"{extra.cells['compound']!r} is repeated, or is not in {gold}")
+        waiting[identity(row.cells["compound"], row.cells["sentence"])].append(row)
+    problems, orders = Problems(), []
+    for truth in gold:
+        if queue := waiting[identity(truth.compound, truth.sentence)]:
+            row = queue.pop(0)
+            with problems.at(f"{row.where} ({truth.compound})"):
+                orders.append(parse_order(row.cells["expected_order"], truth.order))
+        else:
+            problems.add(path, f"has no row for {truth.compound!r} ({truth.where})")
+    for extra in (row for queue in waiting.values() for row in queue):
+        problems.add(extra.where, f"{extra.cells['compound']!r} is repeated, or is not among the gold rows")
     problems.check()
-    return answers
+    return orders
 
 
-def _read_submission(path: Path, member: str) -> list[Row]:
+def _submitted_rows(path: Path, members: Sequence[str]) -> list[Row]:
     if path.suffix.lower() != ".zip":
         return read_table(path, required=_REQUIRED, optional=["sentence"])
     check_file(path)
     try:
         with zipfile.ZipFile(path) as archive, TemporaryDirectory() as folder:
-            names = archive.namelist()
-            name = names[0] if len(names) == 1 else member
-            if name not in names:
-                raise InputError(f"{path}: has no {member}, only {', '.join(names)}; unpack the one to score")
-            if archive.getinfo(name).file_size > MAX_FILE_BYTES:
-                raise InputError(f"{path}: {name} is larger than the limit of {MAX_FILE_BYTES // 2**20} MB")
-            return read_table(Path(archive.extract(name, folder)), required=_REQUIRED, optional=["sentence"])
+            names, rows = archive.namelist(), []
+            for name in names if len(names) == 1 else members:
+                if name not in names:
+                    raise InputError(f"{path}: has no {name}, only {', '.join(names)}; unpack the one to score")
+                if archive.getinfo(name).file_size > MAX_FILE_BYTES:
+                    raise InputError(f"{path}: {name} is larger than the limit of {MAX_FILE_BYTES // 2**20} MB")
+                rows += read_table(Path(archive.extract(name, folder)), required=_REQUIRED, optional=["sentence"])
+            return rows
     except zipfile.BadZipFile as error:
         raise InputError(f"{path}: is not a readable zip file") from error

@@ -13,6 +13,7 @@ from idiomgrid.data.admire import Question
 from idiomgrid.data.stored import StoredData
 from idiomgrid.errors import StepError
 from idiomgrid.store.steps import Job
+from idiomgrid.tasks.admire.settings import Submitted
 
 Orders = dict[str, list[str]]
 """A row's id to its pictures' names, best first."""
@@ -43,9 +44,13 @@ def round_models(job: Job[Any], round: int) -> list[Path]:
     return [job.input(role) for role in job.step.inputs if role.startswith(f"model {round}.")]
 
 
-def write_orders(folder: Path, orders: Mapping[str, list[str] | None]) -> None:
+def write_orders(folder: Path, orders: Mapping[str, Sequence[str] | None]) -> None:
     predictions = pa.array(list(orders.values()), pa.list_(pa.string()))
     pq.write_table(pa.table({"id": list(orders), "prediction": predictions}), folder / ORDERS_FILE)
+
+
+def adopt(job: Job[Submitted]) -> None:
+    write_orders(job.output.folder, job.settings.orders)
 
 
 def read_orders(folder: Path) -> dict[str, list[str] | None]:

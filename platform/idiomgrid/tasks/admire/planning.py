@@ -1,11 +1,15 @@
 """The steps of an AdMIRe cell."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 from idiomgrid.data.admire import SENSES, Question
+from idiomgrid.data.admire_names import Origin
+from idiomgrid.data.admire_submissions import Gold, read_submission
 from idiomgrid.data.records import Dataset
 from idiomgrid.errors import InputError
+from idiomgrid.spec.base import digest
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.spec.judges import Endpoint
 from idiomgrid.store.steps import Step
@@ -22,6 +26,7 @@ from idiomgrid.tasks.admire.settings import (
     RankingScore,
     SenseFirstFitting,
     SimilarityPrediction,
+    Submitted,
 )
 
 _WORK = "idiomgrid.tasks.admire."
@@ -32,7 +37,24 @@ def steps(cell: Cell, data: Step, dataset: Dataset[Question]) -> Step:
         raise InputError("evaluation.shuffle_pictures is a control for explain and entail, not for admire")
     rows = CellRows(cell, dataset.records)
     rows.check()
-    inputs = {"data": data, "predictions": RANKERS[cell.variant].predictions(cell, data, rows)}
+    return _score(cell, data, rows, RANKERS[cell.variant].predictions(cell, data, rows))
+
+
+def outside_steps(cell: Cell, data: Step, dataset: Dataset[Question], predictions: Path) -> Step:
+    rows = CellRows(cell, dataset.records)
+    rows.check()
+    gold = [
+        Gold(Origin(row.language, row.part), row.id, row.compound, row.sentence, row.order or (), row.sense)
+        for row in rows.evaluated
+    ]
+    orders = dict(zip([row.id for row in rows.evaluated], read_submission(predictions, gold), strict=True))
+    settings = Submitted(orders=orders, digest=digest(orders))
+    step = Step("predict", "outside orders", _WORK + "orders:adopt", settings, {"data": data}, runs_on="driver")
+    return _score(cell, data, rows, step)
+
+
+def _score(cell: Cell, data: Step, rows: CellRows, predictions: Step) -> Step:
+    inputs = {"data": data, "predictions": predictions}
     settings = RankingScore(
         metrics=wanted_metrics(cell.settings.scoring), split=split_name(cell), notes=tuple(rows.notes())
     )

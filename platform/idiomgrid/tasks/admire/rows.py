@@ -13,7 +13,7 @@ from idiomgrid.spec.admire import Part
 from idiomgrid.spec.base import Settings
 from idiomgrid.spec.benchmark import Cell
 
-_UNTRAINED = ("similarity", "llm")
+_UNTRAINED = ("similarity", "llm", "outside")
 
 
 class CrossValidation(Settings):

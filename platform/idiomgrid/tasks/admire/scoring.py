@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import fmean
 
 from idiomgrid.data.admire import SENSES, Question
-from idiomgrid.data.admire_submissions import read_answers
+from idiomgrid.data.admire_submissions import read_gold, read_submission
 from idiomgrid.data.stored import StoredData
 from idiomgrid.errors import InputError, suggest
 from idiomgrid.metrics.ranking import RANKING, SIGNATURES
@@ -24,10 +24,11 @@ def wanted_metrics(scoring: Scoring) -> tuple[str, ...]:
 def score_files(gold: Path, predictions: Path, scoring: Scoring) -> dict[str, float]:
     """Each metric over all rows, and as `<metric>_<sense>` over the rows of each sense that gold names."""
     keys = wanted_metrics(scoring)
-    answers = read_answers(gold, predictions)
-    parts = {"": answers} | {f"_{sense}": [one for one in answers if one.sense == sense] for sense in SENSES}
+    truths = read_gold(gold)
+    answers = list(zip(read_submission(predictions, truths), truths, strict=True))
+    parts = {"": answers} | {f"_{sense}": [one for one in answers if one[1].sense == sense] for sense in SENSES}
     return {
-        key + suffix: fmean(RANKING[key](one.predicted, one.gold) for one in part)
+        key + suffix: fmean(RANKING[key](order, truth.order) for order, truth in part)
         for suffix, part in parts.items()
         for key in keys
         if part

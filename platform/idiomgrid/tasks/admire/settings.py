@@ -1,11 +1,11 @@
 """The settings of the task's steps: all that decides each result, and nothing else."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Annotated, Literal
 
 from idiomgrid.data.admire import Question
 from idiomgrid.spec.admire import Negative, Part
-from idiomgrid.spec.base import Checkpoint, Settings
+from idiomgrid.spec.base import UNHASHED, Checkpoint, Settings
 from idiomgrid.spec.judges import Endpoint
 from idiomgrid.spec.training import Lora, Precision, Training
 from idiomgrid.tasks.admire.rows import CrossValidation, TrainingRows, in_parts
@@ -65,6 +65,12 @@ class SimilarityPrediction(Prediction):
 class LlmPrediction(Prediction):
     endpoint: Endpoint
     pictures: bool
+
+
+class Submitted(Settings):
+    orders: Annotated[dict[str, tuple[str, ...]], UNHASHED]
+    digest: str
+    """Of the orders, which are too many to show among a cell's settings."""
 
 
 class RankingScore(Settings):

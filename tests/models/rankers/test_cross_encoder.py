@@ -1,0 +1,72 @@
+import pytest
+import torch
+from torch import nn
+from transformers import AutoModelForSequenceClassification
+
+from idiomgrid.models.rankers.cross_encoder import CrossEncoder, MarginObjective
+from idiomgrid.spec.base import Checkpoint
+from idiomgrid.spec.training import Lora
+from tests import tiny
+from tests.admire_files import question
+
+
+class Table(nn.Module):
+    """Gives each candidate a score of its own."""
+
+    def __init__(self, *scores):
+        super().__init__()
+        self.scores = nn.Parameter(torch.tensor(scores))
+
+    def forward(self, pairs):
+        return self.scores[[index for _, index in pairs]]
+
+
+@pytest.fixture(scope="module")
+def nli(tmp_path_factory):
+    return Checkpoint(id=tiny.nli(tmp_path_factory.mktemp("nli")))
+
+
+def test_only_the_best_picture_and_the_hardest_negative_get_a_gradient():
+    model = Table(0.1, 1.0, -2.0, 1.2, 0.9)
+    loss = MarginObjective(0.5, "hardest").loss(model, [question(order="beacd")])
+    loss.backward()
+    assert loss.item() == pytest.approx(0.5 - 1.0 + 1.2)
+    assert model.scores.grad.tolist() == [0, -1, 0, 1, 0]
+    assert model.training
+
+
+def test_each_row_has_its_own_negative_and_a_met_margin_costs_nothing():
+    model = Table(2.0, 1.0, 0.0, 0.0, 0.0)
+    rows = [question(order="abcde"), question(order="bacde"), question(order="edcba")]
+    assert MarginObjective(0.5, "hardest").loss(model, rows).item() == pytest.approx(0 + 1.5 + 2.5)
+
+
+def test_random_negatives_are_every_wrong_picture_and_validation_takes_their_mean():
+    model, objective, rows = Table(0.0, 1.0, 2.0, 3.0, 4.0), MarginObjective(0.5, "random"), [question(order="bacde")]
+    torch.manual_seed(0)
+    assert {objective.loss(model, rows).item() for _ in range(40)} == {0, 1.5, 2.5, 3.5}
+    assert objective.loss(model.eval(), rows).item() == 7.5 / 4
+    assert MarginObjective(0.5, "hardest").loss(model, rows).item() == 3.5
+
+
+def test_the_head_starts_from_the_entailment_logit(nli):
+    model, pair = CrossEncoder(nli, Lora(rank=2), 160).eval(), (question(), 3)
+    inputs = model.tokenizer("hot potato: A hot potato.", "d", return_tensors="pt")
+    reference = AutoModelForSequenceClassification.from_pretrained(nli.id)
+    assert model([pair]).item() == pytest.approx(reference(**inputs).logits[0, 2].item(), abs=1e-5)
+
+
+@pytest.mark.parametrize("rank", [2, 4])
+def test_lora_trains_adapters_of_its_rank_and_the_head(nli, rank):
+    trained = sum(one.numel() for one in CrossEncoder(nli, Lora(rank=rank), 160).parameters() if one.requires_grad)
+    width = tiny.WIDTH
+    adapters, head = 2 * rank * (4 * 2 * width + 2 * 3 * width), (width + 1) * (width + 3)
+    assert trained == adapters + head
+
+
+@pytest.mark.parametrize("sentence", ["Short.", "So long. " * 20])
+def test_only_the_caption_is_cut(nli, sentence):
+    model = CrossEncoder(nli, None, 80)
+    text = model.tokenizer.decode(model.tokens((question(["x" * 900] * 5, sentence=sentence), 0))["input_ids"])
+    assert f"hot potato: {sentence}" in text
+    assert 20 < text.count("x") < 80

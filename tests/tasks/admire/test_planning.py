@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+
+from idiomgrid.errors import InputError, StepError
+from idiomgrid.pipeline.importing import Source
+from idiomgrid.tasks import admire
+from idiomgrid.tasks.admire.orders import vote
+from idiomgrid.tasks.admire.rows import CellRows, cut
+from tests.admire_files import question, release
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return release(tmp_path_factory.mktemp("release"), more=True)
+
+
+def planned(cell):
+    source = Source("admire", cell.settings.data)
+    return admire.steps(cell, source.step, source.dataset).chain(), CellRows(cell, source.dataset.records)
+
+
+def origins(rows):
+    return {f"{row.language} {row.part}" for row in rows}
+
+
+def trainings(cell):
+    return [step for step in planned(cell)[0] if step.kind == "train"]
+
+
+def test_the_submitted_system_trains_five_jobs_on_english_train_and_dev(cells, data):
+    (cell,) = cells(data, "idiomranker_submitted")
+    steps, rows = trainings(cell), planned(cell)[1]
+    assert [(step.runs_on, step.settings.fold) for step in steps] == [("trainers", fold) for fold in range(5)]
+    assert (steps[0].settings.architecture.lora, steps[0].settings.negative) == (None, "random")
+    assert origins(rows.trained[0]) == {"en train", "en dev"}
+    assert rows.notes() == []
+
+
+def test_all_in_is_flagged_beside_its_scores(cells, data):
+    steps, rows = planned(*cells(data, "idiomranker_x"))
+    assert origins(rows.trained[0]) == {"en train", "en dev", "pt train", "pt dev", "en extended"}
+    assert steps[-1].settings.notes == ("3 of 6 evaluated rows have a compound seen in training",)
+
+
+def test_evaluated_rows_are_never_trained_on(cells, data):
+    rows = planned(*cells(data, "idiomranker_x", {"admire.test_on": "extended"}))[1]
+    assert origins(rows.evaluated) == {"en extended"}
+    assert "en extended" not in origins(rows.trained[0])
+
+
+@pytest.mark.parametrize("folds", [None, 3])
+def test_validation_touches_no_test_row(cells, data, folds):
+    settings = {"evaluation.split": "validation", "admire.cross_validation": folds}
+    rows = planned(*cells(data, "idiomranker_x", settings))[1]
+    assert {row.part for part in [rows.evaluated, *rows.trained] for row in part} == {"train", "dev"}
+
+
+def test_folds_keep_a_compound_together(cells, data):
+    steps, rows = planned(*cells(data, "idiomranker_x", {"admire.cross_validation": 3}))
+    held_out = steps[-2].settings.rounds(rows.questions)
+    assert sorted(row.id for part in held_out for row in part) == sorted(row.id for row in rows.evaluated)
+    for outer, trained in zip(held_out, rows.trained, strict=True):
+        assert "en extended" in origins(trained)
+        for fold in range(5):
+            groups = [{row.group for row in part} for part in (outer, *cut(trained, 5, 0, fold))]
+            assert sum(map(len, groups)) == len(set.union(*groups))
+
+
+def test_the_ablation_changes_one_thing_at_a_time(cells, data):
+    firsts = [trainings(cell)[0].settings for cell in cells(data, "idiomranker_x", {"seeds": [0]}, "admire-ablation")]
+    factors = [(one.architecture.backbone, one.architecture.lora, one.rows, one.negative) for one in firsts]
+    changed = [[mine != base for mine, base in zip(other, factors[0], strict=True)] for other in factors[1:]]
+    assert changed == np.eye(4, dtype=bool).tolist()
+
+
+def test_settings_take_effect_and_fewer_folds_or_another_test_set_train_nothing_new(cells, data):
+    def steps(**settings):
+        return trainings(*cells(data, "idiomranker_submitted", settings))
+
+    changed = steps(**{"training.epochs": 2, "lora.rank": 4, "admire.idiomranker.lora": True})[0].settings
+    assert (changed.training.epochs, changed.architecture.lora.rank) == (2, 4)
+    fewer = steps(**{"admire.idiomranker.trained_folds": 2, "admire.test_on": "extended"})
+    assert [step.key for step in fewer] == [step.key for step in steps()[:2]]
+
+
+@pytest.mark.parametrize(
+    ("variant", "settings", "message"),
+    [
+        ("sense_first_vision", {}, "needs pictures"),
+        ("sense_first", {"admire.train_languages": ["Hindi"]}, "no rows to train on"),
+        ("similarity", {"admire.test_on": "admire2"}, "no admire2 rows"),
+        ("idiomranker_submitted", {"admire.idiomranker.folds": 16}, "16 folds"),
+    ],
+)
+def test_a_cell_that_cannot_run_is_refused_when_planned(cells, data, variant, settings, message):
+    with pytest.raises(InputError, match=message):
+        planned(*cells(data, variant, settings))
+
+
+def test_voting_averages_logits_rather_than_counting_votes():
+    logits = [[[1, 0, -1, -2, -3]], [[1, 0, -1, -2, -3]], [[0, 9, -1, -2, 6]]]
+    assert vote([question()], logits) == {"row": list("baecd")}
+    with pytest.raises(StepError, match="not a number"):
+        vote([question()], [[[np.nan, 0, 0, 0, 0]]])
