@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import get_args
+from typing import TypeVar, get_args
 
 from idiomgrid.data.checks import Pictures, check_filled, with_content_ids
 from idiomgrid.data.languages import language_code
@@ -14,13 +14,14 @@ from idiomgrid.data.selection import Placed, select, split_rows
 from idiomgrid.data.sheets import table_files
 from idiomgrid.data.splits import SPLIT_SPELLINGS, linked_groups, parse_split
 from idiomgrid.data.tables import Row, read_table
-from idiomgrid.data.text import check_intact, match_key
+from idiomgrid.data.text import check_intact, keyword, match_key
 from idiomgrid.errors import InputError
 from idiomgrid.spec.data import Data
 
 REQUIRED = ("claim", "label", "explanation")
 OPTIONAL = ("id", "premise", "image", "idiom", "phenomenon", "language", "split")
 ALIASES = {"claim": ("hypothesis",), "image": ("path",), "phenomenon": ("type",)}
+Word = TypeVar("Word", bound=str)
 _LABELS: dict[str, Label] = {label: label for label in get_args(Label)}
 _FLUTE_PHENOMENA = {"idiom", "metaphor", "sarcasm", "simile"}
 
@@ -61,7 +62,7 @@ def _claim(file: Path, row: Row, image: str | None, problems: Problems) -> Claim
     """The row's record. A cell with a mistake is noted and passed over, so that the other cells are checked too."""
     cells = {name: text.replace("\n", " ") for name, text in row.cells.items()}
     check_filled(row, ["claim", "label", *([] if cells["image"] else ["premise"])], problems)
-    label = _LABELS.get(cells["label"].lower())
+    label = _LABELS.get(keyword(cells["label"]))
     if cells["label"] and label is None:
         problems.add(row.where, f"unknown label {cells['label']!r}; choose from {', '.join(_LABELS)}")
     words = set(re.findall("[a-z]+", file.stem.lower()))
@@ -69,8 +70,7 @@ def _claim(file: Path, row: Row, image: str | None, problems: Problems) -> Claim
     with problems.at(row.where):
         language = language_code(cells["language"] or language)
     with problems.at(row.where):
-        split = cells["split"] or split
-        split = parse_split(split) if split else None
+        split = parse_split(cells["split"]) if cells["split"] else split
     with problems.at(row.where):
         # Sarcasm and memes use runs of question marks in earnest, so only text without a letter left counts as lost.
         for name in ("claim", "premise", "explanation"):
@@ -79,7 +79,7 @@ def _claim(file: Path, row: Row, image: str | None, problems: Problems) -> Claim
     return Claim(
         id=cells["id"],
         language=language,
-        split=SPLIT_SPELLINGS.get(split or ""),
+        split=split,
         claim=cells["claim"],
         label=label or "entailment",
         explanation=cells["explanation"],
@@ -90,7 +90,7 @@ def _claim(file: Path, row: Row, image: str | None, problems: Problems) -> Claim
     )
 
 
-def _only(words: set[str]) -> str | None:
+def _only(words: set[Word]) -> Word | None:
     return min(words) if len(words) == 1 else None
 
 

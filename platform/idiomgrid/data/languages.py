@@ -8,7 +8,7 @@ import langcodes
 from language_data import names
 from language_data.util import data_filename
 
-from idiomgrid.data.text import clean
+from idiomgrid.data.text import clean, keyword
 from idiomgrid.errors import InputError
 
 
@@ -21,7 +21,7 @@ def _names(written_in: str) -> Any:
 @lru_cache(maxsize=1024)
 def language_code(text: str) -> str:
     """`Hindi`, `हिन्दी`, `hin` and `HI` all give `hi`. A region or script is kept: `pt_br` gives `pt-BR`."""
-    written = clean(text)
+    written = keyword(clean(text))
     if written.isascii() and langcodes.tag_is_valid(written) and langcodes.get(written).language:
         return langcodes.get(written).to_tag()
     for name in map(names.normalize_name, (written, re.sub(r" \(.*\)$", "", written))):

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from idiomgrid.data.records import SplitName
+from idiomgrid.data.text import keyword
 from idiomgrid.errors import InputError
 
 Part = TypeVar("Part")
@@ -18,9 +19,9 @@ SPLIT_SPELLINGS: dict[str, SplitName] = {
 
 
 def parse_split(text: str) -> SplitName:
-    if text.lower() not in SPLIT_SPELLINGS:
+    if keyword(text) not in SPLIT_SPELLINGS:
         raise InputError(f"unknown split {text!r}; choose from train, validation, test")
-    return SPLIT_SPELLINGS[text.lower()]
+    return SPLIT_SPELLINGS[keyword(text)]
 
 
 def _shuffled(groups: Iterable[str], seed: object) -> list[str]:

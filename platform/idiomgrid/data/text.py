@@ -11,7 +11,7 @@ MAX_FILE_BYTES = 512 * 2**20
 RESAVE = 'save the original as xlsx or as UTF-8 ("CSV UTF-8" in Excel)'
 
 # U+200C and U+200D are absent on purpose: these joiners change how Indic scripts are written.
-_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
+_INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Question marks, replacement characters, or Devanagari, Bengali or Thai bytes shown as Windows-1252.
 _DAMAGE = re.compile(r"\?{4}|(?<![\w?])\?{3}|\?\? \?\?|^[? ]+$|\ufffd|à[¤¥¦§¸¹]")
@@ -50,6 +50,11 @@ def match_key(text: str) -> str:
     folded = unicodedata.normalize("NFC", text).casefold()
     # `isalnum` alone would drop the vowel signs and tone marks that tell Indic and Thai words apart.
     return "".join([letter for letter in folded if letter.isalnum() or unicodedata.category(letter)[0] in "MS"])
+
+
+def keyword(text: str) -> str:
+    """A word from a fixed list, without the capitals, full stop or full-width letters that typing adds."""
+    return unicodedata.normalize("NFKC", text).lower().strip(". ")
 
 
 def check_intact(text: str) -> None:

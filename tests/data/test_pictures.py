@@ -1,0 +1,73 @@
+import io
+import unicodedata
+
+import pytest
+from PIL import Image
+
+from idiomgrid.data import pictures
+from idiomgrid.data.pictures import locate_picture, open_picture
+from idiomgrid.errors import InputError
+
+
+def encoded(picture, format="PNG", **options):
+    content = io.BytesIO()
+    picture.save(content, format, **options)
+    return content.getvalue()
+
+
+RED = Image.new("RGB", (8, 4), "red")
+
+
+@pytest.mark.parametrize(
+    ("content", "colour"),
+    [
+        (encoded(RED.convert("P")), (255, 0, 0)),
+        (encoded(RED.convert("CMYK"), "JPEG"), (255, 0, 0)),
+        (encoded(RED, "WEBP", lossless=True), (255, 0, 0)),
+        (encoded(Image.new("RGBA", (8, 4), (0, 0, 0, 0))), (255, 255, 255)),
+        (encoded(Image.new("P", (8, 4), 0), transparency=0), (255, 255, 255)),
+        (encoded(Image.new("I;16", (8, 4), 0x8080)), (128, 128, 128)),
+    ],
+    ids=["palette", "CMYK", "WebP", "transparent", "transparent palette", "16-bit"],
+)
+def test_pictures_open_as_a_viewer_shows_them(content, colour):
+    picture = open_picture(content)
+    assert picture.mode == "RGB"
+    assert picture.getpixel((0, 0)) == pytest.approx(colour, abs=2)
+
+
+def test_exif_rotation_is_applied():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    assert open_picture(encoded(RED, "JPEG", exif=exif)).size == (4, 8)
+
+
+def test_broken_and_oversized_pictures_are_refused(monkeypatch):
+    whole = encoded(Image.effect_noise((64, 64), 50))
+    for content in (b"", b"<html>", whole[: len(whole) // 2]):
+        with pytest.raises(InputError, match="broken"):
+            open_picture(content)
+    monkeypatch.setattr(pictures, "MAX_PIXELS", 64 * 64 - 1)
+    with pytest.raises(InputError, match="limit"):
+        open_picture(whole)
+
+
+def test_a_picture_is_found_however_its_path_is_written(tmp_path):
+    path = tmp_path / "images" / unicodedata.normalize("NFD", "café\u202f1.png")
+    path.parent.mkdir()
+    path.touch()
+    for name in ("images/café 1.png", ".\\Images\\CAFÉ 1.PNG", "images/../images/café 1.png", str(path)):
+        assert locate_picture(tmp_path, name).samefile(path)
+
+
+def test_a_path_may_not_leave_the_folder(tmp_path):
+    folder, outside = tmp_path / "data", tmp_path / "data-2.png"
+    folder.mkdir()
+    outside.touch()
+    (folder / "link.png").symlink_to(outside)
+    for name in ("../data-2.png", "..\\data-2.png", str(outside), "C:\\data\\a.png", "link.png"):
+        with pytest.raises(InputError, match="outside the data folder"):
+            locate_picture(folder, name)
+    for name in ("absent.png", "no/folder.png", ".", "x" * 5000):
+        with pytest.raises(InputError, match="missing"):
+            locate_picture(folder, name)
