@@ -31,6 +31,8 @@ class Metric:
     label: str
     aggregate: Aggregator = mean
     decimals: int = 3
+    judged: bool = False
+    """Rests on verdicts, which can fail."""
 
     def score(self, totals: Array) -> Array:
         """From totals of shape [..., strata, numbers], the mean over the strata that have items; NaN if none has."""

@@ -46,12 +46,7 @@ def _judges(board: Board) -> Iterator[str]:
     if gold := next((summary.gold_scores for summary in summaries if summary.gold_scores), None):
         figures = ", ".join(f"{METRICS[key].label} {value:.3f}" for key, value in gold.items())
         yield f"IV judge on gold explanations: {figures}."
-    judged = [
-        share
-        for summary in summaries
-        for key, share in summary.coverage.items()
-        if key in ("idio_tone", "iv_meaning", "iv_literal", "iv")
-    ]
+    judged = [share for summary in summaries for key, share in summary.coverage.items() if METRICS[key].judged]
     if judged and min(judged) == 1:
         yield "Coverage: every verdict is there (100%)."
 

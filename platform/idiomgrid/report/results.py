@@ -1,5 +1,6 @@
 """What the store holds of one finished cell."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from idiomgrid.metrics.base import Array, as_array
+from idiomgrid.metrics.registry import METRICS
 from idiomgrid.metrics.stored import ITEMS_FILE, STATISTICS_PREFIX, Summary
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import CellRecord
@@ -44,6 +46,9 @@ class Result:
     def statistics(self, key: str) -> Array:
         strata = self.column("language") if self.summary.average_languages else None
         return as_array(self.column(STATISTICS_PREFIX + key), strata)
+
+    def item_scores(self, key: str) -> list[float | None]:
+        return [None if math.isnan(score) else score for score in METRICS[key].score(self.statistics(key)).tolist()]
 
     def picture(self, name: str) -> Path:
         return self.store.open(self.record.artifacts("data")[0]) / "pictures" / name

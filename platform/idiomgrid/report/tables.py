@@ -75,14 +75,15 @@ def comparison_table(board: Board, key: str, comparisons: Sequence[Comparison]) 
         [
             Entry(board.label(test.first)),
             Entry(board.label(test.second)),
-            Entry(f"{test.difference:+.{digits}f}", _interval(test.low, test.high, digits), test.difference),
+            Entry(f"{test.difference:+.{digits}f}", interval_text(test.low, test.high, digits), test.difference),
             *map(_p_value, (test.p, test.p_holm, test.p_welch)),
             Entry(test.verdict, best=test.differs),
         ]
         for test in comparisons
     ]
     header = ["Higher", "Lower", "Difference", "Paired p", "Holm p", "Welch p", "Verdict"]
-    return Table(f"Differences in {METRICS[key].label}", header, rows, 2) if rows else None
+    note = "The paired test is over items, and Holm corrects it for the number of pairs. Welch's test is over seeds."
+    return Table(f"Differences in {METRICS[key].label}", header, rows, 2, [note]) if rows else None
 
 
 def cost_table(board: Board) -> Table | None:
@@ -109,7 +110,7 @@ def score_entries(scores: Mapping[str, Score], keys: Sequence[str], best: Mappin
 def _score_entry(key: str, score: Score, best: float | None) -> Entry:
     digits = METRICS[key].decimals
     marks = ("" if score.ranked else LOW_COVERAGE) + ("" if score.reliable else UNRELIABLE)
-    details = _interval(score.low, score.high, digits)
+    details = interval_text(score.low, score.high, digits)
     if score.spread is not None:
         details += (f"±{score.spread:.{digits}f}",)
     if score.coverage < 1:
@@ -123,7 +124,7 @@ def _best(scores: Sequence[Score | None]) -> float | None:
     return max(values) if values and max(values) - min(values) > 1e-9 else None
 
 
-def _interval(low: float | None, high: float | None, digits: int) -> tuple[str, ...]:
+def interval_text(low: float | None, high: float | None, digits: int) -> tuple[str, ...]:
     return () if low is None else (f"[{low:z.{digits}f}, {high:z.{digits}f}]",)
 
 

@@ -8,9 +8,9 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from idiomgrid.report.comparisons import compare
+from idiomgrid.report.document import Report
 from idiomgrid.report.leaderboard import boards
-from idiomgrid.report.tables import Entry, Table, breakdown_table, comparison_table, one_line, score_table
+from idiomgrid.report.tables import Entry, Table, one_line
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import CellRecord
 
@@ -21,9 +21,7 @@ GAP = 3
 
 def print_leaderboard(store: Store, records: Sequence[CellRecord]) -> None:
     """What a run ends with. Cells that are not scored are passed over."""
-    for board in boards(store, records):
-        differences = comparison_table(board, board.headline, compare(board, board.headline))
-        print_tables([table for table in (score_table(board), breakdown_table(board, "sense"), differences) if table])
+    print_tables(Report(boards(store, records)).tables(cost=False))
 
 
 def print_tables(tables: Sequence[Table]) -> None:

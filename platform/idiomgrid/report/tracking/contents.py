@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from idiomgrid.metrics.registry import METRICS
-from idiomgrid.metrics.stored import STATISTICS_PREFIX
 from idiomgrid.report.results import Result
 from idiomgrid.report.rows import BREAKDOWNS, Row
+from idiomgrid.spec.base import digest
 from idiomgrid.store.cells import CellRecord
 from idiomgrid.store.curves import Point
 
@@ -53,7 +53,7 @@ def figures(result: Result) -> dict[str, float]:
     for key, score in row.scores.items():
         found[key if score.ranked else f"unranked/{key}"] = score.value
         found |= {f"low/{key}": score.low, f"high/{key}": score.high}
-    found |= {f"coverage/{key}": share for key, share in summary.coverage.items() if key.startswith(("iv", "idio"))}
+    found |= {f"coverage/{key}": share for key, share in summary.coverage.items() if METRICS[key].judged}
     for by in BREAKDOWNS:
         if len(slices := row.slices(by)) > 1:
             arrays = {key: result.statistics(key) for key, score in row.scores.items() if score.ranked}
@@ -69,9 +69,20 @@ def figures(result: Result) -> dict[str, float]:
     return {_key(name): value for name, value in found.items() if value is not None and math.isfinite(value)}
 
 
+def ranking(result: Result) -> str:
+    """Runs may be ranked together if they share this."""
+    summary = result.summary
+    return digest([result.record.data_hash, summary.split, summary.items_hash, summary.signatures])[:8]
+
+
 def result_tags(result: Result) -> dict[str, str]:
     summary = result.summary
-    tags = {"split": summary.split, "items": str(summary.items), "notes": "; ".join(summary.notes)}
+    tags = {
+        "ranking": ranking(result),
+        "split": summary.split,
+        "items": str(summary.items),
+        "notes": "; ".join(summary.notes),
+    }
     tags |= {f"signature.{key}": signature for key, signature in summary.signatures.items()}
     tags |= {f"omitted.{key}": reason for key, reason in summary.omitted.items()}
     if summary.calibration:
@@ -82,10 +93,7 @@ def result_tags(result: Result) -> dict[str, str]:
 def item_table(result: Result) -> dict[str, Any]:
     """Each item with its own scores, in the form that MLflow shows as a table."""
     columns = {name: result.column(name) for name in ("id", "language", "text", "gold", "prediction", "verdict")}
-    for key in result.summary.scores:
-        values = METRICS[key].score(result.statistics(key))
-        scored = result.column(STATISTICS_PREFIX + key)
-        columns[key] = [round(float(value), 4) if has else None for value, has in zip(values, scored, strict=True)]
+    columns |= {key: result.item_scores(key) for key in result.summary.scores}
     return {"columns": list(columns), "data": [list(row) for row in zip(*columns.values(), strict=True)]}
 
 

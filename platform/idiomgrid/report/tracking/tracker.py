@@ -11,8 +11,8 @@ from functools import cached_property
 from typing import Any
 
 from idiomgrid.errors import InputError
-from idiomgrid.report.results import Result, read_result
-from idiomgrid.report.tracking import contents
+from idiomgrid.report.results import Result, read_result, read_results
+from idiomgrid.report.tracking import contents, views
 from idiomgrid.report.tracking.backend import Backend
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import CellRecord
@@ -62,6 +62,24 @@ class Tracker:
             self.backend.client.set_tag(run_id, STATE, "failed")
             self.backend.client.set_tag(run_id, "failure", reason[: contents.LONGEST_VALUE])
             self.backend.client.set_terminated(run_id, "FAILED")
+
+    def present(self, records: Sequence[CellRecord], page: str) -> None:
+        """Gives one experiment its views and its page. The page joins the first scored run, so as to add no run."""
+        if not (results := read_results(self.store, records)):
+            return
+        self.sync([result.record for result in results])
+        with self._writing():
+            client, run = self.backend.client, self._run(results[0].record).info
+            client.log_text(run.run_id, page, views.PAGE)
+            for name, value in views.experiment_tags(run.experiment_id, run.run_id, results).items():
+                client.set_experiment_tag(run.experiment_id, name, value)
+
+    def address(self, record: CellRecord) -> str | None:
+        """Where below MLflow's root the leaderboard of this cell's experiment is. None until it is presented."""
+        with self._writing():
+            experiment = self.backend.client.get_experiment_by_name(contents.experiment_name(record))
+        presented = experiment and views.VIEW_TAG + views.MAIN_VIEW in experiment.tags
+        return views.view_address(experiment.experiment_id) if presented else None
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

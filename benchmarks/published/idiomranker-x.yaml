@@ -1,0 +1,40 @@
+# Figures as the author gives them. A row is model, variant, then one figure for each metric.
+source: >-
+  Colak, "IdiomRanker-X at MWE-2026 AdMIRE 2: Multilingual Idiom-Image Alignment via Low-Rank Adaptation of Cross-Encoders"
+tables:
+  - title: AdMIRe 2 blind test, Table 1
+    task: admire
+    metrics: [top1]
+    rows:
+      - [mBERT, idiomranker_submitted (mean of languages), 0.30]
+      - [XLM-R large, idiomranker_x (mean of languages), 0.41]
+      - [mBERT, idiomranker_submitted (EL), 0.34]
+      - [XLM-R large, idiomranker_x (EL), 0.44]
+      - [mBERT, idiomranker_submitted (ES-EC), 0.23]
+      - [XLM-R large, idiomranker_x (ES-EC), 0.27]
+      - [mBERT, idiomranker_submitted (IG), 0.22]
+      - [XLM-R large, idiomranker_x (IG), 0.35]
+      - [mBERT, idiomranker_submitted (KA), 0.27]
+      - [XLM-R large, idiomranker_x (KA), 0.36]
+      - [mBERT, idiomranker_submitted (KK), 0.28]
+      - [XLM-R large, idiomranker_x (KK), 0.38]
+      - [mBERT, idiomranker_submitted (NO), 0.38]
+      - [XLM-R large, idiomranker_x (NO), 0.50]
+      - [mBERT, idiomranker_submitted (PT-BR), 0.34]
+      - [XLM-R large, idiomranker_x (PT-BR), 0.47]
+      - [mBERT, idiomranker_submitted (PT-PT), 0.30]
+      - [XLM-R large, idiomranker_x (PT-PT), 0.44]
+      - [mBERT, idiomranker_submitted (RU), 0.35]
+      - [XLM-R large, idiomranker_x (RU), 0.51]
+      - [mBERT, idiomranker_submitted (SK), 0.31]
+      - [XLM-R large, idiomranker_x (SK), 0.39]
+      - [mBERT, idiomranker_submitted (SL), 0.36]
+      - [XLM-R large, idiomranker_x (SL), 0.45]
+      - [mBERT, idiomranker_submitted (SR), 0.31]
+      - [XLM-R large, idiomranker_x (SR), 0.42]
+      - [mBERT, idiomranker_submitted (TR), 0.29]
+      - [XLM-R large, idiomranker_x (TR), 0.36]
+      - [mBERT, idiomranker_submitted (UZ), 0.31]
+      - [XLM-R large, idiomranker_x (UZ), 0.39]
+      - [mBERT, idiomranker_submitted (ZH), 0.28]
+      - [XLM-R large, idiomranker_x (ZH), 0.41]

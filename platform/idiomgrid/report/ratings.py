@@ -1,0 +1,116 @@
+"""Human evaluation: a blinded, shuffled sheet, and what the filled sheets say.
+
+A sheet shows only a code for each output. Which cell wrote it is kept in the store.
+"""
+
+import json
+import random
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+
+from pydantic import BaseModel
+
+from idiomgrid.data.problems import Problems
+from idiomgrid.data.tables import read_table
+from idiomgrid.errors import InputError
+from idiomgrid.metrics.agreement import krippendorff_alpha
+from idiomgrid.metrics.base import Metric, as_array
+from idiomgrid.metrics.significance import by_group, interval
+from idiomgrid.report.data_formats import csv_text
+from idiomgrid.report.leaderboard import Board
+from idiomgrid.report.rows import grouped
+from idiomgrid.report.tables import Entry, Table, interval_text
+from idiomgrid.spec.base import digest
+from idiomgrid.store.artifacts import Store
+
+CRITERIA = ("literal_accuracy", "contextual_fit", "usage_naturalness", "cultural_depth", "overall_coherence")
+SCALE = {text: value for value in range(1, 6) for text in (f"{value}", f"{value}.0")}
+
+Ratings = dict[str, dict[str, list[int]]]
+"""Code to criterion to each rater's rating."""
+
+
+class Output(BaseModel):
+    cell: str
+    label: str
+    group: str
+
+
+def rating_sheet(store: Store, board: Board, items: int | None, seed: int) -> str:
+    """CSV with every row's first seed on the same sample of items."""
+    shuffler, total = random.Random(seed), board.rows[0].summary.items
+    places = shuffler.sample(range(total), min(items or total, total))
+    lines, outputs = [], {}
+    for row in board.rows:
+        result, label = row.results[0], f"{row.record.benchmark}: {row.record.model} {row.variant}"
+        ids, *shown = (result.column(name) for name in ("id", "language", "text", "gold", "prediction"))
+        for place in places:
+            code = f"r{digest([result.record.id, ids[place]])[:12]}"
+            outputs[code] = Output(cell=result.record.id, label=label, group=result.groups[place]).model_dump()
+            lines.append([code, *(column[place] for column in shown), *[""] * len(CRITERIA)])
+    shuffler.shuffle(lines)
+    store.files.write(f"ratings/{digest(outputs)}.json", json.dumps(outputs).encode())
+    return csv_text([["code", "language", "text", "reference", "explanation", *CRITERIA], *lines])
+
+
+def rating_table(store: Store, sheets: Sequence[Path]) -> Table:
+    """Each sheet is one rater's. An output counts once, by the mean of its ratings."""
+    outputs = {
+        code: Output.model_validate(output)
+        for name in store.files.names("ratings")
+        for code, output in json.loads(store.files.read(f"ratings/{name}") or b"{}").items()
+    }
+    ratings = _read(sheets, outputs)
+    rows = [
+        [Entry(outputs[codes[0]].label), Entry(str(len(codes)))]
+        + [_mean([(outputs[code].group, ratings[code].get(name, [])) for code in codes]) for name in CRITERIA]
+        for codes in grouped(sorted(ratings, key=lambda code: outputs[code].label), lambda code: outputs[code].cell)
+    ]
+    alphas = (krippendorff_alpha(given.get(name, []) for given in ratings.values()) for name in CRITERIA)
+    twice = sum(any(len(values) > 1 for values in given.values()) for given in ratings.values())
+    rows.append(
+        [Entry("Agreement (alpha)"), Entry(str(twice)), *(Entry("-" if a is None else f"{a:.2f}") for a in alphas)]
+    )
+    note = (
+        "Means of ratings from 1 to 5, with 95% bootstrap intervals over items. Agreement is Krippendorff's alpha "
+        "on an interval scale, over the outputs that several raters rated: 1 is perfect and 0 is chance."
+    )
+    header = ["Variant", "Outputs", *(name.replace("_", " ").capitalize() for name in CRITERIA)]
+    return Table(f"Ratings by {len(sheets)} rater{'s' * (len(sheets) > 1)}", header, rows, 2, [note])
+
+
+def _read(sheets: Sequence[Path], outputs: Mapping[str, Output]) -> Ratings:
+    if len({sheet.resolve() for sheet in sheets}) < len(sheets):
+        raise InputError("a sheet is named twice, which would count as two raters who agree")
+    problems = Problems()
+    ratings: Ratings = {}
+    for sheet in sheets:
+        seen = set()
+        for row in read_table(sheet, required=("code", *CRITERIA), problems=problems):
+            code = row.cells["code"]
+            if code not in outputs:
+                problems.add(row.where, f"code {code!r} is on no sheet that was exported from this store")
+            elif code in seen:
+                problems.add(row.where, f"code {code!r} appears twice; give each rater a file of their own")
+            seen.add(code)
+            for name in filter(row.cells.get, CRITERIA):
+                if row.cells[name] in SCALE:
+                    ratings.setdefault(code, {}).setdefault(name, []).append(SCALE[row.cells[name]])
+                else:
+                    problems.add(
+                        row.where, f"{name} is {row.cells[name]!r}; give a whole number from 1 to 5, or nothing"
+                    )
+    problems.check()
+    if not ratings:
+        raise InputError("the sheets hold no ratings yet")
+    return ratings
+
+
+def _mean(rated: Sequence[tuple[str, list[int]]]) -> Entry:
+    means = [(group, fmean(values)) for group, values in rated if values]
+    if not means:
+        return Entry("-")
+    totals = by_group(as_array([[mean] for _, mean in means])[None], [group for group, _ in means])
+    low, high = interval(Metric("rating"), totals) or (None, None)
+    return Entry(f"{fmean(mean for _, mean in means):.2f}", interval_text(low, high, 2))
