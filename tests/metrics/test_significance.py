@@ -1,0 +1,111 @@
+import numpy as np
+import pytest
+import sacrebleu
+from scipy import stats
+
+from idiomgrid.metrics import overlap
+from idiomgrid.metrics.agreement import krippendorff_alpha
+from idiomgrid.metrics.base import as_array, coverage
+from idiomgrid.metrics.registry import METRICS
+from idiomgrid.metrics.significance import by_group, holm, interval, paired_test, smallest_p, welch
+
+MEAN = METRICS["rougeL"]
+TRIALS = 600
+
+
+def totals(values, groups=None):
+    array = np.stack([values, np.ones(len(values))], -1)[None, :, None]
+    return array if groups is None else by_group(array, groups)
+
+
+def covers(bounds, truth):
+    return bounds[0] <= truth <= bounds[1]
+
+
+@pytest.mark.parametrize(("items", "tolerance"), [(10, 1e-12), (60, 0.025)])
+def test_the_paired_test_agrees_with_scipy(items, tolerance):
+    random = np.random.default_rng(items)
+    first = random.random(items)
+    second = first + random.normal(0.03, 0.15, items)
+    reference = stats.permutation_test(
+        (first, second), lambda x, y, axis: (x - y).mean(axis), permutation_type="samples", n_resamples=20_000, rng=1
+    )
+    assert paired_test(MEAN, totals(first), totals(second)) == pytest.approx(reference.pvalue, abs=tolerance)
+
+
+def test_the_paired_test_of_corpus_bleu_agrees_with_swapping_the_texts():
+    gold = "one two three four five six seven eight"
+    random = np.random.default_rng(0)
+    texts = [" ".join(word for word in gold.split() if random.random() < kept) for kept in [0.9] * 6 + [0.7] * 6]
+    scorer = sacrebleu.BLEU(references=[[gold] * 6])
+
+    def gap(first, second):
+        one, other = (scorer.corpus_score([texts[int(place)] for place in side], None) for side in (first, second))
+        return one.score - other.score
+
+    reference = stats.permutation_test((range(6), range(6, 12)), gap, permutation_type="samples", vectorized=False)
+    sides = (as_array(overlap.statistics(side, [gold] * 6, ["bleu"])["bleu"])[None] for side in (texts[:6], texts[6:]))
+    assert paired_test(METRICS["bleu"], *sides) == pytest.approx(reference.pvalue)
+
+
+@pytest.mark.parametrize("items", [9, 30, 100])
+def test_intervals_cover_the_truth_about_95_percent_of_the_time(items):
+    random = np.random.default_rng(0)
+    covered = [covers(interval(MEAN, totals(random.beta(2, 5, items))), 2 / 7) for _ in range(TRIALS)]
+    assert 0.92 < np.mean(covered) < 0.975
+
+
+def test_intervals_hold_for_items_that_come_in_groups():
+    random = np.random.default_rng(0)
+    groups = np.repeat(np.arange(25), 4).astype(str).tolist()
+    samples = [np.repeat(random.normal(size=25), 4) + random.normal(0, 0.3, 100) for _ in range(TRIALS // 2)]
+    assert 0.92 < np.mean([covers(interval(MEAN, totals(values, groups)), 0) for values in samples]) < 0.98
+    assert np.mean([covers(interval(MEAN, totals(values)), 0) for values in samples]) < 0.8
+
+
+@pytest.mark.parametrize("items", [9, 50])
+def test_equal_systems_are_called_different_about_5_percent_of_the_time(items):
+    random = np.random.default_rng(0)
+
+    def p_value(gain):
+        difficulty = random.random(items)
+        return paired_test(MEAN, *(totals(difficulty + random.normal(shift, 0.1, items)) for shift in (0, gain)))
+
+    assert 0.025 < np.mean([p_value(0) < 0.05 for _ in range(TRIALS)]) < 0.075
+    assert np.mean([p_value(0.2) < 0.05 for _ in range(50)]) > 0.85
+
+
+def test_few_groups_cannot_give_a_small_p():
+    assert paired_test(MEAN, totals(np.ones(5)), totals(np.zeros(5))) == smallest_p(5) == 2 / 32
+    assert interval(MEAN, totals(np.ones(3), ["same"] * 3)) is None
+
+
+def test_holm_by_hand():
+    assert holm([0.04, 0.01, 0.03, 0.5]) == pytest.approx([0.09, 0.04, 0.09, 0.5])
+    assert holm([0.6, 0.7]) == [1, 1]
+
+
+def test_welch_agrees_with_scipy():
+    first, second = [0.31, 0.35, 0.33], [0.25, 0.33, 0.21, 0.27]
+    assert welch(first, second) == pytest.approx(stats.ttest_ind(first, second, equal_var=False).pvalue)
+    assert welch([0.3], second) is None
+    assert welch([0.3, 0.3], [0.2, 0.2]) is None
+
+
+def test_a_mean_of_languages_weighs_each_language_equally():
+    assert METRICS["top1"].value([[1], [1], [1], [0]], ["tr", "tr", "tr", "ru"]) == 0.5
+
+
+def test_items_without_inputs_count_neither_for_the_score_nor_against_coverage():
+    column = [[1.0], [0.0], None, [], []]
+    assert (MEAN.value(column), coverage(column)) == (0.5, 2 / 3)
+
+
+def test_krippendorff_alpha_equals_its_definition_over_pairs():
+    units = [[1, 2, 2], [4, 5], [3], [3, 3, 4, 1], [5, 5]]
+    shared = [unit for unit in units if len(unit) > 1]
+    values = [value for unit in shared for value in unit]
+    observed = sum((a - b) ** 2 / (len(unit) - 1) for unit in shared for a in unit for b in unit) / len(values)
+    expected = sum((a - b) ** 2 for a in values for b in values) / (len(values) * (len(values) - 1))
+    assert krippendorff_alpha(units) == pytest.approx(1 - observed / expected)
+    assert krippendorff_alpha([[1], [2]]) is None

@@ -1,0 +1,125 @@
+import csv
+import io
+import json
+import shutil
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from markdown_it import MarkdownIt
+
+from idiomgrid.cli import main
+from idiomgrid.report.sweeps import plot_trials, print_trials
+from idiomgrid.store.artifacts import Store
+from tests.report.stores import add_cell
+
+AWKWARD = ["<script>", "=SUM(A1)", "50% & _x_", r"[bold]\input{x} $a^b$ #1 | ~", "हिन्दी ไทย café"]
+VALUES = np.linspace(0.1, 0.5, 12)
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    store = Store(tmp_path_factory.mktemp("store"))
+    for number, model in enumerate(AWKWARD):
+        scores = {"rougeL": VALUES + number / 10, "iv_literal": [None, None, *VALUES[2:]]}
+        add_cell(store, "hybrid_moe", scores, fields={"model": model}, notes=[f"about {model}"])
+    add_cell(store, "finetune", {"rougeL": VALUES}, fields={"benchmark": "other/hi", "data_hash": "other"})
+    return store.files.location
+
+
+@pytest.fixture
+def report(out, capsys):
+    def run(*arguments):
+        assert main(["report", "--out", out, *arguments]) == 0
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_json_keeps_its_contract(report):
+    rows = json.loads(report("demo", "--format", "json", "--by", "language"))
+    assert [(row["benchmark"], row["model"], row["variant"]) for row in rows] == [
+        ("demo", model, "hybrid_moe") for model in reversed(AWKWARD)
+    ]
+    score = rows[-1]["metrics"]["rougeL"]
+    assert score["low"] < score["value"] == pytest.approx(0.3) and score["value"] < score["high"]
+    assert rows[-1]["by"]["language"]["hi"]["rougeL"]["value"] == pytest.approx(VALUES[::3].mean())
+    assert [test["difference"] for test in rows[0]["comparisons"]] == pytest.approx([0.4, 0.3, 0.2, 0.1])
+
+
+def test_cells_are_picked_by_benchmark_and_only(report):
+    assert [row["variant"] for row in json.loads(report("other", "--format", "json"))] == ["finetune"]
+    assert len(json.loads(report("--only", "model=<script>", "--format", "json"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [(["dmeo"], "did you mean 'demo'"), (["--metric", "rougel"], "'rougeL'"), (["--only", "seed=9"], "no such scored")],
+)
+def test_mistakes_get_advice(out, capsys, arguments, advice):
+    assert main(["report", "--out", out, *arguments]) == 2
+    assert advice in capsys.readouterr().err
+
+
+def test_published_figures_are_marked_and_never_ranked(report):
+    rows = json.loads(report("--format", "json", "--published"))
+    [best] = [row for row in rows if row["metrics"].get("iv", {}).get("value") == 0.82]
+    assert (best["model"], best["published"], "rank" in best) == ("Qwen2.5-VL-7B-Instruct", True, False)
+    assert "Published: Varnika" in report("--published")
+    assert "Published" not in report()
+
+
+def test_text_stays_text_in_a_terminal(report):
+    text = report()
+    assert all(model in text for model in AWKWARD)
+    assert "Too small a test set" in text
+
+
+def test_text_stays_text_in_csv(report):
+    rows = list(csv.DictReader(io.StringIO(report("demo", "--format", "csv"))))
+    assert {row["model"] for row in rows} == {f"'{model}" if model[0] == "=" else model for model in AWKWARD}
+    assert float(rows[-1]["rougeL"]) == pytest.approx(0.3)
+
+
+def test_text_stays_text_in_markdown(report):
+    page = ElementTree.fromstring(f"<p>{MarkdownIt().enable('table').render(report('--format', 'markdown'))}</p>")
+    assert set(AWKWARD) <= {cell.text for cell in page.iter("td")}
+    assert not [*page.iter("script"), *page.iter("em"), *page.iter("a")]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+def test_the_latex_compiles_and_text_stays_text(report, tmp_path):
+    source = report("--format", "latex", "--published", "--by", "language", "--by", "tone")
+    # Uncompressed, so that the typeset letters can be read back.
+    (tmp_path / "tables.tex").write_text(f"\\pdfcompresslevel=0\n{source}", encoding="utf-8")
+    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "-no-shell-escape", "tables.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stdout[-2000:]
+    typeset = (tmp_path / "tables.pdf").read_bytes()
+    assert all(piece in typeset for piece in (rb"=SUM\050A1\051", b"50%", b"(&)", b"(script)", b"(input)"))
+
+
+@pytest.mark.slow
+def test_a_report_imports_no_heavy_library(out):
+    heavy = {"torch", "ray", "transformers", "mlflow", "sacrebleu"}
+    script = f"""
+import sys
+from idiomgrid.cli import main
+assert main(["report", "--out", sys.argv[1], "--format", "html"]) == 0
+assert not {heavy} & sys.modules.keys()"""
+    subprocess.run([sys.executable, "-c", script, out], check=True, stdout=subprocess.DEVNULL)
+
+
+def test_trials_are_listed_best_first_and_plotted(tmp_path, capsys):
+    trials = [({"rate": 1e-5, "kind": "$a"}, 0.2, "done"), ({"rate": 1}, None, "failed"), ({"rate": 0.1}, 0.7, "done")]
+    for metric, order in (("rougeL", ["0.7000", "0.2000"]), ("validation_loss", ["0.2000", "0.7000"])):
+        print_trials(trials, metric)
+        words = capsys.readouterr().out.split()
+        assert [word for word in words if word in (*order, "failed")] == [*order, "failed"]
+    plot_trials(trials, "rougeL", tmp_path / "trials.svg")
+    assert {"$a", "rate", "R-L on validation data"} <= set(
+        ElementTree.parse(tmp_path / "trials.svg").getroot().itertext()
+    )
