@@ -1,7 +1,9 @@
 """An OpenAI-compatible server on loopback whose replies a test writes."""
 
 import json
+import os
 import re
+import sys
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -50,10 +52,14 @@ class _Server(ThreadingHTTPServer):
 
 
 @contextmanager
-def scripted_endpoint(script, key=None):
+def scripted_endpoint(script, key=None, port=0):
     """Gives the base URL. `script(body)` returns a JSON reply, or (status, JSON reply, headers)."""
 
     class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             if self.path != "/v1/chat/completions":
@@ -73,9 +79,15 @@ def scripted_endpoint(script, key=None):
         def log_message(self, *_):
             pass
 
-    with _Server(("127.0.0.1", 0), Handler) as server:
+    with _Server(("127.0.0.1", port), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}/v1"
         finally:
             server.shutdown()
+
+
+if __name__ == "__main__":  # Stands in for vLLM's command.
+    [port] = [int(argument.partition("=")[2]) for argument in sys.argv if argument.startswith("--port=")]
+    with scripted_endpoint(faithful, os.environ["VLLM_API_KEY"], port):
+        threading.Event().wait()

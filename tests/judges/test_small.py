@@ -34,14 +34,14 @@ def verdict(engine, text):
     ("text", "expected"),
     [
         (
-            "Literally: a (red) herring. Meaning: One who means well: a fool.",
-            ["a (red) herring.", "One who means well: a fool."],
+            "Literally: a (red) fish. Meaning: He means it: ha.",
+            ["a (red) fish.", "He means it: ha."],
         ),
         ("Literally: Who? Me. Meaning: A denial. Often a false one.", ["Who? Me.", "A denial. Often a false one."]),
         ("Literally: an owl. Somebody who is up late.", ["an owl.", "Somebody who is up late."]),
         (
-            "Literally: bark, but it never bites. Meaning: Loud, but it is safe.",
-            ["bark, but it never bites.", "Loud, but it is safe."],
+            "Literally: Ow, it bit. Meaning: Odd, but it is so.",
+            ["Ow, it bit.", "Odd, but it is so."],
         ),
         ('It translates as "an owl" in English. It refers to late hours', ["an owl", "late hours"]),
         ("Literal:\nan owl\nSense:\nlate hours", ["an owl", "late hours"]),

@@ -1,0 +1,58 @@
+"""The figures of docs/judges.md for the CPU judges: `pytest -m optin -s tests/judges/test_measured.py`."""
+
+import asyncio
+from statistics import fmean
+
+import pytest
+
+from idiomgrid.data.corpus import read_corpus
+from idiomgrid.judges.contract import IvItem
+from idiomgrid.judges.engines import load_engine
+from idiomgrid.judges.scores import score_iv
+from idiomgrid.metrics.tone import calibrate
+from idiomgrid.spec.data import Data
+from idiomgrid.spec.judges import NliJudge, QaJudge
+from idiomgrid.spec.scoring import Scoring
+
+pytestmark = pytest.mark.optin
+
+UNSEEN_LAYOUTS = [
+    "In plain words: {meaning} Taken literally, it would be {literal}.",
+    "1. Literal translation: {literal}\n2. Idiomatic understanding: {meaning}",
+    'The picture shows a scene. The words literally mean "{literal}". {meaning}',
+    "{meaning} A word-for-word translation is {literal}.",
+]
+"""Written once the judge was designed, and not used to change it."""
+
+
+@pytest.fixture(scope="module")
+def idioms(real_data):
+    return read_corpus(real_data / "english-idioms" / "idioms.csv", Data(), decode_pictures=False).records
+
+
+def verdicts(engine, texts):
+    return [asyncio.run(engine.judge(text)) for text in texts]
+
+
+def test_the_tone_judge_on_gold_descriptions(idioms):
+    found = verdicts(load_engine("tone", NliJudge()), [idiom.description for idiom in idioms])
+    calibration = calibrate([verdict.tones for verdict in found], [idiom.tones for idiom in idioms])
+    print(calibration)
+    assert calibration.ceiling >= 0.58
+
+
+def iv_terms(idioms, texts):
+    items = [IvItem(description="", literal=idiom.literal, meaning=idiom.meaning) for idiom in idioms]
+    results = score_iv(items, verdicts(load_engine("iv", QaJudge()), texts), Scoring())
+    terms = fmean(result.iv_literal for result in results), fmean(result.iv_meaning for result in results)
+    print("{} descriptions: λ {:.3f}, ρ {:.3f}".format(len(texts), *terms))
+    return terms
+
+
+def test_the_iv_judge_on_gold_descriptions(idioms):
+    assert min(iv_terms(idioms, [idiom.description for idiom in idioms])) >= 0.9
+
+
+def test_the_iv_judge_on_layouts_that_it_was_not_designed_on(idioms):
+    texts = [UNSEEN_LAYOUTS[n % len(UNSEEN_LAYOUTS)].format(**dict(idiom)) for n, idiom in enumerate(idioms)]
+    assert iv_terms(idioms, texts)[0] > 0.5
