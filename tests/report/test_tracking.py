@@ -1,0 +1,196 @@
+import json
+import shutil
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from idiomgrid.report.tracking import Tracker, TrackingError
+from idiomgrid.store.artifacts import Store
+from idiomgrid.store.cells import read_cells
+from idiomgrid.store.curves import write_live_curve
+from tests.report.stores import add_cell, curve, finish_cell, start_cell
+
+pytestmark = pytest.mark.slow
+
+SCORES = {"rougeL": [0.2, 0.4, 0.6, 0.2, 0.4, 0.6]}
+
+
+@pytest.fixture(scope="module")
+def empty_database(tmp_path_factory):
+    """Setting one up takes seconds."""
+    backend = Tracker(Store(tmp_path_factory.mktemp("empty"))).backend
+    backend.client.search_experiments()
+    return backend.database
+
+
+@pytest.fixture
+def store(tmp_path, empty_database):
+    (tmp_path / "a 100% store/mlflow").mkdir(parents=True)
+    shutil.copy(empty_database, tmp_path / "a 100% store/mlflow")
+    return Store(tmp_path / "a 100% store")
+
+
+def runs(tracker):
+    client = tracker.backend.client
+    return client.search_runs([experiment.experiment_id for experiment in client.search_experiments()])
+
+
+def history(tracker, name):
+    [run] = runs(tracker)
+    return sorted(
+        (point.step, point.value) for point in tracker.backend.client.get_metric_history(run.info.run_id, name)
+    )
+
+
+def artifact(tracker, run, name, folder):
+    return Path(tracker.backend.client.download_artifacts(run.info.run_id, name, str(folder))).read_text("utf-8")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def test_a_run_grows_with_training_and_ends_with_its_scores(store, tmp_path, capfd):
+    tracker, record = Tracker(store), start_cell(store)
+    for steps in (2, 4):
+        write_live_curve(store, record.artifacts("train")[0], curve(steps))
+        assert (tracker.sync([record]), tracker.sync([record])) == (1, 0)
+        assert history(tracker, "loss") == [(step, 3 / step) for step in range(1, steps + 1)]
+    write_live_curve(store, record.artifacts("train")[0], [*curve(3), curve(4)[3] | {"validation_loss": 0.9}])
+    tracker.sync([record])
+    assert history(tracker, "validation_loss") == [(4, 0.9)]
+    assert runs(tracker)[0].info.status == "RUNNING"
+
+    tracker.sync([finish_cell(store, record, SCORES)])
+    [run] = runs(tracker)
+    assert (run.info.status, len(history(tracker, "loss"))) == ("FINISHED", 6)
+    assert (run.data.metrics["rougeL"], run.data.metrics["language/th/rougeL"]) == pytest.approx((0.4, 0.6))
+    assert {"lora.rank": "16", "revision.org/tiny": "abc", "data_hash": "d" * 24}.items() <= run.data.params.items()
+    assert json.loads(artifact(tracker, run, "items.json", tmp_path))["data"][1][-1] == 0.4
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_finished_benchmark_needs_no_import_of_mlflow(store):
+    Tracker(store).sync([add_cell(store, "finetune", SCORES)])
+    script = """
+import sys
+from idiomgrid.report.tracking import Tracker
+from idiomgrid.store.cells import Store, read_cells
+store = Store(sys.argv[1])
+tracker = Tracker(store)
+tracker.check()
+assert tracker.sync(read_cells(store)) == 0 and "mlflow" not in sys.modules"""
+    subprocess.run([sys.executable, "-c", script, store.files.location], check=True)
+
+
+def test_better_coverage_replaces_the_scores_in_the_same_run(store):
+    tracker = Tracker(store)
+    record = add_cell(store, "finetune", {"idio_tone": [1.0, None]}, partial=True)
+    tracker.sync([record])
+    assert "idio_tone" not in runs(tracker)[0].data.metrics
+    tracker.sync([finish_cell(store, record, {"idio_tone": [1.0, 0.0]})])
+    [run] = runs(tracker)
+    assert (run.data.metrics["idio_tone"], run.data.metrics["coverage/idio_tone"]) == (0.5, 1)
+
+
+def test_a_failed_run_says_why_and_is_taken_up_again(store):
+    tracker, record = Tracker(store), start_cell(store)
+    tracker.failed(record, "out of memory")
+    tracker.sync([record])
+    assert [(run.info.status, run.data.tags["failure"]) for run in runs(tracker)] == [("FAILED", "out of memory")]
+    Tracker(store).sync([record])
+    assert [(run.info.status, "failure" in run.data.tags) for run in runs(tracker)] == [("RUNNING", False)]
+
+
+@pytest.mark.parametrize("call", ["log_batch", "log_artifact", "set_terminated"])
+def test_publishing_that_was_cut_short_is_completed(store, call):
+    tracker, record = Tracker(store), add_cell(store, "finetune", SCORES)
+    original = getattr(tracker.backend.client, call)
+
+    def die_after(*arguments, **keywords):
+        original(*arguments, **keywords)
+        raise KeyboardInterrupt
+
+    setattr(tracker.backend.client, call, die_after)
+    with pytest.raises(KeyboardInterrupt):
+        tracker.sync([record])
+    again = Tracker(store)
+    assert again.sync([record]) == 1
+    [run] = runs(again)
+    assert (run.info.status, len(history(again, "loss"))) == ("FINISHED", 6)
+    assert len(again.backend.client.list_artifacts(run.info.run_id)) == 2
+
+
+def test_two_jobs_make_one_run_for_each_cell(store):
+    records = [add_cell(store, "finetune", SCORES, seed) for seed in range(4)]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda _: Tracker(store).sync(records), range(2)))
+    assert sorted(run.data.params["seed"] for run in runs(Tracker(store))) == ["0", "1", "2", "3"]
+
+
+def test_a_twin_run_from_another_machine_is_removed(store):
+    uri = Tracker(store).backend.uri
+    tracker, record = Tracker(store, uri), add_cell(store, "finetune", SCORES)
+    tracker.sync([record])
+    [first] = runs(tracker)
+    tracker.backend.client.create_run(first.info.experiment_id, tags={"idiomgrid.cell": record.id})
+    Tracker(store, uri).sync([record])
+    assert [run.info.run_id for run in runs(tracker)] == [first.info.run_id]
+
+
+def test_sweep_trials_are_children_of_one_run(store):
+    trials = [{"sweep": "it's", "benchmark": f"it's/{number}"} for number in range(2)]
+    tracker = Tracker(store)
+    tracker.sync([add_cell(store, "hybrid_moe", SCORES, fields=trial) for trial in trials])
+    [parent] = [run for run in runs(tracker) if "mlflow.parentRunId" not in run.data.tags]
+    assert [run.data.tags.get("mlflow.parentRunId") for run in runs(tracker)].count(parent.info.run_id) == 2
+
+
+def test_a_moved_store_keeps_its_runs_and_files(store, tmp_path):
+    Tracker(store).sync([add_cell(store, "finetune", SCORES)])
+    moved = Store(shutil.move(store.files.location, tmp_path / "moved"))
+    tracker = Tracker(moved)
+    add_cell(moved, "hybrid_moe", SCORES)
+    assert tracker.sync(read_cells(moved)) == 1
+    assert ["gold 0" in artifact(tracker, run, "items.json", tmp_path) for run in runs(tracker)] == [True, True]
+    assert not Path(store.files.location).exists()
+
+
+def test_an_unreachable_server_is_named_without_its_password(store, monkeypatch):
+    address = f"127.0.0.1:{free_port()}"
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:secret@{address}")
+    with pytest.raises(TrackingError, match=address) as raised:
+        Tracker(store).check()
+    assert "secret" not in str(raised.value)
+
+
+def test_ui_rebuilds_mlflow_and_opens_on_the_leaderboard(store, tmp_path, page):
+    for variant, score in (("finetune", 0.375), ("hybrid_moe", 0.625), ("zero_shot", 0.125)):
+        add_cell(store, variant, {"rougeL": [score] * 3})
+    port = free_port()
+    launch = [sys.executable, "-c", "from idiomgrid.cli import main; raise SystemExit(main())"]
+    command = [*launch, "ui", "--out", store.files.location, "--port", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as ui:
+        try:
+            page.set_default_timeout(120_000)
+            page.goto(ui.stdout.readline().strip())
+            page.get_by_text("0.125").wait_for()
+            heights = [page.get_by_text(score).bounding_box()["y"] for score in ("0.625", "0.375", "0.125")]
+            assert heights == sorted(heights)
+
+            remote = Tracker(store, f"http://127.0.0.1:{port}")
+            add_cell(store, "mlp_control", SCORES)
+            assert remote.sync(read_cells(store)) == 1
+            [first] = [run for run in runs(remote) if run.data.params["variant"] == "finetune"]
+            assert "idiomgrid leaderboard" in artifact(remote, first, "report.html", tmp_path)
+            assert len(runs(remote)) == 4
+        finally:
+            ui.terminate()
+    assert ui.returncode == 0
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(("127.0.0.1", port))
