@@ -1,0 +1,8 @@
+# HybridMoE's K and M, on the quickstart's model. Give --data for a corpus of your own.
+benchmark: quickstart
+set:
+  variants: [hybrid_moe]
+space:
+  hybrid_moe.experts: [2, 4, 8]
+  hybrid_moe.modules: [1, 3]
+metric: validation_loss

@@ -1,0 +1,71 @@
+"""A sweep's trials, which are ordinary cells evaluated on validation data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from io import StringIO
+from statistics import fmean
+
+from ruamel.yaml import YAML
+
+from idiomgrid.errors import InputError, suggest
+from idiomgrid.metrics.registry import METRICS
+from idiomgrid.pipeline.grid import Grid, Selection
+from idiomgrid.pipeline.plan import PlannedCell, Planner
+from idiomgrid.spec.benchmark import Overrides
+from idiomgrid.spec.sweep import VALIDATION_LOSS, Sweep
+from idiomgrid.store.artifacts import Store
+from idiomgrid.store.curves import read_curve
+
+
+@dataclass(frozen=True)
+class Trial:
+    point: Overrides
+    cells: list[PlannedCell]
+
+    @property
+    def training_keys(self) -> list[str]:
+        return list({step.key: None for cell in self.cells for step in cell.steps if step.runs_on == "trainers"})
+
+    def validation_losses(self, store: Store) -> list[float]:
+        """For each epoch that all of the trial's training jobs have finished, their mean."""
+        curves = [read_curve(store, key) for key in self.training_keys]
+        losses = [[point[VALIDATION_LOSS] for point in curve if VALIDATION_LOSS in point] for curve in curves]
+        return [fmean(epoch) for epoch in zip(*losses, strict=False)]
+
+    def kept_validation_loss(self, store: Store) -> float:
+        """The mean loss of the weights that were kept."""
+        pick = min if self.cells[0].cell.settings.training.keep == "best" else (lambda losses: losses[-1])
+        curves = [read_curve(store, key) for key in self.training_keys]
+        return fmean(pick([point[VALIDATION_LOSS] for point in curve if VALIDATION_LOSS in point]) for curve in curves)
+
+
+def plan_trials(
+    sweep: Sweep, grid: Grid, points: Sequence[Overrides], selection: Selection, planner: Planner
+) -> list[Trial]:
+    if sweep.metric not in (known := [VALIDATION_LOSS, *METRICS]):
+        raise InputError(f"{sweep.name}: unknown metric {sweep.metric!r}; {suggest(sweep.metric, known)}")
+    trials = []
+    for point in points:
+        label = " ".join(f"{name.rpartition('.')[2]}={value}" for name, value in point.items())
+        own = point | {"name": f"{sweep.name}/{label}", "evaluation.split": "validation"}
+        cells = Grid(grid.document, grid.overrides | own).cells(selection)
+        trials.append(Trial(point, planner.plan(cells, sweep=sweep.name)))
+    if (sweep.asha or sweep.metric == VALIDATION_LOSS) and not all(trial.training_keys for trial in trials):
+        raise InputError(f"{sweep.name}: these variants have no validation loss; name another metric, without asha")
+    if len(trials) > 1 and len({tuple(cell.score.key for cell in trial.cells) for trial in trials}) == 1:
+        raise InputError(f"{sweep.name}: {', '.join(sweep.space)} changes nothing in these variants")
+    return trials
+
+
+def best_benchmark(sweep: Sweep, grid: Grid, best: Trial) -> str:
+    """A benchmark file that evaluates the winning settings on test data, wherever it is saved."""
+    chosen = Grid(grid.document, grid.overrides | best.point | {"name": f"{sweep.name}-best"})
+    settings = chosen.settings().model_dump(mode="json", exclude_unset=True)
+    settings.get("evaluation", {}).pop("split", None)
+    # What was swept must not lose to a model's or a condition's own value.
+    for layer in [*(model.get("set", {}) for model in settings["models"]), *settings.get("conditions", {}).values()]:
+        for name in chosen.overrides:
+            layer.pop(name, None)
+    text, yaml = StringIO(), YAML()
+    yaml.dump(settings, text)
+    return text.getvalue()

@@ -1,0 +1,55 @@
+"""A search over a benchmark's settings."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from idiomgrid.spec.base import Settings
+from idiomgrid.spec.benchmark import Overrides
+
+VALIDATION_LOSS = "validation_loss"
+
+
+class Range(Settings):
+    """Both ends are included. Whole numbers are drawn if both ends are written as such."""
+
+    low: int | float
+    high: int | float
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.low >= self.high or (self.log and self.low <= 0):
+            raise ValueError("low must be below high and, with log, above 0")
+        return self
+
+
+class Asha(Settings):
+    """Stops trials whose validation loss lags after an epoch."""
+
+    grace_epochs: int = Field(default=1, gt=0)
+    reduction_factor: float = Field(default=2, gt=1)
+
+
+class Sweep(Settings):
+    name: str = Field(min_length=1)
+    benchmark: str
+    """A shipped name, or a path from the sweep's file."""
+    set: Overrides = Field(default_factory=dict)
+    """Settings for every trial."""
+    space: dict[str, Annotated[list[Any], Field(min_length=1)] | Range] = Field(min_length=1)
+    search: Literal["grid", "random"] = "grid"
+    trials: int = Field(default=8, gt=0)
+    """For random search."""
+    search_seed: int = Field(default=0, ge=0)
+    metric: str = VALIDATION_LOSS
+    asha: Asha | None = None
+
+    @model_validator(mode="after")
+    def _searchable(self) -> Self:
+        for name, values in self.space.items():
+            if self.search == "grid" and isinstance(values, Range):
+                raise ValueError(f"a grid needs a list of values for {name}; a range needs `search: random`")
+            if name.partition(".")[0] in ("evaluation", "name", "conditions") or name.startswith("data.split"):
+                raise ValueError(f"{name} cannot be swept: all trials are judged on the same validation rows")
+        return self
