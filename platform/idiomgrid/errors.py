@@ -1,5 +1,6 @@
 """The errors that users are meant to read."""
 
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -17,6 +18,11 @@ class InputError(Exception):
 
 class StepError(Exception):
     """A step failed for a reason that its message explains, with advice. Other cells go on."""
+
+
+def reason(error: Exception) -> str:
+    """A failure that we foresaw explains itself; any other is a fault, and keeps its traceback."""
+    return str(error) if isinstance(error, InputError | StepError) else "".join(traceback.format_exception(error))
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

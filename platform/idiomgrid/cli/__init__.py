@@ -29,8 +29,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="idiomgrid", description=idiomgrid.__doc__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:
-        if not (__import__("importlib.util").util.find_spec(f"{__name__}.{name}")):  # TEMP
-            continue  # TEMP
         import_module(f"{__name__}.{name}").register(commands)
     args = parser.parse_args(arguments)
     try:

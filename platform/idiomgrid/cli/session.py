@@ -1,22 +1,20 @@
 """What commands do around the work itself: checks before it, progress during it, publishing after it."""
 
 import time
-import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from idiomgrid.cli.options import note
 from idiomgrid.cli.watching import Watcher
-from idiomgrid.errors import InputError, StepError
+from idiomgrid.errors import InputError, reason
 from idiomgrid.pipeline.plan import PlannedCell, missing_steps, register, warnings
 from idiomgrid.pipeline.preflight import prepare
 from idiomgrid.report.tracking import Tracker, TrackingError
 from idiomgrid.store.artifacts import Store
 
-
-def reason(error: Exception) -> str:
-    """A failure that we foresaw explains itself; any other is a fault, and keeps its traceback."""
-    return str(error) if isinstance(error, InputError | StepError) else "".join(traceback.format_exception(error))
+if TYPE_CHECKING:
+    from idiomgrid.cluster.runner import Runner
 
 
 class Session:
@@ -55,12 +53,14 @@ class Session:
         """Runs what is missing, publishes, and gives the exit status."""
         if not self.has_work:
             return self.publish({})
+        with self.on_cluster():
+            failures = self.runner().complete(self.cells)
+        return self.publish({key: reason(error) for key, error in failures.items()})
+
+    def runner(self) -> "Runner":
         from idiomgrid.cluster.runner import Runner
 
-        runner = Runner(self.store, lambda order, error: self.say(f"{order.label} {'FAILED' if error else 'done'}"))
-        with self.on_cluster():
-            failures = runner.complete(self.cells)
-        return self.publish({key: reason(error) for key, error in failures.items()})
+        return Runner(self.store, lambda order, error: self.say(f"{order.label} {'FAILED' if error else 'done'}"))
 
     def publish(self, failures: Mapping[str, str]) -> int:
         """Takes why steps failed, by key. Says which cells that cost, and gives the exit status."""
@@ -68,8 +68,19 @@ class Session:
         failed = [(planned, failures[key]) for planned in self.cells for key in planned.record.steps if key in failures]
         for planned, why in failed:
             note(f"failed: {planned.cell.settings.name}: {planned.cell.label}: {why}")
+        unjudged = [
+            planned
+            for planned in self.cells
+            if (scores := self.store.manifest(planned.score.key)) is not None and scores.partial
+        ]
+        for planned in unjudged:
+            note(f"warning: {planned.cell.label}: some verdicts are missing, and the next run asks for them again")
         try:
-            self._tracker.sync([planned.record for planned in self.cells])
+            records = [planned.record for planned in self.cells]
+            if self._tracker.sync(records) or self.has_work:
+                from idiomgrid.report.html import log_page
+
+                log_page(self._tracker, records)
             for planned, why in failed:
                 self._tracker.failed(planned.record, why)
         except TrackingError as error:

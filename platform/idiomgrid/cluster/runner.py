@@ -3,9 +3,9 @@
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cache
 from queue import SimpleQueue
 from typing import cast
 
@@ -89,7 +89,17 @@ class Runner:
         from idiomgrid.cluster.serve import hosted
 
         with ExitStack() as hosting:
-            url = cache(lambda: hosting.enter_context(hosted(cast(Judges, orders[0].judges))))
+            service: Future[str] = Future()
+
+            def url() -> str:
+                # Judges that failed to start are not started again for each step.
+                if not service.done():
+                    try:
+                        service.set_result(hosting.enter_context(hosted(cast(Judges, orders[0].judges))))
+                    except Exception as error:
+                        service.set_exception(error)
+                return service.result()
+
             for order in orders:
                 self._running.add(self._waiting.pop(order.step.key).step.key)
                 self._attempt(order, url)

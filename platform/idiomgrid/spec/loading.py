@@ -38,6 +38,8 @@ def overridden(raw: dict[str, Any], overrides: Overrides) -> dict[str, Any]:
             # A checkpoint may be written as its bare id.
             node[key] = {"id": child} if isinstance(child, str) else {} if child is None else child
             node = node[key]
+        if last == "engine" and isinstance(node, dict) and node.get(last, value) != value:
+            node.clear()  # A judge's other settings belong to the engine that it had.
         node[_key(node, last, dotted)] = copy.deepcopy(value)
     return result
 

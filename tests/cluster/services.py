@@ -1,0 +1,146 @@
+"""A cluster on this machine: a head without CPUs, worker nodes, an S3 server and an MLflow server, all on loopback."""
+
+import os
+import secrets
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import psutil
+from pyarrow import fs
+
+from tests.grids import REPOSITORY, wait_until
+
+BIN = Path(sys.executable).parent
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def answers(url):
+    with suppress(httpx.HTTPError):
+        return httpx.get(url).status_code < 500
+    return False
+
+
+class Cluster:
+    def __init__(self, folder):
+        self.folder, self.processes, self.nodes = folder, [], []
+        self.ports = {name: free_port() for name in ("gcs", "jobs", "s3", "mlflow")}
+        self.urls = {name: f"http://127.0.0.1:{port}" for name, port in self.ports.items()}
+        # With this file in its home, Ray asks no cloud metadata address.
+        (folder / "ray_bootstrap_config.yaml").write_text("{}")
+        self.aws = {
+            "AWS_ENDPOINT_URL": self.urls["s3"],
+            "AWS_ACCESS_KEY_ID": "idiomgrid",
+            "AWS_SECRET_ACCESS_KEY": secrets.token_hex(16),
+            "AWS_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "HF_ASSETS_CACHE": str(folder / "assets"),
+        }
+        self.environment = os.environ | self.aws
+        self.environment |= {
+            "HOME": str(folder),
+            "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_raylet_start_wait_time_s": "300",
+            "GLOO_SOCKET_IFNAME": "lo",
+            "MLFLOW_TRACKING_URI": self.urls["mlflow"],
+            "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+            "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+        }
+
+    def launch(self, *command):
+        with (self.folder / f"{len(self.processes)}.log").open("w") as log:
+            options = {"stdout": log, "stderr": log, "cwd": self.folder, "start_new_session": True}
+            self.processes.append(subprocess.Popen(list(map(str, command)), env=self.environment, **options))
+        return self.processes[-1]
+
+    def start(self):
+        (self.folder / "s3").mkdir()
+        ports = [
+            f"-{part}.port{kind}={self.ports['s3'] if (part, kind) == ('s3', '') else free_port()}"
+            for part in ("master", "volume", "filer", "s3")
+            for kind in ("", ".grpc")
+        ]
+        self.launch("weed", "server", "-s3", "-dir=s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", *WEED_OPTIONS, *ports)
+        self.start_mlflow()
+        head = ["--head", f"--port={self.ports['gcs']}", f"--dashboard-port={self.ports['jobs']}", "--num-cpus=0"]
+        self.start_ray(*head, "--disable-usage-stats")
+        wait_until(lambda: answers(self.urls["jobs"] + "/api/version") and answers(self.urls["s3"]))
+        self.nodes = [self.start_ray(f"--address=127.0.0.1:{self.ports['gcs']}", "--num-cpus=1") for _ in range(2)]
+        keys = {"access_key": self.aws["AWS_ACCESS_KEY_ID"], "secret_key": self.aws["AWS_SECRET_ACCESS_KEY"]}
+        s3 = fs.S3FileSystem(endpoint_override=self.urls["s3"], region="us-east-1", allow_bucket_creation=True, **keys)
+        s3.create_dir("idioms")
+        wait_until(lambda: self.free_cpus() == 2 and answers(self.urls["mlflow"] + "/health"))
+
+    def start_ray(self, *options):
+        ports = [f"--dashboard-agent-listen-port={free_port()}", "--min-worker-port=0", "--max-worker-port=0"]
+        return self.launch(BIN / "ray", "start", "--block", "--object-store-memory=100000000", *ports, *options)
+
+    def start_mlflow(self):
+        options = [f"--port={self.ports['mlflow']}", "--workers=1", "--backend-store-uri=sqlite:///mlflow.db"]
+        self.mlflow = self.launch(BIN / "mlflow", "server", "--host=127.0.0.1", *options)
+
+    def api(self, path):
+        token = self.environment["RAY_AUTH_TOKEN"]
+        return httpx.get(self.urls["jobs"] + path, headers={"Authorization": f"Bearer {token}"}, timeout=60).json()
+
+    def free_cpus(self):
+        status = self.api("/api/cluster_status")["data"]["clusterStatus"] or {}
+        used, total = status.get("loadMetricsReport", {}).get("usage", {}).get("CPU", (0, 0))
+        return total - used
+
+    def ray_job(self, action, *arguments):
+        command = [BIN / "ray", "job", action, f"--address={self.urls['jobs']}", *arguments]
+        subprocess.run(list(map(str, command)), env=self.environment, cwd=REPOSITORY, check=True, capture_output=True)
+
+    def submit(self, *arguments):
+        job = secrets.token_hex(4)
+        self.ray_job(
+            "submit", "--no-wait", f"--submission-id={job}", "--working-dir=.", "--", "jobs/grid.py", *arguments
+        )
+        return job
+
+    def ended(self, job):
+        return self.api(f"/api/jobs/{job}")["status"] in ("SUCCEEDED", "FAILED", "STOPPED")
+
+    def finish(self, job, status="SUCCEEDED"):
+        wait_until(lambda: self.ended(job), seconds=1200)
+        logs = self.api(f"/api/jobs/{job}/logs")["logs"]
+        assert self.api(f"/api/jobs/{job}")["status"] == status, logs
+        return logs
+
+    def running(self, name):
+        """Each process of ours with this in its command line, and the process that we started it under."""
+        found = []
+        for parent in self.processes:
+            with suppress(psutil.Error):
+                for child in psutil.Process(parent.pid).children(recursive=True):
+                    with suppress(psutil.Error):
+                        found += [(child, parent)] if name in " ".join(child.cmdline()) else []
+        return found
+
+    def kill(self, process):
+        """With all that it started, and with no chance to tidy up."""
+        if process.poll() is None:
+            for member in [*psutil.Process(process.pid).children(recursive=True), process]:
+                with suppress(psutil.Error):
+                    member.send_signal(signal.SIGKILL)
+            process.wait()
+
+    def stop(self):
+        for process in self.processes:
+            self.kill(process)
+
+
+WEED_OPTIONS = ("-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-volume.max=64", "-s3.port.iceberg=0")

@@ -1,0 +1,89 @@
+"""A tiny benchmark on the real code path, and the command line as users call it."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from PIL import Image
+from safetensors.torch import load_file
+
+from idiomgrid.store.artifacts import Store
+from idiomgrid.store.cells import read_cells
+
+REPOSITORY = Path(__file__).parents[1]
+WORDS = {"hi": "आँख", "bn": "চোখ", "th": "ตา"}
+TONES = ("Humor", "Fear;Sorrow", "Deception")
+
+
+def corpus(folder, rows=30):
+    (folder / "images").mkdir(parents=True)
+    with (folder / "idioms.csv").open("w", newline="", encoding="utf-8") as file:
+        table = csv.writer(file)
+        table.writerow(["idiom", "language", "literal", "meaning", "tones", "image"])
+        for row in range(rows):
+            language, image = list(WORDS)[row % 3], f"images/{row}.png"
+            Image.new("RGB", (24 + row, 32), (row * 8 % 256, 255 - row % 256, row * 50 % 256)).save(folder / image)
+            meaning = "to see " + "far " * (row % 4) + "ahead"
+            table.writerow([f"{WORDS[language]} {row}", language, "an eye", meaning, TONES[row % 3], image])
+    return folder / "idioms.csv"
+
+
+def benchmark(folder, **changes):
+    """Writes a benchmark file, with its corpus and models beside it."""
+    from tests import tiny
+
+    corpus(folder)
+    settings = {
+        "data": {"path": "idioms.csv"},
+        "models": [tiny.smolvlm(folder / "vlm")],
+        "variants": ["hybrid_moe"],
+        "signal_encoders": {"image": tiny.vit(folder / "vit"), "text": tiny.bert(folder / "bert")},
+        "hybrid_moe": {"expert_width": 7},
+        "lora": {"rank": 3},
+        "training": {"epochs": 4, "batch_size": 8, "learning_rate": 0.01},
+        "generation": {"max_new_tokens": 12},
+        "scoring": {"metrics": ["rougeL", "chrf"]},
+    }
+    (folder / "tiny.yaml").write_text(json.dumps(settings | changes), encoding="utf-8")
+    return folder / "tiny.yaml"
+
+
+def start(*arguments, **environment):
+    """Starts the command in a process group of its own, as a shell would."""
+    command = [sys.executable, "-m", "idiomgrid", *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
+    return subprocess.Popen(command, env=os.environ | environment, start_new_session=True, **pipes)
+
+
+def finish(process, status=0):
+    try:
+        output, errors = process.communicate(timeout=900)
+    finally:
+        process.kill()
+    assert process.returncode == status, errors
+    return output, errors
+
+
+def idiomgrid(*arguments, status=0, **environment):
+    return finish(start(*arguments, **environment), status)
+
+
+def wait_until(condition, seconds=600):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it did not happen"
+        time.sleep(0.1)
+    return found
+
+
+def cell(location, variant="hybrid_moe"):
+    [record] = [record for record in read_cells(Store(location)) if record.variant == variant]
+    return record
+
+
+def weights(location, variant="hybrid_moe"):
+    return load_file(Store(location).open(cell(location, variant).artifacts("train")[0]) / "weights.safetensors")

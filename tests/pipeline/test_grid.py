@@ -1,0 +1,77 @@
+import pytest
+
+from idiomgrid.errors import InputError
+from idiomgrid.pipeline.grid import Grid, find_document
+from idiomgrid.spec.shipped import SHIPPED
+
+TEXT = """\
+models:
+  - org/small
+  - {id: org/large, variants: [finetune], set: {lora.rank: 4, training.epochs: 9}}
+variants: [zero_shot, finetune]
+training:
+  learning_rate: 2e-5
+data: {path: corpus.csv, languages: [no]}
+"""
+
+
+def grid(folder, text=TEXT, encoding="utf-8", **overrides):
+    (folder / "mine.yaml").write_text(text, encoding=encoding, newline="")
+    return Grid(find_document(str(folder / "mine.yaml")), overrides)
+
+
+def test_the_command_line_wins_over_a_model_which_wins_over_the_file(tmp_path):
+    cells = grid(tmp_path, **{"training.epochs": 1}).cells()
+    assert [(c.model.name, c.variant, c.settings.lora.rank, c.settings.training.epochs) for c in cells] == [
+        ("small", "zero_shot", 16, 1),
+        ("small", "finetune", 16, 1),
+        ("large", "finetune", 4, 1),
+    ]
+    settings = cells[0].settings
+    assert (settings.name, settings.training.learning_rate) == ("mine", 2e-5)
+    assert (settings.data.path, settings.data.languages) == (tmp_path / "corpus.csv", ("no",))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
+    assert grid(tmp_path, TEXT.replace("\n", "\r\n"), encoding).cells() == grid(tmp_path).cells()
+
+
+def test_a_model_folder_is_found_beside_the_file(tmp_path):
+    (tmp_path / "org/small").mkdir(parents=True)
+    assert grid(tmp_path).cells()[0].model.checkpoint.id == str(tmp_path / "org/small")
+
+
+def test_mistakes_are_listed_together_by_line(tmp_path):
+    with pytest.raises(InputError) as caught:
+        grid(tmp_path, TEXT.replace("learning_rate", "learning_rte") + "seeds: [-1]\n").cells()
+    assert "mine.yaml, line 6: training.learning_rte: unknown setting; did you mean 'learning_rate'?" in str(
+        caught.value
+    )
+    assert "mine.yaml, line 8: seeds.0: Input should be greater than or equal to 0" in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (TEXT + "training: {}\n", "line 8: not valid YAML: found duplicate key"),
+        (TEXT.replace("zero_shot", "zeroshot"), "did you mean 'zero_shot'"),
+        (TEXT.replace("org/small", "other/large"), "large finetune seed 0 is listed twice"),
+        (TEXT.replace("lora.rank", "lora.rnk"), "lora.rnk: unknown setting; did you mean 'rank'"),
+        ("", "expected settings"),
+    ],
+)
+def test_a_mistake_names_its_cause(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        grid(tmp_path, text).cells()
+
+
+def test_only_picks_cells_and_refuses_what_matches_none(tmp_path):
+    assert [cell.label for cell in grid(tmp_path).cells({"model": ["org/large"]})] == ["large finetune seed 0"]
+    with pytest.raises(InputError, match="did you mean 'finetune'"):
+        grid(tmp_path).cells({"variant": ["finetuned"]})
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in SHIPPED.glob("*.yaml")))
+def test_each_shipped_benchmark_expands(name):
+    assert all(cell.settings.name.startswith(name) for cell in Grid(find_document(name)).cells())

@@ -1,0 +1,103 @@
+import shutil
+
+import httpx
+import pytest
+from huggingface_hub import errors
+
+from idiomgrid.errors import InputError
+from idiomgrid.pipeline.grid import Grid, find_document
+from idiomgrid.pipeline.plan import Planner, missing_steps
+from idiomgrid.pipeline.revisions import Revisions
+from idiomgrid.spec.base import Checkpoint
+from idiomgrid.store.artifacts import Store
+from tests import grids
+
+TRAINED = {"training", "predictions", "tone verdicts", "iv verdicts", "scores"}
+
+
+def plan(folder, **overrides):
+    overrides = {"variants": ["hybrid_moe"]} | {name.replace("__", "."): value for name, value in overrides.items()}
+    return Planner(Store(folder / "store"), ask_hub=False).plan(Grid(find_document("quickstart"), overrides).cells())
+
+
+@pytest.mark.parametrize(
+    ("change", "made_again"),
+    [
+        ({"judges__tone__threshold": 0.7}, {"tone verdicts", "tone calibration", "scores"}),
+        ({"generation__max_new_tokens": 9}, TRAINED - {"training"}),
+        ({"seeds": [1]}, TRAINED),
+        ({"hybrid_moe__experts": 2}, TRAINED),
+        ({"prompt": "What is {text}?"}, TRAINED | {"tokens"}),
+        ({"resources__workers": 4, "training__micro_batch_size": 1, "training__zero_stage": 3}, set()),
+    ],
+)
+def test_a_setting_outdates_only_the_steps_that_it_decides(tmp_path, change, made_again):
+    [before], [after] = plan(tmp_path), plan(tmp_path, **change)
+    assert {step.name for step in after.steps if step.key not in before.record.steps} == made_again
+
+
+def test_cells_that_differ_only_in_their_seed_have_equal_settings(tmp_path):
+    first, second = (planned.record for planned in plan(tmp_path, seeds=[0, 1]))
+    assert (first.settings, first.revisions) == (second.settings, second.revisions)
+    assert first.settings != plan(tmp_path, lora__rank=2)[0].record.settings
+
+
+def test_the_data_counts_by_content_and_not_by_path(tmp_path):
+    def key(folder):
+        return plan(tmp_path, data__path=str(tmp_path / folder / "idioms.csv"))[0].score.key
+
+    grids.corpus(tmp_path / "one")
+    shutil.copytree(tmp_path / "one", tmp_path / "two")
+    assert key("one") == key("two")
+    shutil.copy(tmp_path / "two/images/1.png", tmp_path / "two/images/0.png")
+    assert key("one") != key("two")
+
+
+def test_features_are_made_again_only_for_a_step_that_needs_them(tmp_path):
+    [planned], store = plan(tmp_path), Store(tmp_path / "store")
+    for step in planned.steps:
+        if step.kind != "encode":
+            with store.create(step.key, step.recipe):
+                pass
+    assert missing_steps(planned, store) == []
+    store.discard(planned.record.artifacts("predict")[0])
+    assert [step.name for step in missing_steps(planned, store)] == [
+        "picture features",
+        "signal features",
+        "predictions",
+    ]
+
+
+@pytest.mark.parametrize("prompt", ["{meaning} {text}", "no field", "{text.__class__}", "{text"])
+def test_a_prompt_can_name_only_the_records_words(tmp_path, prompt):
+    with pytest.raises(InputError, match="prompt: "):
+        plan(tmp_path, prompt=prompt)
+
+
+def test_a_model_folder_is_pinned_by_its_content(tmp_path):
+    def revision():
+        return Revisions(Store(tmp_path / "store"), ask_hub=True).pin(Checkpoint(id=str(tmp_path / "model"))).revision
+
+    (tmp_path / "model").mkdir()
+    found = []
+    for weights in (b"first", b"second", b"first"):
+        (tmp_path / "model/model.safetensors").write_bytes(weights)
+        found.append(revision())
+    assert found[0] == found[2] != found[1]
+
+
+def test_a_store_keeps_the_commit_that_it_first_saw(tmp_path, monkeypatch):
+    for commit in ("first", "later"):
+        monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, commit=commit, **__: f"{commit}/config.json")
+        assert Revisions(Store(tmp_path), ask_hub=True).pin(Checkpoint(id="org/model")).revision == "first"
+
+
+def test_a_gated_model_says_how_to_get_access(tmp_path, monkeypatch):
+    def refuse(*_, **__):
+        raise errors.GatedRepoError(
+            "no", response=httpx.Response(403, request=httpx.Request("GET", "http://localhost"))
+        )
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)
+    with pytest.raises(InputError, match=r"accept its terms at https://huggingface\.co/HuggingFaceTB/SmolVLM"):
+        Planner(Store(tmp_path), ask_hub=True).plan(Grid(find_document("quickstart")).cells())
