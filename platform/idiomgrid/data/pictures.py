@@ -2,9 +2,11 @@
 
 import io
 import os
+import stat
 from collections import defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 
@@ -60,37 +62,39 @@ def broken_pictures(paths: Iterable[Path]) -> dict[Path, str]:
 
 def locate_picture(folder: Path, name: str) -> Path:
     """The file that `name` means inside `folder`, whichever slash, case or Unicode normal form it is written in."""
-    root = os.path.realpath(folder) + os.sep
     written = PureWindowsPath(name)
     leaves = f"picture '{name}' lies outside the data folder; put it under {folder} and give its path from there"
     relative = os.path.normpath(written.as_posix())
-    if Path(relative).is_absolute() and not written.drive:
-        relative = os.path.relpath(os.path.realpath(relative), root)
-    parts = Path(relative).parts
-    if written.drive or ".." in parts:
-        raise InputError(leaves)
     try:
-        path = Path(root, relative)
-        if not path.is_file():
-            path = Path(root)
-            for part in parts:
-                path /= _spelling_on_disk(path, part)
-        found = path.is_file()
+        if written.root and not written.drive:
+            relative = os.path.relpath(Path(relative).resolve(), folder.resolve())
+        parts = Path(relative).parts
+        if written.drive or ".." in parts:
+            raise InputError(leaves)
+        path, mode, linked = folder.absolute(), 0, False
+        for part in parts:
+            path, mode = _entry(path, part)
+            linked |= stat.S_ISLNK(mode)
+        if not (stat.S_ISREG(mode) or path.is_file()):
+            raise FileNotFoundError
     except (OSError, ValueError):
-        found = False
-    if not found:
-        raise InputError(f"picture '{name}' is missing from {folder}")
-    if not os.path.realpath(path).startswith(root):
+        raise InputError(f"picture '{name}' is missing from {folder}") from None
+    if linked and not path.resolve().is_relative_to(folder.resolve()):
         raise InputError(f"{leaves} (a link leads out of it)")
     return path
 
 
-def _spelling_on_disk(folder: Path, name: str) -> str:
+def _entry(folder: Path, name: str) -> tuple[Path, int]:
+    """The path and file mode. Only a name that is not written as on disk costs a listing of the folder."""
+    with suppress(FileNotFoundError):
+        path = folder / name
+        return path, path.lstat().st_mode
     spellings = _listing(folder, folder.stat().st_mtime_ns).get(clean(name).casefold(), [name])
-    exact = [spelling for spelling in spellings if clean(spelling) == clean(name)]
-    if len(exact or spellings) > 1:
+    spellings = [spelling for spelling in spellings if clean(spelling) == clean(name)] or spellings
+    if len(spellings) > 1:
         raise InputError(f"picture '{name}' could be any of {', '.join(sorted(spellings))} in {folder}")
-    return (exact or spellings)[0]
+    path = folder / spellings[0]
+    return path, path.lstat().st_mode
 
 
 @lru_cache(maxsize=256)
