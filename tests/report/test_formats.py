@@ -46,7 +46,7 @@ def test_json_keeps_its_contract(report):
     score = rows[-1]["metrics"]["rougeL"]
     assert score["low"] < score["value"] == pytest.approx(0.3) and score["value"] < score["high"]
     assert rows[-1]["by"]["language"]["hi"]["rougeL"]["value"] == pytest.approx(VALUES[::3].mean())
-    assert [test["difference"] for test in rows[0]["comparisons"]] == pytest.approx([0.4, 0.3, 0.2, 0.1])
+    assert [test["difference"] for test in rows[0]["comparisons"]] == pytest.approx([0.1, 0.2, 0.3, 0.4])
 
 
 def test_cells_are_picked_by_benchmark_and_only(report):

@@ -47,10 +47,11 @@ def report(args: argparse.Namespace) -> int:
     from idiomgrid.report.document import Report
     from idiomgrid.report.leaderboard import boards
     from idiomgrid.report.published import read_published
+    from idiomgrid.report.results import read_result
 
     store = Store(args.out)
     records = chosen_cells(store, args)
-    unscored = [record for record in records if store.manifest(record.score) is None]
+    unscored = [record for record in records if read_result(store, record) is None]
     if len(unscored) == len(records) and not args.published:
         raise InputError(
             f"{args.out} has no such scored cell; `idiomgrid run` makes some, and --out names another store"

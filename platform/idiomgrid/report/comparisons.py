@@ -51,7 +51,7 @@ def compare(board: Board, key: str) -> list[Comparison]:
         tests = [test for pair in pairs if (test := _test(key, *pair))]
         adjusted = holm([test.p for test in tests])
         found += [replace(test, p_holm=p, family=len(tests)) for test, p in zip(tests, adjusted, strict=True)]
-    return found
+    return sorted(found, key=lambda test: (-test.first.scores[key].value, test.difference))
 
 
 def _families(rows: Sequence[Row]) -> Iterator[list[tuple[Row, Row]]]:
@@ -65,7 +65,7 @@ def _pairs(rows: Sequence[Row]) -> list[tuple[Row, Row]]:
 
 
 def _test(key: str, first: Row, second: Row) -> Comparison | None:
-    metric, statistics = METRICS[key], [first.statistics(key), second.statistics(key)]
+    metric, statistics = METRICS[key], [first.statistics[key], second.statistics[key]]
     first_has, second_has = (array[..., -1].any(2).all(0) for array in statistics)
     if not (shared := first_has & second_has).any():
         return None

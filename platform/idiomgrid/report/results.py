@@ -1,7 +1,7 @@
 """What the store holds of one finished cell."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -53,14 +53,17 @@ class Result:
     def picture(self, name: str) -> Path:
         return self.store.open(self.record.artifacts("data")[0]) / "pictures" / name
 
-    def metas(self, *kinds: Kind) -> list[dict[str, Any]]:
-        manifests = (self.store.manifest(key) for kind in kinds for key in self.record.artifacts(kind))
+    def metas(self, *kinds: Kind, less: Collection[str] = ()) -> list[dict[str, Any]]:
+        keys = (key for kind in kinds for key in self.record.artifacts(kind) if key not in less)
+        manifests = map(self.store.manifest, keys)
         return [manifest.meta for manifest in manifests if manifest]
 
     @cached_property
     def cost(self) -> dict[str, float]:
-        """Of encoding, training and predicting, as if the cell had run alone. Judging is left out."""
-        metas = self.metas("encode", "train", "predict")
+        """Of encoding, training and predicting, as if the cell had run alone. Scoring is left out."""
+        score = self.store.manifest(self.record.score)
+        for_scoring = list(score.recipe.get("inputs", {}).values()) if score else []
+        metas = self.metas("encode", less=for_scoring) + self.metas("train", "predict")
         combiners = {"seconds": sum, "gpu_hours": sum, "peak_memory_bytes": max, "trainable_parameters": max}
         found = {name: [meta[name] for meta in metas if meta.get(name) is not None] for name in combiners}
         return {name: combiners[name](values) for name, values in found.items() if values}  # type: ignore[operator]
@@ -77,7 +80,9 @@ class Result:
 def read_result(store: Store, record: CellRecord) -> Result | None:
     """None until the cell is scored. A score that lacks some verdicts counts, with its coverage."""
     manifest = store.manifest(record.score)
-    return Result(store, record, Summary.model_validate(manifest.meta)) if manifest else None
+    if manifest is None or not manifest.sizes.items() <= store.files.sizes(manifest.folder).items():
+        return None
+    return Result(store, record, Summary.model_validate(manifest.meta))
 
 
 def read_results(store: Store, records: Sequence[CellRecord]) -> list[Result]:

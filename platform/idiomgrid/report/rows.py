@@ -68,7 +68,7 @@ class Row:
 
     def scores_of(self, chosen: np.ndarray) -> dict[str, Score]:
         """Over the items that a mask picks. A metric of which none was scored is left out."""
-        scores = {key: self._score(key, chosen) for key in self.summary.signatures}
+        scores = {key: self._score(key, chosen) for key in self.statistics}
         return {key: score for key, score in scores.items() if score}
 
     def slices(self, by: str) -> dict[str, np.ndarray]:
@@ -79,9 +79,14 @@ class Row:
         names = sorted({name for entry in labels for name in entry})
         return {name: np.array([name in entry for entry in labels]) for name in names}
 
-    def statistics(self, key: str) -> Array:
-        """Shape [seeds, items, strata, numbers]. A seed of which no item was scored is left out."""
-        return np.stack([result.statistics(key) for result in self.results if key in result.summary.scores])
+    @cached_property
+    def statistics(self) -> dict[str, Array]:
+        """For each metric, shape [seeds, items, strata, numbers]. A seed of which no item was scored is left out."""
+        found = {
+            key: [result.statistics(key) for result in self.results if key in result.summary.scores]
+            for key in self.summary.signatures
+        }
+        return {key: np.stack(arrays) for key, arrays in found.items() if arrays}
 
     def totals(self, statistics: Array, chosen: np.ndarray) -> Array:
         return by_group(statistics[:, chosen], np.array(self.results[0].groups)[chosen].tolist())
@@ -92,9 +97,7 @@ class Row:
         return _means([result.cost | result.diagnostics for result in self.results])
 
     def _score(self, key: str, chosen: np.ndarray) -> Score | None:
-        if not any(key in result.summary.scores for result in self.results):
-            return None
-        totals = self.totals(self.statistics(key), chosen)
+        totals = self.totals(self.statistics[key], chosen)
         by_seed = tuple(float(value) for value in METRICS[key].score(totals.sum(1)) if np.isfinite(value))
         if not by_seed:
             return None

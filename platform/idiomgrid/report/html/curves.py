@@ -30,7 +30,9 @@ def _curves(row: Row) -> list[list[Point]]:
 
 def _plot(model: str, trained: Sequence[tuple[str, list[list[Point]]]]) -> bytes:
     with new_figure(10, 3) as figure:
-        panels = dict(zip(("loss", "validation_loss"), figure.subplots(1, 2), strict=True))
+        validated = any("validation_loss" in point for _, curves in trained for curve in curves for point in curve)
+        names = ["loss", "validation_loss"] if validated else ["loss"]
+        panels = dict(zip(names, figure.subplots(1, len(names), squeeze=False)[0], strict=True))
         for name, panel in panels.items():
             for colour, (_, curves) in zip(COLOURS, trained, strict=False):
                 for curve in curves:

@@ -60,7 +60,8 @@ function itemView(item, data) {
     element("div", { className: "source" },
       ...(ordered ? [] : (item.pictures ?? []).map((name) => picture(name, "The item's picture"))),
       element("p", { className: size, lang: item.language, dir: "auto" }, item.text),
-      element("small", {}, [item.language, item.sense, ...(item.tones ?? []), "gold:"].filter(Boolean).join(" · ")),
+      element("small", {}, [item.language, item.sense, ...(item.tones ?? [])].filter(Boolean).join(" · ")),
+      element("p", { className: "label" }, "Gold"),
       answer(item.gold)),
     element("div", { className: "outputs" }, ...outputs));
 }

@@ -56,7 +56,7 @@ def figures(result: Result) -> dict[str, float]:
     found |= {f"coverage/{key}": share for key, share in summary.coverage.items() if METRICS[key].judged}
     for by in BREAKDOWNS:
         if len(slices := row.slices(by)) > 1:
-            arrays = {key: result.statistics(key) for key, score in row.scores.items() if score.ranked}
+            arrays = {key: row.statistics[key][0] for key, score in row.scores.items() if score.ranked}
             for name, chosen in slices.items():
                 found |= {f"{by}/{name}/{key}": float(METRICS[key].score(arrays[key][chosen].sum(0))) for key in arrays}
     if tone := summary.calibration:

@@ -11,10 +11,11 @@ from idiomgrid.report.tracking.contents import ranking
 VIEW_TAG = "mlflow.sharedViewState."
 MAIN_VIEW = "leaderboard"
 PAGE = "report.html"
+RUN_NAME = "attributes.`Run Name`"
 
 
 def view_address(experiment: str, view: str = MAIN_VIEW) -> str:
-    return f"#/experiments/{experiment}/runs?viewStateShareKey={view}"
+    return f"#/experiments/{experiment}/runs?viewStateShareKey={view}&workflowType=machine_learning"
 
 
 def experiment_tags(experiment: str, page_run: str, results: Sequence[Result]) -> dict[str, str]:
@@ -39,6 +40,7 @@ def _view(result: Result, *, alone: bool) -> str:
             "orderByKey": f"metrics.`{headline}`",
             "orderByAsc": False,
             "selectedColumns": columns,
-            "columnOrder": columns,
+            "columnOrder": [RUN_NAME, *columns],
+            "columnWidths": {RUN_NAME: 430} | dict.fromkeys(columns, 95),
         }
     )
