@@ -16,7 +16,6 @@ from idiomgrid.report.tracking.backend import QUIET, Backend
 
 HOST = "127.0.0.1"
 START_SECONDS = 180
-UNUSED_FEATURES = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"}
 
 
 @contextmanager
@@ -29,7 +28,7 @@ def serving(backend: Backend, port: int) -> Iterator[subprocess.Popen[bytes]]:
     command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
     command += ["--default-artifact-root", backend.artifacts, "--no-serve-artifacts"]
     # The URI may hold a password, which a command line would show to every user.
-    settings = {"MLFLOW_BACKEND_STORE_URI": backend.uri, **UNUSED_FEATURES}
+    settings = {"MLFLOW_BACKEND_STORE_URI": backend.uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     with tempfile.TemporaryFile() as log:
         server = subprocess.Popen(
             command,

@@ -41,6 +41,6 @@ def _view(result: Result, *, alone: bool) -> str:
             "orderByAsc": False,
             "selectedColumns": columns,
             "columnOrder": [RUN_NAME, *columns],
-            "columnWidths": {RUN_NAME: 430} | dict.fromkeys(columns, 95),
+            "columnWidths": {RUN_NAME: 350} | dict.fromkeys(columns, 95),
         }
     )
