@@ -7,7 +7,12 @@ models:
     variants: [similarity, sense_first, sense_first_vision]
   - id: google-bert/bert-base-multilingual-cased
     variants: [idiomranker_submitted]
-    set: {training.learning_rate: 2.0e-5, training.batch_size: 8, training.schedule: linear, training.warmup: 0.1}
+    set:
+      training.epochs: 2
+      training.learning_rate: 2.0e-5
+      training.batch_size: 8
+      training.schedule: linear
+      training.warmup: 0.1
   - id: joeddav/xlm-roberta-large-xnli
     variants: [idiomranker_x]
     set: {training.learning_rate: 1.0e-4, training.batch_size: 16}

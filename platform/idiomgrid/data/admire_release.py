@@ -87,7 +87,8 @@ def _with_pictures(
 ) -> list[Question]:
     """A file comes with all its pictures or, for rankers that read captions, with none."""
     found: dict[str, Path] = {}
-    pictured, mistakes = [], []
+    mistakes: list[str] = []
+    pictured = []
     for row, question in zip(rows, questions, strict=True):
         try:
             pictured.append((row, find_pictures(file, row, question, found)))

@@ -77,8 +77,8 @@ def test_settings_take_effect_and_fewer_folds_or_another_test_set_train_nothing_
     def steps(**settings):
         return trainings(*cells(data, "idiomranker_submitted", settings))
 
-    changed = steps(**{"training.epochs": 2, "lora.rank": 4, "admire.idiomranker.lora": True})[0].settings
-    assert (changed.training.epochs, changed.architecture.lora.rank) == (2, 4)
+    changed = steps(**{"training.epochs": 7, "lora.rank": 4, "admire.idiomranker.lora": True})[0].settings
+    assert (changed.training.epochs, changed.architecture.lora.rank) == (7, 4)
     fewer = steps(**{"admire.idiomranker.trained_folds": 2, "admire.test_on": "extended"})
     assert [step.key for step in fewer] == [step.key for step in steps()[:2]]
 
