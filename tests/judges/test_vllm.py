@@ -72,7 +72,10 @@ def test_a_grid_is_judged_and_so_small_a_judge_is_marked_unreliable(judge, real_
     from tests.grids import start
 
     benchmark = {
-        "data": {"path": str(real_data / "english-idioms" / "idioms.csv"), "split": {"train": 0, "validation": 0, "test": 1}},
+        "data": {
+            "path": str(real_data / "english-idioms" / "idioms.csv"),
+            "split": {"train": 0, "validation": 0, "test": 1},
+        },
         "models": [MODEL],
         "variants": ["zero_shot"],
         "generation": {"max_new_tokens": 16},
