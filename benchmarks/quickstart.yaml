@@ -4,8 +4,8 @@ data:
 models: [HuggingFaceTB/SmolVLM-256M-Instruct]
 variants: [zero_shot, finetune, hybrid_moe, hybrid_moe_no_ips]
 training:
-  epochs: 2
-  batch_size: 8  # The paper's 32 would make only two steps of an epoch here.
+  epochs: 1
+  batch_size: 4  # The paper's 32 would make only two steps of an epoch here.
   learning_rate: 5e-4
 generation:
   max_new_tokens: 64

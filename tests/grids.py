@@ -3,9 +3,11 @@
 import csv
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 from PIL import Image
@@ -56,7 +58,9 @@ def start(*arguments, **environment):
     """Starts the command in a process group of its own, as a shell would."""
     command = [sys.executable, "-m", "idiomgrid", *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
-    return subprocess.Popen(command, env=os.environ | environment, start_new_session=True, **pipes)
+    # Tests that run in the background inherit an ignored Ctrl-C.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    return subprocess.Popen(command, env=os.environ | environment, start_new_session=True, preexec_fn=heed, **pipes)
 
 
 def finish(process, status=0):

@@ -70,7 +70,10 @@ def test_cross_lingual_tests_on_the_held_out_language_alone(small, tmp_path):
 
 def test_a_cell_that_the_cluster_cannot_hold_is_refused_before_anything_runs(small, tmp_path, capsys):
     folder, settings = small
-    changes = {"scoring.metrics": ["rougeL"], "resources": {"workers": 4096}}
+    changes = {"scoring.metrics": ["idio_tone"], "resources": {"workers": 4096}}
+    changes["judges.tone"] = {"engine": "vllm", "model": settings["models"][0], "replicas": 4096}
     assert run("paper", folder / "idioms.csv", tmp_path, settings | changes) == 2
-    assert "needs 4096 worker(s)" in capsys.readouterr().err
+    errors = capsys.readouterr().err
+    assert "needs 4096 worker(s)" in errors
+    assert "the tone judge needs 4096 replica(s)" in errors
     assert [name.partition("-")[0] for name in Store(tmp_path).files.names("artifacts")] == ["data"]

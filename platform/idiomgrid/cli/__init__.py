@@ -1,6 +1,7 @@
 """The command line. Each command is a module here, which imports what is slow only when it runs."""
 
 import argparse
+import io
 import logging
 import os
 import signal
@@ -12,6 +13,7 @@ import idiomgrid
 from idiomgrid.errors import InputError, StepError
 
 COMMANDS = ("run", "plan", "sweep", "report", "score", "data", "explain", "rank", "serve", "ui", "ratings")
+MAX_ERRORS = 200
 _QUIET = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
@@ -25,7 +27,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Gives the exit status: 0 done, 1 some cell failed, 2 bad input."""
     for name, value in _QUIET.items():
         os.environ.setdefault(name, value)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     logging.getLogger("httpx").setLevel(logging.WARNING)
+    logging.getLogger("DeepSpeed").disabled = True  # It writes to standard output, which is for results.
     parser = argparse.ArgumentParser(prog="idiomgrid", description=idiomgrid.__doc__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:
@@ -34,8 +40,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return args.handler(args)
     except (InputError, StepError) as error:
-        for line in str(error).splitlines():
+        lines = str(error).splitlines()
+        for line in lines[:MAX_ERRORS]:
             print(f"error: {line}", file=sys.stderr)
+        if lines[MAX_ERRORS:]:
+            print(f"error: and {len(lines) - MAX_ERRORS} more", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         print("Stopped. The same command continues from here.", file=sys.stderr)

@@ -24,6 +24,9 @@ _WORKER_ENVIRONMENT = {
     # Or transformers asks the hub to convert a checkpoint that has no safetensors.
     "DISABLE_SAFETENSORS_CONVERSION": "1",
     "VLLM_NO_USAGE_STATS": "1",
+    # Huge pages, for torch's large tensors and for malloc: page faults take a fifth of a CPU training step otherwise.
+    "THP_MEM_ALLOC_ENABLE": "1",
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
 }

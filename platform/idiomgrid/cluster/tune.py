@@ -4,6 +4,8 @@ import os
 import threading
 import uuid
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
+from io import StringIO
 from typing import Any
 from unittest.mock import patch
 
@@ -122,7 +124,7 @@ def _tune(sweep: Sweep, trials: Sequence[Trial], store: Store) -> tune.ResultGri
     )
     quiet = ("TUNE_DISABLE_AUTO_CALLBACK_LOGGERS", "TUNE_DISABLE_SIGINT_HANDLER", "TUNE_DISABLE_STRICT_METRIC_CHECKING")
     try:
-        with patch.dict(os.environ, dict.fromkeys(quiet, "1")):
+        with patch.dict(os.environ, dict.fromkeys(quiet, "1")), redirect_stdout(StringIO()):
             return tuner.fit()
     finally:
         store.files.remove(f"ray/{name}")

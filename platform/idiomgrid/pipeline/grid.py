@@ -24,7 +24,8 @@ def find_document(name: str, shipped: Path = SHIPPED, beside: Path = Path()) -> 
     path = names.get(name, beside / Path(name).expanduser())
     if not path.is_file():
         raise InputError(f"{name}: neither a file nor a shipped name; {suggest(name, names)}")
-    return Document(path.resolve(), read_text(path))
+    # Text pasted from a web page has no-break spaces where YAML needs plain ones.
+    return Document(path.resolve(), read_text(path).replace("\N{NO-BREAK SPACE}", " "))
 
 
 def matches(selection: Selection, **names: object) -> bool:
