@@ -21,13 +21,13 @@ def by_group(statistics: Array, groups: Sequence[str]) -> Array:
     """Sums [seeds, items, ...] within groups, and drops the groups of which nothing was scored."""
     names, places = np.unique(groups, return_inverse=True)
     totals = np.zeros((len(statistics), len(names), *statistics.shape[2:]))
-    np.add.at(totals, (slice(None), places), statistics)
+    np.add.at(totals.swapaxes(0, 1), places, statistics.swapaxes(0, 1))
     return totals[:, totals[..., -1].any(axis=(0, 2))]
 
 
 def pooled(metric: Metric, totals: Array, weights: Array | None = None) -> Array:
     """The mean over seeds of the score; with weights of shape [draws, groups], one for each draw."""
-    sums = totals.sum(1) if weights is None else np.tensordot(weights, totals, (1, 1))
+    sums: Array = totals.sum(1) if weights is None else np.tensordot(weights, totals, (1, 1))
     scores = metric.score(sums)
     return ratio(np.nansum(scores, -1), np.isfinite(scores).sum(-1), np.nan)
 

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
+import numpy as np
+
 from idiomgrid.metrics.registry import METRICS
 from idiomgrid.metrics.significance import ALPHA, holm, interval, paired_test, pooled, smallest_p, welch
 from idiomgrid.report.leaderboard import Board
@@ -67,7 +69,7 @@ def _pairs(rows: Sequence[Row]) -> list[tuple[Row, Row]]:
 def _test(key: str, first: Row, second: Row) -> Comparison | None:
     metric, statistics = METRICS[key], [first.statistics[key], second.statistics[key]]
     first_has, second_has = (array[..., -1].any(2).all(0) for array in statistics)
-    if not (shared := first_has & second_has).any():
+    if not (shared := np.asarray(first_has & second_has)).any():
         return None
     ours, theirs = (first.totals(array, shared) for array in statistics)
     if pooled(metric, ours) < pooled(metric, theirs):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from rich import box
 from rich.cells import cell_len
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.table import Table as RichTable
 from rich.text import Text
 
@@ -34,7 +34,7 @@ def print_tables(tables: Sequence[Table]) -> None:
         for columns in _parts(table, console.width):
             part = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
             for column in columns:
-                justify = "left" if column < table.names else "right"
+                justify: JustifyMethod = "left" if column < table.names else "right"
                 part.add_column(
                     Text(one_line(table.header[column])), justify=justify, overflow="fold", max_width=LONGEST_NAME
                 )

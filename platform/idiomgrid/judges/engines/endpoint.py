@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Sequence
+from typing import Any
 
 from pydantic import Field
 from sacrebleu import sentence_chrf
@@ -35,9 +36,9 @@ class Reading(Strict):
 ANSWERS: dict[Role, type[Tones | Reading]] = {"tone": Tones, "iv": Reading}
 
 
-def vote(answers: Sequence[Tones] | Sequence[Reading]) -> Tones | Reading:
+def vote(answers: Sequence[Any]) -> Tones | Reading:
     """The answer that is closest to the others; of equals, the first."""
-    return max(answers, key=lambda answer: sum(map(answer.likeness, answers)))  # type: ignore[arg-type]
+    return max(answers, key=lambda answer: sum(map(answer.likeness, answers)))
 
 
 class EndpointEngine:

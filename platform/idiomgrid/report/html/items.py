@@ -23,7 +23,7 @@ def browser_data(board: Board) -> dict[str, Any]:
     shown = range(0, total, -(-total // MOST_ITEMS))
     columns = {name: first.column(name) for name in ("id", "language", "text", "gold", "pictures", "tones", "sense")}
     outputs = [_outputs(row.results[0], board.headline) for row in rows]
-    items = [
+    items: list[dict[str, Any]] = [
         {name: column[place] for name, column in columns.items()} | {"outputs": [output[place] for output in outputs]}
         for place in shown
     ]

@@ -72,7 +72,7 @@ def example_of(record: Item, prompter: Prompter, template: str, picture: Path | 
 def tokenise(job: Job[Tokenising]) -> None:
     """Test rows are tokenised too, without their answers, so that one which is too long is found before training."""
     data, prompter = stored_data(job), Prompter(job.settings.backbone, job.settings.pictures)
-    tensors = {}
+    tensors: Example = {}
     for index, record in enumerate(data.records):
         picture = data.picture(record.image) if record.image else None
         example = example_of(record, prompter, job.settings.prompt, picture, answered=record.split != "test")

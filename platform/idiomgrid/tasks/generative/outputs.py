@@ -14,7 +14,7 @@ from idiomgrid.tasks.generative.settings import Outside
 
 def write_predictions(output: Draft, ids: Sequence[str], texts: Sequence[str], cut_off: Sequence[bool] | None) -> None:
     """Whether outside predictions were cut off is unknown."""
-    flags = pa.array(cut_off or [None] * len(ids), pa.bool_())
+    flags = pa.nulls(len(ids), pa.bool_()) if cut_off is None else pa.array(cut_off)
     pq.write_table(pa.table({"id": ids, "prediction": texts, "cut_off": flags}), output.folder / "predictions.parquet")
     output.meta["diagnostics"] = {"empty_share": sum(not text.strip() for text in texts) / len(texts)}
     if cut_off:
