@@ -2,6 +2,7 @@
 benchmark: quickstart
 set:
   variants: [hybrid_moe]
+  scoring.metrics: [rougeL, chrf]
 space:
   hybrid_moe.experts: [2, 4, 8]
   hybrid_moe.modules: [1, 3]

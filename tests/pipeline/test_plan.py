@@ -53,6 +53,12 @@ def test_the_data_counts_by_content_and_not_by_path(tmp_path):
     assert key("one") != key("two")
 
 
+def test_frozen_features_outlast_a_new_split(tmp_path):
+    [before], [after] = plan(tmp_path), plan(tmp_path, data__split__seed=1)
+    kept = {step.name for step in after.steps if step.key in before.record.steps}
+    assert kept == {"picture features", "signal features"}
+
+
 def test_features_are_made_again_only_for_a_step_that_needs_them(tmp_path):
     [planned], store = plan(tmp_path), Store(tmp_path / "store")
     for step in planned.steps:

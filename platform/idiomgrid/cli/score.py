@@ -29,7 +29,7 @@ def score(args: argparse.Namespace) -> int:
         args.set.append(("scoring.metrics", json.dumps([key.strip() for key in args.metrics.split(",")])))
     settings = options.task_grid(args).settings()
     if args.name is None:
-        scores = task_named(args.task).score_files(args.data, args.pred, settings.scoring)
+        scores = task_named(args.task).score_files(args.data, args.pred, settings.scoring, settings.data)
     else:
         scores = _add_to_leaderboard(args, settings)
     if args.json:

@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Generic, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict
+
+from idiomgrid.store.files import file_digest
 
 SplitName = Literal["train", "validation", "test"]
 Tone = Literal["Humor", "Ridicule", "Affection", "Aspiration", "Fear", "Sorrow", "Deception"]
@@ -75,3 +78,7 @@ class Dataset(Generic[R]):
     pictures: Mapping[str, Path] = field(default_factory=dict)
     """The file behind each picture name that the records use."""
     warnings: Sequence[str] = ()
+
+    @cached_property
+    def picture_digests(self) -> dict[str, str]:
+        return {name: file_digest(path) for name, path in self.pictures.items()}

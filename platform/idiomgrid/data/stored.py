@@ -11,22 +11,17 @@ import pyarrow.parquet as pq
 
 from idiomgrid.data.records import Dataset, R
 from idiomgrid.spec.base import digest
-from idiomgrid.store.files import file_digest
-
-
-def _picture_digests(dataset: Dataset[Any]) -> dict[str, str]:
-    return {name: file_digest(path) for name, path in dataset.pictures.items()}
 
 
 def content_digest(dataset: Dataset[Any]) -> str:
     """Changes with any record, split or picture, and with nothing else."""
-    return digest([list(dataset.records), _picture_digests(dataset)])
+    return digest([list(dataset.records), dataset.picture_digests])
 
 
 def save(dataset: Dataset[Any], folder: Path) -> None:
     rows = [record.model_dump(mode="json") for record in dataset.records]
     pq.write_table(pa.Table.from_pylist(rows), folder / "records.parquet")
-    digests = _picture_digests(dataset)
+    digests = dataset.picture_digests
     (folder / "pictures.json").write_text(json.dumps(digests), encoding="utf-8")
     (folder / "pictures").mkdir()
     for name, path in dataset.pictures.items():

@@ -27,8 +27,8 @@ def by_group(statistics: Array, groups: Sequence[str]) -> Array:
 
 def pooled(metric: Metric, totals: Array, weights: Array | None = None) -> Array:
     """The mean over seeds of the score; with weights of shape [draws, groups], one for each draw."""
-    sums: Array = totals.sum(1) if weights is None else np.tensordot(weights, totals, (1, 1))
-    scores = metric.score(sums)
+    sums = totals.sum(1) if weights is None else np.tensordot(weights, totals, (1, 1))
+    scores = metric.score(np.asarray(sums, dtype=np.float64))
     return ratio(np.nansum(scores, -1), np.isfinite(scores).sum(-1), np.nan)
 
 

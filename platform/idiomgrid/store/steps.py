@@ -29,6 +29,8 @@ class Step:
     settings: Settings
     """All that the work reads besides its inputs. The planner pins every Checkpoint in here to a revision."""
     inputs: Mapping[str, "Step"] = field(default_factory=dict)
+    reads: str | None = None
+    """A digest of all that the work reads of its inputs, if that is only a part. It is hashed in their place."""
     version: int = 1
     """Raise this when the same recipe would now give another result."""
     runs_on: Literal["worker", "trainers", "driver"] = "worker"
@@ -42,7 +44,7 @@ class Step:
             "name": self.name,
             "version": self.version,
             "settings": recipe(self.settings),
-            "inputs": {role: step.key for role, step in self.inputs.items()},
+            "inputs": self.reads or {role: step.key for role, step in self.inputs.items()},
         }
 
     @cached_property

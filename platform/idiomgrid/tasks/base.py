@@ -29,7 +29,7 @@ class Task(Protocol):
     def warnings(self, cell: Cell, dataset: Dataset[Any]) -> Sequence[str]:
         """What a user should know before trusting this cell's scores."""
 
-    def score_files(self, gold: Path, predictions: Path, scoring: Scoring) -> dict[str, float]:
+    def score_files(self, gold: Path, predictions: Path, scoring: Scoring, data: Data) -> dict[str, float]:
         """Scores anyone's predictions."""
 
 

@@ -33,7 +33,7 @@ def steps(cell: Cell, data: Step, dataset: Dataset[Claim]) -> Step:
     return planning.steps(cell, data, dataset, default_prompt(dataset))
 
 
-def score_files(gold: Path, predictions: Path, scoring: Scoring) -> dict[str, float]:
-    records = read(gold, Data(), decode_pictures=False).records
+def score_files(gold: Path, predictions: Path, scoring: Scoring, data: Data) -> dict[str, float]:
+    records = read(gold, data, decode_pictures=False).records
     given = read_predictions(predictions, records)
     return score_texts([record for record in records if record.id in given], given, scoring)

@@ -55,7 +55,7 @@ class EndpointEngine:
         answers = [reply.answer for reply in replies if reply.answer is not None]
         if 2 * len(answers) <= len(replies):
             return VERDICTS[self._role](raw=raw, error=next(reply.error for reply in replies if reply.error))
-        chosen = vote(answers)  # type: ignore[arg-type]
+        chosen = vote(answers)
         if isinstance(chosen, Tones):
             chosen = Tones(tones=[tone for tone in TONES if tone in chosen.tones])
         return VERDICTS[self._role](raw=raw, **chosen.model_dump())

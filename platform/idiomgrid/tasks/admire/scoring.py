@@ -9,6 +9,7 @@ from idiomgrid.data.admire_submissions import read_gold, read_submission
 from idiomgrid.data.stored import StoredData
 from idiomgrid.errors import InputError, suggest
 from idiomgrid.metrics.ranking import RANKING, SIGNATURES
+from idiomgrid.spec.data import Data
 from idiomgrid.spec.scoring import Scoring
 from idiomgrid.store.steps import Job
 from idiomgrid.tasks.admire.orders import read_orders, stored_data
@@ -21,7 +22,7 @@ def wanted_metrics(scoring: Scoring) -> tuple[str, ...]:
     return scoring.metrics or tuple(RANKING)
 
 
-def score_files(gold: Path, predictions: Path, scoring: Scoring) -> dict[str, float]:
+def score_files(gold: Path, predictions: Path, scoring: Scoring, data: Data | None = None) -> dict[str, float]:
     """Each metric over all rows, and as `<metric>_<sense>` over the rows of each sense that gold names."""
     keys = wanted_metrics(scoring)
     truths = read_gold(gold)

@@ -31,6 +31,12 @@ def _count(dataset: Dataset[Any], split: str) -> int:
     return sum(record.split == split for record in dataset.records)
 
 
+def _contents(dataset: Dataset[Any]) -> tuple[str, str]:
+    """Digests of the pictures, and of the figurative words."""
+    texts = {record.text for record in dataset.records}
+    return digest(sorted(set(dataset.picture_digests.values()))), digest(sorted(texts))
+
+
 def _check(cell: Cell, dataset: Dataset[Any]) -> None:
     settings = cell.settings
     needed: list[str] = [settings.evaluation.split]
@@ -59,13 +65,16 @@ def steps(cell: Cell, data: Step, dataset: Dataset[Any], default_prompt: str) ->
         settings.signal_encoders,
     )
 
+    # Features outlast a new split or a corrected meaning.
+    pictures, texts = _contents(dataset)
     inputs = {"data": data}
     if dataset.pictures:
         seeing = Seeing(task=task, backbone=backbone, pictures=settings.pictures, precision=settings.precision)
-        inputs["vision"] = Step("encode", "picture features", f"{_HERE}.encoding:see", seeing, {"data": data})
+        inputs["vision"] = Step("encode", "picture features", f"{_HERE}.encoding:see", seeing, {"data": data}, pictures)
     if architecture.signal_encoders:
         signalling = Signalling(task=task, signal_encoders=architecture.signal_encoders)
-        inputs["signals"] = Step("encode", "signal features", f"{_HERE}.encoding:signal", signalling, {"data": data})
+        work = f"{_HERE}.encoding:signal"
+        inputs["signals"] = Step("encode", "signal features", work, signalling, {"data": data}, pictures + texts)
     if architecture.lora:
         tokenising = Tokenising(task=task, backbone=backbone, pictures=settings.pictures, prompt=prompt)
         tokens = Step("encode", "tokens", f"{_HERE}.encoding:tokenise", tokenising, {"data": data})
