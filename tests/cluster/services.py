@@ -8,6 +8,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import httpx
 import psutil
@@ -16,6 +17,19 @@ from pyarrow import fs
 from tests.grids import REPOSITORY, wait_until
 
 BIN = Path(sys.executable).parent
+WEED_OPTIONS = ("-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-volume.max=64", "-s3.port.iceberg=0")
+# `ray start` adds no node to a cluster that is kept on loopback, so this does as ray.cluster_utils does.
+NODE = """
+import signal, sys
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+
+ports = dict.fromkeys(["min_worker_port", "max_worker_port", "node_manager_port"], 0)
+settings = RayParams(gcs_address=sys.argv[1], num_cpus=1, object_store_memory=10**8, include_log_monitor=False, **ports)
+settings.dashboard_agent_listen_port = None
+node = Node(settings, head=False)
+signal.pause()
+"""
 
 
 def free_port():
@@ -31,7 +45,8 @@ def answers(url):
 
 class Cluster:
     def __init__(self, folder):
-        self.folder, self.processes, self.nodes = folder, [], []
+        self.folder, self.processes = folder, []
+        self.ray_folder = TemporaryDirectory(ignore_cleanup_errors=True)  # Short enough for a socket's path.
         self.ports = {name: free_port() for name in ("gcs", "jobs", "s3", "mlflow")}
         self.urls = {name: f"http://127.0.0.1:{port}" for name, port in self.ports.items()}
         # With this file in its home, Ray asks no cloud metadata address.
@@ -75,17 +90,24 @@ class Cluster:
         self.launch("weed", "server", "-s3", "-dir=s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", *WEED_OPTIONS, *ports)
         self.start_mlflow()
         head = ["--head", f"--port={self.ports['gcs']}", f"--dashboard-port={self.ports['jobs']}", "--num-cpus=0"]
-        self.start_ray(*head, "--disable-usage-stats")
-        wait_until(lambda: answers(self.urls["jobs"] + "/api/version") and answers(self.urls["s3"]))
-        self.nodes = [self.start_ray(f"--address=127.0.0.1:{self.ports['gcs']}", "--num-cpus=1") for _ in range(2)]
+        head += [f"--dashboard-agent-listen-port={free_port()}", f"--ray-client-server-port={free_port()}"]
+        head += ["--min-worker-port=0", "--max-worker-port=0", f"--temp-dir={self.ray_folder.name}"]
+        self.launch(BIN / "ray", "start", "--block", "--object-store-memory=100000000", *head)
+        self.wait_for(lambda: answers(self.urls["jobs"] + "/api/version") and answers(self.urls["s3"]))
+        self.start_node()
+        self.start_node()
         keys = {"access_key": self.aws["AWS_ACCESS_KEY_ID"], "secret_key": self.aws["AWS_SECRET_ACCESS_KEY"]}
         s3 = fs.S3FileSystem(endpoint_override=self.urls["s3"], region="us-east-1", allow_bucket_creation=True, **keys)
         s3.create_dir("idioms")
-        wait_until(lambda: self.free_cpus() == 2 and answers(self.urls["mlflow"] + "/health"))
+        self.wait_for(lambda: self.free_cpus() == 2 and answers(self.urls["mlflow"] + "/health"))
 
-    def start_ray(self, *options):
-        ports = [f"--dashboard-agent-listen-port={free_port()}", "--min-worker-port=0", "--max-worker-port=0"]
-        return self.launch(BIN / "ray", "start", "--block", "--object-store-memory=100000000", *ports, *options)
+    def wait_for(self, condition):
+        wait_until(lambda: condition() or any(process.poll() is not None for process in self.processes))
+        for index, process in enumerate(self.processes):
+            assert process.poll() is None, (self.folder / f"{index}.log").read_text()
+
+    def start_node(self):
+        return self.launch(sys.executable, "-c", NODE, f"127.0.0.1:{self.ports['gcs']}")
 
     def start_mlflow(self):
         options = [f"--port={self.ports['mlflow']}", "--workers=1", "--backend-store-uri=sqlite:///mlflow.db"]
@@ -141,6 +163,4 @@ class Cluster:
     def stop(self):
         for process in self.processes:
             self.kill(process)
-
-
-WEED_OPTIONS = ("-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-volume.max=64", "-s3.port.iceberg=0")
+        self.ray_folder.cleanup()

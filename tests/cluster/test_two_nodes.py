@@ -69,7 +69,7 @@ def test_a_cell_across_two_nodes_equals_one_worker_in_both_zero_stages(cluster, 
 
 def test_a_store_that_a_node_cannot_see_is_refused(cluster, benchmark, tmp_path):
     cluster.environment["AWS_SECRET_ACCESS_KEY"] = "wrong"
-    stranger = cluster.start_ray(f"--address=127.0.0.1:{cluster.ports['gcs']}", "--num-cpus=1")
+    stranger = cluster.start_node()
     cluster.environment |= cluster.aws
     try:
         grids.wait_until(lambda: cluster.free_cpus() == 3)
