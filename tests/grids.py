@@ -80,7 +80,7 @@ def wait_until(condition, seconds=600):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "it did not happen"
-        time.sleep(0.1)
+        time.sleep(0.25)
     return found
 
 

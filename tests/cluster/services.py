@@ -94,12 +94,14 @@ class Cluster:
         head += ["--min-worker-port=0", "--max-worker-port=0", f"--temp-dir={self.ray_folder.name}"]
         self.launch(BIN / "ray", "start", "--block", "--object-store-memory=100000000", *head)
         self.wait_for(lambda: answers(self.urls["jobs"] + "/api/version") and answers(self.urls["s3"]))
+        # One after the other, or both take the same socket names.
         self.start_node()
+        self.wait_for(lambda: self.cpus() == 1)
         self.start_node()
         keys = {"access_key": self.aws["AWS_ACCESS_KEY_ID"], "secret_key": self.aws["AWS_SECRET_ACCESS_KEY"]}
         s3 = fs.S3FileSystem(endpoint_override=self.urls["s3"], region="us-east-1", allow_bucket_creation=True, **keys)
         s3.create_dir("idioms")
-        self.wait_for(lambda: self.free_cpus() == 2 and answers(self.urls["mlflow"] + "/health"))
+        self.wait_for(lambda: self.cpus() == 2 and answers(self.urls["mlflow"] + "/health"))
 
     def wait_for(self, condition):
         wait_until(lambda: condition() or any(process.poll() is not None for process in self.processes))
@@ -117,10 +119,15 @@ class Cluster:
         token = self.environment["RAY_AUTH_TOKEN"]
         return httpx.get(self.urls["jobs"] + path, headers={"Authorization": f"Bearer {token}"}, timeout=60).json()
 
-    def free_cpus(self):
-        status = self.api("/api/cluster_status")["data"]["clusterStatus"] or {}
-        used, total = status.get("loadMetricsReport", {}).get("usage", {}).get("CPU", (0, 0))
-        return total - used
+    def listed(self, kind):
+        return (self.api(f"/api/v0/{kind}")["data"]["result"] or {}).get("result", [])
+
+    def cpus(self):
+        return sum(node["resources_total"].get("CPU", 0) for node in self.listed("nodes") if node["state"] == "ALIVE")
+
+    def is_idle(self):
+        held = [group for group in self.listed("placement_groups") if group["state"] != "REMOVED"]
+        return not held and not self.running("ray::RayTrainWorker") and not self.running("ray::TrainController")
 
     def ray_job(self, action, *arguments):
         command = [BIN / "ray", "job", action, f"--address={self.urls['jobs']}", *arguments]

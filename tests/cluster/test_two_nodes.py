@@ -72,11 +72,11 @@ def test_a_store_that_a_node_cannot_see_is_refused(cluster, benchmark, tmp_path)
     stranger = cluster.start_node()
     cluster.environment |= cluster.aws
     try:
-        grids.wait_until(lambda: cluster.free_cpus() == 3)
+        grids.wait_until(lambda: cluster.cpus() == 3)
         assert "cannot be seen from" in cluster.finish(cluster.submit(*arguments(benchmark, "unseen")), "FAILED")
     finally:
         cluster.kill(stranger)
-    grids.wait_until(lambda: cluster.free_cpus() == 2)
+    grids.wait_until(lambda: cluster.cpus() == 2)
 
 
 @pytest.mark.optin
@@ -92,9 +92,6 @@ def test_faults_change_neither_weights_nor_scores(cluster, benchmark):
         [(worker, node)] = cluster.running("ray::RayTrainWorker")
         return worker, node
 
-    def wait_until_idle(cpus):
-        grids.wait_until(lambda: not cluster.running("ray::RayTrainWorker") and cluster.free_cpus() == cpus, 120)
-
     job = cluster.submit(*arguments(benchmark, "faults", *changes))
     after_more_steps(job)[0].kill()
     cluster.kill(after_more_steps(job)[1])
@@ -102,12 +99,12 @@ def test_faults_change_neither_weights_nor_scores(cluster, benchmark):
     for driver, _ in cluster.running("python3 jobs/grid.py"):
         driver.kill()
     cluster.finish(job, "FAILED")
-    wait_until_idle(cpus=1)
+    grids.wait_until(cluster.is_idle, seconds=120)
 
     job = cluster.submit(*arguments(benchmark, "faults", *changes))
     after_more_steps(job)
     cluster.ray_job("stop", job)
-    wait_until_idle(cpus=1)
+    grids.wait_until(cluster.is_idle, seconds=120)
 
     job = cluster.submit(*arguments(benchmark, "faults", *changes))
     after_more_steps(job)
