@@ -38,7 +38,7 @@ def test_plan_lists_the_papers_cells_with_their_memory(tmp_path, capsys, benchma
         (["plan", "--set", "training.epoch=2"], "did you mean 'epochs'"),
         (["plan", "--only", "varient=finetune"], "did you mean 'variant'"),
         (["run", "--out", "gs://bucket"], "a folder or an s3:// URI"),
-        (["run", "--out", STARTER], "the store cannot be written"),
+        (["run", "--out", STARTER], "the store cannot be"),
         (["explain", "words"], "no such trained cell"),
     ],
 )

@@ -73,10 +73,11 @@ def test_a_store_that_a_node_cannot_see_is_refused(cluster, benchmark, tmp_path)
     cluster.environment |= cluster.aws
     try:
         grids.wait_until(lambda: cluster.cpus() == 3)
-        assert "cannot be seen from" in cluster.finish(cluster.submit(*arguments(benchmark, "unseen")), "FAILED")
+        logs = cluster.finish(cluster.submit(*arguments(benchmark, "unseen")), "FAILED")
+        assert "cannot be seen from" in logs, logs
     finally:
         cluster.kill(stranger)
-    grids.wait_until(lambda: cluster.cpus() == 2)
+        grids.wait_until(lambda: cluster.cpus() == 2)
 
 
 @pytest.mark.optin

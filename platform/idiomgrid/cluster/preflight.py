@@ -23,7 +23,7 @@ def check_cluster(orders: Sequence[Order], store: Store) -> None:
     probe = f"probes/{uuid.uuid4().hex}"
     store.files.write(probe, b"")
     try:
-        if blind := nodes_blind_to(store, probe):
+        if not is_embedded() and (blind := nodes_blind_to(store.files, probe)):
             problems["store"] = (
                 f"the store {store.files.location} cannot be seen from {', '.join(blind)}. Give --out a folder that "
                 "every node shares, or an s3:// URI for which every node has credentials"

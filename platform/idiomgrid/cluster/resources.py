@@ -6,7 +6,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from idiomgrid.spec.training import Resources
-from idiomgrid.store.artifacts import Store
+from idiomgrid.store.files import Files
 
 Node = dict[str, float]
 
@@ -59,26 +59,16 @@ def shortfall(resources: Resources, nodes: list[Node]) -> str | None:
 
 
 @ray.remote(num_cpus=0)
-def _read(store: Store, path: str) -> bytes | None:
-    return store.files.read(path)
+def _sees(files: Files, path: str) -> bool:
+    try:
+        return files.read(path) is not None
+    except OSError:
+        return False
 
 
-def nodes_blind_to(store: Store, probe: str) -> list[str]:
+def nodes_blind_to(files: Files, probe: str) -> list[str]:
     """The addresses of working nodes that do not see a file that the driver has just written."""
-    here = ray.get_runtime_context().get_node_id()
-    others = [node for node in ray.nodes() if node["Alive"] and node["NodeID"] != here and node["Resources"].get("CPU")]
-    blind = []
-    reads = [
-        _read.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)).remote(
-            store, probe
-        )
-        for node in others
-    ]
-    for node, read in zip(others, reads, strict=True):
-        try:
-            seen = ray.get(read) is not None
-        except OSError:
-            seen = False
-        if not seen:
-            blind.append(node["NodeManagerAddress"])
-    return blind
+    working = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+    places = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in working]
+    seen = ray.get([_sees.options(scheduling_strategy=place).remote(files, probe) for place in places])
+    return [node["NodeManagerAddress"] for node, sees in zip(working, seen, strict=True) if not sees]

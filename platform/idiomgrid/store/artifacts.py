@@ -57,7 +57,10 @@ class Store:
     def __init__(self, location: str | Path = DEFAULT_LOCATION) -> None:
         self.files = Files(str(location))
         self._verified: set[str] = set()
-        marker = self.files.read("store.json")
+        try:
+            marker = self.files.read("store.json")
+        except OSError as error:
+            raise InputError(f"{location}: the store cannot be read: {error}") from None
         self.exists = marker is not None
         if marker is not None and json.loads(marker)["format"] > FORMAT_VERSION:
             raise InputError(f"{location}: this store was written by a newer idiomgrid; upgrade to open it")
