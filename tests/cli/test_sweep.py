@@ -1,4 +1,6 @@
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 import ray
@@ -55,6 +57,9 @@ def test_asha_stops_a_poor_trial_and_more_trials_than_places_finish(tmp_path, ca
         assert capsys.readouterr().out == table
         assert len(read_curve(store, cells[1e-7].artifacts("train")[0])) == steps[1e-7]
 
+    with closing(sqlite3.connect(tmp_path / "store/mlflow/mlflow.db")) as database:
+        children = "select status from runs join tags using (run_uuid) where key = 'mlflow.parentRunId'"
+        assert sorted(database.execute(children)) == [("FINISHED",), ("KILLED",)]
     best = Grid(find_document(str(tmp_path / "store/sweeps/rates/best.yaml"))).cells()[0].settings
     assert (best.training.learning_rate, best.training.epochs, best.evaluation.split) == (0.003, 80, "test")
     assert best.data.path == tmp_path / "idioms.csv"

@@ -83,6 +83,10 @@ class Session:
                 log_page(self._tracker, records)
             for planned, why in failed:
                 self._tracker.failed(planned.record, why)
+            for planned in self.cells:
+                unscored = self.store.manifest(planned.score.key) is None
+                if planned.sweep and unscored and failures.keys().isdisjoint(planned.record.steps):
+                    self._tracker.failed(planned.record, "stopped early by the sweep", "KILLED")
         except TrackingError as error:
             note(f"warning: {error}. Nothing is lost: the next run publishes what is missing")
         return 1 if failed else 0

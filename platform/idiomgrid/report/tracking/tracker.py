@@ -54,14 +54,14 @@ class Tracker:
                 self._publish(record, states[record.id])
         return len(stale)
 
-    def failed(self, record: CellRecord, reason: str) -> None:
+    def failed(self, record: CellRecord, reason: str, status: str = "FAILED") -> None:
         self.sync([record])
         with self._writing():
             run_id = self._run(record).info.run_id
             # Forgetting the state lets the next attempt open the run again.
             self.backend.client.set_tag(run_id, STATE, "failed")
             self.backend.client.set_tag(run_id, "failure", reason[: contents.LONGEST_VALUE])
-            self.backend.client.set_terminated(run_id, "FAILED")
+            self.backend.client.set_terminated(run_id, status)
 
     def present(self, records: Sequence[CellRecord], page: str) -> None:
         """Gives one experiment its views and its page. The page joins the first scored run, so as to add no run."""
