@@ -78,7 +78,7 @@ def test_a_grid_is_judged_and_so_small_a_judge_is_marked_unreliable(judge, real_
         },
         "models": [MODEL],
         "variants": ["zero_shot"],
-        "generation": {"max_new_tokens": 16},
+        "generation": {"max_new_tokens": 6},
         "scoring": {"metrics": ["rougeL", "idio_tone"]},
         "judges": {"tone": judge},
     }

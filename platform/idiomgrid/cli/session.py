@@ -65,7 +65,11 @@ class Session:
     def publish(self, failures: Mapping[str, str]) -> int:
         """Takes why steps failed, by key. Says which cells that cost, and gives the exit status."""
         register(self.cells, self.store)
-        failed = [(planned, failures[key]) for planned in self.cells for key in planned.record.steps if key in failures]
+        failed = [
+            (planned, why)
+            for planned in self.cells
+            for why in dict.fromkeys(failures[key] for key in planned.record.steps if key in failures)
+        ]
         for planned, why in failed:
             note(f"failed: {planned.cell.settings.name}: {planned.cell.label}: {why}")
         unjudged = [
