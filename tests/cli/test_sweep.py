@@ -40,6 +40,7 @@ def test_asha_stops_a_poor_trial_and_more_trials_than_places_finish(tmp_path, ca
     sweep = {"benchmark": "tiny.yaml", "space": {RATE: [0.003, 1e-7]}, "asha": {"grace_epochs": 2}}
     (tmp_path / "rates.yaml").write_text(json.dumps(sweep))
     command = ["sweep", str(tmp_path / "rates.yaml"), "--out", str(tmp_path / "store")]
+    capsys.readouterr()  # Saving the tiny models prints.
     with connect():
         assert main(command) == 0
         table = capsys.readouterr().out

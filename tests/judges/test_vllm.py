@@ -51,7 +51,8 @@ def judge(python, monkeypatch):
     monkeypatch.setenv("VLLM_CPU_KVCACHE_SPACE", "1")
     monkeypatch.setenv("VLLM_CPU_OMP_THREADS_BIND", "nobind")
     arguments = ["--enforce-eager", "--dtype=float32"]
-    settings = {"gpus": 0, "python": python, "max_model_len": 1024, "max_tokens": 96, "seed": 0, "timeout_seconds": 900}
+    # No seed, on which the CPU build crashes.
+    settings = {"gpus": 0, "python": python, "max_model_len": 1024, "max_tokens": 96, "timeout_seconds": 900}
     yield {"engine": "vllm", "model": MODEL, "arguments": arguments, **settings}
     assert not [each for each in psutil.process_iter(["cmdline"]) if python in (each.info["cmdline"] or [])[:1]]
 
