@@ -15,6 +15,7 @@ from typing import Any
 
 from benchmarks.speed.workload import Workload
 from idiomgrid.cli import options
+from idiomgrid.cluster.connection import HUGE_PAGES
 from idiomgrid.errors import InputError
 
 _HERE = Path(__file__).parent
@@ -28,7 +29,9 @@ def alone(work: str, workload: Workload, *arguments: object) -> Any:
     options.note(f"{time.strftime('%X')} {work} {' '.join(map(str, arguments))}")
     result = workload.scratch / "result.json"
     command = [sys.executable, "-c", _CHILD, f"{__package__}.{work}", str(result)]
-    child = subprocess.run(command, input=pickle.dumps((workload, *arguments)), capture_output=True)
+    child = subprocess.run(
+        command, input=pickle.dumps((workload, *arguments)), capture_output=True, env=os.environ | HUGE_PAGES
+    )
     if child.returncode:
         sys.exit(f"{work} failed:\n{child.stderr.decode(errors='replace')[-4000:]}")
     return json.loads(result.read_bytes())

@@ -14,6 +14,7 @@ from idiomgrid.errors import InputError
 from idiomgrid.models.backbones.families import family_of
 from idiomgrid.models.backbones.prompter import Prompter, shrunk
 from idiomgrid.models.backbones.weights import load_backbone
+from idiomgrid.models.kernels import use_fastest_kernels
 from idiomgrid.models.lora import lora_config
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.store.cost import peak_memory_bytes
@@ -35,6 +36,7 @@ class _Clock(TrainerCallback):
 
 class _Run:
     def __init__(self, workload: Workload, cell: Cell) -> None:
+        use_fastest_kernels()
         self.workload, self.cell, self.dataset = workload, cell, dataset_of(cell)
         checkpoint, settings = cell.model.checkpoint, cell.settings
         self.prompter = Prompter(checkpoint, settings.pictures)

@@ -9,12 +9,14 @@ from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
 
 from benchmarks.speed.workload import Workload
 from idiomgrid.models.device import DTYPES, default_device
+from idiomgrid.models.kernels import use_fastest_kernels
 
 _SIDE = 2048
 
 
 def describe(workload: Workload) -> dict[str, Any]:
     """Among other things, the best rate of a plain matrix product."""
+    use_fastest_kernels()
     device = default_device()
     side = 4 * _SIDE if device.type == "cuda" else _SIDE
     matrix = torch.randn(side, side, device=device, dtype=DTYPES[workload.cells()[0].settings.precision])

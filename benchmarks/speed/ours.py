@@ -24,6 +24,9 @@ def _up_to_predictions(cell: Cell, store: Store) -> PlannedCell:
 
 
 def _training_job(workload: Workload, variant: str) -> Job[Any]:
+    from idiomgrid.models.kernels import use_fastest_kernels
+
+    use_fastest_kernels()
     store = writable_store(str(workload.scratch / "steps"))
     planned = _up_to_predictions(replace(workload.cells()[0], variant=variant), store)
     step = next(step for step in planned.steps if step.kind == "train")
@@ -73,7 +76,7 @@ def steps(workload: Workload, variant: str, count: int, profile: bool) -> dict[s
         times = {
             entry.key: getattr(entry, clock) for entry in profiler.key_averages() if entry.key.startswith("aten::")
         }
-        figures["profile"] = {name: times[name] / sum(times.values()) for name in sorted(times, key=times.get)[:-9:-1]}
+        figures["profile"] = {name: times[name] / sum(times.values()) for name in sorted(times, key=times.get)[:-13:-1]}
     return figures | {"flops": counter.get_total_flops()}
 
 

@@ -9,6 +9,7 @@ import torch
 from transformers import AutoTokenizer, BatchEncoding
 
 from idiomgrid.judges.verdicts import Verdict
+from idiomgrid.models.kernels import use_fastest_kernels
 from idiomgrid.spec.base import Checkpoint
 
 
@@ -16,6 +17,7 @@ class SmallEngine(ABC):
     """Reads one text at a time, so that a verdict does not depend on what else was sent with it."""
 
     def __init__(self, auto_class: Any, checkpoint: Checkpoint) -> None:
+        use_fastest_kernels()
         self.model = auto_class.from_pretrained(checkpoint.id, dtype=torch.float32, **checkpoint.loading).eval()
         # A text that spells a control token, such as the separator, stays text.
         self.tokenizer = AutoTokenizer.from_pretrained(checkpoint.id, split_special_tokens=True, **checkpoint.loading)

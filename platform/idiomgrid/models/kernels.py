@@ -1,0 +1,32 @@
+"""The fastest fp32 kernels for this processor."""
+
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+_LEAST_TOKENS_TO_FUSE = 384
+
+
+def use_fastest_kernels() -> None:
+    """On recent AMD processors, has oneDNN multiply this process's matrices, at twice the rate of MKL.
+
+    Allowing bf16 is torch's only switch for that. oneDNN takes up the offer only on a processor with matrix tiles,
+    so the products stay in full precision here.
+    """
+    cpu = torch.cpu.get_capabilities()
+    may_round = cpu.get("amx_tile") or cpu.get("avx10_1")
+    if may_round or not (cpu.get("avx512_bf16") and "AMD" in cpu.get("cpu_name", "")):
+        return
+    from transformers import AttentionInterface
+    from transformers.integrations.sdpa_attention import sdpa_attention_forward
+
+    def attention(module: torch.nn.Module, query: torch.Tensor, *arguments: Any, **options: Any) -> Any:
+        # Fused attention cuts a short text into many tiny products, each of which oneDNN is slow to start.
+        short = query.is_cpu and query.shape[-2] < _LEAST_TOKENS_TO_FUSE
+        with sdpa_kernel(SDPBackend.MATH) if short else nullcontext():
+            return sdpa_attention_forward(module, query, *arguments, **options)
+
+    torch.backends.mkldnn.matmul.fp32_precision = "bf16"
+    AttentionInterface.register("sdpa", attention)
