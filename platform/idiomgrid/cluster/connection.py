@@ -18,15 +18,15 @@ from ray._private import ray_constants
 import idiomgrid
 
 _EMBEDDED = "IDIOMGRID_EMBEDDED_RAY"
+# For torch's large tensors and for malloc: page faults take a fifth of a CPU training step otherwise.
+HUGE_PAGES = {"THP_MEM_ALLOC_ENABLE": "1", "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 _WORKER_ENVIRONMENT = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
     # Or transformers asks the hub to convert a checkpoint that has no safetensors.
     "DISABLE_SAFETENSORS_CONVERSION": "1",
     "VLLM_NO_USAGE_STATS": "1",
-    # Huge pages, for torch's large tensors and for malloc: page faults take a fifth of a CPU training step otherwise.
-    "THP_MEM_ALLOC_ENABLE": "1",
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+    **HUGE_PAGES,
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
 }
@@ -72,6 +72,8 @@ def _start_embedded() -> Iterator[None]:
         "RAY_AUTH_TOKEN": _TOKEN,
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_raylet_start_wait_time_s": "300",
+        # A step's process outlives the training in between, so the next step need not import torch again.
+        "RAY_idle_worker_killing_time_threshold_ms": "3600000",
         "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
         ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",
         "GLOO_SOCKET_IFNAME": loopback,

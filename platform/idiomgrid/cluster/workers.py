@@ -1,5 +1,6 @@
 """Carries out one step as a Ray task."""
 
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -24,8 +25,13 @@ OUT_OF_MEMORY = (
 def as_worker(worker: Worker) -> Iterator[None]:
     """Keeps a step to the resources that it was given, and turns running out of memory into advice."""
     os.environ["OMP_NUM_THREADS"] = str(worker.cpus)
+    # Full garbage collections take a quarter of the time that importing torch and its kin does, so make them rare.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
     if not worker.gpus:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        from idiomgrid.models.kernels import use_fastest_kernels
+
+        use_fastest_kernels()
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(worker.cpus)
     try:
@@ -37,8 +43,11 @@ def as_worker(worker: Worker) -> Iterator[None]:
 
 
 def _work(step: Step, store: Store, worker: Worker) -> None:
-    with as_worker(worker):
-        carry_out(step, store)
+    try:
+        with as_worker(worker):
+            carry_out(step, store)
+    finally:
+        gc.collect()  # The process may live on, but the step's model must not.
 
 
 # A process gives its GPU memory back only by ending; without a GPU, reusing it saves importing torch again.
@@ -53,6 +62,8 @@ def run_task(step: Step, store: Store, resources: Resources) -> None:
         num_gpus=worker.gpus,
         max_retries=resources.retries,
         scheduling_strategy="DEFAULT",
+        # An environment of their own keeps these processes from being used up as Ray Train's actors.
+        runtime_env={"env_vars": {"IDIOMGRID_STEP_PROCESS": "1"}},
     )
     try:
         ray.get(task.remote(step, store, worker))
