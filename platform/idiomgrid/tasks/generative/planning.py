@@ -115,4 +115,4 @@ def warnings(cell: Cell, dataset: Dataset[Any]) -> Sequence[str]:
     updates = training.epochs * -(-_count(dataset, "train") // training.batch_size)
     if cell.variant in ("zero_shot", "outside") or updates >= FEW_STEPS:
         return []
-    return [f"{cell.settings.name} trains for only {updates} steps; lower training.batch_size or raise training.epochs"]
+    return [f"a cell trains for only {updates} steps; lower training.batch_size or raise training.epochs"]
