@@ -43,6 +43,15 @@ def test_loss_and_gradients_are_the_same(checkpoint):
 )
 def test_bf16_is_never_allowed_where_it_could_be_used(monkeypatch, changes, switched):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"cpu_name": "AMD EPYC", "avx512_bf16": True} | changes)
+    monkeypatch.setattr(torch.Tensor, "__matmul__", lambda left, right: (left.double().mm(right.double())).float())
     torch.backends.mkldnn.matmul.fp32_precision = "ieee"
     use_fastest_kernels()
     assert (torch.backends.mkldnn.matmul.fp32_precision == "bf16") == switched
+
+
+def test_a_library_that_rounds_is_not_used(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"cpu_name": "AMD EPYC", "avx512_bf16": True})
+    monkeypatch.setattr(torch.Tensor, "__matmul__", lambda left, right: left.bfloat16().mm(right.bfloat16()).float())
+    torch.backends.mkldnn.matmul.fp32_precision = "ieee"
+    use_fastest_kernels()
+    assert torch.backends.mkldnn.matmul.fp32_precision == "ieee"

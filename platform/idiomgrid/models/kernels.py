@@ -13,11 +13,16 @@ def use_fastest_kernels() -> None:
     """On recent AMD processors, has oneDNN multiply this process's matrices, at twice the rate of MKL.
 
     Allowing bf16 is torch's only switch for that. oneDNN takes up the offer only on a processor with matrix tiles,
-    so the products stay in full precision here.
+    so the products stay in full precision here. Should another version of it round them, nothing is changed.
     """
     cpu = torch.cpu.get_capabilities()
     may_round = cpu.get("amx_tile") or cpu.get("avx10_1")
     if may_round or not (cpu.get("avx512_bf16") and "AMD" in cpu.get("cpu_name", "")):
+        return
+    products = torch.backends.mkldnn.matmul
+    before, products.fp32_precision = products.fp32_precision, "bf16"
+    if not _products_are_exact():
+        products.fp32_precision = before
         return
     from transformers import AttentionInterface
     from transformers.integrations.sdpa_attention import sdpa_attention_forward
@@ -28,5 +33,9 @@ def use_fastest_kernels() -> None:
         with sdpa_kernel(SDPBackend.MATH) if short else nullcontext():
             return sdpa_attention_forward(module, query, *arguments, **options)
 
-    torch.backends.mkldnn.matmul.fp32_precision = "bf16"
     AttentionInterface.register("sdpa", attention)
+
+
+def _products_are_exact() -> bool:
+    too_fine_for_bf16 = torch.full((256, 256), 1 + 2**-12)
+    return torch.equal(too_fine_for_bf16 @ torch.eye(256), too_fine_for_bf16)
