@@ -19,7 +19,7 @@ def use_fastest_kernels() -> None:
     may_round = cpu.get("amx_tile") or cpu.get("avx10_1")
     if may_round or not (cpu.get("avx512_bf16") and "AMD" in cpu.get("cpu_name", "")):
         return
-    products = torch.backends.mkldnn.matmul
+    products = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]  # set on the module at run time
     before, products.fp32_precision = products.fp32_precision, "bf16"
     if not _products_are_exact():
         products.fp32_precision = before
