@@ -53,7 +53,7 @@ def test_v_flute_finishes_its_other_cells_when_one_diverges(small, tmp_path, cap
     changes = {"models": [wild, {"id": model, "variants": ["hybrid_moe"]}], "scoring.metrics": ["accuracy", "rougeL"]}
 
     assert run("v-flute", file.name, tmp_path, settings | changes) == 1
-    assert "failed: v-flute: wild finetune seed 0: the loss or its gradient stopped" in capsys.readouterr().err
+    assert "failed: wild finetune seed 0: the loss or its gradient stopped" in capsys.readouterr().err
     assert len(items(tmp_path, grids.cell(tmp_path))) == 2
 
 

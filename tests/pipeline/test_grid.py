@@ -66,6 +66,11 @@ def test_a_mistake_names_its_cause(tmp_path, text, message):
         grid(tmp_path, text).cells()
 
 
+def test_a_label_names_the_cells_condition(tmp_path):
+    cells = grid(tmp_path, TEXT + "conditions: {plain: {}, slow: {training.epochs: 9}}\n").cells({"model": ["large"]})
+    assert [cell.label for cell in cells] == ["large finetune seed 0 (plain)", "large finetune seed 0 (slow)"]
+
+
 def test_only_picks_cells_and_refuses_what_matches_none(tmp_path):
     assert [cell.label for cell in grid(tmp_path).cells({"model": ["org/large"]})] == ["large finetune seed 0"]
     with pytest.raises(InputError, match="did you mean 'finetune'"):

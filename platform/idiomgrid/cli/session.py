@@ -71,7 +71,7 @@ class Session:
             for why in dict.fromkeys(failures[key] for key in planned.record.steps if key in failures)
         ]
         for planned, why in failed:
-            note(f"failed: {planned.cell.settings.name}: {planned.cell.label}: {why}")
+            note(f"failed: {planned.cell.label}: {why}")
         unjudged = [
             planned
             for planned in self.cells

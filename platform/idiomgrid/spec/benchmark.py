@@ -86,4 +86,6 @@ class Cell:
 
     @property
     def label(self) -> str:
-        return f"{self.model.name} {self.variant} seed {self.seed}"
+        """Tells this cell from the job's others, which may differ only in their condition or trial."""
+        condition = self.settings.name.partition("/")[2]
+        return f"{self.model.name} {self.variant} seed {self.seed}" + (f" ({condition})" if condition else "")
