@@ -44,7 +44,11 @@ def test_damage_is_noticed_and_the_artifact_can_be_made_again(tmp_path, damage):
     make(Store(tmp_path), "whole")
     [file] = tmp_path.rglob("file")
     file.write_text(damage) if damage else file.unlink()
-    store = Store(tmp_path)
+    before = sorted(tmp_path.rglob("*"))
+    with pytest.raises(DamagedArtifactError, match=f"{file} is damaged"):
+        Store(tmp_path).open("key")
+    assert sorted(tmp_path.rglob("*")) == before, "reading deletes nothing"
+    store = Store(tmp_path, mends=True)
     with pytest.raises(DamagedArtifactError):
         store.open("key")
     assert not store.has("key")

@@ -4,12 +4,14 @@ Every writer fills a folder of its own and then writes the manifest, which is on
 second job on the same store never leaves a mixed or partial artifact.
 """
 
+import hashlib
 import json
 import shutil
+import sys
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,10 +20,11 @@ from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
 from idiomgrid.errors import InputError
-from idiomgrid.store.files import Files, file_digest
+from idiomgrid.store.files import Files, file_digest, writing
 
 FORMAT_VERSION = 1
 DEFAULT_LOCATION = "idiomgrid-store"
+_COSTS = ("seconds", "gpu_hours", "peak_memory_bytes")
 
 
 class DamagedArtifactError(InputError):
@@ -53,30 +56,69 @@ class Draft:
     partial: bool = False
 
 
+def progress_folder(key: str) -> str:
+    """Holds what an unfinished step has saved, until its artifact is published."""
+    return f"progress/{key}"
+
+
 class Store:
-    def __init__(self, location: str | Path = DEFAULT_LOCATION) -> None:
-        self.files = Files(str(location))
+    """Reading changes nothing in it, unless it `mends`, as it does for a run: then a damaged artifact is discarded."""
+
+    def __init__(self, location: str | Path = DEFAULT_LOCATION, mends: bool = False) -> None:
+        self.files, self.mends = Files(str(location)), mends
+        self.damage: dict[str, str] = {}
+        """A message for each damaged file that reading has gone round."""
         self._verified: set[str] = set()
         try:
             marker = self.files.read("store.json")
         except OSError as error:
             raise InputError(f"{location}: the store cannot be read: {error}") from None
         self.exists = marker is not None
-        if marker is not None and json.loads(marker)["format"] > FORMAT_VERSION:
+        self._format = None
+        try:
+            self._format = None if marker is None else int(json.loads(marker)["format"])
+        except (ValueError, KeyError, TypeError):
+            self.warn_of_damage("store.json", f"The store is read as format {FORMAT_VERSION}; `idiomgrid run` mends it")
+        if self._format is not None and self._format > FORMAT_VERSION:
             raise InputError(f"{location}: this store was written by a newer idiomgrid; upgrade to open it")
 
-    def __reduce__(self) -> tuple[type["Store"], tuple[str]]:
-        return Store, (self.files.location,)
+    def __reduce__(self) -> tuple[type["Store"], tuple[str, bool]]:
+        return Store, (self.files.location, self.mends)
+
+    def warn_of_damage(self, path: str, consequence: str) -> None:
+        """Once for each file."""
+        if path not in self.damage:
+            self.damage[path] = f"{self.files.shown(path)} is damaged. {consequence}"
+            print(f"warning: {self.damage[path]}", file=sys.stderr, flush=True)
 
     def initialise(self) -> None:
         self.files.write("store.json", json.dumps({"format": FORMAT_VERSION}).encode())
-        self.exists = True
+        self.exists = self.mends = True
+        self.damage.pop("store.json", None)
 
     def manifest(self, key: str) -> Manifest | None:
+        path = f"artifacts/{key}/manifest.json"
+        content = self.files.read(path)
         try:
-            return Manifest.model_validate_json(self.files.read(f"artifacts/{key}/manifest.json") or b"")
+            return None if content is None else Manifest.model_validate_json(content)
         except ValidationError:
+            self.warn_of_damage(path, "The artifact counts as missing; `idiomgrid run` makes it again")
             return None
+
+    def cost(self, key: str) -> dict[str, Any]:
+        """The `seconds`, `gpu_hours` and `peak_memory_bytes` of a step, where known, even if its cache is deleted."""
+        if _is_cache(key) and (kept := self.files.read(f"costs/{key}.json")) is not None:
+            try:
+                return json.loads(kept)
+            except ValueError:
+                self.warn_of_damage(f"costs/{key}.json", "Costs may be too low; `idiomgrid run` mends it, or delete it")
+        manifest = self.manifest(key)
+        return {name: manifest.meta[name] for name in _COSTS if name in manifest.meta} if manifest else {}
+
+    def keep_cost(self, key: str) -> None:
+        """Notes a cache's cost outside it. The first note stays, so that filling the cache again changes no report."""
+        if _is_cache(key) and (cost := self.cost(key)):
+            self.files.write(f"costs/{key}.json", json.dumps(cost).encode())
 
     def has(self, key: str) -> bool:
         """Whether the artifact is finished, with files of the right sizes. `open` checks their content."""
@@ -86,19 +128,39 @@ class Store:
         return manifest.sizes.items() <= self.files.sizes(manifest.folder).items()
 
     def open(self, key: str) -> Path:
-        """A local folder with the artifact's verified files. A damaged artifact is discarded."""
-        manifest = self.manifest(key)
-        if manifest is None:
-            raise DamagedArtifactError(f"artifact {key} is missing from the store; `idiomgrid run` makes it again")
+        """A local folder with the artifact's verified files."""
+        manifest = self._required(key)
         folder = Path(self.files.full(manifest.folder)) if self.files.is_local else self._local_copy(manifest)
         if manifest.attempt not in self._verified:
             for name, expected in manifest.digests.items():
                 if not (folder / name).is_file() or file_digest(folder / name) != expected:
-                    shutil.rmtree(folder, ignore_errors=True)
-                    self.files.remove(manifest.folder)
-                    raise DamagedArtifactError(f"{name} of artifact {key} is damaged; `idiomgrid run` makes it again")
+                    if not self.files.is_local:
+                        # It may be this machine's copy alone that is damaged, which is no reason to discard anything.
+                        shutil.rmtree(folder, ignore_errors=True)
+                        folder = self._local_copy(manifest)
+                    if not (folder / name).is_file() or file_digest(folder / name) != expected:
+                        raise self._damaged(manifest, name)
             self._verified.add(manifest.attempt)
         return folder
+
+    def read(self, manifest: Manifest, name: str) -> bytes:
+        """One verified file of an artifact, without fetching the others."""
+        content = self.files.read(f"{manifest.folder}/{name}")
+        if content is None or hashlib.sha256(content).hexdigest() != manifest.digests[name]:
+            raise self._damaged(manifest, name)
+        return content
+
+    def _required(self, key: str) -> Manifest:
+        manifest = self.manifest(key)
+        if manifest is None:
+            raise DamagedArtifactError(f"artifact {key} is missing from the store; `idiomgrid run` makes it again")
+        return manifest
+
+    def _damaged(self, manifest: Manifest, name: str) -> DamagedArtifactError:
+        if self.mends:
+            self.files.remove(manifest.folder)
+        path = self.files.shown(f"{manifest.folder}/{name}")
+        return DamagedArtifactError(f"{path} is damaged or missing; `idiomgrid run` makes it again")
 
     @contextmanager
     def create(self, key: str, recipe: dict[str, Any]) -> Iterator[Draft]:
@@ -106,11 +168,13 @@ class Store:
         attempt = uuid.uuid4().hex[:12]
         remote = f"artifacts/{key}/{attempt}"
         folder = Path(self.files.full(remote) if self.files.is_local else tempfile.mkdtemp(prefix="idiomgrid-"))
-        folder.mkdir(parents=True, exist_ok=True)
+        with writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
         published = False
         try:
             draft = Draft(folder)
-            yield draft
+            with writing(folder, only_full=True):
+                yield draft
             paths = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
             manifest = Manifest(
                 key=key,
@@ -130,6 +194,10 @@ class Store:
             published = True
             if replaced is not None:
                 self.files.remove(replaced.folder)
+            self.keep_cost(key)
+            # Another job may still be writing there, and then removes it itself.
+            with suppress(OSError):
+                self.files.remove(progress_folder(key))
         finally:
             if not (published and self.files.is_local):
                 shutil.rmtree(folder, ignore_errors=True)
@@ -152,3 +220,7 @@ class Store:
                     self.files.download(manifest.folder, draft)
                 draft.rename(folder)
         return folder
+
+
+def _is_cache(key: str) -> bool:
+    return key.startswith("encode-")

@@ -24,7 +24,11 @@ class CellRecord(BaseModel):
     data_hash: str
     steps: dict[str, Kind]
     """The key of each of the cell's artifacts, to its kind; inputs come first."""
+    recipes: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """The recipe of each step that the predictions rest on, but the data, by key. Empty in the first release's."""
     sweep: str | None = None
+    last_run: float | None = None
+    """When a run last asked for this cell, even if it had nothing to do."""
     created: float = Field(default_factory=time.time)
 
     def artifacts(self, kind: Kind) -> list[str]:
@@ -37,12 +41,20 @@ class CellRecord(BaseModel):
 
 def save_cell(store: Store, record: CellRecord) -> None:
     store.files.write(f"cells/{record.id}.json", record.model_dump_json().encode())
+    store.damage.pop(f"cells/{record.id}.json", None)
 
 
 def read_cell(store: Store, cell_id: str) -> CellRecord | None:
+    path = f"cells/{cell_id}.json"
+    content = store.files.read(path)
     try:
-        return CellRecord.model_validate_json(store.files.read(f"cells/{cell_id}.json") or b"")
+        return None if content is None else CellRecord.model_validate_json(content)
     except ValidationError:
+        store.warn_of_damage(
+            path,
+            "Its cell is left out, so a row may lack a seed. `idiomgrid run` of that cell's benchmark writes the "
+            "file again, without training; delete it if the cell is not wanted",
+        )
         return None
 
 

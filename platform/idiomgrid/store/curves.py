@@ -2,7 +2,7 @@
 
 import json
 
-from idiomgrid.store.artifacts import Store
+from idiomgrid.store.artifacts import DamagedArtifactError, Store
 
 Point = dict[str, float]
 """`step`, `steps`, `epoch`, `seconds` and `loss`; an epoch's last point adds `validation_loss`."""
@@ -17,8 +17,14 @@ def write_live_curve(store: Store, key: str, curve: list[Point]) -> None:
 def read_curve(store: Store, key: str) -> list[Point]:
     """A train step's curve so far. Empty for a model that is fitted without the training loop."""
     manifest = store.manifest(key)
-    folder = manifest.folder if manifest else f"training/{key}"
-    return json.loads(store.files.read(f"{folder}/{CURVE_FILE}") or b"[]")
+    path = f"{manifest.folder if manifest else f'training/{key}'}/{CURVE_FILE}"
+    try:
+        if manifest is None:
+            return json.loads(store.files.read(path) or b"[]")
+        return json.loads(store.read(manifest, CURVE_FILE)) if CURVE_FILE in manifest.digests else []
+    except (DamagedArtifactError, ValueError):
+        store.warn_of_damage(path, "The loss curve is left out; `idiomgrid run` makes it again")
+        return []
 
 
 def request_stop(store: Store, key: str) -> None:

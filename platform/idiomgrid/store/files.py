@@ -1,13 +1,57 @@
 """Whole-or-nothing files in a folder or an S3 bucket."""
 
+import errno
 import hashlib
 import os
+import re
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
 from pyarrow import fs
+from tenacity import retry, retry_if_exception, stop_after_delay, wait_random_exponential
 
 from idiomgrid.errors import InputError
+
+# Each piece of a download is a request of its own, and pyarrow's are 1 MiB.
+PIECE_BYTES = 64 * 2**20
+_THROTTLED = re.compile(
+    r"SLOW_DOWN|THROTTLING|SERVICE_UNAVAILABLE|INTERNAL_FAILURE|REQUEST_TIMEOUT|HTTP status (429|5)"
+)
+_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_READ_ONLY = (errno.EROFS, errno.EACCES, errno.EPERM)
+
+# The S3 client's own three tries end within seconds. More of them would also delay the news of a wrong endpoint.
+_outlasting_throttling = retry(
+    retry=retry_if_exception(lambda error: isinstance(error, OSError) and bool(_THROTTLED.search(str(error)))),
+    wait=wait_random_exponential(multiplier=0.5, max=20),
+    stop=stop_after_delay(300),
+    reraise=True,
+)
+
+
+class UnwritableError(InputError, OSError):
+    """The disk is full, or the store is read-only."""
+
+
+@contextmanager
+def writing(path: Path | str, *, only_full: bool = False) -> Iterator[None]:
+    """Turns a full disk or a read-only store into advice. It reads the message, as safetensors gives no errno."""
+    try:
+        yield
+    except UnwritableError:
+        raise
+    except Exception as error:
+        for number in _FULL if only_full else _FULL + _READ_ONLY:
+            if getattr(error, "errno", None) == number or os.strerror(number) in str(error):
+                advice = (
+                    "Free some space (the store's artifacts/encode-* may be deleted), and the same command continues"
+                    if number in _FULL
+                    else "Make the store writable, or give --out a copy of it"
+                )
+                raise UnwritableError(f"{path} cannot be written: {os.strerror(number)}. {advice}") from None
+        raise
 
 
 def file_digest(path: Path) -> str:
@@ -25,7 +69,9 @@ class Files:
             self.filesystem, self.root = fs.LocalFileSystem(), self.location
         elif location.startswith("s3://"):
             # Not from_uri, which asks Amazon for the bucket's region even when the endpoint is elsewhere.
-            self.filesystem = fs.S3FileSystem(endpoint_override=os.environ.get("AWS_ENDPOINT_URL"))
+            # A delayed open writes a small file in one request, not three.
+            endpoint = os.environ.get("AWS_ENDPOINT_URL")
+            self.filesystem = fs.S3FileSystem(endpoint_override=endpoint, allow_delayed_open=True)
             self.root = self.location.removeprefix("s3://")
         else:
             raise InputError(f"{location}: a store is a folder or an s3:// URI")
@@ -37,6 +83,11 @@ class Files:
     def full(self, path: str) -> str:
         return str(PurePosixPath(self.root, path))
 
+    def shown(self, path: str) -> str:
+        """As users would write it."""
+        return f"{self.location}/{path}"
+
+    @_outlasting_throttling
     def read(self, path: str) -> bytes | None:
         try:
             with self.filesystem.open_input_stream(self.full(path), compression=None) as stream:
@@ -44,6 +95,7 @@ class Files:
         except FileNotFoundError:
             return None
 
+    @_outlasting_throttling
     def write(self, path: str, content: bytes) -> None:
         """Readers see the old content or the new, never a part."""
         if not self.is_local:
@@ -51,35 +103,45 @@ class Files:
                 stream.write(content)
             return
         target = Path(self.full(path))
-        target.parent.mkdir(parents=True, exist_ok=True)
         draft = target.with_name(f".{uuid.uuid4().hex}")
-        draft.write_bytes(content)
-        draft.replace(target)
+        try:
+            with writing(target):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                draft.write_bytes(content)
+                draft.replace(target)
+        finally:
+            with suppress(OSError):
+                draft.unlink()
 
+    @_outlasting_throttling
     def names(self, folder: str) -> list[str]:
         """What lies directly in a folder, sorted."""
         entries = self.filesystem.get_file_info(fs.FileSelector(self.full(folder), allow_not_found=True))
         return sorted(entry.base_name for entry in entries if not entry.base_name.startswith("."))
 
+    @_outlasting_throttling
     def sizes(self, folder: str) -> dict[str, int]:
         """The size of each file below a folder."""
         base = self.full(folder)
         entries = self.filesystem.get_file_info(fs.FileSelector(base, recursive=True, allow_not_found=True))
         return {entry.path.removeprefix(f"{base}/"): entry.size for entry in entries if entry.is_file}
 
+    @_outlasting_throttling
     def remove(self, path: str) -> None:
         """Removes a file or a whole folder, if it is there."""
         full = self.full(path)
-        try:
-            if self.filesystem.get_file_info(full).type == fs.FileType.Directory:
+        with writing(self.shown(path)), suppress(FileNotFoundError):
+            found = self.filesystem.get_file_info(full).type
+            if found == fs.FileType.Directory:
                 self.filesystem.delete_dir(full)
-            else:
+            elif found == fs.FileType.File:
                 self.filesystem.delete_file(full)
-        except FileNotFoundError:
-            return
 
+    @_outlasting_throttling
     def upload(self, source: Path, folder: str) -> None:
-        fs.copy_files(str(source), self.full(folder), fs.LocalFileSystem(), self.filesystem)
+        fs.copy_files(str(source), self.full(folder), fs.LocalFileSystem(), self.filesystem, chunk_size=PIECE_BYTES)
 
+    @_outlasting_throttling
     def download(self, folder: str, target: Path) -> None:
-        fs.copy_files(self.full(folder), str(target), self.filesystem, fs.LocalFileSystem())
+        with writing(target):
+            fs.copy_files(self.full(folder), str(target), self.filesystem, fs.LocalFileSystem(), chunk_size=PIECE_BYTES)

@@ -1,0 +1,147 @@
+"""How a long step says how far it is, and saves its work in parts so that a killed run loses little."""
+
+import json
+import os
+import shutil
+import time
+import uuid
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from idiomgrid.store.artifacts import DamagedArtifactError, Store, progress_folder
+from idiomgrid.store.steps import Job
+
+T = TypeVar("T")
+
+REPORT_SECONDS = 2.0
+SAVE_SECONDS = 30.0
+_RESULTS_FILE = "part-results.json"
+
+
+class Status(BaseModel):
+    done: int
+    total: int
+    unit: str
+    seconds_left: float | None = None
+    detail: str = ""
+
+
+def read_status(store: Store, key: str) -> Status | None:
+    try:
+        return Status.model_validate_json(store.files.read(f"{progress_folder(key)}/status.json") or b"")
+    except ValidationError:
+        return None
+
+
+class Progress:
+    """Tells the driver, through the store, how far a step is. A step that ends within moments writes nothing."""
+
+    def __init__(self, store: Store, key: str, total: int, unit: str, done: int = 0) -> None:
+        self._store, self._path = store, f"{progress_folder(key)}/status.json"
+        self._total, self._unit, self._done, self._resumed_at = total, unit, done, done
+        self._started = self._reported = time.monotonic()
+
+    def advance(self, count: int = 1, detail: str = "") -> None:
+        self._done += count
+        now = time.monotonic()
+        if now - self._reported < REPORT_SECONDS:
+            return
+        self._reported = now
+        fresh = self._done - self._resumed_at
+        left = (now - self._started) / fresh * (self._total - self._done) if fresh else None
+        status = Status(done=self._done, total=self._total, unit=self._unit, seconds_left=left, detail=detail)
+        self._store.files.write(self._path, status.model_dump_json().encode())
+
+
+def track(job: Job[Any], items: Collection[T], unit: str) -> Iterator[T]:
+    """The items, each counted as done when the next is asked for."""
+    progress = Progress(job.store, job.step.key, len(items), unit)
+    for item in items:
+        yield item
+        progress.advance()
+
+
+def in_parts(
+    job: Job[Any],
+    items: Mapping[str, T],
+    work: Callable[[list[T]], Sequence[Any] | None],
+    unit: str,
+    batch_size: int = 1,
+) -> dict[str, Any]:
+    """Calls `work` on each batch of the items, in their order, but for those that an earlier attempt has saved.
+
+    `work` gives a result for each item of its batch, or writes new files into `job.output.folder`, or both. Results
+    come back by the items' names, as JSON gives them back: tuples are lists. Batches are the same whether or not the
+    step was interrupted. A step that calls this twice gives each call a `unit` of its own.
+    """
+    parts = _Parts(job, unit)
+    results = parts.restore()
+    names = list(items)
+    batches = [names[start : start + batch_size] for start in range(0, len(names), batch_size)]
+    batches = [batch for batch in batches if not all(name in results for name in batch)]
+    progress = Progress(job.store, job.step.key, len(names), unit, done=len(names) - sum(map(len, batches)))
+    unsaved: dict[str, Any] = {}
+    saved_at = time.monotonic()
+    for batch in batches:
+        given = work([items[name] for name in batch])
+        found = dict.fromkeys(batch) if given is None else dict(zip(batch, json.loads(json.dumps(given)), strict=True))
+        results |= found
+        unsaved |= found
+        progress.advance(len(batch))
+        if time.monotonic() - saved_at >= SAVE_SECONDS:
+            parts.save(unsaved)
+            unsaved, saved_at = {}, time.monotonic()
+    return {name: results[name] for name in names}
+
+
+class _Parts:
+    """Each part is an artifact in a small store of the step's own, which goes when the step is published."""
+
+    def __init__(self, job: Job[Any], unit: str) -> None:
+        self._store = Store(f"{job.store.files.location}/{progress_folder(job.step.key)}")
+        self._output = job.output.folder
+        # An input that was made again, such as weights trained on a GPU, need not be what it was.
+        inputs = {role: job.store.manifest(step.key) for role, step in job.step.inputs.items()}
+        self._recipe = {"unit": unit, "inputs": {role: made and made.attempt for role, made in inputs.items()}}
+        self._known = _files(self._output)
+
+    def restore(self) -> dict[str, Any]:
+        results: dict[str, Any] = {}
+        for key in self._store.files.names("artifacts"):
+            manifest = self._store.manifest(key)
+            if manifest and manifest.recipe == self._recipe:
+                with suppress(DamagedArtifactError):
+                    folder = self._store.open(key)
+                    _copy(_files(folder) - {Path(_RESULTS_FILE)}, folder, self._output, shutil.copyfile)
+                    results |= json.loads((folder / _RESULTS_FILE).read_bytes())
+        self._known = _files(self._output)
+        return results
+
+    def save(self, results: Mapping[str, Any]) -> None:
+        new = _files(self._output) - self._known
+        with self._store.create(f"part-{uuid.uuid4().hex}", self._recipe) as draft:
+            (draft.folder / _RESULTS_FILE).write_text(json.dumps(results), encoding="utf-8")
+            _copy(new, self._output, draft.folder, _link)
+        self._known |= new
+
+
+def _files(folder: Path) -> set[Path]:
+    return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file()}
+
+
+def _copy(names: set[Path], source: Path, target: Path, copy: Callable[[Path, Path], object]) -> None:
+    for name in names:
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        copy(source / name, target / name)
+
+
+def _link(source: Path, target: Path) -> None:
+    """Picture features take gigabytes, so they are copied only where the file system has no hard links."""
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copyfile(source, target)
