@@ -1,0 +1,277 @@
+"""How likely a model finds continuations of prompts.
+
+All the texts go through the model as one prefix tree: a token attends to its ancestors only, so shots, a picture, a
+context and the first words of two options are each computed once, and nothing is padded.
+"""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import pad
+from transformers import DynamicCache
+
+from idiomgrid.models.backbones.weights import picture_features
+from idiomgrid.models.examples import PICTURE_KEYS, Example, with_features
+from idiomgrid.models.explainer import Explainer
+from idiomgrid.models.prefix_tree import PrefixTree
+
+SHARING = frozenset({
+    "gemma", "gemma2", "gemma3_text", "gpt2", "gpt_neox", "granite", "llama", "mistral", "olmo2", "opt", "phi3",
+    "qwen2", "qwen2_5_vl_text", "qwen3", "smollm3",
+})  # fmt: skip
+"""Decoders that take their order from position ids and the mask alone. Each is tested against a plain forward pass."""
+# A CPU is saturated by few tokens, and attention within a pass costs their square.
+_TOKENS_AT_ONCE = {"cpu": 256, "cuda": 2048}
+_PICTURE = ("picture_features", *PICTURE_KEYS)
+_SIGNALS = ("text_states", "picture_states")
+
+
+def continued(prompt: Example, tokens: Sequence[int]) -> Example:
+    """The prompt's example, with these tokens as its answer."""
+    ids = prompt["input_ids"][: int(prompt["prompt_length"])]
+    return prompt | {"input_ids": torch.cat([ids, torch.tensor(tokens, dtype=ids.dtype)])}
+
+
+def log_likelihoods(explainer: Explainer, examples: Sequence[Example]) -> list[float]:
+    """The summed log-probability of each example's answer tokens. Equal examples get exactly equal values."""
+    return [float(tokens.sum()) for tokens in token_log_probabilities(explainer, examples)]
+
+
+@torch.inference_mode()
+def token_log_probabilities(
+    explainer: Explainer,
+    examples: Sequence[Example],
+    starts: Sequence[int] | None = None,
+    *,
+    tokens_at_once: int | None = None,
+) -> list[NDArray[np.float64]]:
+    """The log-probability of each answer token, example by example. The more are given at once, the more is shared.
+
+    With `starts`, those of the prompt's tokens from that index on come first, less those that the model does not
+    predict: the very first, a picture's, and all that it reads in both directions.
+    """
+    size = tokens_at_once or _TOKENS_AT_ONCE[next(explainer.parameters()).device.type]
+    starts = starts or [int(example["prompt_length"]) for example in examples]
+    contents = _Contents(explainer)
+    rows = [_Row.of(explainer, *pair, contents) for pair in zip(examples, starts, strict=True)]
+    # A pass rounds each place in it differently, which must not part two equal texts.
+    keys = [(tuple(row.keys), row.is_read.tobytes()) for row in rows]
+    distinct = dict(zip(keys, rows, strict=True))
+    if explainer.language_model.config.is_encoder_decoder:
+        read = _through_decoder
+    else:
+        read = _shared if _can_share(explainer, rows) else _unshared
+    values = dict(zip(distinct, read(explainer, list(distinct.values()), size), strict=True)) if rows else {}
+    return [values[key] for key in keys]
+
+
+class _Contents:
+    """Negative numbers for what is no token, equal where the contents are; and each picture's features, made once."""
+
+    def __init__(self, explainer: Explainer) -> None:
+        self._explainer = explainer
+        self._numbers: dict[object, int] = {}
+        self._digests: dict[int, tuple[Any, ...]] = {}
+        self._features: dict[int, Tensor] = {}
+
+    def number(self, content: object) -> int:
+        return self._numbers.setdefault(content, -1 - len(self._numbers))
+
+    def of(self, example: Example, names: Sequence[str]) -> int:
+        return self.number(tuple((name, self._digest(example[name])) for name in names if name in example))
+
+    def with_features(self, example: Example) -> Example:
+        if "pixel_values" not in example or "picture_features" in example:
+            return example
+        if (picture := self.of(example, _PICTURE)) not in self._features:
+            self._features[picture] = picture_features(self._explainer.backbone, example)
+        return with_features(example, {"picture_features": self._features[picture]})
+
+    def _digest(self, tensor: Tensor) -> tuple[Any, ...]:
+        if id(tensor) not in self._digests:
+            raw = tensor.cpu().contiguous().view(torch.uint8).numpy()
+            self._digests[id(tensor)] = (tensor.shape, hashlib.sha256(raw).digest())
+        return self._digests[id(tensor)]
+
+
+@dataclass(frozen=True)
+class _Row:
+    """An example as the decoder reads it, soft tokens included. The arrays have an entry for each token."""
+
+    example: Example
+    keys: list[int]
+    """Where two rows' keys begin alike, the model's states there are the same."""
+    ids: NDArray[np.int64]
+    positions: NDArray[np.int64]
+    is_text: NDArray[np.bool_]
+    is_read: NDArray[np.bool_]
+    blocks: list[slice]
+    """Runs of tokens that all see each other."""
+
+    @classmethod
+    def of(cls, explainer: Explainer, example: Example, start: int, contents: _Contents) -> "_Row":
+        example = contents.with_features(example)
+        batch = explainer._collate([example], "right")
+        ids, is_picture, is_soft = (part[0].cpu().numpy() for part in (batch.ids, batch.is_picture, batch.is_soft))
+        keys, is_text = ids.copy(), ~(is_picture | is_soft)
+        keys[is_picture], keys[is_soft] = contents.of(example, _PICTURE), contents.of(example, _SIGNALS)
+        is_read = is_text & (np.cumsum(~is_soft) > max(start, 1))
+
+        blocks, at = [], 0
+        # An answer is always read from left to right, so its last token shows which type is.
+        types = explainer._family.attention_inputs(batch.is_picture, batch.is_prompt).get("token_type_ids")
+        for looks_ahead, run in groupby([] if types is None else (types[0] != types[0, -1]).tolist()):
+            block = slice(at, at := at + len(list(run)))
+            if looks_ahead:
+                keys[block], is_read[block] = contents.number(keys[block].tobytes()), False
+                blocks.append(block)
+        return cls(example, keys.tolist(), ids, batch.positions[..., 0, :].cpu().numpy(), is_text, is_read, blocks)
+
+
+def _window(config: Any) -> int | None:
+    """How far back the layers with a sliding window see, if there are any."""
+    kinds = getattr(config, "layer_types", None) or ["sliding_attention"]
+    return getattr(config, "sliding_window", None) if "sliding_attention" in kinds else None
+
+
+def _can_share(explainer: Explainer, rows: Sequence[_Row]) -> bool:
+    config = explainer.language_model.config.get_text_config()
+    longest_block = max((block.stop - block.start for row in rows for block in row.blocks), default=0)
+    # These rescale every position by the longest text of the pass.
+    rescales = any(kind in str(getattr(config, "rope_parameters", "")) for kind in ("dynamic", "longrope"))
+    return (
+        config.model_type in SHARING
+        and type(explainer.language_model).__module__.startswith("transformers.")
+        and not rescales
+        # Families disagree on how a window cuts a block.
+        and longest_block <= (_window(config) or longest_block)
+    )
+
+
+def _shared(explainer: Explainer, rows: Sequence[_Row], size: int) -> list[NDArray[np.float64]]:
+    tree, model = PrefixTree([row.keys for row in rows]), explainer.language_model
+    ids, block = np.zeros(len(tree), np.int64), np.zeros(len(tree), np.int64)
+    positions = np.zeros((*rows[0].positions.shape[:-1], len(tree)), np.int64)
+    is_text, is_read = np.zeros(len(tree), bool), np.zeros(len(tree), bool)
+    for row, path in zip(rows, tree.paths, strict=True):
+        ids[path], positions[..., path], is_text[path] = row.ids, row.positions, row.is_text
+        is_read[path] |= row.is_read
+        for run in row.blocks:
+            block[path[run]] = path[run.start] + 1
+    # A token's probability is read at its parent.
+    targets = np.flatnonzero(is_read)
+    targets = targets[np.argsort(tree.parent[targets], kind="stable")]
+    sources = tree.parent[targets]
+
+    def tensor(array: NDArray[Any]) -> Tensor:
+        return torch.from_numpy(array).to(model.device)
+
+    values, cache, cached = np.zeros(len(tree)), DynamicCache(), np.empty(0, np.int64)
+    for nodes in tree.inner_nodes(size, block):
+        # Of all that came before, only the first node's ancestors can matter from here on.
+        kept = np.flatnonzero(tree.end[cached] > nodes[0])
+        for layer in cache.layers:
+            layer.keys, layer.values = layer.keys[:, :, tensor(kept)], layer.values[:, :, tensor(kept)]
+        cached = np.concatenate([cached[kept], nodes])
+        sees = tree.is_ancestor(nodes, cached) | ((block[nodes, None] == block[cached]) & (block[cached] > 0))
+
+        embeddings = model.get_input_embeddings()(tensor(ids[nodes]))
+        for owner in np.unique(tree.owner[nodes[~is_text[nodes]]]):
+            own = tree.owner[nodes] == owner
+            embeddings[tensor(own)] = _embedded(explainer, rows[owner].example)[tensor(tree.depth[nodes[own]])]
+
+        here = slice(*np.searchsorted(sources, [nodes[0], nodes[-1] + 1]))
+        wanted, source_of = np.unique(np.searchsorted(nodes, sources[here]), return_inverse=True)
+        distance = tree.depth[nodes, None] - tree.depth[cached]
+        with (
+            _logits_only_at(model, tensor(wanted)),
+            _windowed(explainer, tensor(sees), tensor(distance), embeddings.dtype),
+        ):
+            logits = model(
+                inputs_embeds=embeddings[None],
+                attention_mask=_additive(tensor(sees), embeddings.dtype),
+                position_ids=tensor(positions[..., None, nodes]),
+                past_key_values=cache,
+                use_cache=True,
+            ).logits[0]
+        values[targets[here]] = _picked(logits, tensor(source_of), tensor(ids[targets[here]]))
+    return [values[path[row.is_read]] for row, path in zip(rows, tree.paths, strict=True)]
+
+
+def _embedded(explainer: Explainer, example: Example) -> Tensor:
+    batch = explainer._collate([example], "right")
+    embeddings = explainer.language_model.get_input_embeddings()(batch.ids)
+    if batch.is_picture.any():
+        embeddings[batch.is_picture] = explainer._features(example).to(embeddings)
+    if explainer.soft_tokens is not None:
+        embeddings[batch.is_soft] = explainer.soft_tokens([example])[0].to(embeddings)
+    return embeddings[0]
+
+
+def _additive(sees: Tensor, dtype: torch.dtype) -> Tensor:
+    return torch.zeros_like(sees, dtype=dtype).masked_fill_(~sees, torch.finfo(dtype).min)[None, None]
+
+
+def _logits_only_at(model: Any, wanted: Tensor) -> AbstractContextManager[Any]:
+    return model.get_output_embeddings().register_forward_pre_hook(lambda _, arguments: arguments[0][:, wanted])
+
+
+def _windowed(explainer: Explainer, sees: Tensor, distance: Tensor, dtype: torch.dtype) -> AbstractContextManager[Any]:
+    """Gives layers with a sliding window a mask of their own. Only the decoder takes two, not every model around it."""
+    config = explainer.language_model.config.get_text_config()
+    if (window := _window(config)) is None:
+        return nullcontext()
+    masks: Any = _additive(sees & (distance < window), dtype)
+    if getattr(config, "layer_types", None):
+        masks = {"full_attention": _additive(sees, dtype), "sliding_attention": masks}
+    decoder = explainer.backbone.get_submodule(explainer._family.decoder(explainer.backbone))
+    return decoder.register_forward_pre_hook(
+        lambda _, arguments, options: (arguments, options | {"attention_mask": masks}), with_kwargs=True
+    )
+
+
+def _picked(logits: Tensor, places: Tensor, tokens: Tensor) -> NDArray[np.float64]:
+    return logits.log_softmax(-1, dtype=torch.float32)[places, tokens].cpu().double().numpy()
+
+
+def _batches(rows: Sequence[_Row], size: int) -> Iterator[list[int]]:
+    """Indices of rows that are about equally long, with about `size` tokens together."""
+    waiting = sorted(range(len(rows)), key=lambda index: -len(rows[index].keys))
+    start = 0
+    while start < len(waiting):
+        yield waiting[start : (start := start + max(1, size // len(rows[waiting[start]].keys)))]
+
+
+def _unshared(explainer: Explainer, rows: Sequence[_Row], size: int) -> list[NDArray[np.float64]]:
+    values: dict[int, NDArray[np.float64]] = {}
+    for chosen in _batches(rows, size):
+        examples = [rows[index].example for index in chosen]
+        batch = explainer._collate(examples, "right")
+        is_read = torch.zeros_like(batch.is_token)
+        for line, index in zip(is_read, chosen, strict=True):
+            line[: len(rows[index].is_read)] = torch.from_numpy(rows[index].is_read)
+        positions = {"position_ids": batch.positions} if batch.positions.ndim == 3 else {}
+        logits = explainer._read(examples, batch, pad(is_read[:, 1:], (0, 1)), use_cache=False, **positions).logits[0]
+        picked = _picked(logits, torch.arange(len(logits)), batch.ids[is_read])
+        values |= zip(chosen, np.split(picked, is_read.sum(1).cumsum(0).tolist()[:-1]), strict=True)
+    return [values[index] for index in range(len(rows))]
+
+
+def _through_decoder(explainer: Explainer, rows: Sequence[_Row], size: int) -> list[NDArray[np.float64]]:
+    """An encoder reads the prompt in both directions, so only the answer has probabilities."""
+    values: dict[int, NDArray[np.float64]] = {}
+    for chosen in _batches(rows, size):
+        examples = [rows[index].example for index in chosen]
+        answers = [example["input_ids"][int(example["prompt_length"]) :] for example in examples]
+        logits = explainer.answer_logits(examples)
+        picked = _picked(logits, torch.arange(len(logits)), torch.cat(answers))
+        values |= zip(chosen, np.split(picked, np.cumsum([len(answer) for answer in answers])[:-1]), strict=True)
+    return [values[index] for index in range(len(rows))]

@@ -1,0 +1,132 @@
+"""Likelihoods through the prefix tree equal those of one plain forward pass for each text."""
+
+import numpy as np
+import pytest
+import torch
+import transformers as hf
+from numpy.testing import assert_allclose
+
+from idiomgrid.models.likelihood import SHARING, continued, log_likelihoods, token_log_probabilities
+from idiomgrid.models.prefix_tree import PrefixTree
+from idiomgrid.spec.base import Checkpoint
+from tests import tiny
+from tests.models.support import VISION_FAMILIES, architecture, build, examples, noise
+
+pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation:DeprecationWarning")
+OWL, FOX = noise(40, 40, 1), noise(90, 36, 2)
+# The same words with another picture or none, options that begin alike, one that begins another, and a repeated one.
+ITEMS = [
+    (prompt, answer, picture)
+    for prompt, picture in [("a night owl", OWL), ("a night owl", FOX), ("a night owl", None), ("a night cap", OWL)]
+    for answer in ["up late", "up late again", "up early", "नौ", "up late"]
+]
+
+
+def plain(explainer, example):
+    answer = example["input_ids"][int(example["prompt_length"]) :]
+    with torch.no_grad():
+        return explainer.answer_logits([example]).log_softmax(-1)[torch.arange(len(answer)), answer].numpy()
+
+
+def fed(explainer, batch, **options):
+    """The values, and how many tokens the decoder read and the head turned into logits for them."""
+    model, counts = explainer.language_model, {"decoder": 0, "head": 0}
+
+    def count(name, tensor):
+        counts[name] += tensor.shape[0] * tensor.shape[1]
+
+    with (
+        model.register_forward_pre_hook(
+            lambda _, __, named: count("decoder", named["inputs_embeds"]), with_kwargs=True
+        ),
+        model.get_output_embeddings().register_forward_hook(lambda _, __, logits: count("head", logits)),
+    ):
+        return token_log_probabilities(explainer, batch, **options), counts
+
+
+def check(explainer, batch, shares=True):
+    expected = [plain(explainer, example) for example in batch]
+    for size in (7, 500):
+        found, counts = fed(explainer, batch, tokens_at_once=size)
+        for ours, theirs in zip(found, expected, strict=True):
+            assert_allclose(ours, theirs, atol=2e-4)
+        assert (counts["decoder"] < sum(len(example["input_ids"]) for example in batch) / 2) == shares
+    return found
+
+
+def test_the_tree_holds_a_common_beginning_once():
+    tree = PrefixTree([[1, 2, 4], [5], [1, 2], [1, 2, 3], [1, 2]])
+    assert [path.tolist() for path in tree.paths] == [[0, 1, 3], [4], [0, 1], [0, 1, 2], [0, 1]]
+    assert (tree.parent.tolist(), tree.end.tolist()) == ([-1, 0, 1, 1, -1], [4, 4, 3, 4, 5])
+
+
+@pytest.mark.parametrize("variant", ["zero_shot", "hybrid_moe"])
+@pytest.mark.parametrize("family", [*VISION_FAMILIES, "chat_lm", "base_lm"])
+def test_every_family_agrees_with_a_plain_pass(checkpoint, family, variant):
+    explainer = build(architecture(checkpoint, family, variant))
+    batch = examples(explainer, ITEMS)
+    # Options of one item have the same signals.
+    batch = [
+        example | {k: v for k, v in batch[at // 5 * 5].items() if "states" in k} for at, example in enumerate(batch)
+    ]
+    found = check(explainer, batch)
+    assert np.array_equal(found[0], found[4])
+    if family in VISION_FAMILIES:
+        assert abs(found[0].sum() - found[5].sum()) > 1e-3, "the picture must matter"
+
+
+def text_model(folder, kind, **changes):
+    tokenizer = hf.AutoTokenizer.from_pretrained(tiny.causal_lm(folder, chat_template=False))
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+    more = {"num_key_value_heads": 2, "initializer_range": 0.1, "pad_token_id": None, "vocab_size": len(tokenizer)}
+    torch.manual_seed(0)
+    hf.AutoModelForCausalLM.from_config(hf.AutoConfig.for_model(kind, **sizes, **more, **changes)).save_pretrained(
+        folder
+    )
+    return build(architecture(lambda _: Checkpoint(id=str(folder)), kind, "zero_shot"))
+
+
+WINDOW = {"sliding_window": 5, "layer_types": ["sliding_attention", "full_attention"]}
+CHANGES = {
+    "gemma": {"head_dim": 16},
+    "gemma2": {"head_dim": 16, **WINDOW},
+    "gemma3_text": {"head_dim": 16, **WINDOW},
+    "mistral": {"sliding_window": 5},
+    "phi3": {"sliding_window": 5},
+    "qwen2": {"use_sliding_window": True, **WINDOW},
+    "qwen3": {"use_sliding_window": True, **WINDOW},
+    "smollm3": {"use_sliding_window": True, **WINDOW},
+}
+
+
+@pytest.mark.parametrize("kind", [*sorted(SHARING - {"qwen2_5_vl_text", "opt"}), "bloom"])
+def test_every_listed_decoder_shares_and_another_does_not(tmp_path, kind):
+    """The two left out are tested above, inside Qwen2.5-VL and BLIP-2."""
+    explainer = text_model(tmp_path, kind, **CHANGES.get(kind, {}))
+    batch = [explainer.prompter.example(prompt, answer, None) for prompt, answer, _ in ITEMS[11:19]]
+    check(explainer, batch, shares=kind in SHARING)
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "bloom"])
+def test_the_whole_text_gets_the_loss_that_transformers_gives(tmp_path, kind):
+    explainer = text_model(tmp_path, kind)
+    batch = [explainer.prompter.example(prompt, answer, None) for prompt, answer, _ in ITEMS[12:17]]
+    for example, found in zip(batch, token_log_probabilities(explainer, batch, [0] * len(batch)), strict=True):
+        ids = example["input_ids"][None]
+        assert -found.mean() == pytest.approx(explainer.backbone(ids, labels=ids).loss.item(), abs=1e-4)
+
+
+def test_a_prompt_that_is_read_in_both_directions_has_no_probability(checkpoint):
+    explainer = build(architecture(checkpoint, "paligemma", "zero_shot"))
+    [example] = examples(explainer, ITEMS[:1])
+    assert_allclose(token_log_probabilities(explainer, [example], [0])[0], plain(explainer, example), atol=2e-4)
+
+
+def test_logits_are_made_only_where_they_are_read(checkpoint):
+    explainer = build(architecture(checkpoint, "base_lm", "zero_shot"))
+    prompt = explainer.prompter.example("a long prompt", None, None)
+    batch = [continued(prompt, [10, 11, 12]), continued(prompt, [10, 13])]
+    # The prompt's last token predicts 10, which predicts 11 and 13; 11 predicts 12.
+    assert fed(explainer, batch)[1] == {"decoder": len(prompt["input_ids"]) + 2, "head": 3}
+    assert log_likelihoods(explainer, batch) == pytest.approx([plain(explainer, e).sum() for e in batch], abs=1e-4)
+    assert log_likelihoods(explainer, []) == []
