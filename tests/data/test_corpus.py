@@ -8,6 +8,7 @@ from PIL import Image
 from idiomgrid.data.corpus import read_corpus
 from idiomgrid.data.languages import language_code
 from idiomgrid.data.records import TONES
+from idiomgrid.data.stored import content_digest
 from idiomgrid.data.tones import parse_tones
 from idiomgrid.errors import InputError
 from idiomgrid.spec.data import Data
@@ -75,7 +76,7 @@ def test_every_way_of_typing_gives_the_same_records(folder):
         [" น้ำตาตกใน ", "THAI", "Hidden\ngrief.", "tears  fall inside", "sorrow", "./Images/A.PNG"],
         ["NA", "हिन्दी", "null", " ", "[]", ""],
     ]
-    assert read(folder, typed).records == read(folder, TABLE).records
+    assert content_digest(read(folder, typed)) == content_digest(read(folder, TABLE))
 
 
 def test_columns_can_be_mapped_and_unread_ones_are_named(folder):

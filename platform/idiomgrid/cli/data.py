@@ -12,6 +12,8 @@ from idiomgrid.errors import InputError
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.tasks.base import TASKS, task_named
 
+_IF_SET = ("fold", "validation_folds", "other_meanings", "other_explanations")
+
 
 def register(commands: argparse._SubParsersAction) -> None:
     parser = commands.add_parser("data", help="check a data set and summarise it")
@@ -34,7 +36,9 @@ def data(args: argparse.Namespace) -> int:
         options.note(f"warning: {warning}")
     if args.json:
         for record in dataset.records:
-            print(json.dumps(record.model_dump(mode="json"), ensure_ascii=False))
+            fields = record.model_dump(mode="json")
+            shown = {name: value for name, value in fields.items() if value is not None or name not in _IF_SET}
+            print(json.dumps(shown, ensure_ascii=False))
     elif args.show_prompt:
         _show_prompt(args.task, grid.cells(options.selection(args, ["model"]))[0], dataset)
     else:

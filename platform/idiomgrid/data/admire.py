@@ -61,6 +61,10 @@ class Question(Record):
         return match_key(self.phrase)
 
     @property
+    def links(self) -> tuple[str, ...]:
+        return (self.group,)
+
+    @property
     def gold(self) -> list[int]:
         """The candidates' indices, best first."""
         names = [candidate.name for candidate in self.candidates]
@@ -91,6 +95,7 @@ def parse_questions(file: Path, rows: Sequence[Row], problems: Problems) -> list
                 id=f"{origin.language}-{origin.part}-{number}",
                 language=origin.language,
                 split=_SPLITS.get(origin.part, "test"),
+                columns=row.other_cells(),
                 part=origin.part,
                 compound=prose["compound"],
                 sentence=prose["sentence"],

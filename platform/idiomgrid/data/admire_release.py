@@ -9,7 +9,7 @@ from idiomgrid.data.admire_names import identify, name_words
 from idiomgrid.data.pictures import broken_pictures
 from idiomgrid.data.problems import Problems
 from idiomgrid.data.records import Dataset
-from idiomgrid.data.selection import Placed, select
+from idiomgrid.data.selection import GroupedRow, select
 from idiomgrid.data.sheets import FORMATS
 from idiomgrid.data.tables import Row, read_table
 from idiomgrid.errors import InputError
@@ -44,9 +44,10 @@ def read_release(path: Path, settings: Data, *, decode_pictures: bool) -> Datase
     problems.check()
 
     questions.sort(key=lambda row: (row.language, row.part))
-    records = select([Placed(row, row.group, row.language, row.split) for row in questions], settings, warnings)
+    records = select([GroupedRow(row, row.group) for row in questions], settings, warnings)
     used = {candidate.picture for row in records for candidate in row.candidates}
-    return Dataset(records, {name: file for name, file in pictures.items() if name in used}, warnings)
+    files = {name: file for name, file in pictures.items() if name in used}
+    return Dataset(records, files, warnings, order_matters=True)
 
 
 def _tables(path: Path) -> list[Path]:

@@ -1,15 +1,14 @@
-"""What the readers of idioms and of claims share: filled cells, pictures and ids."""
+"""Checks of single rows that all readers share: filled cells, odd characters and pictures."""
 
-import hashlib
-from collections import Counter
+import posixpath
 from collections.abc import Sequence
 from pathlib import Path
 
 from idiomgrid.data.pictures import broken_pictures, locate_picture
 from idiomgrid.data.problems import Problems
-from idiomgrid.data.records import R
 from idiomgrid.data.tables import Row
 from idiomgrid.data.text import clean
+from idiomgrid.errors import InputError
 
 _SPREADSHEET_ERRORS = {"#NAME?", "#REF!", "#VALUE!", "#N/A", "#DIV/0!", "#ERROR!"}
 
@@ -22,40 +21,43 @@ def check_filled(row: Row, names: Sequence[str], problems: Problems) -> None:
             problems.add(row.where, f"{name} holds the spreadsheet error {text}")
 
 
-class Pictures:
-    """The pictures that the rows of one folder name."""
+def some(places: Sequence[str], shown: int = 3) -> str:
+    """The first few of a list, for a warning."""
+    return "; ".join(places[:shown]) + (f"; and {len(places) - shown} more" if len(places) > shown else "")
 
-    def __init__(self, folder: Path, problems: Problems) -> None:
+
+def odd_characters(rows: Sequence[Row]) -> list[str]:
+    """A warning, if any row holds the character that stands for one lost in an earlier conversion."""
+    odd = [row.where for row in rows if any("\ufffd" in text for text in row.cells.values())]
+    return [f"{len(odd)} rows hold U+FFFD in place of a lost character, and are read as they are: {some(odd)}"][
+        : len(odd)
+    ]
+
+
+class PictureFolder:
+    """The pictures that the rows of one folder name. Unless it is `strict`, they need not be there."""
+
+    def __init__(self, folder: Path, problems: Problems, *, strict: bool) -> None:
         self.files: dict[str, Path] = {}
+        self.incomplete = False
         self._folder = folder.resolve()
-        self._problems = problems
+        self._problems = problems if strict else Problems()
         self._uses: list[tuple[str, Path]] = []
 
-    def add(self, row: Row) -> str | None:
+    def add(self, row: Row) -> str:
         """The name of the row's picture, which is the same however its path is written."""
-        if row.cells["image"]:
-            with self._problems.at(row.where):
-                path = locate_picture(self._folder, row.cells["image"])
-                name = clean("/".join(path.parts[len(self._folder.parts) :]))
-                if self.files.setdefault(name, path) != path:
-                    self._problems.add(row.where, f"pictures {path} and {self.files[name]} look alike; rename one")
-                self._uses.append((row.where, path))
-                return name
-        return None
+        with self._problems.at(row.where):
+            path = locate_picture(self._folder, row.cells["image"])
+            name = clean("/".join(path.parts[len(self._folder.parts) :]))
+            if self.files.setdefault(name, path) != path:
+                raise InputError(f"pictures {path} and {self.files[name]} look alike; rename one")
+            self._uses.append((row.where, path))
+            return name
+        self.incomplete = True
+        return posixpath.normpath(row.cells["image"].replace("\\", "/"))
 
     def decode(self) -> None:
         causes = broken_pictures(self.files.values())
         for where, path in self._uses:
             if path in causes:
                 self._problems.add(where, causes[path])
-
-
-def with_content_ids(records: Sequence[R], identities: Sequence[str]) -> list[R]:
-    """Gives unique ids that ignore the order of rows. Records of one identity are numbered by their other fields."""
-    named, seen = list(records), Counter[str]()
-    for index in sorted(range(len(records)), key=lambda at: records[at].model_dump_json()):
-        # The letter keeps a spreadsheet from reading an id as a number.
-        stem = "r" + hashlib.sha256(identities[index].encode()).hexdigest()[:11]
-        seen[stem] += 1
-        named[index] = records[index].model_copy(update={"id": stem if seen[stem] == 1 else f"{stem}-{seen[stem]}"})
-    return named

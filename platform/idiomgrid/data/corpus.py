@@ -3,30 +3,51 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-from idiomgrid.data.checks import Pictures, check_filled, with_content_ids
-from idiomgrid.data.languages import language_code
 from idiomgrid.data.problems import Problems
+from idiomgrid.data.reading import Layout, Table
 from idiomgrid.data.records import Dataset, Idiom
-from idiomgrid.data.selection import Placed, select, split_rows
 from idiomgrid.data.sheets import table_files
-from idiomgrid.data.splits import parse_split
-from idiomgrid.data.tables import Row, read_table
-from idiomgrid.data.text import check_intact, clean, match_key
+from idiomgrid.data.splits import record_groups
+from idiomgrid.data.tables import Row
+from idiomgrid.data.text import check_intact
 from idiomgrid.data.tones import parse_tones
 from idiomgrid.errors import InputError
 from idiomgrid.spec.data import Data
 
-REQUIRED = ("idiom", "language", "meaning")
-OPTIONAL = ("id", "literal", "tones", "image", "pronunciation", "split")
-ALIASES = {
-    "language": ("lang",),
-    "meaning": ("Idiomatic Understanding", "idiomatic meaning", "figurative meaning"),
-    "literal": ("Literal Translation", "literal meaning"),
-    "tones": ("Ground Truth", "tone"),
-    "image": ("picture", "image path", "image file"),
-}
-_PROSE = ("idiom", "meaning", "literal", "pronunciation")
+
+def _fields(row: Row) -> dict[str, Any]:
+    problems = Problems()
+    fields: dict[str, Any] = {}
+    with problems.at():
+        fields["tones"] = parse_tones(row.cells["tones"])
+    for name in ("idiom", "literal", "pronunciation"):
+        with problems.at():
+            fields[name] = row.text(name) or None
+            check_intact(row.cells[name])
+    with problems.at():
+        meanings = list(dict.fromkeys(row.texts("meaning") + row.texts("other_meanings")))
+        if not meanings:
+            raise InputError("meaning is empty")
+        for meaning in meanings:
+            check_intact(meaning)
+        fields |= {"meaning": meanings[0], "other_meanings": meanings[1:] or None}
+    problems.check()
+    return fields
+
+
+LAYOUT = Layout(
+    Idiom,
+    aliases={
+        "language": ("lang",),
+        "meaning": ("Idiomatic Understanding", "idiomatic meaning", "figurative meaning", "meanings"),
+        "literal": ("Literal Translation", "literal meaning"),
+        "tones": ("Ground Truth", "tone"),
+        "image": ("picture", "image path", "image file"),
+    },
+    parse=_fields,
+)
 
 
 def read_corpus(path: Path, settings: Data, *, decode_pictures: bool) -> Dataset[Idiom]:
@@ -34,75 +55,36 @@ def read_corpus(path: Path, settings: Data, *, decode_pictures: bool) -> Dataset
     file, *others = table_files(path)
     if others:
         raise InputError(f"{path}: holds several tables; name one of {', '.join(f.name for f in [file, *others])}")
-    problems = Problems()
-    rows = read_table(
-        file, required=REQUIRED, optional=OPTIONAL, aliases=ALIASES, columns=settings.columns, problems=problems
-    )
-    # An id or split column is used for every row, or for none.
+    table = Table([file], settings, LAYOUT, decode_pictures=decode_pictures)
+    _check_ids_and_splits(table.rows, table.problems)
+    if not settings.cross_validation:
+        _check_leaks(table)
+    table.problems.check()
+    table.warnings += _warnings(file, table.rows, table.records)
+    return table.dataset(_with_blank_tones(table.rows, table.records, table.warnings), add_splits=False)
+
+
+def _check_ids_and_splits(rows: Sequence[Row], problems: Problems) -> None:
+    """Either column is used for every row, or for none."""
     own = [name for name in ("id", "split") if any(row.cells[name] for row in rows)]
-    pictures = Pictures(file.parent, problems)
-    idioms = []
-    for row in rows:
-        check_filled(row, [*REQUIRED, *own], problems)
-        idioms.append(_idiom(row, pictures.add(row), problems))
-    _check_repeats(rows, idioms, problems)
-    if decode_pictures:
-        pictures.decode()
-    problems.check()
-
-    warnings = list(_warnings(file, rows, idioms))
-    idioms = _with_blank_tones(rows, idioms, warnings)
-    if "id" not in own:
-        idioms = with_content_ids(idioms, [f"{idiom.language} {idiom.idiom} | {idiom.meaning}" for idiom in idioms])
-    placed = [Placed(idiom, _group(idiom), idiom.language, idiom.split) for idiom in idioms]
-    if "split" not in own:
-        placed = split_rows(placed, ["train", "test", "validation"], settings)
-    records = select(placed, settings, warnings)
-    return Dataset(records, {idiom.image: pictures.files[idiom.image] for idiom in records if idiom.image}, warnings)
-
-
-def _group(idiom: Idiom) -> str:
-    return match_key(idiom.idiom) or idiom.idiom
-
-
-def _idiom(row: Row, image: str | None, problems: Problems) -> Idiom:
-    """The row's record. A cell with a mistake is noted and left empty, so that the other cells are checked too."""
-    language, tones, split = "", None, None
-    with problems.at(row.where):
-        language = language_code(row.cells["language"]) if row.cells["language"] else ""
-    with problems.at(row.where):
-        tones = parse_tones(row.cells["tones"])
-    with problems.at(row.where):
-        split = parse_split(row.cells["split"]) if row.cells["split"] else None
-    # A line break in a cell is only the way it was wrapped.
-    prose = {name: row.cells[name].replace("\n", " ") for name in _PROSE}
-    with problems.at(row.where):
-        for text in prose.values():
-            check_intact(text)
-    return Idiom(
-        id=row.cells["id"],
-        language=language,
-        split=split,
-        idiom=prose["idiom"],
-        meaning=prose["meaning"],
-        literal=prose["literal"] or None,
-        pronunciation=prose["pronunciation"] or None,
-        tones=tones,
-        image=image,
-    )
-
-
-def _check_repeats(rows: Sequence[Row], idioms: Sequence[Idiom], problems: Problems) -> None:
     first_with_id: dict[str, Row] = {}
-    first_of_group: dict[str, tuple[str, Row]] = {}
-    for row, idiom in zip(rows, idioms, strict=True):
-        if idiom.id and (first := first_with_id.setdefault(idiom.id, row)) is not row:
-            problems.add(row.where, f"id {idiom.id!r} is already used ({first.where})")
-        if idiom.split and idiom.idiom:
-            split, first = first_of_group.setdefault(_group(idiom), (idiom.split, row))
-            if split != idiom.split:
-                cause = f"{idiom.idiom!r} is in two splits: {idiom.split} here, and {split} ({first.where})"
-                problems.add(row.where, cause)
+    for row in rows:
+        for name in own:
+            if not row.cells[name]:
+                problems.add(row.where, f"{name} is empty")
+        if row.cells["id"] and (first := first_with_id.setdefault(row.cells["id"], row)) is not row:
+            problems.add(row.where, f"id {row.cells['id']!r} is already used ({first.where})")
+
+
+def _check_leaks(table: Table[Idiom]) -> None:
+    parsed = [(row, idiom) for row, idiom in table.parsed if idiom.split]
+    first_of_group: dict[str, tuple[Row, Idiom]] = {}
+    for (row, idiom), group in zip(parsed, record_groups([idiom for _, idiom in parsed]), strict=True):
+        first_row, first = first_of_group.setdefault(group, (row, idiom))
+        if first.split != idiom.split:
+            spelling = "" if first.idiom == idiom.idiom else f", as {first.idiom!r}"
+            cause = f"{idiom.idiom!r} is in two splits: {idiom.split} here, and {first.split}{spelling}"
+            table.problems.add(row.where, f"{cause} ({first_row.where})")
 
 
 def _with_blank_tones(rows: Sequence[Row], idioms: Sequence[Idiom], warnings: list[str]) -> list[Idiom]:
@@ -121,9 +103,11 @@ def _with_blank_tones(rows: Sequence[Row], idioms: Sequence[Idiom], warnings: li
 
 
 def _warnings(file: Path, rows: Sequence[Row], idioms: Sequence[Idiom]) -> Iterator[str]:
-    header, used = rows[0].header, rows[0].positions.values()
-    if unread := [repr(clean(heading)) for at, heading in enumerate(header) if at not in used and clean(heading)]:
-        yield f"{file}: these columns are not read: {', '.join(unread)}. To use one, name it under data.columns"
+    if unread := dict.fromkeys(repr(heading) for idiom in idioms for heading in idiom.columns):
+        yield (
+            f"{file}: these columns are not read: {', '.join(unread)}. They are kept for `report --by`; "
+            "to use one as a field, name it under data.columns"
+        )
     for name in ("literal", "image"):
         lacking = [row for row in rows if not row.cells[name]]
         if 0 < len(lacking) < len(rows):

@@ -19,7 +19,7 @@ def _names(written_in: str) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def language_code(text: str) -> str:
+def language_code(text: str, setting: str = "") -> str:
     """`Hindi`, `हिन्दी`, `hin` and `HI` all give `hi`. A region or script is kept: `pt_br` gives `pt-BR`."""
     written = keyword(clean(text))
     if written.isascii() and langcodes.tag_is_valid(written) and langcodes.get(written).language:
@@ -29,4 +29,5 @@ def language_code(text: str) -> str:
         for known in (_names("en"), _names("und")):
             if name in known:
                 return langcodes.get(names.get_trie_value(known, name)).to_tag()
-    raise InputError(f"{text!r} is not a language; give one name or ISO code, such as Hindi or hi")
+    where = f"{setting}: " if setting else ""
+    raise InputError(f"{where}{text!r} is not a language; give one name or ISO code, such as Hindi or hi")

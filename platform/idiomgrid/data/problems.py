@@ -11,7 +11,7 @@ class Problems:
         self._found: list[str] = []
 
     def add(self, where: object, cause: str) -> None:
-        self._found.append(f"{where}: {cause}")
+        self._found.append(f"{where}: {cause}" if where else cause)
 
     @contextmanager
     def at(self, where: object = None) -> Iterator[None]:
@@ -19,8 +19,9 @@ class Problems:
         try:
             yield
         except InputError as error:
-            self._found += [f"{where}: {cause}" if where else cause for cause in error.problems]
+            for cause in error.problems:
+                self.add(where, cause)
 
     def check(self) -> None:
         if self._found:
-            raise InputError(*self._found)
+            raise InputError(*dict.fromkeys(self._found))

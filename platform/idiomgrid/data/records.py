@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Generic, Literal, TypeVar, get_args
+from typing import Annotated, Generic, Literal, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
+from idiomgrid.data.text import match_keys, plain_key
+from idiomgrid.spec.base import UNHASHED
 from idiomgrid.store.files import file_digest
 
 SplitName = Literal["train", "validation", "test"]
@@ -17,16 +19,54 @@ Label = Literal["entailment", "contradiction"]
 
 
 class Record(BaseModel):
+    """One item of any task. A subclass adds the task's fields; a new field defaults to None, or stored work is lost."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     id: str
     language: str
     split: SplitName | None = None
+    fold: int | None = None
+    """Under cross-validation: the fold, from 0, in which this record is tested."""
+    validation_folds: tuple[int, ...] | None = None
+    """Under cross-validation: the folds in which it is a validation row. In the rest it is trained on."""
+    # No model sees these two, so they are stored apart from the data, and editing them retrains nothing.
+    columns: Annotated[dict[str, str], UNHASHED] = Field(default_factory=dict, exclude=True)
+    """The cells of the user's other columns, by heading."""
+    line_breaks: Annotated[dict[str, str], UNHASHED] = Field(default_factory=dict, exclude=True)
+    """Fields hold one line. This maps such a text to its form in the file, if that has several lines."""
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    @property
+    def identity(self) -> str:
+        """What an id is made from, where the file has none."""
+        return self.model_dump_json(exclude=set(Record.model_fields) - {"language"}, exclude_none=True)
+
+    @property
+    def links(self) -> tuple[str, ...]:
+        """Records that share a link are not independent: they stay in one split, and are resampled together."""
+        return match_keys(getattr(self, "text", None) or self.identity, self.language)
+
+    @property
+    def split_key(self) -> str:
+        """The least of these among linked records is hashed to place them, so changing it moves records."""
+        return min(self.links)
+
+    @property
+    def stratum(self) -> str:
+        """Each stratum is split in the same proportions."""
+        return self.language
+
+    def _as_written(self, text: str) -> str:
+        return self.line_breaks.get(text, text)
 
 
 class Idiom(Record):
     idiom: str
     meaning: str
+    other_meanings: tuple[str, ...] | None = None
     literal: str | None = None
     tones: tuple[Tone, ...] | None = None
     """None where the corpus gives none; empty where it says that no tone applies."""
@@ -39,12 +79,35 @@ class Idiom(Record):
         return self.idiom
 
     @property
+    def meanings(self) -> tuple[str, ...]:
+        """Every gold meaning, `meaning` first."""
+        return (self.meaning, *(self.other_meanings or ()))
+
+    @property
     def description(self) -> str:
-        """What a model is trained to write, and what text metrics compare with."""
-        if self.literal is None:
-            return self.meaning
-        stop = "" if self.literal.endswith((".", "!", "?")) else "."
-        return f"Literally: {self.literal}{stop} Meaning: {self.meaning}"
+        """What a model is trained to write."""
+        return _described(self.literal, self.meaning)
+
+    @property
+    def references(self) -> tuple[str, ...]:
+        """What text metrics compare with: a description for each meaning, with the file's line breaks."""
+        literal = self.literal and self._as_written(self.literal)
+        return tuple(_described(literal, self._as_written(meaning)) for meaning in self.meanings)
+
+    @property
+    def identity(self) -> str:
+        return f"{self.language} {self.idiom} | {self.meaning}"
+
+    @property
+    def split_key(self) -> str:
+        return plain_key(self.idiom) or self.idiom
+
+
+def _described(literal: str | None, meaning: str) -> str:
+    if literal is None:
+        return meaning
+    stop = "" if literal.endswith((".", "!", "?")) else "."
+    return f"Literally: {literal}{stop} Meaning: {meaning}"
 
 
 class Claim(Record):
@@ -53,6 +116,7 @@ class Claim(Record):
     claim: str
     label: Label
     explanation: str
+    other_explanations: tuple[str, ...] | None = None
     premise: str | None = None
     image: str | None = None
     idiom: str | None = None
@@ -68,6 +132,43 @@ class Claim(Record):
         """What a model is trained to write."""
         return f"{self.label.capitalize()}. {self.explanation}"
 
+    @property
+    def explanations(self) -> tuple[str, ...]:
+        """Every gold explanation, `explanation` first, with the file's line breaks."""
+        return tuple(map(self._as_written, (self.explanation, *(self.other_explanations or ()))))
+
+    @property
+    def references(self) -> tuple[str, ...]:
+        """A description for each explanation."""
+        return tuple(f"{self.label.capitalize()}. {explanation}" for explanation in self.explanations)
+
+    @property
+    def identity(self) -> str:
+        return f"{self.claim} | {self.premise} | {self.image}"
+
+    @property
+    def _shared(self) -> list[tuple[str, str]]:
+        named = [("text", self.claim), ("text", self.premise), ("idiom", self.idiom)]
+        return [(kind, text) for kind, text in named if text]
+
+    @property
+    def _picture_link(self) -> list[str]:
+        return [f"image {self.image}"] if self.image else []
+
+    @property
+    def links(self) -> tuple[str, ...]:
+        """A pair shares its claim, its premise, its idiom or its picture."""
+        words = [f"{kind} {key}" for kind, text in self._shared for key in match_keys(text, self.language)]
+        return (*words, *self._picture_link)
+
+    @property
+    def split_key(self) -> str:
+        return min([f"{kind} {plain_key(text)}" for kind, text in self._shared] + self._picture_link)
+
+    @property
+    def stratum(self) -> str:
+        return f"{self.language} {self.phenomenon}"
+
 
 R = TypeVar("R", bound=Record)
 
@@ -78,6 +179,10 @@ class Dataset(Generic[R]):
     pictures: Mapping[str, Path] = field(default_factory=dict)
     """The file behind each picture name that the records use."""
     warnings: Sequence[str] = ()
+    lacks_pictures: bool = False
+    """Read without `decode_pictures`, a data set may name pictures that are not there. Its text can be scored."""
+    order_matters: bool = False
+    """Whether a row's position is its identity, as in AdMIRe."""
 
     @cached_property
     def picture_digests(self) -> dict[str, str]:

@@ -1,38 +1,88 @@
-"""Applies a benchmark's data settings to checked rows: split, languages, held-out language and limit."""
+"""Applies a benchmark's data settings to checked records: split or folds, languages, held-out language and limit."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Generic
+from typing import Any, Generic
 
 from idiomgrid.data.languages import language_code
 from idiomgrid.data.records import R, SplitName
-from idiomgrid.data.splits import divide
+from idiomgrid.data.splits import divide, grouped_folds, record_groups
 from idiomgrid.errors import InputError
 from idiomgrid.spec.data import Data
 
 
 @dataclass(frozen=True)
-class Placed(Generic[R]):
+class GroupedRow(Generic[R]):
     record: R
     group: str
     """Rows of one group are never parted."""
-    stratum: str
-    """Each stratum is split in the same proportions."""
-    split: SplitName | None
+
+    def updated(self, **fields: Any) -> "GroupedRow[R]":
+        return replace(self, record=self.record.model_copy(update=fields))
 
 
-def split_rows(rows: Sequence[Placed[R]], names: Sequence[SplitName], settings: Data) -> list[Placed[R]]:
-    """Divides the rows among the named splits. A held-out language is the whole of the test split."""
-    held_out = settings.held_out_language is not None
-    shares = {name: getattr(settings.split, name) for name in names if not (held_out and name == "test")}
+def split_records(records: Sequence[R], settings: Data, warnings: list[str], *, add_splits: bool = True) -> list[R]:
+    """Splits records, which have ids, and narrows them as the settings say. All have a split of their own, or none.
+
+    Their own validation and test rows stay. With `add_splits`, a split that they lack comes out of the train rows.
+    """
+    rows = [GroupedRow(record, group) for record, group in zip(records, record_groups(records), strict=True)]
+    if settings.cross_validation:
+        rows = _with_folds(rows, settings.cross_validation, settings, warnings)
+    elif add_splits or not any(record.split for record in records):
+        rows = _with_splits(rows, settings, warnings)
+    return select(rows, settings, warnings)
+
+
+def _divided(
+    rows: Sequence[GroupedRow[R]], names: Sequence[SplitName], settings: Data, seed: object
+) -> list[SplitName]:
+    shares = {name: getattr(settings.split, name) for name in names}
     if not any(shares.values()):
         raise InputError(f"data.split: give a share above 0 to one of {', '.join(shares)}")
-    parts = divide([row.group for row in rows], [row.stratum for row in rows], shares, settings.split.seed)
-    return [replace(row, split=part) for row, part in zip(rows, parts, strict=True)]
+    return divide([row.group for row in rows], [row.record.stratum for row in rows], shares, seed)
 
 
-def select(rows: Sequence[Placed[R]], settings: Data, warnings: list[str]) -> list[R]:
-    """Narrows rows that are already split, so that narrowing never moves a row from one split to another."""
+def _with_splits(rows: Sequence[GroupedRow[R]], settings: Data, warnings: list[str]) -> list[GroupedRow[R]]:
+    trained = {row.group for row in rows if row.record.split == "train"}
+    if leaked := sum(row.record.split == "test" and row.group in trained for row in rows):
+        warnings.append(
+            f"{leaked} test rows are linked to train rows by a sentence, idiom or picture, in the files' own split"
+        )
+    given = {row.record.split for row in rows}
+    held_back: tuple[SplitName, ...] = ("test", "validation")
+    lacking = [name for name in held_back if name not in given and getattr(settings.split, name)]
+    if settings.held_out_language is not None and "test" in lacking:
+        lacking.remove("test")
+    if trained and lacking:
+        warnings.append(f"the files have no {' or '.join(lacking)} rows, so these are a seeded share of the train rows")
+    pool = [row for row in rows if row.record.split in (None, "train")]
+    parts = iter(_divided(pool, ["train", *lacking], settings, settings.split.seed) if pool else [])
+    return [row.updated(split=next(parts)) if row.record.split in (None, "train") else row for row in rows]
+
+
+def _with_folds(rows: Sequence[GroupedRow[R]], count: int, settings: Data, warnings: list[str]) -> list[GroupedRow[R]]:
+    if settings.held_out_language is not None:
+        raise InputError("data.cross_validation and data.held_out_language each choose the test rows; set only one")
+    if any(row.record.split for row in rows):
+        warnings.append("data.cross_validation sets the data's own split aside: scores are not on its test set")
+    seed = settings.split.seed
+    folds = grouped_folds([row.group for row in rows], count, seed, [row.record.stratum for row in rows])
+    validates = defaultdict(list)
+    for fold in range(count):
+        others = [at for at in range(len(rows)) if folds[at] != fold]
+        parts = _divided([rows[at] for at in others], ["train", "validation"], settings, (seed, fold))
+        for at, part in zip(others, parts, strict=True):
+            if part == "validation":
+                validates[at].append(fold)
+    return [
+        row.updated(split="test", fold=folds[at], validation_folds=tuple(validates[at])) for at, row in enumerate(rows)
+    ]
+
+
+def select(rows: Sequence[GroupedRow[R]], settings: Data, warnings: list[str]) -> list[R]:
+    """Narrows rows that are already split, so that narrowing never moves a row to another split or fold."""
     present = sorted({row.record.language for row in rows})
     held_out = None
     if settings.held_out_language is not None:
@@ -46,28 +96,26 @@ def select(rows: Sequence[Placed[R]], settings: Data, warnings: list[str]) -> li
         rows = _hold_out(rows, held_out, warnings)
     if settings.limit is not None and settings.limit < len(rows):
         shares = {True: settings.limit, False: len(rows) - settings.limit}
-        strata = [f"{row.split} {row.stratum}" for row in rows]
-        chosen = divide([f"{row.split} {row.group}" for row in rows], strata, shares, settings.split.seed)
+        parts = [(row.record.split if row.record.fold is None else row.record.fold, row) for row in rows]
+        strata = [f"{part} {row.record.stratum}" for part, row in parts]
+        chosen = divide([f"{part} {row.group}" for part, row in parts], strata, shares, settings.split.seed)
         rows = [row for row, keep in zip(rows, chosen, strict=True) if keep]
-    return [row.record.model_copy(update={"split": row.split}) for row in rows]
+    return [row.record for row in rows]
 
 
 def _language(setting: str, name: str, present: Sequence[str]) -> str:
-    try:
-        code = language_code(name)
-    except InputError as error:
-        raise InputError(f"data.{setting}: {error}") from error
+    code = language_code(name, f"data.{setting}")
     if code not in present:
         raise InputError(f"data.{setting}: the data has no rows in {name!r}, only in {', '.join(present)}")
     return code
 
 
-def _hold_out(rows: Sequence[Placed[R]], language: str, warnings: list[str]) -> list[Placed[R]]:
+def _hold_out(rows: Sequence[GroupedRow[R]], language: str, warnings: list[str]) -> list[GroupedRow[R]]:
     tested = {row.group for row in rows if row.record.language == language}
     kept = [
-        replace(row, split="test") if row.record.language == language else row
+        row.updated(split="test") if row.record.language == language else row
         for row in rows
-        if row.record.language == language or (row.split != "test" and row.group not in tested)
+        if row.record.language == language or (row.record.split != "test" and row.group not in tested)
     ]
     if all(row.record.language == language for row in kept):
         raise InputError(f"data.held_out_language: no rows in another language than {language!r} are left to train on")

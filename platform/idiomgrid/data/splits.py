@@ -2,10 +2,11 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
-from idiomgrid.data.records import SplitName
+from idiomgrid.data.records import R, Record, SplitName
 from idiomgrid.data.text import keyword
 from idiomgrid.errors import InputError
 
@@ -43,14 +44,27 @@ def linked_groups(keys: Sequence[Sequence[str]]) -> list[str]:
     return [leader(row[0]) for row in keys]
 
 
-def divide(groups: Sequence[str], strata: Sequence[str], shares: Mapping[Part, float], seed: Hashable) -> list[Part]:
+def record_groups(records: Sequence[Record]) -> list[str]:
+    """Each record's group: records are in one group when their `links` join them."""
+    groups = linked_groups([record.links for record in records])
+    names: dict[str, str] = {}
+    for group, record in zip(groups, records, strict=True):
+        names[group] = min(key := record.split_key, names.get(group, key))
+    return [names[group] for group in groups]
+
+
+def _first_strata(groups: Sequence[str], strata: Sequence[str]) -> dict[str, str]:
+    """A group that spans strata counts under the first of them."""
+    return dict(sorted(zip(groups, strata, strict=True), reverse=True))
+
+
+def divide(groups: Sequence[str], strata: Sequence[str], shares: Mapping[Part, float], seed: object) -> list[Part]:
     """Each row's part. Every stratum is divided by `shares`, as nearly as whole groups allow.
 
     No part of a stratum stays empty while there are groups enough; if there are not, earlier parts come first.
     """
     sizes = Counter(groups)
-    # A group that spans strata counts under the first of them.
-    stratum_of = dict(sorted(zip(groups, strata, strict=True), reverse=True))
+    stratum_of = _first_strata(groups, strata)
     members = defaultdict(list)
     for group in _shuffled(sizes, seed):
         members[stratum_of[group]].append(group)
@@ -71,13 +85,51 @@ def divide(groups: Sequence[str], strata: Sequence[str], shares: Mapping[Part, f
     return [part_of[group] for group in groups]
 
 
-def grouped_folds(groups: Sequence[str], folds: int, seed: int) -> list[int]:
-    """Each row's fold, from 0. A group lies in one fold, and the folds are about equally large."""
+def grouped_folds(groups: Sequence[str], folds: int, seed: int, strata: Sequence[str] | None = None) -> list[int]:
+    """Each row's fold, from 0. A group lies in one fold, and the folds get about equal shares of every stratum."""
     sizes = Counter(groups)
     if len(sizes) < folds:
         raise InputError(f"{folds} folds need at least {folds} different idioms, but the data has {len(sizes)}")
-    filled, fold_of = [0] * folds, {}
-    for group in sorted(_shuffled(sizes, seed), key=lambda group: -sizes[group]):
-        fold_of[group] = filled.index(min(filled))
-        filled[fold_of[group]] += sizes[group]
+    stratum_of = _first_strata(groups, strata or [""] * len(groups))
+    filled: dict[str, list[int]] = defaultdict(lambda: [0] * folds)
+    totals, fold_of = [0] * folds, {}
+    for group in sorted(_shuffled(sizes, seed), key=lambda group: (stratum_of[group], -sizes[group])):
+        counts = filled[stratum_of[group]]
+        fold_of[group] = fold = min(zip(counts, totals, range(folds), strict=True))[2]
+        counts[fold] += sizes[group]
+        totals[fold] += sizes[group]
     return [fold_of[group] for group in groups]
+
+
+@dataclass(frozen=True)
+class Partition(Generic[R]):
+    """What one model is trained, validated and evaluated on, each in the records' order."""
+
+    fold: int | None
+    """None without cross-validation."""
+    train: list[R]
+    validation: list[R]
+    evaluated: list[R]
+
+
+def partitions(records: Sequence[R], split: str) -> list[Partition[R]]:
+    """One for each fold or, without cross-validation, one in all. `split` names the evaluated split."""
+    folds = sorted({record.fold for record in records if record.fold is not None})
+    if not folds:
+        return [
+            Partition(None, *([row for row in records if row.split == name] for name in ("train", "validation", split)))
+        ]
+    if split != "test":
+        raise InputError(
+            f"data.cross_validation tests every row, so it has no {split} split to evaluate or choose settings on; "
+            "leave it out for that with --set data.cross_validation=null"
+        )
+    return [
+        Partition(
+            fold,
+            [row for row in records if row.fold != fold and fold not in (row.validation_folds or ())],
+            [row for row in records if fold in (row.validation_folds or ())],
+            [row for row in records if row.fold == fold],
+        )
+        for fold in folds
+    ]

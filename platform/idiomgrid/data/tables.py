@@ -1,11 +1,14 @@
 """The one reader of tables: finds the header, and gives each row's cells by our column names."""
 
+import ast
+import json
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from idiomgrid.data.problems import Problems
 from idiomgrid.data.sheets import Line, Sheet, read_sheets
@@ -19,6 +22,7 @@ HEADER_WITHIN_ROWS = 30
 
 @dataclass(frozen=True, slots=True)
 class Row:
+    file: Path
     where: str
     """The file and the row, numbered as a spreadsheet shows it."""
     cells: dict[str, str]
@@ -29,6 +33,46 @@ class Row:
     """The row's own cells, untouched, one for each entry of `header`."""
     positions: Mapping[str, int]
     """Where in `header` each of our columns lies, for those that the file has."""
+
+    def texts(self, name: str) -> list[str]:
+        """The entries of a cell that holds a list, or else its one text, each on one line. Empty ones are dropped."""
+        return [text.replace("\n", " ") for text in self._entries(name)]
+
+    def text(self, name: str) -> str:
+        """The cell on one line. A list of several texts is refused."""
+        if len(texts := self.texts(name)) > 1:
+            raise InputError(f"{name} is a list of {len(texts)} texts, where one is expected")
+        return texts[0] if texts else ""
+
+    def _entries(self, name: str) -> list[str]:
+        cell = self.cells[name]
+        entries = as_list(cell)
+        if entries is None:
+            entries = [cell]
+        elif any(isinstance(entry, list | dict) for entry in entries):
+            raise InputError(f"{name} holds nested data, where text or a list of texts is expected: {cell[:60]}")
+        return list(filter(None, (clean(str(entry)) for entry in entries if entry is not None)))
+
+    def line_breaks(self) -> dict[str, str]:
+        """The texts that have several lines, by their form on one line."""
+        texts = [text for cell in self.cells.values() for text in as_list(cell) or [cell] if isinstance(text, str)]
+        return {lines.replace("\n", " "): lines for text in texts if "\n" in text and "\n" in (lines := clean(text))}
+
+    def other_cells(self) -> dict[str, str]:
+        """The cells of the columns that were not asked for, by heading."""
+        used = set(self.positions.values())
+        others = ((clean(self.header[at]), cell) for at, cell in enumerate(self.raw) if at not in used)
+        return {heading: clean(cell[:MAX_CELL_CHARACTERS]) for heading, cell in others if heading}
+
+
+def as_list(cell: str) -> list[Any] | None:
+    """The list in a cell, as JSON or Python writes one. Other text in square brackets is text."""
+    if cell.startswith("[") and cell.endswith("]"):
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                if isinstance(entries := parse(cell), list):
+                    return entries
+    return None
 
 
 @dataclass(frozen=True)
@@ -77,7 +121,7 @@ def read_table(
             found.add(where, f"{too_long[0]} is longer than the limit of {MAX_CELL_CHARACTERS:,} characters")
         else:
             cleaned = {name: clean(raw[positions[name]]) if name in positions else "" for name in spellings}
-            rows.append(Row(where, cleaned, header.cells, raw, positions))
+            rows.append(Row(path, where, cleaned, header.cells, raw, positions))
     if problems is None:
         found.check()
     return rows

@@ -21,7 +21,13 @@ class Data(Settings):
     path: Annotated[Path | None, UNHASHED] = None
     columns: dict[str, str] = Field(default_factory=dict)
     """Our column name to the name in the user's file."""
+    language: str | None = None
+    """The language of rows that name none."""
+    sheets: tuple[str, ...] | None = None
+    """Read these sheets of a workbook, as one table."""
     split: Split = Split()
+    cross_validation: int | None = Field(default=None, ge=2)
+    """Test every row once, in this many folds."""
     languages: tuple[str, ...] | None = None
     """Keep only these languages."""
     held_out_language: str | None = None

@@ -1,0 +1,189 @@
+"""From a user's table to checked and split records, for any task."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Generic, get_args, get_origin
+
+from pydantic import ValidationError
+
+from idiomgrid.data.checks import PictureFolder, check_filled, odd_characters
+from idiomgrid.data.languages import language_code
+from idiomgrid.data.problems import Problems
+from idiomgrid.data.records import Dataset, R, Record, SplitName
+from idiomgrid.data.selection import split_records
+from idiomgrid.data.sheets import table_files
+from idiomgrid.data.splits import SPLIT_SPELLINGS, parse_split
+from idiomgrid.data.tables import Row, read_table
+from idiomgrid.data.text import check_intact
+from idiomgrid.errors import InputError
+from idiomgrid.spec.data import Data
+
+
+@dataclass(frozen=True)
+class Layout(Generic[R]):
+    """How a task's table becomes its records. `id`, `language`, `split` and `image` are read for every task."""
+
+    record_type: type[R]
+    required: Sequence[str] | None = None
+    """Columns that the file must have. By default, the record's own fields that have no default."""
+    optional: Sequence[str] | None = None
+    """By default, the record's other fields."""
+    aliases: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Other headings that mean a column."""
+    parse: Callable[[Row], Mapping[str, Any]] | None = None
+    """A row's fields; raises InputError with the causes. By default each cell goes to the field of its name."""
+    language: str | None = None
+    """The language of rows for which neither the file nor `data.language` names one."""
+    may_be_empty: Sequence[str] = ()
+    """Required columns whose empty cells are left to `parse`."""
+
+    def columns(self) -> tuple[list[str], list[str]]:
+        """The required and the optional ones."""
+        own = {name: info for name, info in self.record_type.model_fields.items() if name not in Record.model_fields}
+        required = [name for name in own if own[name].is_required()] if self.required is None else self.required
+        optional = ["id", "language", "split", *(own if self.optional is None else self.optional)]
+        return list(required), [name for name in dict.fromkeys(optional) if name not in required]
+
+    def fields(self, row: Row) -> Mapping[str, Any]:
+        if self.parse:
+            return self.parse(row)
+        return {
+            name: row.texts(name) if _is_sequence(info.annotation) else row.text(name)
+            for name, info in self.record_type.model_fields.items()
+            if name not in (*Record.model_fields, "image") and row.cells.get(name)
+        }
+
+
+def _is_sequence(annotation: Any) -> bool:
+    return any(get_origin(option) in (tuple, list) for option in (annotation, *get_args(annotation)))
+
+
+def read_records(path: Path, settings: Data, layout: type[R] | Layout[R], *, decode_pictures: bool) -> Dataset[R]:
+    """Checked and split records, from a table or from all the tables in a folder. Every mistake is listed by row.
+
+    A record type is enough for a table with a column for each field. Its `links` say which rows must stay together.
+    """
+    layout = layout if isinstance(layout, Layout) else Layout(layout)
+    table = Table(table_files(path), settings, layout, decode_pictures=decode_pictures)
+    table.take_splits_from_names()
+    table.problems.check()
+    return table.dataset(table.records)
+
+
+class Table(Generic[R]):
+    """The stages of `read_records`, for a reader that has checks of its own to put between them."""
+
+    def __init__(self, files: Sequence[Path], settings: Data, layout: Layout[R], *, decode_pictures: bool) -> None:
+        self.problems = Problems()
+        self.warnings: list[str] = []
+        self.rows: list[Row] = []
+        self.parsed: list[tuple[Row, R]] = []
+        """Less the rows whose mistakes leave no record to check further."""
+        self._settings, self._layout = settings, layout
+        self._pictures = PictureFolder(files[0].parent, self.problems, strict=decode_pictures)
+        self._language = settings.language and language_code(settings.language, setting="data.language")
+        required, optional = layout.columns()
+        if not (self._language or layout.language or settings.sheets) and "language" not in required:
+            required.append("language")
+        for file in files:
+            with self.problems.at():
+                self.rows += read_table(
+                    file,
+                    required=required,
+                    optional=optional,
+                    aliases=layout.aliases,
+                    columns=settings.columns,
+                    problems=self.problems,
+                )
+        filled = [name for name in required if name not in layout.may_be_empty]
+        for row in self.rows:
+            with self.problems.at(row.where):
+                self._parse(row, filled)
+        if decode_pictures:
+            self._pictures.decode()
+        self.warnings += odd_characters(self.rows)
+
+    @property
+    def records(self) -> list[R]:
+        return [record for _, record in self.parsed]
+
+    def _parse(self, row: Row, filled: Sequence[str]) -> None:
+        """A mistake in a cell that every task has is noted and passed over, so that the other cells are checked too."""
+        check_filled(row, filled, self.problems)
+        shared: dict[str, Any] = {"id": row.cells["id"], "language": "", "columns": row.other_cells()}
+        with self.problems.at(row.where):
+            shared["language"] = self._language_of(row, filled)
+        with self.problems.at(row.where):
+            shared["split"] = parse_split(row.cells["split"]) if row.cells["split"] else None
+        if row.cells.get("image"):
+            shared["image"] = self._pictures.add(row)
+        shared["line_breaks"] = row.line_breaks()
+        with self.problems.at(row.where):
+            for name in row.positions.keys() - {"id", "tones", "image"}:
+                check_intact(row.cells[name], in_earnest=True)
+        if not all(row.cells[name] for name in filled if name != "language"):
+            return
+        try:
+            self.parsed.append((row, self._layout.record_type.model_validate({**shared, **self._layout.fields(row)})))
+        except ValidationError as error:
+            raise InputError(*_causes(error)) from None
+
+    def _language_of(self, row: Row, filled: Sequence[str]) -> str:
+        if name := row.cells["language"] or self._language or self._layout.language:
+            return language_code(name)
+        if "language" in filled:
+            return ""
+        raise InputError("has no language; give it in a column, or with --set data.language=CODE")
+
+    def take_splits_from_names(self) -> None:
+        """A row without a split takes the one that its file's name gives. Then all rows must have one, or none."""
+        self.parsed = [
+            (row, record if record.split else record.model_copy(update={"split": _split_named(row.file.stem)}))
+            for row, record in self.parsed
+        ]
+        unsplit = [row for row, record in self.parsed if record.split is None]
+        if 0 < len(unsplit) < len(self.parsed):
+            advice = "put train, validation or test in each file's name, or in a split column"
+            cause = f"{len(unsplit)} rows from here on have no split, while others do; {advice}"
+            self.problems.add(unsplit[0].where, cause)
+
+    def dataset(self, records: Sequence[R], *, add_splits: bool = True) -> Dataset[R]:
+        """The file's ids are kept if every record has one of its own. Otherwise ids are made from content."""
+        if len({record.id for record in records} - {""}) < len(records):
+            records = with_content_ids(records)
+        records = split_records(records, self._settings, self.warnings, add_splits=add_splits)
+        named = {image for record in records if (image := getattr(record, "image", None))}
+        files = {name: path for name, path in self._pictures.files.items() if name in named}
+        return Dataset(records, files, self.warnings, lacks_pictures=self._pictures.incomplete)
+
+
+def _causes(error: ValidationError) -> Iterator[str]:
+    for found in error.errors():
+        cause = found["msg"].removeprefix("Value error, ")
+        yield f"{found['loc'][0]} is {found['input']!r:.60}: {cause}" if found["loc"] else cause
+
+
+def name_words(name: str) -> set[str]:
+    return set(re.findall("[a-z]+", name.lower()))
+
+
+def _split_named(name: str) -> SplitName | None:
+    splits = {SPLIT_SPELLINGS[word] for word in name_words(name) if word in SPLIT_SPELLINGS}
+    return splits.pop() if len(splits) == 1 else None
+
+
+def with_content_ids(records: Iterable[R]) -> list[R]:
+    """Gives unique ids that ignore the order of rows. Records of one identity are numbered by their other fields."""
+    named, seen = list(records), Counter[str]()
+    for at in sorted(
+        range(len(named)), key=lambda at: (named[at].model_dump_json(), sorted(named[at].columns.items()))
+    ):
+        # The letter keeps a spreadsheet from reading an id as a number.
+        stem = "r" + hashlib.sha256(named[at].identity.encode()).hexdigest()[:11]
+        seen[stem] += 1
+        named[at] = named[at].model_copy(update={"id": stem if seen[stem] == 1 else f"{stem}-{seen[stem]}"})
+    return named
