@@ -21,21 +21,26 @@ def completion(content, finish_reason="stop", **message):
 
 
 def judged_text(body):
-    return json.loads(re.search(r'^".*"$', body["messages"][0]["content"], re.MULTILINE)[0])
+    return json.loads(re.search(r'^(".*"|{".*})$', body["messages"][0]["content"], re.MULTILINE)[0])
 
 
 def faithful(body):
-    """Gives the tones that a text names, and reads "A | B" as a literal translation and a meaning."""
+    """Gives the tones that a text names, and reads "A | B" as a literal translation and a meaning.
+
+    A prediction has the same meaning if it holds the gold one.
+    """
     text = judged_text(body)
+    if isinstance(text, dict):
+        return completion(json.dumps({"same": text["reference"] in text["answer"]}))
     if "tones" in body["response_format"]["json_schema"]["schema"]["properties"]:
         return completion(json.dumps({"tones": [tone for tone in TONES if tone in text]}))
     literal, _, meaning = text.partition(" | ")
     return completion(json.dumps({"literal": literal, "meaning": meaning}))
 
 
-def endpoint_judges(base_url, **changes):
+def endpoint_judges(base_url, roles=("tone", "iv"), **changes):
     judge = {"engine": "openai", "base_url": base_url, "model": "scripted", "samples": 1, "retries": 0, **changes}
-    return Judges(tone=judge, iv=judge, requests={"retries": 0})
+    return Judges(**dict.fromkeys(roles, judge), requests={"retries": 0}).only(*roles)
 
 
 @contextmanager
@@ -52,7 +57,7 @@ class _Server(ThreadingHTTPServer):
 
 
 @contextmanager
-def scripted_endpoint(script, key=None, port=0):
+def scripted_endpoint(script, key=None, port=0, headers_seen=None):
     """Gives the base URL. `script(body)` returns a JSON reply, or (status, JSON reply, headers)."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -62,6 +67,8 @@ def scripted_endpoint(script, key=None, port=0):
 
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if headers_seen is not None:
+                headers_seen.append(dict(self.headers))
             if self.path != "/v1/chat/completions":
                 reply = (404, {}, {})
             elif key and self.headers["Authorization"] != f"Bearer {key}":
@@ -71,6 +78,7 @@ def scripted_endpoint(script, key=None, port=0):
             status, content, headers = reply if isinstance(reply, tuple) else (200, reply, {})
             with suppress(ConnectionError):
                 self.send_response(status)
+                self.send_header("Content-Type", "application/json")
                 for header in headers.items():
                     self.send_header(*header)
                 self.end_headers()
@@ -87,7 +95,7 @@ def scripted_endpoint(script, key=None, port=0):
             server.shutdown()
 
 
-if __name__ == "__main__":  # Stands in for vLLM's command.
+if __name__ == "__main__" and "-c" not in sys.argv:  # Stands in for vLLM's command, and passes the preflight.
     [port] = [int(argument.partition("=")[2]) for argument in sys.argv if argument.startswith("--port=")]
     with scripted_endpoint(faithful, os.environ["VLLM_API_KEY"], port):
         threading.Event().wait()

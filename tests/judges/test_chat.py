@@ -1,32 +1,31 @@
-import base64
-import io
 import json
 import socket
 import threading
+import time
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
 
 from idiomgrid.data.records import TONES
 from idiomgrid.errors import InputError
-from idiomgrid.judges import http
-from idiomgrid.judges.chat import as_data, ask_all, parse_reply
+from idiomgrid.judges.chat import as_data, parse_reply
+from idiomgrid.judges.engines import load_engine
 from idiomgrid.judges.engines.endpoint import Reading, Tones
-from idiomgrid.spec.judges import Endpoint
+from idiomgrid.judges.http import wait_for
+from idiomgrid.spec.judges import EndpointJudge
 from tests.judges.scripted import completion, scripted_endpoint
 
 FEAR = '{"tones": ["Fear"]}'
+SOON = {"Retry-After-Ms": "1"}
 
 
-@pytest.fixture(autouse=True)
-def no_backoff(monkeypatch):
-    monkeypatch.setattr(http, "_backoff", lambda state: 0)
+def verdict_from(url, **settings):
+    return wait_for(lambda: load_engine("tone", EndpointJudge(base_url=url, model="m", **settings)).judge("Which?"))
 
 
-def ask(replies, question=("Which?",), key=None, **settings):
-    """Gives the reply, and the requests that it took."""
+def ask(replies, key=None, headers_seen=None, **settings):
+    """Gives the verdict, and the requests that it took."""
     seen = []
 
     def script(body):
@@ -34,27 +33,32 @@ def ask(replies, question=("Which?",), key=None, **settings):
         reply = replies[min(len(seen), len(replies)) - 1]
         return reply() if callable(reply) else reply
 
-    with scripted_endpoint(script, key) as url:
-        return ask_all(Endpoint(base_url=url, model="m", **settings), [question], Tones)[0], seen
+    with scripted_endpoint(script, key, headers_seen=headers_seen) as url:
+        return verdict_from(url, **settings), seen
 
 
-def test_passing_faults_are_retried():
-    reply, seen = ask([(429, {}, {}), (500, {}, {}), completion(FEAR)])
-    assert (reply.answer.tones, reply.error, len(seen)) == (["Fear"], None, 3)
+def test_transient_faults_are_retried():
+    verdict, seen = ask([(429, {}, SOON), (500, {}, SOON), completion(FEAR)])
+    assert (verdict.tones, verdict.error, len(seen)) == (["Fear"], None, 3)
 
 
-def test_retry_after_is_honoured_up_to_a_limit(monkeypatch):
-    waits, wait = [], http._wait
-    monkeypatch.setattr(http, "_wait", lambda state: waits.append(wait(state)) or 0)
-    ask([*((429, {}, {"Retry-After": asked}) for asked in ("7", "86400", "Friday")), completion(FEAR)])
-    assert waits == [7, 60, 0]
+def test_retry_after_is_honoured_and_a_wait_of_a_day_is_a_failure():
+    times = []
+
+    def at(reply):
+        return lambda: times.append(time.monotonic()) or reply
+
+    assert ask([at((429, {}, {"Retry-After": "1"})), at(completion(FEAR))])[0].tones == ["Fear"]
+    assert times[1] - times[0] >= 1, "the first backoff alone is half a second at most"
+    verdict, seen = ask([(429, {}, {"Retry-After": "86400"})])
+    assert "429" in verdict.error and len(seen) == 1
 
 
 @pytest.mark.parametrize(("status", "requests"), [(500, 3), (429, 3), (400, 1), (307, 1)])
 def test_retries_are_bounded_and_the_last_reply_is_kept(status, requests):
-    reply, seen = ask([(status, {"error": "no luck"}, {})], retries=2)
-    assert (reply.answer, len(seen)) == (None, requests)
-    assert str(status) in reply.error and "no luck" in reply.raw
+    verdict, seen = ask([(status, {"error": "no luck"}, SOON | {"Location": "/v1/chat/completions"})], retries=2)
+    assert (verdict.tones, len(seen)) == (None, requests)
+    assert str(status) in verdict.error and "no luck" in verdict.error and "no luck" in verdict.raw
 
 
 def test_a_stall_times_out_and_is_retried():
@@ -67,15 +71,14 @@ def test_a_stall_times_out_and_is_retried():
     lost, _ = ask([stall], retries=0, timeout_seconds=0.1)
     saved, _ = ask([stall, completion(FEAR)], retries=10, timeout_seconds=0.3)
     over.set()
-    assert (lost.answer, lost.error) == (None, "no reply within 0.1 s")
-    assert saved.answer.tones == ["Fear"]
+    assert (lost.tones, lost.error) == (None, "no reply within 0.1 s")
+    assert saved.tones == ["Fear"]
 
 
 def test_a_server_that_is_down_is_a_failure():
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
-        endpoint = Endpoint(base_url=f"http://127.0.0.1:{unheard.getsockname()[1]}/v1", model="m")
-        assert "no reply from" in ask_all(endpoint, [["?"]], Tones)[0].error
+        assert "no reply from" in verdict_from(f"http://127.0.0.1:{unheard.getsockname()[1]}/v1", retries=0).error
 
 
 @pytest.mark.parametrize(
@@ -88,13 +91,14 @@ def test_a_server_that_is_down_is_a_failure():
         (completion(f"{FEAR}</think>"), "schema"),
         (completion('{"tones": ["Fear", "Anger"]}'), "schema"),
         (completion("{}"), "schema"),
+        (completion(FEAR, "abort"), "broke off"),
         ({"choices": []}, "not a chat completion"),
     ],
 )
 def test_an_unusable_reply_is_a_failure_with_its_raw_text(sent, cause):
-    reply, _ = ask([sent])
-    assert reply.answer is None and cause in reply.error
-    assert json.loads(reply.raw) == sent
+    verdict, _ = ask([sent])
+    assert verdict.tones is None and cause in verdict.error
+    assert json.loads(verdict.raw) == sent
 
 
 @given(
@@ -125,38 +129,26 @@ def test_quoted_text_is_unchanged_and_inert(text):
     assert not {"<", "\n"} & set(quoted)
 
 
-def test_the_request_binds_the_answer_and_carries_pictures():
-    picture = io.BytesIO()
-    Image.new("RGB", (2, 2)).save(picture, "JPEG")
-    _, [body] = ask([completion(FEAR)], ["Look:", picture.getvalue()], seed=5)
+def test_the_request_binds_the_answer():
+    _, [body] = ask([completion(FEAR)], seed=5)
     [message] = body["messages"]
     assert (message["role"], body["seed"]) == ("user", 5)
-    encoded = base64.b64encode(picture.getvalue()).decode()
-    assert message["content"][1]["image_url"]["url"] == f"data:image/jpeg;base64,{encoded}"
     assert body["response_format"]["json_schema"]["schema"]["properties"]["tones"]["items"]["enum"] == list(TONES)
-
-
-def test_requests_are_concurrent_up_to_the_limit_and_keep_their_order():
-    together, inside, most = threading.Barrier(3, timeout=30), set(), []
-
-    def script(body):
-        text = body["messages"][0]["content"]
-        inside.add(text)
-        together.wait()
-        most.append(len(inside))
-        inside.remove(text)
-        return completion(json.dumps({"literal": text, "meaning": ""}))
-
-    with scripted_endpoint(script) as url:
-        replies = ask_all(Endpoint(base_url=url, model="m", concurrency=3), [[text] for text in "abcdefghi"], Reading)
-    assert "".join(reply.answer.literal for reply in replies) == "abcdefghi"
-    assert max(most) == 3
 
 
 def test_the_key_comes_from_the_environment_and_is_never_kept(monkeypatch):
     with pytest.raises(InputError, match="TEST_KEY is not set"):
         ask([], api_key_env="TEST_KEY")
-    monkeypatch.setenv("TEST_KEY", "sesame")
-    assert ask([completion(FEAR)], key="sesame", api_key_env="TEST_KEY")[0].answer
+    monkeypatch.setenv("TEST_KEY", 'ses"ame')
+    assert ask([completion(FEAR)], key='ses"ame', api_key_env="TEST_KEY")[0].tones
     refused, _ = ask([], key="other", api_key_env="TEST_KEY")
-    assert "401" in refused.error and "wrong key" in refused.raw and "sesame" not in refused.raw
+    assert "401" in refused.error and "wrong key" in refused.raw and "ame" not in refused.raw + refused.error
+
+
+def test_what_the_environment_holds_for_openai_is_sent_to_no_endpoint(monkeypatch):
+    for name in ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
+        monkeypatch.setenv(name, "private")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway: private")
+    headers = []
+    assert ask([completion(FEAR)], headers_seen=headers)[0].tones
+    assert "private" not in str(headers) and "authorization" not in str(headers).lower()

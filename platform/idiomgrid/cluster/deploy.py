@@ -9,7 +9,7 @@ from pydantic import Field
 from ray import serve
 from ray.serve.context import _get_global_client
 
-from idiomgrid.cluster.replicas import RemoteEngine, are_ready, deployment, with_replicas
+from idiomgrid.cluster.replicas import RemoteEngine, are_ready, deployment, sharing_models
 from idiomgrid.cluster.serve import endpoint_engines, pinned
 from idiomgrid.judges.contract import MAX_PENDING_ITEMS
 from idiomgrid.judges.guard import token_for
@@ -38,7 +38,7 @@ class Routes:
     def __init__(self, judges: Judges, scoring: Scoring, handles: dict[Role, Any]) -> None:
         # Serve has no public way to ask where its proxy listens.
         self._token = token_for(_get_global_client().http_config.host or "", judges)
-        engines = endpoint_engines(judges) | {role: RemoteEngine(handle) for role, handle in handles.items()}
+        engines = endpoint_engines(judges) | {role: RemoteEngine(handle, role) for role, handle in handles.items()}
         self._service = Service(judges, scoring, engines, partial(are_ready, [serve.get_replica_context().app_name]))
 
     def __serve_build_asgi_app__(self) -> FastAPI:
@@ -49,5 +49,7 @@ def application(arguments: Arguments) -> Any:
     benchmark = Grid(find_document(arguments.benchmark), arguments.set).settings()
     with TemporaryDirectory() as pins:
         judges = pinned(benchmark.judges, pins)
-    handles = {role: deployment(role, judge) for role, judge in with_replicas(judges).items()}
+    handles: dict[Role, Any] = {}
+    for group in sharing_models(judges):
+        handles |= dict.fromkeys(group, deployment(group))
     return Routes.bind(judges, benchmark.scoring, handles)  # type: ignore[attr-defined]

@@ -6,36 +6,42 @@ import os
 import threading
 import time
 import uuid
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import ray
 from ray import serve
 from ray.util import placement_group, placement_group_table, remove_placement_group
-from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_fixed
+from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from idiomgrid.cluster.connection import is_embedded
 from idiomgrid.errors import StepError
 from idiomgrid.judges.engines import load_engine
-from idiomgrid.judges.verdicts import UnavailableError, Verdict
-from idiomgrid.spec.judges import Judges, Replicas, Role, VllmJudge
+from idiomgrid.judges.verdicts import Engine, UnavailableError, Verdict
+from idiomgrid.spec.judges import Judges, Replicas, Role, VllmJudge, hosting
 
 logger = logging.getLogger(__name__)
 
 MOST_THREADS = 8
+METER_SECONDS = 1.0
 
 
 class Replica:
-    def __init__(self, role: Role, judge: Any, watch_owner: Callable[[], None] | None) -> None:
+    """One copy of a model, for all the judges that share it."""
+
+    def __init__(self, judges: Mapping[Role, Any], watch_owner: Callable[[], None] | None) -> None:
         if watch_owner:
             threading.Thread(target=watch_owner, daemon=True).start()
+        (role, judge), *others = judges.items()
         os.environ["OMP_NUM_THREADS"] = str(int(judge.cpus) or min(MOST_THREADS, int(_node_cpus()) or 1))
-        self._engine = load_engine(role, judge)
+        self._engine: Any = load_engine(role, judge)
+        self._engines = {role: self._engine} | {other[0]: self._engine.sibling(*other) for other in others}
 
-    async def judge(self, text: str) -> Verdict:
-        return await self._engine.judge(text)
+    async def judge(self, role: Role, *case: str) -> Verdict:
+        return await self._engines[role].judge(*case)
 
     def check_health(self) -> None:
         if check := getattr(self._engine, "check", None):
@@ -47,15 +53,18 @@ class Replica:
 
 
 class RemoteEngine:
-    def __init__(self, handle: Any) -> None:
-        self._handle = handle
+    def __init__(self, handle: Any, role: Role) -> None:
+        self._handle, self._role = handle, role
 
     @retry(
-        retry=retry_if_exception_type(UnavailableError), stop=stop_after_attempt(3), wait=wait_fixed(1), reraise=True
+        retry=retry_if_exception_type(UnavailableError),
+        stop=stop_after_attempt(6),
+        wait=wait_exponential(0.5),
+        reraise=True,
     )
-    async def judge(self, text: str) -> Verdict:
+    async def judge(self, *case: str) -> Verdict:
         """Serve does not repeat a call whose replica died."""
-        response = self._handle.judge.remote(text)
+        response = self._handle.judge.remote(self._role, *case)
         try:
             return await response
         except (ray.exceptions.RayActorError, serve.exceptions.RayServeException, UnavailableError) as error:
@@ -71,23 +80,37 @@ def with_replicas(judges: Judges) -> dict[Role, Replicas]:
     return {role: judge for role, judge in judges.by_role.items() if isinstance(judge, Replicas)}
 
 
-def deployment(role: Role, judge: Replicas, watch_owner: Callable[[], None] | None = None) -> Any:
-    at_once = -(-judge.concurrency // judge.samples) if isinstance(judge, VllmJudge) else 2
-    scaling: dict[str, Any] = {"num_replicas": judge.replicas}
+def sharing_models(judges: Judges) -> list[dict[Role, Any]]:
+    """The judges that need replicas, in groups that one deployment can serve."""
+    groups: dict[str, dict[Role, Any]] = {}
+    for role, judge in judges.by_role.items():
+        if isinstance(judge, Replicas):
+            groups.setdefault(repr(hosting(judge)), {})[role] = judge
+    return list(groups.values())
+
+
+def at_once(judge: Any) -> int:
+    """How many texts keep one replica busy."""
+    return -(-judge.concurrency // judge.samples) if isinstance(judge, VllmJudge) else 2
+
+
+def deployment(judges: Mapping[Role, Replicas], watch_owner: Callable[[], None] | None = None) -> Any:
+    (role, judge), most = next(iter(judges.items())), max(map(at_once, judges.values()))
+    scaling: dict[str, Any] = {"num_replicas": judge.replicas or 1}
     if judge.max_replicas:
-        limits = {"min_replicas": judge.replicas, "max_replicas": judge.max_replicas}
-        scaling = {"autoscaling_config": limits | {"target_ongoing_requests": at_once / 2}}
+        limits = {"min_replicas": judge.replicas or 1, "max_replicas": judge.max_replicas}
+        scaling = {"autoscaling_config": limits | {"target_ongoing_requests": most / 2}}
     return serve.deployment(
         Replica,
         name=role,
-        ray_actor_options={"num_cpus": judge.cpus, "num_gpus": _gpus(judge)},
-        max_ongoing_requests=at_once,
+        ray_actor_options={"num_cpus": judge.cpus, "num_gpus": gpus_of(judge)},
+        max_ongoing_requests=most,
         max_constructor_retry_count=1,
         health_check_period_s=2,
         graceful_shutdown_wait_loop_s=0.1,
         logging_config={"enable_access_log": False},
         **scaling,
-    ).bind(role, judge, watch_owner)
+    ).bind(judges, watch_owner)
 
 
 def are_ready(apps: Collection[str]) -> bool:
@@ -99,33 +122,82 @@ def are_ready(apps: Collection[str]) -> bool:
     )
 
 
+@dataclass
+class Deployed:
+    """Filled in by `deployed`. The caller holds it, so that it learns the cost of judges that failed too."""
+
+    engines: dict[Role, Engine] = field(default_factory=dict)
+    apps: list[str] = field(default_factory=list)
+    gpu_seconds: float = 0.0
+
+    def is_ready(self) -> bool:
+        return not self.apps or are_ready(self.apps)
+
+
 @contextmanager
-def deployed(judges: Judges) -> Iterator[tuple[dict[Role, RemoteEngine], Callable[[], bool]]]:
-    """An engine for each judge that needs replicas, and a check that they are ready.
+def deployed(judges: Judges, host: Deployed, while_starting: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Gives `host` an engine for each judge that needs replicas, once each has a replica that can answer.
 
     The applications have no route: Serve's proxy belongs to the whole cluster, and we do not choose its address.
     """
-    wanted = with_replicas(judges)
-    _check_gpus(wanted)
+    groups = sharing_models(judges)
+    firsts = dict(next(iter(group.items())) for group in groups)
+    _check_gpus(list(firsts.values()))
     logging.getLogger("ray.serve").setLevel(logging.ERROR)
-    apps = {role: f"idiomgrid-{role}-{uuid.uuid4().hex[:8]}" for role in wanted}
-    names = list(apps.values())
+    apps = {role: f"idiomgrid-{role}-{uuid.uuid4().hex[:8]}" for role in firsts}
+    host.apps = names = list(apps.values())
     # Serve's applications outlive a job that is killed, but its placement groups do not.
     lease = placement_group([{"memory": 1}])
     watch_owner = partial(_remove_when_orphaned, lease, names)
-    targets = [serve.RunTarget(deployment(role, wanted[role], watch_owner), apps[role], None) for role in wanted]
+    targets = [serve.RunTarget(deployment(g, watch_owner), name, None) for g, name in zip(groups, names, strict=True)]
     try:
         with _alone():
             serve.start(proxy_location="Disabled")
             handles = serve.run_many(targets, wait_for_applications_running=False)
-        _wait_until_running(apps, judges.start_seconds)
-        yield dict(zip(wanted, map(RemoteEngine, handles), strict=True)), partial(are_ready, names)
+        with _metered(host, {apps[role]: gpus_of(judge) for role, judge in firsts.items()}):
+            _wait_until_running(apps, judges.start_seconds, while_starting)
+            for group, handle in zip(groups, handles, strict=True):
+                host.engines |= {role: RemoteEngine(handle, role) for role in group}
+            yield
     finally:
         _remove(names)
         remove_placement_group(lease)
 
 
-def _gpus(judge: Replicas) -> float:
+@contextmanager
+def _metered(host: Deployed, gpus: Mapping[str, float]) -> Iterator[None]:
+    """Adds up the time for which replicas hold GPUs.
+
+    Serve does not tell a replica that loads its model from one that waits for a GPU, so each replica that comes up is
+    charged the time that the first one took.
+    """
+    over = threading.Event()
+
+    def count() -> None:
+        started = last = time.monotonic()
+        held, loading, ending = 0.0, 0.0, False
+        while not ending:
+            ending = over.wait(METER_SECONDS)
+            live, now = serve.status().applications, time.monotonic()
+            running = sum(each * _running(live[name]) for name, each in gpus.items() if name in live)
+            loading = loading or (now - started if running else 0.0)
+            host.gpu_seconds += held * (now - last) + max(running - held, 0) * loading
+            held, last = running, now
+
+    meter = threading.Thread(target=count if any(gpus.values()) else None, daemon=True)
+    meter.start()
+    try:
+        yield
+    finally:
+        over.set()
+        meter.join()
+
+
+def _running(app: Any) -> int:
+    return sum(each.replica_states.get("RUNNING", 0) for each in app.deployments.values())
+
+
+def gpus_of(judge: Replicas) -> float:
     return judge.replica_gpus if isinstance(judge, VllmJudge) else 0
 
 
@@ -134,8 +206,8 @@ def _node_cpus() -> float:
     return next(node["Resources"].get("CPU", 0) for node in ray.nodes() if node["NodeID"] == here)
 
 
-def _check_gpus(wanted: Mapping[Role, Replicas]) -> None:
-    needed = sum(_gpus(judge) * judge.replicas for judge in wanted.values())
+def _check_gpus(wanted: Sequence[Replicas]) -> None:
+    needed = sum(gpus_of(judge) * (judge.replicas or 1) for judge in wanted)
     if needed > (present := ray.cluster_resources().get("GPU", 0)):
         shortfall = f"the judges need {needed:g} GPU(s), and the cluster has {present:g}"
         if is_embedded():
@@ -143,15 +215,16 @@ def _check_gpus(wanted: Mapping[Role, Replicas]) -> None:
         logger.warning("%s; waiting for it to grow", shortfall)
 
 
-def _wait_until_running(apps: Mapping[Role, str], seconds: float) -> None:
+def _wait_until_running(apps: Mapping[Role, str], seconds: float, meanwhile: Callable[[], None]) -> None:
     deadline = time.monotonic() + seconds
     for role, name in apps.items():
-        while (app := serve.status().applications[name]).status != "RUNNING":
+        while not _running(app := serve.status().applications[name]):
             reason = "".join(each.message for each in app.deployments.values()) or app.message
             if app.status == "DEPLOY_FAILED":
                 raise StepError(f"the {role} judge could not start: {reason}")
             if time.monotonic() > deadline:
                 raise StepError(f"the {role} judge did not start within judges.start_seconds ({seconds:g}). {reason}")
+            meanwhile()
             time.sleep(0.25)
 
 

@@ -1,26 +1,40 @@
-"""A client for OpenAI-compatible chat APIs, whose answers are bound to a JSON schema and validated."""
+"""Requests to OpenAI-compatible chat APIs, and their replies: free text, or JSON that is bound to a schema."""
 
 import asyncio
 import base64
 import io
 import json
+import math
 import re
 from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from pathlib import Path
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from PIL import Image
 from pydantic import BaseModel, Field, ValidationError
 
+from idiomgrid.data.pictures import open_picture
 from idiomgrid.errors import InputError
 from idiomgrid.judges.http import Connection, RequestError, read_secret
 from idiomgrid.spec.judges import Endpoint
 
 T = TypeVar("T", bound=BaseModel)
 
-Question = Sequence[str | bytes]
-"""The parts of one user message, in order: texts, and pictures as the bytes of their files."""
+ROUTE = "/chat/completions"
+
+
+class Message(NamedTuple):
+    role: Literal["system", "user", "assistant"]
+    parts: Sequence[str | Path]
+    """Texts and pictures, in order."""
+
+
+class Completion(BaseModel):
+    content: str
+    """With the reasoning, unless the server set that apart."""
+    cut_off: bool
 
 
 @dataclass(frozen=True)
@@ -44,54 +58,67 @@ def api_key(endpoint: Endpoint) -> str | None:
     return key
 
 
-class ChatClient:
-    def __init__(self, endpoint: Endpoint, key: str | None) -> None:
-        self._endpoint = endpoint
-        self._connection = Connection(endpoint.base_url, key, endpoint)
-
-    async def ask(self, question: Question, schema: type[T], sample: int = 0) -> Reply[T]:
-        body = request_body(self._endpoint, question, schema, sample)
+def ask_all(endpoint: Endpoint, questions: Sequence[Sequence[Any]], schema: type[T]) -> list[Reply[T]]:
+    async def one(connection: Connection, question: Sequence[Any]) -> Reply[T]:
+        body = request_body(endpoint, [Message("user", question)], schema)
         try:
-            return parse_reply(await self._connection.send("POST", "/chat/completions", body), schema)
+            return parse_reply(await connection.send(ROUTE, body), schema)
         except RequestError as error:
             return Reply(None, error.raw, str(error))
 
-    async def aclose(self) -> None:
-        await self._connection.aclose()
-
-
-def ask_all(endpoint: Endpoint, questions: Sequence[Question], schema: type[T]) -> list[Reply[T]]:
-    """Asks concurrently, from code that has no event loop. The replies are in the questions' order."""
-
     async def ask() -> list[Reply[T]]:
-        async with aclosing(ChatClient(endpoint, api_key(endpoint))) as client:
-            return await asyncio.gather(*(client.ask(question, schema) for question in questions))
+        async with aclosing(Connection(endpoint.base_url, api_key(endpoint), endpoint)) as connection:
+            return await asyncio.gather(*(one(connection, question) for question in questions))
 
     return asyncio.run(ask())
 
 
-def request_body(endpoint: Endpoint, question: Question, schema: type[BaseModel], sample: int = 0) -> dict[str, Any]:
-    """There is no system message, which R1 models are not trained for."""
-    texts = [part for part in question if isinstance(part, str)]
-    content = "\n\n".join(texts) if len(texts) == len(question) else [_content_part(part) for part in question]
-    return {
+def request_body(
+    endpoint: Endpoint,
+    chat: Sequence[Message],
+    schema: type[BaseModel] | None = None,
+    *,
+    sample: int = 0,
+    max_pixels: int | None = None,
+) -> dict[str, Any]:
+    body: dict[str, Any] = {
         "model": endpoint.model,
-        "messages": [{"role": "user", "content": content}],
+        "messages": [{"role": role, "content": _content(parts, max_pixels)} for role, parts in chat],
         "temperature": endpoint.temperature,
         "max_completion_tokens": endpoint.max_tokens,
-        "response_format": {
-            "type": "json_schema",
-            "json_schema": {"name": schema.__name__, "schema": schema.model_json_schema(), "strict": True},
-        },
-        **({} if endpoint.seed is None else {"seed": endpoint.seed + sample}),
     }
+    if schema:
+        bound = {"name": schema.__name__, "schema": schema.model_json_schema(), "strict": True}
+        body["response_format"] = {"type": "json_schema", "json_schema": bound}
+    if endpoint.seed is not None:
+        body["seed"] = endpoint.seed + sample
+    return body
 
 
-def _content_part(part: str | bytes) -> dict[str, Any]:
-    if isinstance(part, str):
-        return {"type": "text", "text": part}
-    media_type = Image.open(io.BytesIO(part)).get_format_mimetype()
-    return {"type": "image_url", "image_url": {"url": f"data:{media_type};base64,{base64.b64encode(part).decode()}"}}
+def _content(parts: Sequence[str | Path], max_pixels: int | None) -> str | list[dict[str, Any]]:
+    texts = [part for part in parts if isinstance(part, str)]
+    if len(texts) == len(parts):
+        return "\n\n".join(texts)
+    return [
+        {"type": "text", "text": part}
+        if isinstance(part, str)
+        else {"type": "image_url", "image_url": {"url": _data_url(part, max_pixels)}}
+        for part in parts
+    ]
+
+
+def _data_url(path: Path, max_pixels: int | None) -> str:
+    """The pixels that a local model would get. Servers differ on transparency and EXIF, and take few formats."""
+    content = path if isinstance(path, bytes) else path.read_bytes()
+    picture, file = open_picture(path), Image.open(io.BytesIO(content))
+    scale = math.sqrt((max_pixels or math.inf) / (picture.width * picture.height))
+    if scale < 1:
+        picture = picture.resize((max(int(picture.width * scale), 1), max(int(picture.height * scale), 1)))
+    elif file.format == "JPEG" and file.mode == "RGB" and not file.getexif():
+        return f"data:image/jpeg;base64,{base64.b64encode(content).decode()}"
+    lossless = io.BytesIO()
+    picture.save(lossless, "PNG")
+    return f"data:image/png;base64,{base64.b64encode(lossless.getvalue()).decode()}"
 
 
 class _Message(BaseModel):
@@ -103,25 +130,39 @@ class _Choice(BaseModel):
     finish_reason: str | None = None
 
 
-class _Completion(BaseModel):
+class _Response(BaseModel):
     choices: list[_Choice] = Field(min_length=1)
+
+
+def read_completion(raw: str) -> Completion:
+    try:
+        choice = _Response.model_validate_json(raw).choices[0]
+    except ValidationError:
+        raise RequestError("the reply is not a chat completion", raw) from None
+    if choice.finish_reason in ("abort", "error"):
+        raise RequestError(f"the server broke off its reply ({choice.finish_reason})", raw)
+    return Completion(
+        content=choice.message.content or "", cut_off=choice.finish_reason in ("length", "content_filter")
+    )
+
+
+def read_json(completion: Completion, schema: type[T]) -> T:
+    if completion.cut_off:
+        raise RequestError("the reply was cut off")
+    if not completion.content:
+        raise RequestError("the reply has no content")
+    # The answer is all that follows the reasoning, whose opening tag may be missing. Either may quote the closing tag.
+    for start in (0, *(tag.end() for tag in re.finditer("</think>", completion.content))):
+        answer = completion.content[start:].strip().removeprefix("```").removeprefix("json").removesuffix("```")
+        try:
+            return schema.model_validate_json(answer)
+        except ValidationError as error:
+            problem = error.errors()[0]
+    raise RequestError(f"the answer does not fit the schema: {problem['msg']}")
 
 
 def parse_reply(raw: str, schema: type[T]) -> Reply[T]:
     try:
-        choice = _Completion.model_validate_json(raw).choices[0]
-    except ValidationError:
-        return Reply(None, raw, "the reply is not a chat completion")
-    if choice.finish_reason in ("length", "content_filter", "abort", "error"):
-        return Reply(None, raw, f"the reply was cut off ({choice.finish_reason})")
-    content = choice.message.content
-    if not content:
-        return Reply(None, raw, "the reply has no content")
-    # The answer is all that follows the reasoning, whose opening tag may be missing. Either may quote the closing tag.
-    for start in (0, *(tag.end() for tag in re.finditer("</think>", content))):
-        answer = content[start:].strip().removeprefix("```").removeprefix("json").removesuffix("```")
-        try:
-            return Reply(schema.model_validate_json(answer), raw)
-        except ValidationError as error:
-            problem = error.errors()[0]
-    return Reply(None, raw, f"the answer does not fit the schema: {problem['msg']}")
+        return Reply(read_json(read_completion(raw), schema), raw)
+    except RequestError as error:
+        return Reply(None, raw, str(error))

@@ -5,7 +5,7 @@ import json
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, cast
 
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -14,11 +14,11 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from idiomgrid.errors import InputError
 from idiomgrid.judges import contract
-from idiomgrid.judges.contract import Batch, Hosted, IvItem, IvResult, Results, ToneItem, ToneResult
+from idiomgrid.judges.contract import Batch, Hosted, IvItem, IvResult, MeaningItem, Results, ToneItem, ToneResult
 from idiomgrid.judges.guard import Guard
 from idiomgrid.judges.prompts import signature
 from idiomgrid.judges.scores import decode_picture, score_iv, score_tone
-from idiomgrid.judges.verdicts import OF_NOTHING, Engine, UnavailableError, Verdict
+from idiomgrid.judges.verdicts import OF_NOTHING, Case, Engine, MeaningVerdict, UnavailableError, Verdict, best
 from idiomgrid.spec.judges import Judges, Role
 from idiomgrid.spec.scoring import Scoring
 
@@ -29,7 +29,7 @@ class Service:
     def __init__(
         self, judges: Judges, scoring: Scoring, engines: Mapping[Role, Engine], is_ready: Callable[[], bool]
     ) -> None:
-        self._signatures = {role: signature(role, judge) for role, judge in judges.by_role.items()}
+        self._signatures: dict[str, str] = {role: signature(role, judge) for role, judge in judges.by_role.items()}
         self._deadline = judges.requests.timeout_seconds
         self._scoring = scoring
         self._engines = engines
@@ -45,13 +45,14 @@ class Service:
 
     async def judges(self) -> Hosted:
         """The signature of each judge that is hosted here."""
-        return Hosted(signatures=self._signatures)
+        early = {role: signed for role, signed in self._signatures.items() if role in ("tone", "iv")}
+        return Hosted(judges=self._signatures, signatures=early)
 
     async def idio_tone(self, body: contract.ToneBody) -> Results[ToneResult] | ToneResult:
         """The tones that each explanation conveys and, where gold tones are sent, their set F1."""
         items: list[ToneItem] = body.items if isinstance(body, Batch) else [body]
         async with self._admitted("tone", len(items)):
-            verdicts = await self._judge("tone", [item.explanation for item in items])
+            verdicts = await self._judge("tone", [(item.explanation,) for item in items])
         results = list(map(score_tone, items, verdicts))
         return Results(results=results, signature=self._signatures["tone"]) if isinstance(body, Batch) else results[0]
 
@@ -60,12 +61,21 @@ class Service:
         items: list[IvItem] = body.items if isinstance(body, Batch) else [body]
         async with self._admitted("iv", len(items)):
             await asyncio.to_thread(_check_pictures, items)
-            verdicts = await self._judge("iv", [item.description for item in items])
+            verdicts = await self._judge("iv", [(item.description,) for item in items])
             try:
                 results = await asyncio.wrap_future(self._scorer.submit(score_iv, items, verdicts, self._scoring))
             except (OSError, InputError) as error:
                 raise HTTPException(503, f"a model of the `scoring` settings cannot be loaded: {error}") from error
         return Results(results=results, signature=self._signatures["iv"]) if isinstance(body, Batch) else results[0]
+
+    async def meaning(self, body: contract.MeaningBody) -> Results[MeaningVerdict] | MeaningVerdict:
+        """Whether each prediction says what its gold meaning says."""
+        items: list[MeaningItem] = body.items if isinstance(body, Batch) else [body]
+        async with self._admitted("meaning", len(items)):
+            verdicts = iter(await self._judge("meaning", [case for item in items for case in item.cases]))
+        results = [cast(MeaningVerdict, best([next(verdicts) for _ in item.cases])) for item in items]
+        signed = self._signatures["meaning"]
+        return Results(results=results, signature=signed) if isinstance(body, Batch) else results[0]
 
     @asynccontextmanager
     async def _admitted(self, role: Role, count: int) -> AsyncIterator[None]:
@@ -82,14 +92,14 @@ class Service:
         finally:
             self._pending -= count
 
-    async def _judge(self, role: Role, texts: Sequence[str]) -> list[Verdict]:
-        texts = [text.strip() for text in texts]
+    async def _judge(self, role: Role, cases: Sequence[Case]) -> list[Verdict]:
+        cases = [tuple(text.strip() for text in case) for case in cases]
         try:
             async with asyncio.TaskGroup() as group:
-                asked = {text: group.create_task(self._engines[role].judge(text)) for text in set(texts) if text}
+                asked = {case: group.create_task(self._engines[role].judge(*case)) for case in set(cases) if case[0]}
         except* UnavailableError as errors:
             raise HTTPException(503, f"the {role} judge is unavailable: {errors.exceptions[0]}", TRY_AGAIN) from None
-        return [asked[text].result() if text else OF_NOTHING[role] for text in texts]
+        return [asked[case].result() if case[0] else OF_NOTHING[role] for case in cases]
 
     def app(self, token: str | None) -> FastAPI:
         app = FastAPI(title="idiomgrid judges", description=contract.LIMITS, redoc_url=None)
@@ -103,6 +113,7 @@ class Service:
         refusals = _refusals(400, 401, 403, 404, 413, 422, 429, 503)
         routes.post(contract.ROUTES["tone"], responses=refusals)(self.idio_tone)
         routes.post(contract.ROUTES["iv"], responses=refusals)(self.iv)
+        routes.post(contract.ROUTES["meaning"], responses=refusals)(self.meaning)
         app.include_router(routes)
         return app
 

@@ -3,14 +3,16 @@
 import asyncio
 import json
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
 from pydantic import Field
 from sacrebleu import sentence_chrf
 
 from idiomgrid.data.records import TONES, Tone
-from idiomgrid.judges.chat import ChatClient, api_key, as_data
+from idiomgrid.judges.chat import ROUTE, Message, Reply, api_key, as_data, parse_reply, request_body
 from idiomgrid.judges.contract import Strict
+from idiomgrid.judges.http import Connection, RequestError
 from idiomgrid.judges.prompts import chat_prompt
 from idiomgrid.judges.verdicts import VERDICTS, Verdict
 from idiomgrid.metrics.tone import set_f1
@@ -33,10 +35,17 @@ class Reading(Strict):
         return sum(100.0 if ours == theirs else sentence_chrf(ours, [theirs]).score for ours, theirs in pairs)
 
 
-ANSWERS: dict[Role, type[Tones | Reading]] = {"tone": Tones, "iv": Reading}
+class Agreement(Strict):
+    same: bool
+
+    def likeness(self, other: "Agreement") -> float:
+        return self.same == other.same
 
 
-def vote(answers: Sequence[Any]) -> Tones | Reading:
+ANSWERS: dict[Role, type[Tones | Reading | Agreement]] = {"tone": Tones, "iv": Reading, "meaning": Agreement}
+
+
+def vote(answers: Sequence[Any]) -> Tones | Reading | Agreement:
     """The answer that is closest to the others; of equals, the first."""
     return max(answers, key=lambda answer: sum(map(answer.likeness, answers)))
 
@@ -45,12 +54,14 @@ class EndpointEngine:
     def __init__(self, role: Role, judge: EndpointJudge, key: str | None = None) -> None:
         self._role = role
         self._judge = judge
-        self._client = ChatClient(judge, key or api_key(judge))
+        self._connection = Connection(judge.base_url, key or api_key(judge), judge)
 
-    async def judge(self, text: str) -> Verdict:
+    async def judge(self, *case: str) -> Verdict:
         """Fails unless most samples are valid: a vote among the few that were is not the judge that was asked for."""
-        question, schema = [chat_prompt(self._role, self._judge, as_data(text))], ANSWERS[self._role]
-        replies = await asyncio.gather(*(self._client.ask(question, schema, n) for n in range(self._judge.samples)))
+        shown = {"answer": case[0], "reference": case[1]} if self._role == "meaning" else case[0]
+        # There is no system message, which R1 models are not trained for.
+        chat = [Message("user", [chat_prompt(self._role, self._judge, as_data(shown))])]
+        replies = await asyncio.gather(*(self._ask(chat, sample) for sample in range(self._judge.samples)))
         raw = replies[0].raw if len(replies) == 1 else json.dumps([reply.raw for reply in replies], ensure_ascii=False)
         answers = [reply.answer for reply in replies if reply.answer is not None]
         if 2 * len(answers) <= len(replies):
@@ -58,4 +69,16 @@ class EndpointEngine:
         chosen = vote(answers)
         if isinstance(chosen, Tones):
             chosen = Tones(tones=[tone for tone in TONES if tone in chosen.tones])
-        return VERDICTS[self._role](raw=raw, **chosen.model_dump())
+        share = {"score": fmean(answer.same for answer in answers)} if isinstance(chosen, Agreement) else {}
+        return VERDICTS[self._role](raw=raw, **chosen.model_dump(), **share)
+
+    async def aclose(self) -> None:
+        await self._connection.aclose()
+
+    async def _ask(self, chat: list[Message], sample: int) -> Reply[Any]:
+        schema = ANSWERS[self._role]
+        try:
+            raw = await self._connection.send(ROUTE, request_body(self._judge, chat, schema, sample=sample))
+        except RequestError as error:
+            return Reply(None, error.raw, str(error))
+        return parse_reply(raw, schema)

@@ -24,7 +24,8 @@ class QaEngine(SmallEngine):
         if not any(name.endswith("ForQuestionAnswering") for name in self.model.config.architectures or ()):
             raise InputError(f"judges.{role}.model: {judge.model.id} was not trained for question answering")
 
-    def read(self, text: str) -> IvVerdict:
+    def read(self, *case: str) -> IvVerdict:
+        [text] = case
         candidates = clauses(text)[:MOST_CLAUSES]
         if not candidates:
             return IvVerdict(literal="", meaning="")

@@ -24,8 +24,8 @@ class SmallEngine(ABC):
         self._length = min(self.tokenizer.model_max_length, self.model.config.max_position_embeddings - 2)
         self._thread = ThreadPoolExecutor(1)
 
-    async def judge(self, text: str) -> Verdict:
-        return await asyncio.wrap_future(self._thread.submit(torch.inference_mode()(self.read), text))
+    async def judge(self, *case: str) -> Verdict:
+        return await asyncio.wrap_future(self._thread.submit(torch.inference_mode()(self.read), *case))
 
     def encode(self, firsts: list[str], seconds: list[str], **options: Any) -> BatchEncoding:
         return self.tokenizer(
@@ -33,4 +33,4 @@ class SmallEngine(ABC):
         )
 
     @abstractmethod
-    def read(self, text: str) -> Verdict: ...
+    def read(self, *case: str) -> Verdict: ...

@@ -9,6 +9,7 @@ import threading
 import time
 from collections import deque
 from contextlib import suppress
+from copy import copy
 from pathlib import Path
 
 import httpx
@@ -65,12 +66,17 @@ class VllmEngine:
         self._relay = threading.Thread(target=self._relay_output, daemon=True)
         self._relay.start()
         self._wait_for(f"http://127.0.0.1:{port}/health")
-        shared = judge.model_dump(include=set(ChatJudge.model_fields))
-        endpoint = EndpointJudge(base_url=f"http://127.0.0.1:{port}/v1", model=SERVED_NAME, **shared)
-        self._engine = EndpointEngine(role, endpoint, key)
+        self._url, self._key = f"http://127.0.0.1:{port}/v1", key
+        self._engine = self._endpoint(role, judge)
 
-    async def judge(self, text: str) -> Verdict:
-        verdict = await self._engine.judge(text)
+    def sibling(self, role: Role, judge: VllmJudge) -> "VllmEngine":
+        """Another judge on the same server."""
+        other = copy(self)
+        other._engine = self._endpoint(role, judge)
+        return other
+
+    async def judge(self, *case: str) -> Verdict:
+        verdict = await self._engine.judge(*case)
         if verdict.error:
             self.check()
         return verdict
@@ -86,6 +92,10 @@ class VllmEngine:
             self._server.terminate()
             for survivor in psutil.wait_procs(family, timeout=10)[1]:
                 survivor.kill()
+
+    def _endpoint(self, role: Role, judge: VllmJudge) -> EndpointEngine:
+        shared = judge.model_dump(include=set(ChatJudge.model_fields))
+        return EndpointEngine(role, EndpointJudge(base_url=self._url, model=SERVED_NAME, **shared), self._key)
 
     def _relay_output(self) -> None:
         for line in self._server.stdout:
