@@ -3,14 +3,15 @@
 import argparse
 import json
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 from idiomgrid.cli import options
 from idiomgrid.data.records import Dataset
 from idiomgrid.errors import InputError
+from idiomgrid.pipeline.importing import read_data
 from idiomgrid.spec.benchmark import Cell
-from idiomgrid.tasks.base import TASKS, task_named
+from idiomgrid.spec.data import data_location
+from idiomgrid.tasks.base import TASKS
 
 _IF_SET = ("fold", "validation_folds", "other_meanings", "other_explanations")
 
@@ -18,7 +19,7 @@ _IF_SET = ("fold", "validation_folds", "other_meanings", "other_explanations")
 def register(commands: argparse._SubParsersAction) -> None:
     parser = commands.add_parser("data", help="check a data set and summarise it")
     parser.add_argument("task", choices=TASKS, metavar="TASK", help=", ".join(TASKS))
-    parser.add_argument("data", type=Path, metavar="PATH")
+    parser.add_argument("data", type=data_location, metavar="PATH|URI")
     parser.add_argument("--json", action="store_true", help="print the cleaned records, one a line")
     parser.add_argument(
         "--show-prompt", action="store_true", help="show one example as the first model is trained on it"
@@ -31,7 +32,7 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 def data(args: argparse.Namespace) -> int:
     grid = options.task_grid(args)
-    dataset = task_named(args.task).read(args.data, grid.settings().data, decode_pictures=True)
+    dataset = read_data(args.task, grid.settings().data.model_copy(update={"path": args.data}), decode_pictures=True)
     for warning in dataset.warnings:
         options.note(f"warning: {warning}")
     if args.json:
@@ -53,6 +54,8 @@ def _summarise(dataset: Dataset[Any]) -> None:
         counts = Counter(part for value in values for part in (value if isinstance(value, tuple) else [value]) if part)
         if counts:
             print(f"{field}: {', '.join(f'{value} {count}' for value, count in counts.most_common())}")
+    if folds := Counter(record.fold for record in dataset.records if record.fold is not None):
+        print(f"rows in each of {len(folds)} folds: {', '.join(str(folds[fold]) for fold in sorted(folds))}")
 
 
 def _show_prompt(task: str, cell: Cell, dataset: Dataset[Any]) -> None:

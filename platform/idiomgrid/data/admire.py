@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, field_validator
 
-from idiomgrid.data.admire_names import identify
+from idiomgrid.data.admire_names import identify, name_words
 from idiomgrid.data.checks import check_filled
 from idiomgrid.data.pictures import locate_picture
 from idiomgrid.data.problems import Problems
@@ -17,6 +16,7 @@ from idiomgrid.data.tables import Row, read_table
 from idiomgrid.data.text import check_intact, match_key
 from idiomgrid.errors import InputError
 from idiomgrid.spec.admire import Part
+from idiomgrid.spec.data import Data
 
 Sense = Literal["literal", "idiomatic"]
 SENSES: tuple[Sense, ...] = ("literal", "idiomatic")
@@ -25,6 +25,9 @@ NAMES = tuple(f"image{number}_name" for number in range(1, CANDIDATES + 1))
 CAPTIONS = tuple(f"image{number}_caption" for number in range(1, CANDIDATES + 1))
 INPUTS = ("compound", "sentence", *NAMES, *CAPTIONS)
 LABELS = ("sentence_type", "expected_order")
+GUESSES = (
+    "looks like a system's submission, so its orders are not gold; if they are, add --set data.answers_are_gold=true"
+)
 _SPLITS: dict[Part, SplitName] = {"train": "train", "dev": "validation"}
 
 
@@ -71,20 +74,33 @@ class Question(Record):
         return [names.index(name) for name in self.order or ()]
 
 
-def read_rows(file: Path, problems: Problems, columns: dict[str, str] | None = None) -> list[Row]:
+def read_rows(file: Path, problems: Problems, settings: Data | None = None) -> list[Row]:
+    columns, sheets = (settings.columns, settings.sheets) if settings else (None, None)
     optional = (*LABELS, "image1_caption_pt")
-    return read_table(file, required=INPUTS, optional=optional, columns=columns or {}, problems=problems)
+    return read_table(file, required=INPUTS, optional=optional, columns=columns, sheets=sheets, problems=problems)
 
 
-def parse_questions(file: Path, rows: Sequence[Row], problems: Problems) -> list[Question]:
+def holds_guesses(file: Path, rows: Sequence[Row]) -> bool:
+    """Whether the orders look like a system's. Gold says in which sense each compound is used; `rank` never does."""
+    words = name_words(file)
+    if "submission" in words:
+        return True
+    if any(row.cells["sentence_type"] for row in rows):
+        return False
+    columns = rows[0].positions
+    return "sentence_type" in columns or ("image1_caption" in columns and words[:2] != ["subtask", "a"])
+
+
+def parse_questions(file: Path, rows: Sequence[Row], problems: Problems, language: str | None = None) -> list[Question]:
     """The rows without their labels. A compound can repeat, sentence and all, so a row's identity is its position."""
-    origin = identify(file, rows)
+    origin = identify(file, rows, language)
     questions = []
     for number, row in enumerate(rows, start=1):
-        check_filled(replace(row, cells={name: row.cells[name] for name in INPUTS}), INPUTS, problems)
-        # The released captions spell a line break as a backslash and an n.
-        prose = {name: " ".join(row.cells[name].replace("\\n", " ").split()) for name in INPUTS}
+        check_filled(row, INPUTS, problems)
+        prose = {name: row.cells[name] for name in INPUTS}
         with problems.at(row.where):
+            # The released captions spell a line break as a backslash and an n.
+            prose = {name: " ".join(row.text(name).replace("\\n", " ").split()) for name in INPUTS}
             for name in ("compound", "sentence"):
                 check_intact(prose[name])
         names = [prose[column] for column in NAMES]

@@ -33,19 +33,19 @@ def name_words(file: Path) -> list[str]:
     return re.findall(r"[^\W_]+", file.stem.lower())
 
 
-def identify(file: Path, rows: Sequence[Row]) -> Origin:
-    """A file that shows no other origin counts as AdMIRe 1's English test set."""
+def identify(file: Path, rows: Sequence[Row], language: str | None = None) -> Origin:
+    """A file that shows no other origin counts as AdMIRe 1's test set, in English unless `language` is given."""
     words = name_words(file)
-    for code, language in _EXTENDED.items():
+    for code, extended in _EXTENDED.items():
         if code in words:
-            return Origin(language, "extended")
+            return Origin(extended, "extended")
     named = _named_language(words[1:]) if words[:1] == ["submission"] else None
     if named and named not in _EXTENDED.values():
         return Origin(named, "admire2")
     # The English and the Portuguese splits are released under the same names.
     folders = [folder.lower() for folder in file.absolute().parts[-3:-1]]
     translated = any("image1_caption_pt" in row.positions for row in rows[:1])
-    language = "pt" if translated or _PORTUGUESE & {*words, *folders} else "en"
+    language = "pt" if translated or _PORTUGUESE & {*words, *folders} else language or "en"
     return Origin(language, next((part for part in _SPLITS if part in words), "test"))
 
 

@@ -4,8 +4,19 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from idiomgrid.data.admire import Question, find_pictures, parse_order, parse_questions, parse_sense, read_rows
+from idiomgrid.data.admire import (
+    GUESSES,
+    Question,
+    find_pictures,
+    holds_guesses,
+    parse_order,
+    parse_questions,
+    parse_sense,
+    read_rows,
+)
 from idiomgrid.data.admire_names import identify, name_words
+from idiomgrid.data.checks import odd_characters
+from idiomgrid.data.languages import language_code
 from idiomgrid.data.pictures import broken_pictures
 from idiomgrid.data.problems import Problems
 from idiomgrid.data.records import Dataset
@@ -20,24 +31,30 @@ def read_release(path: Path, settings: Data, *, decode_pictures: bool) -> Datase
     """The rows of one file, or of the files below a folder. Blind files are left out unless there are no others."""
     if settings.held_out_language:
         raise InputError("data.held_out_language: AdMIRe has its own splits; choose with admire.train_languages")
-    problems, warnings = Problems(), []
+    problems = Problems()
+    warnings, language = problems.warnings, settings.language and language_code(settings.language, "data.language")
     tables: dict[Path, list[Row]] = {}
     for file in _tables(path):
         with problems.at():
-            tables[file] = read_rows(file, problems, settings.columns)
+            tables[file] = read_rows(file, problems, settings)
     blind = [file for file, rows in tables.items() if not any(row.cells["expected_order"] for row in rows)]
     if blind:
         warnings.append(f"without answers, so only for `idiomgrid rank`: {', '.join(map(str, blind))}")
+    for file, rows in tables.items():
+        warnings += odd_characters(rows)
+        if file not in blind and not settings.answers_are_gold and holds_guesses(file, rows):
+            warnings.append(f"{file}: {GUESSES}")
+            blind.append(file)
 
     questions: list[Question] = []
     pictures: dict[str, Path] = {}
     first_of_origin: dict[object, Path] = {}
     for file in [file for file in tables if file not in blind] or blind:
         rows = tables[file]
-        origin = identify(file, rows)
+        origin = identify(file, rows, language)
         if (first := first_of_origin.setdefault(origin, file)) != file:
             problems.add(file, f"holds the {origin.language} {origin.part} rows, and so does {first}; keep one")
-        parsed = parse_questions(file, rows, problems)
+        parsed = parse_questions(file, rows, problems, language)
         if file not in blind:
             parsed = [_labelled(row, question, problems) for row, question in zip(rows, parsed, strict=True)]
         questions += _with_pictures(file, rows, parsed, pictures, problems, decode_pictures)

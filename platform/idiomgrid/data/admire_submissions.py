@@ -9,12 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from idiomgrid.data.admire import LABELS, Sense, parse_order, parse_sense
+from idiomgrid.data.admire import GUESSES, INPUTS, LABELS, Sense, holds_guesses, parse_order, parse_sense
 from idiomgrid.data.admire_names import Origin, identify
+from idiomgrid.data.languages import language_code
 from idiomgrid.data.problems import Problems
 from idiomgrid.data.tables import Row, read_table
 from idiomgrid.data.text import MAX_FILE_BYTES, check_file, match_key
 from idiomgrid.errors import InputError
+from idiomgrid.spec.data import Data
 
 _REQUIRED = ("compound", "expected_order")
 
@@ -57,9 +59,21 @@ def write_submission(target: Path, texts: Mapping[str, str]) -> None:
         target.write_text(text, encoding="utf-8", newline="")
 
 
-def read_gold(file: Path) -> list[Gold]:
-    rows = read_table(file, required=_REQUIRED, optional=["sentence", "sentence_type", "image1_caption_pt"])
-    origin, problems, gold = identify(file, rows), Problems(), []
+def read_gold(file: Path, settings: Data | None = None, warnings: list[str] | None = None) -> list[Gold]:
+    settings, problems = settings or Data(), Problems(warnings)
+    rows = read_table(
+        file,
+        required=_REQUIRED,
+        optional=[*INPUTS, "sentence_type", "image1_caption_pt"],
+        columns=settings.columns,
+        sheets=settings.sheets,
+        answers=["expected_order"],
+        problems=problems,
+    )
+    problems.check()
+    if not settings.answers_are_gold and holds_guesses(file, rows):
+        raise InputError(f"{file}: {GUESSES}")
+    origin, gold = identify(file, rows, settings.language and language_code(settings.language, "data.language")), []
     for row in rows:
         with problems.at(row.where):
             order, sense = parse_order(row.cells["expected_order"]), parse_sense(row.cells["sentence_type"])

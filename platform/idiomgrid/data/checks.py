@@ -10,15 +10,10 @@ from idiomgrid.data.tables import Row
 from idiomgrid.data.text import clean
 from idiomgrid.errors import InputError
 
-_SPREADSHEET_ERRORS = {"#NAME?", "#REF!", "#VALUE!", "#N/A", "#DIV/0!", "#ERROR!"}
-
 
 def check_filled(row: Row, names: Sequence[str], problems: Problems) -> None:
     if empty := [name for name in names if not row.cells[name]]:
         problems.add(row.where, f"{', '.join(empty)} {'is' if len(empty) == 1 else 'are'} empty")
-    for name, text in row.cells.items():
-        if text in _SPREADSHEET_ERRORS:
-            problems.add(row.where, f"{name} holds the spreadsheet error {text}")
 
 
 def some(places: Sequence[str], shown: int = 3) -> str:
@@ -29,9 +24,9 @@ def some(places: Sequence[str], shown: int = 3) -> str:
 def odd_characters(rows: Sequence[Row]) -> list[str]:
     """A warning, if any row holds the character that stands for one lost in an earlier conversion."""
     odd = [row.where for row in rows if any("\ufffd" in text for text in row.cells.values())]
-    return [f"{len(odd)} rows hold U+FFFD in place of a lost character, and are read as they are: {some(odd)}"][
-        : len(odd)
-    ]
+    if not odd:
+        return []
+    return [f"{len(odd)} rows hold U+FFFD in place of a lost character, and are read as they are: {some(odd)}"]
 
 
 class PictureFolder:

@@ -47,6 +47,7 @@ LAYOUT = Layout(
         "image": ("picture", "image path", "image file"),
     },
     parse=_fields,
+    answers=["meaning"],
 )
 
 
@@ -59,6 +60,8 @@ def read_corpus(path: Path, settings: Data, *, decode_pictures: bool) -> Dataset
     _check_ids_and_splits(table.rows, table.problems)
     if not settings.cross_validation:
         _check_leaks(table)
+    table.problems.check()
+    table.check_splits()
     table.problems.check()
     table.warnings += _warnings(file, table.rows, table.records)
     return table.dataset(_with_blank_tones(table.rows, table.records, table.warnings), add_splits=False)

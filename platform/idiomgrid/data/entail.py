@@ -15,7 +15,7 @@ from idiomgrid.spec.data import Data
 _FLUTE_PHENOMENA = {"idiom", "metaphor", "sarcasm", "simile"}
 
 
-def parse_label(text: str) -> str:
+def _label(text: str) -> str:
     if keyword(text) not in get_args(Label):
         raise InputError(f"unknown label {text!r}; choose from {', '.join(get_args(Label))}")
     return keyword(text)
@@ -26,7 +26,7 @@ def _fields(row: Row) -> dict[str, Any]:
     if {"premise", "image"} & row.positions.keys() and not (row.cells["premise"] or row.cells["image"]):
         problems.add(None, "premise is empty")
     with problems.at():
-        label = parse_label(row.cells["label"])
+        label = _label(row.cells["label"])
     problems.check()
     explanations = list(dict.fromkeys(row.texts("explanation") + row.texts("other_explanations")))
     named = name_words(row.file.stem) & _FLUTE_PHENOMENA
@@ -45,6 +45,7 @@ LAYOUT = Layout(
     parse=_fields,
     language="en",
     may_be_empty=["explanation"],
+    answers=["label", "explanation"],
 )
 
 

@@ -4,13 +4,14 @@ import io
 import os
 import stat
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path, PureWindowsPath
+from typing import Any, cast
 
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from idiomgrid.data.text import clean
 from idiomgrid.errors import InputError
@@ -27,7 +28,7 @@ def open_picture(source: Path | bytes) -> Image.Image:
         with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, formats=FORMATS) as file:
             if file.width * file.height > MAX_PIXELS:
                 raise InputError(too_large)
-            return _as_rgb(ImageOps.exif_transpose(file))
+            return _as_rgb(_in_eight_bits(ImageOps.exif_transpose(file), getattr(file, "tag_v2", {}), name))
     except Image.DecompressionBombError as error:
         raise InputError(too_large) from error
     except UnidentifiedImageError as error:
@@ -36,10 +37,23 @@ def open_picture(source: Path | bytes) -> Image.Image:
         raise InputError(f"{name} is broken ({error})") from error
 
 
-def _as_rgb(picture: Image.Image) -> Image.Image:
+def _in_eight_bits(picture: Image.Image, tiff_tags: Mapping[int, Any], name: str) -> Image.Image:
+    """Pillow's own conversion clips deep grey to white, and floating-point grey to black."""
     if picture.mode.startswith("I;16"):
-        # Plain conversion clips 16-bit grey to white.
-        picture = picture.convert("I").point(lambda level: level / 257).convert("L")
+        scale = 2 ** tiff_tags.get(ExifTags.Base.BitsPerSample, (16,))[0] - 1
+        picture = picture.convert("I").point(lambda level: level / (scale / 255)).convert("L")
+    elif picture.mode == "F" and all(0 <= level <= 1 for level in cast(tuple[float, float], picture.getextrema())):
+        picture = picture.point(lambda level: level * 255 + 0.5).convert("L")
+    elif picture.mode in ("F", "I"):
+        kind = "floating-point levels outside 0 to 1" if picture.mode == "F" else "signed or 32-bit levels"
+        raise InputError(f"{name} has {kind}, so it is unknown which is white; save it with 8 or 16 bits a channel")
+    else:
+        return picture
+    white_is_zero = tiff_tags.get(ExifTags.Base.PhotometricInterpretation) == 0
+    return ImageOps.invert(picture) if white_is_zero else picture
+
+
+def _as_rgb(picture: Image.Image) -> Image.Image:
     if picture.has_transparency_data:
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
     return picture.convert("RGB")

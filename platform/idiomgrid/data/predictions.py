@@ -3,79 +3,151 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any, get_args
 
+from idiomgrid.data.checks import odd_characters, some
 from idiomgrid.data.languages import language_code
 from idiomgrid.data.problems import Problems
-from idiomgrid.data.records import Claim, Idiom
-from idiomgrid.data.tables import Row, read_table
-from idiomgrid.data.text import match_key
+from idiomgrid.data.records import Claim, Idiom, Label, Record
+from idiomgrid.data.sheets import ABSENT
+from idiomgrid.data.tables import Row, as_list, read_table
+from idiomgrid.data.text import check_intact, keyword, match_key, match_keys, plain_key
 from idiomgrid.errors import InputError
 
-Gold = Idiom | Claim
 _WHERE_IDS_ARE = "`idiomgrid data TASK FILE --json` shows the ids"
+_ALIASES = {"prediction": ["predictions"], "claim": ["hypothesis"], "predicted_label": ["pred_label"]}
+# The layout of FLUTE's shared task. `label` and `explanation` are never read: they may be copies of the gold.
+_IN_TWO_PARTS = ["predicted_label", "model_explanation"]
 
 
-def read_predictions(path: Path, records: Sequence[Gold]) -> dict[str, str]:
-    """Each record's prediction by id, in the records' order. The file covers all the records, or exactly one split."""
-    problems = Problems()
+def read_predictions(path: Path, records: Sequence[Record], warnings: list[str] | None = None) -> dict[str, str]:
+    """Each record's prediction by id, in the records' order. The file covers all the records, or exactly one split.
+
+    `warnings` gets what the user should be told of the file.
+    """
+    problems = Problems(warnings)
+    gold = _Gold(records)
     rows = read_table(
         path,
-        required=["prediction"],
-        optional=["id", "idiom", "language"],
-        aliases={"prediction": ["predictions"]},
+        required=[] if gold.claims else ["prediction"],
+        optional=[
+            "id",
+            "language",
+            *(["prediction", *_IN_TWO_PARTS, "claim", "premise"] if gold.claims else ["idiom"]),
+        ],
+        aliases=_ALIASES,
         problems=problems,
     )
-    by_id = {record.id: record for record in records}
-    by_idiom = defaultdict(list)
-    for record in records:
-        if isinstance(record, Idiom):
-            by_idiom[match_key(record.idiom)].append(record)
-    columns = rows[0].positions if rows else {"id": 0}
-    can_use_idioms = "idiom" in columns and bool(by_idiom)
-    if "id" not in columns and not can_use_idioms:
-        raise InputError(f"{path}: needs a column {'idiom or id' if by_idiom else 'id'}; {_WHERE_IDS_ARE}")
-    # Beside idioms, ids that the gold file knows nothing of are the writer's own numbering.
-    use_ids = not can_use_idioms or any(row.cells["id"] in by_id for row in rows)
+    if not rows:
+        problems.check()
+    if not {"prediction", "predicted_label"} & rows[0].positions.keys():
+        raise InputError(f"{path}: needs a column 'prediction', or 'predicted_label' and 'model_explanation'")
+    use_ids = gold.goes_by_id(path, rows)
 
     matched: dict[str, Row] = {}
+    texts: dict[str, str] = {}
     for row in rows:
         with problems.at(row.where):
-            record = _with_id(row, by_id) if use_ids else _with_idiom(row, by_idiom)
+            record = gold.with_id(row) if use_ids else gold.with_words(row, matched)
             if (first := matched.setdefault(record.id, row)) is not row:
                 raise InputError(f"{_name(record)} is repeated ({first.where})")
+            with problems.at(f"{row.where}: {_name(record)}"):
+                texts[record.id] = _prediction(row)
     for record in _expected(records, matched):
         if record.id not in matched:
             problems.add(path, f"the row for {_name(record)} is missing")
     problems.check()
-    return {record.id: matched[record.id].cells["prediction"] for record in records if record.id in matched}
+    if wordless := [matched[id_].where for id_, text in texts.items() if not any(map(str.isalnum, text))]:
+        problems.warnings.append(
+            f"{len(wordless)} of {len(texts)} predictions hold no word, and are scored as they are: {some(wordless)}"
+        )
+    problems.warnings += odd_characters(rows)
+    return {record.id: texts[record.id] for record in records if record.id in texts}
 
 
-def _name(record: Gold) -> str:
-    return f"{record.text!r} (id {record.id})"
+def _name(record: Record) -> str:
+    return f"{record.text!r} (id {record.id})" if hasattr(record, "text") else f"id {record.id}"
 
 
-def _expected(records: Sequence[Gold], matched: Mapping[str, Row]) -> Sequence[Gold]:
+def _expected(records: Sequence[Record], matched: Mapping[str, Row]) -> Sequence[Record]:
     splits = {record.split for record in records if record.id in matched}
     return [record for record in records if record.split in splits] if len(splits) == 1 else records
 
 
-def _with_id(row: Row, by_id: Mapping[str, Gold]) -> Gold:
-    record = by_id.get(row.cells["id"])
-    if record is None:
-        raise InputError(f"id {row.cells['id']!r} is not in the gold file; {_WHERE_IDS_ARE}")
-    if isinstance(record, Idiom) and row.cells["idiom"] and match_key(row.cells["idiom"]) != match_key(record.idiom):
-        raise InputError(f"id {record.id!r} is {record.idiom!r} in the gold file, not {row.cells['idiom']!r}")
-    return record
+def _prediction(row: Row) -> str:
+    if "predicted_label" not in row.positions:
+        return _answer(row, "prediction")
+    label = _answer(row, "predicted_label").rstrip(".")
+    words = next((_answer(row, name) for name in ("model_explanation", "prediction") if name in row.positions), "")
+    if keyword(label) in get_args(Label) and keyword(words).startswith(keyword(label)):
+        return words
+    return ". ".join(filter(None, [label, words]))
 
 
-def _with_idiom(row: Row, by_idiom: Mapping[str, list[Idiom]]) -> Idiom:
-    idiom = row.cells["idiom"]
-    found = by_idiom.get(match_key(idiom), [])
-    if len(found) > 1 and row.cells["language"]:
-        found = [record for record in found if record.language == language_code(row.cells["language"])]
-    found = [record for record in found if record.idiom == idiom] or found
-    if not found:
-        raise InputError(f"idiom {idiom!r} is not in the gold file")
-    if len(found) > 1:
-        raise InputError(f"the gold file has {idiom!r} {len(found)} times, so name rows by id; {_WHERE_IDS_ARE}")
-    return found[0]
+def _answer(row: Row, name: str) -> str:
+    text = row.cells[name]
+    if row.raw[row.positions[name]] is ABSENT:
+        raise InputError(f'{name} is missing or null; write "" for an answer that was empty')
+    if as_list(text) is not None:
+        raise InputError(f"{name} is a list, where one answer is expected: {text[:60]}")
+    # A model may well answer with one run of question marks. Several, one for each word, are a lost text.
+    if set(text) != {"?"}:
+        check_intact(text, in_earnest=True)
+    return text
+
+
+class _Gold:
+    """Finds a row's record by its id, or by its words: the idiom, or the claim and its premise."""
+
+    def __init__(self, records: Sequence[Record]) -> None:
+        self.claims = any(isinstance(record, Claim) for record in records)
+        self._column = "claim" if self.claims else "idiom"
+        self._by_id = {record.id: record for record in records}
+        self._by_words: dict[str, list[Any]] = defaultdict(list)
+        for record in sorted(records, key=lambda record: record.id):
+            if isinstance(record, Idiom | Claim):
+                for key in match_keys(record.text, record.language):
+                    self._by_words[key].append(record)
+
+    def goes_by_id(self, path: Path, rows: Sequence[Row]) -> bool:
+        if not (self._by_words and self._column in rows[0].positions):
+            if "id" not in rows[0].positions:
+                others = ", or hypothesis and premise" if self.claims else " or idiom" if self._by_words else ""
+                raise InputError(f"{path}: needs a column id{others}; {_WHERE_IDS_ARE}")
+            return True
+        ids = [row.cells["id"] for row in rows]
+        # Beside the words, ids that the gold file knows nothing of are the writer's own numbering. FLUTE's repeat.
+        return any(id_ in self._by_id for id_ in ids) and not (self.claims and len(set(ids)) < len(ids))
+
+    def _spelled_like(self, words: str) -> list[Any]:
+        """As written or, failing that, with capitals read as in Turkish."""
+        return next((self._by_words[key] for key in match_keys(words, "tr") if key in self._by_words), [])
+
+    def with_id(self, row: Row) -> Record:
+        record: Any = self._by_id.get(row.cells["id"])
+        if record is None:
+            raise InputError(f"id {row.cells['id']!r} is not in the gold file; {_WHERE_IDS_ARE}")
+        for name in ("idiom", "claim", "premise"):
+            words, own = row.cells.get(name), getattr(record, name, None)
+            if words and own and set(match_keys(words, record.language)).isdisjoint(match_keys(own, record.language)):
+                raise InputError(f"id {record.id!r} is {own!r} in the gold file, not {words!r}")
+        return record
+
+    def with_words(self, row: Row, taken: Mapping[str, Row]) -> Record:
+        words, premise = row.text(self._column), row.cells.get("premise")
+        found = self._spelled_like(words)
+        if premise:
+            found = [record for record in found if match_key(record.premise or "") == match_key(premise)]
+            found = [record for record in found if record.premise == premise] or found
+        if len(found) > 1 and row.cells["language"]:
+            found = [record for record in found if record.language == language_code(row.cells["language"])]
+        found = [record for record in found if plain_key(record.text) == plain_key(words)] or found
+        found = [record for record in found if record.text == words] or found
+        if not found:
+            raise InputError(
+                f"{self._column} {words!r}{' with this premise' if premise else ''} is not in the gold file"
+            )
+        # FLUTE repeats a few pairs whole. Their rows are taken in turn.
+        if len(found) > 1 and not (premise and len({record.label for record in found}) == 1):
+            raise InputError(f"the gold file has {words!r} {len(found)} times, so name rows by id; {_WHERE_IDS_ARE}")
+        return next((record for record in found if record.id not in taken), found[0])

@@ -7,7 +7,9 @@ from idiomgrid.errors import InputError
 
 
 class Problems:
-    def __init__(self) -> None:
+    def __init__(self, warnings: list[str] | None = None) -> None:
+        self.warnings = [] if warnings is None else warnings
+        """What the owner should hear of, though the file can be used."""
         self._found: list[str] = []
 
     def add(self, where: object, cause: str) -> None:

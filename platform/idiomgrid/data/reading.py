@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, get_args, get_origin
@@ -40,6 +41,8 @@ class Layout(Generic[R]):
     """The language of rows for which neither the file nor `data.language` names one."""
     may_be_empty: Sequence[str] = ()
     """Required columns whose empty cells are left to `parse`."""
+    answers: Sequence[str] = ()
+    """The columns that a blind file lacks, the main one first."""
 
     def columns(self) -> tuple[list[str], list[str]]:
         """The required and the optional ones."""
@@ -79,7 +82,7 @@ class Table(Generic[R]):
 
     def __init__(self, files: Sequence[Path], settings: Data, layout: Layout[R], *, decode_pictures: bool) -> None:
         self.problems = Problems()
-        self.warnings: list[str] = []
+        self.warnings = self.problems.warnings
         self.rows: list[Row] = []
         self.parsed: list[tuple[Row, R]] = []
         """Less the rows whose mistakes leave no record to check further."""
@@ -97,6 +100,8 @@ class Table(Generic[R]):
                     optional=optional,
                     aliases=layout.aliases,
                     columns=settings.columns,
+                    sheets=settings.sheets,
+                    answers=layout.answers,
                     problems=self.problems,
                 )
         filled = [name for name in required if name not in layout.may_be_empty]
@@ -106,6 +111,10 @@ class Table(Generic[R]):
         if decode_pictures:
             self._pictures.decode()
         self.warnings += odd_characters(self.rows)
+        if self._language and (others := sum(record.language != self._language for record in self.records)):
+            self.warnings.append(
+                f"{others} rows name another language than data.language, and keep it; data.languages leaves rows out"
+            )
 
     @property
     def records(self) -> list[R]:
@@ -118,13 +127,14 @@ class Table(Generic[R]):
         with self.problems.at(row.where):
             shared["language"] = self._language_of(row, filled)
         with self.problems.at(row.where):
-            shared["split"] = parse_split(row.cells["split"]) if row.cells["split"] else None
+            shared["split"] = parse_split(row.cells["split"]) if row.cells["split"] else _split_named(self._sheet(row))
         if row.cells.get("image"):
             shared["image"] = self._pictures.add(row)
         shared["line_breaks"] = row.line_breaks()
         with self.problems.at(row.where):
-            for name in row.positions.keys() - {"id", "tones", "image"}:
-                check_intact(row.cells[name], in_earnest=True)
+            for name in sorted(row.positions.keys() - {"id", "tones", "image"}):
+                if name in filled or row.cells[name] != "?":
+                    check_intact(row.cells[name], in_earnest=True)
         if not all(row.cells[name] for name in filled if name != "language"):
             return
         try:
@@ -132,22 +142,34 @@ class Table(Generic[R]):
         except ValidationError as error:
             raise InputError(*_causes(error)) from None
 
+    def _sheet(self, row: Row) -> str:
+        """Sheets that are read together are told apart by their names, which may give a language or a split."""
+        return (row.sheet or "") if self._settings.sheets else ""
+
     def _language_of(self, row: Row, filled: Sequence[str]) -> str:
-        if name := row.cells["language"] or self._language or self._layout.language:
+        if (
+            name := row.cells["language"]
+            or _language_named(self._sheet(row))
+            or self._language
+            or self._layout.language
+        ):
             return language_code(name)
         if "language" in filled:
             return ""
         raise InputError("has no language; give it in a column, or with --set data.language=CODE")
 
     def take_splits_from_names(self) -> None:
-        """A row without a split takes the one that its file's name gives. Then all rows must have one, or none."""
+        """A row without a split takes the one that its file's name gives."""
         self.parsed = [
             (row, record if record.split else record.model_copy(update={"split": _split_named(row.file.stem)}))
             for row, record in self.parsed
         ]
+        self.check_splits()
+
+    def check_splits(self) -> None:
         unsplit = [row for row, record in self.parsed if record.split is None]
         if 0 < len(unsplit) < len(self.parsed):
-            advice = "put train, validation or test in each file's name, or in a split column"
+            advice = "put train, validation or test in each file's or sheet's name, or in a split column"
             cause = f"{len(unsplit)} rows from here on have no split, while others do; {advice}"
             self.problems.add(unsplit[0].where, cause)
 
@@ -169,6 +191,14 @@ def _causes(error: ValidationError) -> Iterator[str]:
 
 def name_words(name: str) -> set[str]:
     return set(re.findall("[a-z]+", name.lower()))
+
+
+def _language_named(name: str) -> str | None:
+    # Many plain words, such as `dev` and `all`, are the code of a rare language. Those have three letters.
+    with suppress(InputError):
+        if name and len((code := language_code(name)).partition("-")[0]) == 2:
+            return code
+    return None
 
 
 def _split_named(name: str) -> SplitName | None:

@@ -183,7 +183,10 @@ class Dataset(Generic[R]):
     """Read without `decode_pictures`, a data set may name pictures that are not there. Its text can be scored."""
     order_matters: bool = False
     """Whether a row's position is its identity, as in AdMIRe."""
+    _digests: dict[Path, str] = field(default_factory=dict, repr=False, compare=False)
+    """Shared with the copies that `dataclasses.replace` makes, so that each picture is hashed once."""
 
     @cached_property
     def picture_digests(self) -> dict[str, str]:
-        return {name: file_digest(path) for name, path in self.pictures.items()}
+        self._digests.update({path: file_digest(path) for path in set(self.pictures.values()) - self._digests.keys()})
+        return {name: self._digests[path] for name, path in self.pictures.items()}

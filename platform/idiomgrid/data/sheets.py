@@ -12,6 +12,7 @@ from typing import Any
 
 from idiomgrid.data.problems import Problems
 from idiomgrid.data.text import MAX_FILE_BYTES, check_file, read_text
+from idiomgrid.data.workbooks import Worksheet, read_xls_or_ods, read_xlsx, unreadable
 from idiomgrid.errors import InputError
 
 Line = tuple[int, list[str]]
@@ -24,16 +25,32 @@ class Sheet:
     name: str
     lines: Callable[[], Iterator[Line]]
     delimiter: str | None = None
+    title: str | None = None
+    """Only in a file that can hold several tables."""
+    hidden: bool = False
+    shows_errors: bool = True
+    """False where an error cell cannot be told from an empty one."""
+    spaced: bool = False
+    """Whether a space follows every delimiter."""
+
+
+class _Absent(str):
+    pass
+
+
+ABSENT = _Absent()
+"""The empty cell that a missing key or a null gives, told from an empty text with `is`."""
 
 
 def _cell(value: Any) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
-        return ""
+        return ABSENT
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False, default=str)
-    return str(value)
+        text = json.dumps(value, ensure_ascii=False, default=str)
+        return text if isinstance(value, list) else unreadable(text, f"holds an object, not text: {text[:60]}")
+    return value if isinstance(value, str) else str(value)
 
 
 def _delimited_lines(path: Path, text: str, delimiter: str) -> Iterator[Line]:
@@ -53,7 +70,15 @@ def _delimited_lines(path: Path, text: str, delimiter: str) -> Iterator[Line]:
 def _delimited(path: Path) -> list[Sheet]:
     text = read_text(path)
     csv.field_size_limit(MAX_FILE_BYTES)
-    return [Sheet(str(path), partial(_delimited_lines, path, text, mark), mark) for mark in ",;\t"]
+    return [
+        Sheet(
+            str(path),
+            partial(_delimited_lines, path, text, mark),
+            mark,
+            spaced=text.count(mark) == text.count(f"{mark} "),
+        )
+        for mark in ",;\t"
+    ]
 
 
 def _object_lines(objects: list[tuple[int, dict[str, Any]]]) -> Iterator[Line]:
@@ -103,28 +128,32 @@ def _parquet(path: Path) -> list[Sheet]:
     return [Sheet(str(path), partial(_parquet_lines, path))]
 
 
-def _worksheet_lines(rows: list[list[Any]]) -> Iterator[Line]:
-    return ((number, [_cell(value) for value in row]) for number, row in enumerate(rows, 1))
+def _worksheet_lines(sheet: Worksheet) -> Iterator[Line]:
+    for number, row in sheet.rows:
+        cells = ["" if value is None else _cell(value) for value in row]
+        while cells and not cells[-1].strip():
+            cells.pop()
+        if cells:
+            yield number, cells
 
 
-def _workbook(path: Path) -> list[Sheet]:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
-
-    try:
-        with CalamineWorkbook.from_path(path) as book:
-            names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-            rows = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
-    except (CalamineError, OSError) as error:
-        raise InputError(f"{path}: is not a readable workbook ({error})") from error
+def _worksheets(path: Path, sheets: list[Worksheet], *, shows_errors: bool) -> list[Sheet]:
     return [
-        Sheet(f"{path}, sheet {name!r}" if len(names) > 1 else str(path), partial(_worksheet_lines, rows[name]))
-        for name in names
+        Sheet(
+            f"{path}, sheet {sheet.title!r}" if len(sheets) > 1 else str(path),
+            partial(_worksheet_lines, sheet),
+            title=sheet.title,
+            hidden=sheet.hidden,
+            shows_errors=shows_errors,
+        )
+        for sheet in sheets
     ]
 
 
 FORMATS: dict[str, Callable[[Path], list[Sheet]]] = {
     **dict.fromkeys([".csv", ".tsv"], _delimited),
-    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], _workbook),
+    **dict.fromkeys([".xlsx", ".xlsm"], lambda path: _worksheets(path, read_xlsx(path), shows_errors=True)),
+    **dict.fromkeys([".xls", ".ods"], lambda path: _worksheets(path, read_xls_or_ods(path), shows_errors=False)),
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], _json),
     ".parquet": _parquet,
 }

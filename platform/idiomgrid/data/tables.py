@@ -2,27 +2,29 @@
 
 import ast
 import json
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext, suppress
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from difflib import get_close_matches
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from idiomgrid.data.headers import BLIND, Columns, Header, find_headers
 from idiomgrid.data.problems import Problems
-from idiomgrid.data.sheets import Line, Sheet, read_sheets
-from idiomgrid.data.text import clean, match_key
-from idiomgrid.errors import InputError, suggest
+from idiomgrid.data.sheets import Line, Sheet
+from idiomgrid.data.text import clean
+from idiomgrid.data.workbooks import Unreadable
+from idiomgrid.errors import InputError
 
 MAX_ROWS = 1_000_000
 MAX_CELL_CHARACTERS = 20_000
-HEADER_WITHIN_ROWS = 30
+_SPREADSHEET_ERROR = re.compile(r"#(NAME\?|N/A|(REF|VALUE|DIV/0|ERROR|NUM|NULL|SPILL|CALC)!)|Err:5\d\d")
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
     file: Path
+    sheet: str | None
     where: str
     """The file and the row, numbered as a spreadsheet shows it."""
     cells: dict[str, str]
@@ -75,118 +77,85 @@ def as_list(cell: str) -> list[Any] | None:
     return None
 
 
-@dataclass(frozen=True)
-class _Header:
-    sheet: Sheet
-    number: int
-    cells: list[str]
-    matches: dict[str, list[int]]
-
-    @property
-    def where(self) -> str:
-        return f"{self.sheet.name}, row {self.number}" if self.number else self.sheet.name
-
-
 def read_table(
     path: Path,
     *,
     required: Sequence[str],
     optional: Sequence[str] = (),
     aliases: Mapping[str, Sequence[str]] = {},
-    columns: Mapping[str, str] = {},
+    columns: Mapping[str, str] | None = None,
+    sheets: Sequence[str] | None = None,
+    answers: Sequence[str] = (),
     problems: Problems | None = None,
 ) -> list[Row]:
     """The rows of a CSV, TSV, workbook, JSON Lines or Parquet file. `required` columns must exist, but may be empty.
 
-    `columns` is the user's mapping from our names to theirs, and overrides names and aliases.
+    `columns` and `sheets` are the user's settings; `columns` maps our names to theirs, and overrides names and aliases.
+    A file that lacks only the `answers` columns, or has nothing in the first of them, is refused as blind.
     With `problems`, unreadable rows are noted there and left out, so that the caller can add its own findings.
     """
-    spellings = _spellings([*required, *optional], aliases, columns)
-    header = _find_header(path, spellings, list(dict.fromkeys([*required, *columns])), columns)
-    positions = {name: found[0] for name, found in header.matches.items()}
-    lines, width = _lines_below(header), len(header.cells)
-    if not lines:
-        raise InputError(f"{header.sheet.name}: has a header but no rows")
-    # Some programs end every row with a delimiter. One row that is longer than the others has a stray one.
-    widest = max(width, min(len(cells) for _, cells in lines))
-    found, rows = problems or Problems(), []
-    for number, cells in lines:
-        where = f"{header.sheet.name}, row {number}"
-        raw = cells[:width] + [""] * (width - len(cells))
-        too_long = [name for name, position in positions.items() if len(raw[position]) > MAX_CELL_CHARACTERS]
-        if len(cells) > widest or any(cell.strip() for cell in cells[width:]):
-            advice = f"put quotation marks around a cell that holds {header.sheet.delimiter!r}"
-            found.add(where, f"has {len(cells)} cells but the header has {width}; {advice}")
-        elif too_long:
-            found.add(where, f"{too_long[0]} is longer than the limit of {MAX_CELL_CHARACTERS:,} characters")
-        else:
-            cleaned = {name: clean(raw[positions[name]]) if name in positions else "" for name in spellings}
-            rows.append(Row(path, where, cleaned, header.cells, raw, positions))
+    found, wanted = problems or Problems(), Columns(required, optional, aliases, columns, answers)
+    headers = find_headers(path, wanted, sheets, found.warnings)
+    rows = [row for header in headers for row in _rows(path, header, list(wanted.spellings), found)]
+    if answers and rows and not any(row.cells[answers[0]] for row in rows):
+        raise InputError(f"{path}: {answers[0]} is empty in every row: {BLIND}")
+    if not headers[0].sheet.shows_errors:
+        empty = [row.where for row in rows if not all(row.cells[name] for name in row.positions)]
+        if empty:
+            found.warnings.append(
+                f"{len(empty)} rows have an empty cell (the first is {empty[0]}). In this format an error such as "
+                "#N/A also reads as empty; save the workbook as xlsx to have such cells named"
+            )
     if problems is None:
         found.check()
     return rows
 
 
-def _spellings(
-    names: Sequence[str], aliases: Mapping[str, Sequence[str]], columns: Mapping[str, str]
-) -> dict[str, list[set[str]]]:
-    """For each column, the headings that mean it: first its own name, then, failing that, its aliases."""
-    if unknown := [name for name in columns if name not in names]:
-        raise InputError(*(f"data.columns: there is no column {name!r}; {suggest(name, names)}" for name in unknown))
-    taken = {match_key(theirs) for theirs in columns.values()}
-    return {
-        name: [{match_key(columns[name])}]
-        if name in columns
-        else [{match_key(name)} - taken, {match_key(alias) for alias in aliases.get(name, ())} - taken]
-        for name in names
-    }
+def _rows(path: Path, header: Header, names: Sequence[str], problems: Problems) -> Iterator[Row]:
+    sheet, lines, width = header.sheet, _lines_below(header), len(header.cells)
+    if not lines:
+        raise InputError(f"{sheet.name}: has a header but no rows")
+    positions = {name: found[0] for name, found in header.matches.items()}
+    # Some programs end every row with a delimiter. One row that is longer than the others has a stray one.
+    widest = max(width, min(len(cells) for _, cells in lines))
+    for number, cells in lines:
+        where = f"{sheet.name}, row {number}"
+        raw = cells[:width] + [""] * (width - len(cells))
+        too_long = [name for name, position in positions.items() if len(raw[position]) > MAX_CELL_CHARACTERS]
+        if swallowed := _swallowed_rows(cells, width, sheet):
+            cause = f"a quoted cell runs over {swallowed} lines that each look like a row; is a quotation mark stray?"
+            # With two columns, one comma makes a line look like a row.
+            if width > 2:
+                problems.add(where, f"{cause} If not, save the table as xlsx or JSON")
+                continue
+            problems.warnings.append(f"{where}: {cause}")
+        if sheet.delimiter and (len(cells) > widest or any(cell.strip() for cell in cells[width:])):
+            advice = f"put quotation marks around a cell that holds {sheet.delimiter!r}"
+            problems.add(where, f"has {len(cells)} cells but the header has {width}; {advice}")
+        elif too_long:
+            problems.add(where, f"{too_long[0]} is longer than the limit of {MAX_CELL_CHARACTERS:,} characters")
+        else:
+            cleaned = {name: clean(raw[positions[name]]) if name in positions else "" for name in names}
+            for name, position in positions.items():
+                if isinstance(cell := raw[position], Unreadable):
+                    problems.add(where, f"{name} {cell.cause}")
+                elif _SPREADSHEET_ERROR.fullmatch(cleaned[name]):
+                    problems.add(where, f"{name} holds the spreadsheet error {cleaned[name]}")
+            yield Row(path, sheet.title, where, cleaned, header.cells, raw, positions)
 
 
-def _best_header(sheet: Sheet, spellings: Mapping[str, list[set[str]]]) -> _Header:
-    """The first of the top rows that names the most columns."""
-    candidates = []
-    # Cutting at the wrong delimiter breaks the quoting. A real fault comes up again when the rows are read.
-    with suppress(InputError) if sheet.delimiter else nullcontext():
-        for number, cells in islice(sheet.lines(), HEADER_WITHIN_ROWS):
-            keys = [match_key(cell[:200]) for cell in cells]
-            matches = {
-                name: found
-                for name, choices in spellings.items()
-                for choice in reversed(choices)
-                if (found := [position for position, key in enumerate(keys) if key in choice])
-            }
-            candidates.append(_Header(sheet, number, cells, matches))
-    filled = (header for header in candidates if any(header.cells))
-    return max(filled, key=lambda header: len(header.matches), default=_Header(sheet, 0, [], {}))
+def _swallowed_rows(cells: Sequence[str], width: int, sheet: Sheet) -> int:
+    """How many rows there would be without the quotation marks, if every line is one. A comma in prose has a space."""
+    if not sheet.delimiter or width < 2 or not any("\n" in cell for cell in cells):
+        return 0
+    mark = sheet.delimiter
+    between = re.compile(mark if sheet.spaced or mark == "\t" else f"{mark}(?! )")
+    text = mark.join(cell if "\n" in cell else "x" for cell in cells)
+    lines = [line for line in text.split("\n") if line.strip()]
+    return len(lines) if len(lines) > 1 and all(len(between.findall(line)) >= width - 1 for line in lines) else 0
 
 
-def _find_header(
-    path: Path, spellings: Mapping[str, list[set[str]]], required: Sequence[str], columns: Mapping[str, str]
-) -> _Header:
-    headers = [_best_header(sheet, spellings) for sheet in read_sheets(path)]
-    complete = [header for header in headers if all(name in header.matches for name in required)]
-    if len(sheets := dict.fromkeys(header.sheet.name for header in complete)) > 1:
-        raise InputError(f"several sheets hold such a table; keep one, or hide the others: {'; '.join(sheets)}")
-    header = max(complete or headers, key=lambda found: (len(found.matches), len(found.cells)), default=None)
-    if header is None or not header.cells:
-        raise InputError(f"{path}: holds no table; it needs a header with {', '.join(required)}")
-    headings, problems = [clean(cell)[:40] for cell in header.cells], Problems()
-    for name in required:
-        if name not in header.matches:
-            wanted = columns.get(name, name)
-            unused = [heading for at, heading in enumerate(headings) if [at] not in header.matches.values()]
-            near = get_close_matches(wanted.lower(), [heading.lower() for heading in unused], n=1)
-            hint = f"is {near[0]!r} meant?" if near else f"the header has {', '.join(map(repr, headings[:20]))}"
-            problems.add(header.where, f"there is no column {wanted!r}; {hint}")
-    for name, found in header.matches.items():
-        if len(found) > 1:
-            rivals = " and ".join(f"{headings[position]!r} (column {position + 1})" for position in found)
-            problems.add(header.where, f"{rivals} could each be {name!r}; rename or remove one")
-    problems.check()
-    return header
-
-
-def _lines_below(header: _Header) -> list[Line]:
+def _lines_below(header: Header) -> list[Line]:
     """Without empty rows, and without the copies of the header that joining files leaves."""
     lines: list[Line] = []
     for number, cells in header.sheet.lines():
