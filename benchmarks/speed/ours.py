@@ -48,14 +48,14 @@ def steps(workload: Workload, variant: str, count: int, profile: bool) -> dict[s
     import torch
     from torch.utils.flop_counter import FlopCounterMode
 
-    from idiomgrid.models.explainer import build_explainer
+    from idiomgrid.models.building import build_explainer
     from idiomgrid.tasks.generative.encoding import Features
-    from idiomgrid.tasks.generative.tuning import AnswerLoss, lessons
+    from idiomgrid.tasks.generative.tuning import AnswerLoss, training_examples
     from idiomgrid.training.engine import Engine
 
     job = _training_job(workload, variant)
     architecture, training = job.settings.architecture, job.settings.training
-    batch = lessons(job, "train")[: training.batch_size]
+    batch = training_examples(job)[0][: training.batch_size]
     torch.manual_seed(job.settings.seed)
     model = build_explainer(
         architecture, keep_vision_tower=False, activation_checkpointing=training.activation_checkpointing

@@ -4,8 +4,10 @@ import numpy as np
 import torch
 from PIL import Image
 
-from idiomgrid.models.explainer import build_explainer
-from idiomgrid.spec.generative import Architecture, HybridMoe, Pictures, SignalEncoders
+from idiomgrid.models.building import build_explainer
+from idiomgrid.models.methods import METHODS
+from idiomgrid.spec.benchmark import Benchmark
+from idiomgrid.spec.generative import HybridMoe, Pictures, SignalEncoders
 from idiomgrid.spec.training import Lora
 from tests.tiny import WIDTH
 
@@ -25,15 +27,17 @@ ITEMS = [
 
 
 def architecture(checkpoint, name, variant="hybrid_moe", precision="fp32", tiling=False, **hybrid_moe):
-    return Architecture.of(
-        checkpoint(name),
-        Pictures(tiling=tiling),
-        precision,
-        variant,
-        Lora(rank=8),
-        HybridMoe(expert_width=8, **hybrid_moe),
-        SignalEncoders(text=checkpoint("bert"), image=checkpoint("vit")),
+    settings = Benchmark(
+        name="tiny",
+        models=["unused"],
+        variants=[variant],
+        pictures=Pictures(tiling=tiling),
+        precision=precision,
+        lora=Lora(rank=8),
+        hybrid_moe=HybridMoe(expert_width=8, **hybrid_moe),
+        signal_encoders=SignalEncoders(text=checkpoint("bert"), image=checkpoint("vit")),
     )
+    return METHODS[variant].architecture(checkpoint(name), settings)
 
 
 def build(settings, keep_vision_tower=True, **options):

@@ -166,7 +166,7 @@ def test_it_learns_four_examples_by_heart(settings, batch):
 
 
 def test_it_reloads_exactly(explainer, settings, batch, tmp_path):
-    export.export(explainer, settings, "{text} ({language})", Generation(max_new_tokens=4), tmp_path)
+    export.export(export.Pipeline(explainer, settings, "{text} ({language})", Generation(max_new_tokens=4)), tmp_path)
     torch.manual_seed(1)
     loaded = export.load(tmp_path, device=CPU)
     merged = copy.deepcopy(explainer)
@@ -177,7 +177,7 @@ def test_it_reloads_exactly(explainer, settings, batch, tmp_path):
 
 def test_plain_peft_loads_the_exported_adapter(plain, checkpoint, family, tmp_path):
     settings = architecture(checkpoint, family, "finetune", tiling=True)
-    export.export(build(settings, keep_vision_tower=False), settings, "{text}", Generation(), tmp_path)
+    export.export(export.Pipeline(build(settings, keep_vision_tower=False), settings, "{text}", Generation()), tmp_path)
     adapted = PeftModel.from_pretrained(load_backbone(settings.backbone, "fp32"), tmp_path)
     inputs = processed(settings, family, *ITEMS[0])
     assert torch.equal(adapted(**inputs).logits, plain.backbone(**inputs).logits)

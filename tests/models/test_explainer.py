@@ -10,15 +10,16 @@ from torch.testing import assert_close
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.models import export
 from idiomgrid.models.backbones import Prompter
-from idiomgrid.models.explainer import build_explainer
+from idiomgrid.models.building import build_explainer
 from idiomgrid.models.memory import gpu_memory_estimate
 from idiomgrid.models.signals import SignalEncoder
-from idiomgrid.models.variants import VARIANTS
 from idiomgrid.spec.base import Checkpoint, digest
 from idiomgrid.spec.generative import Generation, HybridMoe, Pictures
 from idiomgrid.spec.training import Training
+from idiomgrid.tasks.base import TASKS
 from tests.models.support import ITEMS, architecture, build, examples, noise
 
+VARIANTS = list(TASKS["explain"].methods)
 CPU = torch.device("cpu")
 
 
@@ -133,19 +134,22 @@ def test_an_export_explains_as_the_trained_model_does(checkpoint, tmp_path):
     explainer, signals = build(settings), SignalEncoder(settings.signal_encoders, CPU)
     example = Prompter(settings.backbone, Pictures()).example("th: งูๆ {x}", None, picture)
     (expected,) = explainer.generate([example | signals.text("งูๆ {x}") | signals.picture(picture)], 9)
-    export.export(explainer, settings, "{language}: {text}", Generation(max_new_tokens=9), tmp_path)
+    export.export(export.Pipeline(explainer, settings, "{language}: {text}", Generation(max_new_tokens=9)), tmp_path)
     loaded = export.load(tmp_path, device=CPU)
     assert loaded.explain("งูๆ {x}", picture, language="th") == expected.text != loaded.explain("งูๆ {x}", language="th")
     with pytest.raises(InputError, match="needs the field 'language'"):
         loaded.explain("งูๆ")
     with pytest.raises(ValueError, match="before merging"):
-        export.export(loaded.explainer, settings, "{text}", Generation(), tmp_path)
+        export.export(export.Pipeline(loaded.explainer, settings, "{text}", Generation()), tmp_path)
 
 
 def test_an_export_cannot_allow_remote_code_by_itself(checkpoint, tmp_path):
     settings = architecture(checkpoint, "base_lm", "zero_shot")
     trusting = settings.backbone.model_copy(update={"trust_remote_code": True})
-    export.export(build(settings), settings.model_copy(update={"backbone": trusting}), "{text}", Generation(), tmp_path)
+    export.export(
+        export.Pipeline(build(settings), settings.model_copy(update={"backbone": trusting}), "{text}", Generation()),
+        tmp_path,
+    )
     with pytest.raises(InputError, match="pass trust_remote_code=True"):
         export.load(tmp_path)
 

@@ -6,7 +6,7 @@ from transformers import AutoModelForImageTextToText
 
 from benchmarks.speed.architectures import CONFIGS
 from idiomgrid.models.backbones.families import family_of
-from idiomgrid.models.explainer import adapt
+from idiomgrid.models.building import adapt
 from idiomgrid.models.memory import _BILLIONS_OF_PARAMETERS
 from idiomgrid.spec.generative import HybridMoe
 from tests.models.support import architecture

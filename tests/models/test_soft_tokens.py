@@ -5,17 +5,22 @@ import torch
 from torch.testing import assert_close
 
 from idiomgrid.models.hybrid_moe import Experts
+from idiomgrid.models.methods import METHODS
 from idiomgrid.models.soft_tokens import SoftTokens
 from idiomgrid.spec.generative import HybridMoe
 
 WIDTH = 6
 
 
+def parts(variant):
+    return {"experts": METHODS[variant].experts, "ips": METHODS[variant].ips}
+
+
 def soft_tokens(variant="hybrid_moe", picture_width=WIDTH, **settings):
     torch.manual_seed(0)
     module = SoftTokens(
-        variant,
         HybridMoe(expert_width=5, **settings),
+        **parts(variant),
         width=WIDTH,
         picture_width=picture_width,
         decoder_width=7,
@@ -116,7 +121,12 @@ def test_the_control_has_as_many_parameters(hypernetwork):
     def count(variant):
         with torch.device("meta"):
             module = SoftTokens(
-                variant, HybridMoe(hypernetwork=hypernetwork), width=768, picture_width=768, decoder_width=576, scale=1
+                HybridMoe(hypernetwork=hypernetwork),
+                **parts(variant),
+                width=768,
+                picture_width=768,
+                decoder_width=576,
+                scale=1,
             )
         return sum(parameter.numel() for parameter in module.parameters())
 

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from idiomgrid.tasks.generative.predicting import routing_summary, swapped
+from idiomgrid.tasks.generative.inputs import swapped
+from idiomgrid.tasks.generative.predicting import routing_summary
 
 
 def test_the_control_gives_every_item_another_picture():

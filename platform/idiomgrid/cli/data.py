@@ -18,7 +18,7 @@ _IF_SET = ("fold", "validation_folds", "other_meanings", "other_explanations")
 
 def register(commands: argparse._SubParsersAction) -> None:
     parser = commands.add_parser("data", help="check a data set and summarise it")
-    parser.add_argument("task", choices=TASKS, metavar="TASK", help=", ".join(TASKS))
+    parser.add_argument("task", metavar="TASK", help=", ".join(TASKS))
     parser.add_argument("data", type=data_location, metavar="PATH|URI")
     parser.add_argument("--json", action="store_true", help="print the cleaned records, one a line")
     parser.add_argument(

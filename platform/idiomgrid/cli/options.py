@@ -3,17 +3,19 @@
 import argparse
 import sys
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from idiomgrid.errors import InputError, suggest
-from idiomgrid.pipeline.grid import Grid, Selection, find_document, matches
-from idiomgrid.spec.benchmark import Benchmark, Cell, Overrides
+from idiomgrid.pipeline.grid import Grid, Selection, default_document, find_document, matches
+from idiomgrid.spec.benchmark import OUTSIDE, Benchmark, Cell, Overrides
 from idiomgrid.spec.loading import parse_yaml
 from idiomgrid.store.artifacts import DEFAULT_LOCATION, Store
 from idiomgrid.store.cells import CellRecord, read_cells
+from idiomgrid.tasks.base import task_named
 
 _SELECTORS = ("model", "variant", "seed", "benchmark", "cell")
-_FIRST_BENCHMARK = {"explain": "quickstart", "entail": "flute", "admire": "admire"}
 
 
 def note(message: str) -> None:
@@ -21,7 +23,7 @@ def note(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def _pair(text: str) -> tuple[str, str]:
+def pair(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"expected KEY=VALUE, got {text!r}")
@@ -43,7 +45,7 @@ def add_store(parser: argparse.ArgumentParser) -> None:
 
 def add_selection(parser: argparse.ArgumentParser) -> None:
     help = "keep the cells with this model, variant, seed or benchmark; may be repeated"
-    parser.add_argument("--only", type=_pair, action="append", default=[], metavar="KEY=VALUE", help=help)
+    parser.add_argument("--only", type=pair, action="append", default=[], metavar="KEY=VALUE", help=help)
 
 
 def add_data(parser: argparse.ArgumentParser) -> None:
@@ -52,7 +54,7 @@ def add_data(parser: argparse.ArgumentParser) -> None:
 
 def add_set(parser: argparse.ArgumentParser) -> None:
     help = "change a setting, such as training.epochs=5; may be repeated"
-    parser.add_argument("--set", type=_pair, action="append", default=[], metavar="KEY=VALUE", help=help)
+    parser.add_argument("--set", type=pair, action="append", default=[], metavar="KEY=VALUE", help=help)
 
 
 def add_benchmark(parser: argparse.ArgumentParser) -> None:
@@ -64,8 +66,18 @@ def add_benchmark(parser: argparse.ArgumentParser) -> None:
     add_selection(parser)
 
 
+def _value(key: str, text: str) -> Any:
+    """YAML, but for a prompt, whose colons, braces and hashes are its own unless it is quoted."""
+    if key.rpartition(".")[2].endswith("prompt") and text not in ("", "null", "~"):
+        with suppress(InputError):
+            if text[0] == text[-1] and text[0] in "'\"":
+                return parse_yaml(text, key)
+        return text
+    return parse_yaml(text, f"--set {key}")
+
+
 def overrides(args: argparse.Namespace) -> Overrides:
-    found = {key: parse_yaml(value, f"--set {key}") for key, value in args.set}
+    found = {key: _value(key, text) for key, text in args.set}
     if path := getattr(args, "data", None) or found.get("data.path"):
         found["data.path"] = str(Path(path).expanduser().absolute())
     return found
@@ -86,7 +98,8 @@ def load_benchmark(args: argparse.Namespace) -> Benchmark:
 
 def task_grid(args: argparse.Namespace) -> Grid:
     """For commands that name a task: the benchmark whose settings they borrow."""
-    grid = Grid(find_document(args.benchmark or _FIRST_BENCHMARK[args.task]), overrides(args))
+    name = args.benchmark or task_named(args.task).first_benchmark
+    grid = Grid(find_document(name) if name else default_document(args.task), overrides(args))
     if (task := grid.settings().task) != args.task:
         raise InputError(f"{grid.document.path}: its task is {task}, not {args.task}")
     return grid
@@ -118,7 +131,7 @@ def trained_cell(args: argparse.Namespace, tasks: Collection[str]) -> tuple[Stor
     models: dict[tuple[str, ...], CellRecord] = {}
     for record in selected(read_cells(store), args):
         made = record.artifacts("train") + record.artifacts("predict")
-        if record.task in tasks and record.variant != "outside" and all(map(store.has, made)):
+        if record.task in tasks and record.variant != OUTSIDE and all(map(store.has, made)):
             models[tuple(record.artifacts("train") or made)] = record
     if len(models) == 1:
         return store, models.popitem()[1]

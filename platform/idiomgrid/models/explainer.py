@@ -1,23 +1,20 @@
 """A backbone with its variant's trainable parts: the model of one generative cell."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, pad
+from torch.nn.functional import pad
 from transformers import PreTrainedModel
 
 from idiomgrid.errors import StepError
 from idiomgrid.models.backbones.families import family_of
 from idiomgrid.models.backbones.prompter import Prompter
-from idiomgrid.models.backbones.weights import free, load_backbone, picture_features
+from idiomgrid.models.backbones.weights import picture_features
 from idiomgrid.models.batches import Batch, collate
-from idiomgrid.models.examples import SOFT_TOKENS, Example, answer_tokens
-from idiomgrid.models.lora import attach_lora, merge_lora
-from idiomgrid.models.signals import signal_width
-from idiomgrid.models.soft_tokens import SoftTokens
-from idiomgrid.spec.generative import Architecture
+from idiomgrid.models.examples import Example, answer_tokens
+from idiomgrid.models.lora import merge_lora
 
 
 class Generated(NamedTuple):
@@ -26,39 +23,42 @@ class Generated(NamedTuple):
 
 
 class Explainer(nn.Module):
-    def __init__(self, backbone: PreTrainedModel, prompter: Prompter, soft_tokens: SoftTokens | None) -> None:
+    def __init__(
+        self, backbone: PreTrainedModel, prompter: Prompter, soft_tokens: Any, loss: Callable[[Tensor, Tensor], Tensor]
+    ) -> None:
         super().__init__()
         self.backbone, self.prompter, self.soft_tokens = backbone, prompter, soft_tokens
-        self._family = family_of(backbone.config)
+        self.family, self._loss = family_of(backbone.config), loss
+        self.may_merge = True
 
     answer_tokens = staticmethod(answer_tokens)
 
     @property
     def language_model(self) -> PreTrainedModel:
-        return self.backbone.get_submodule(self._family.language_model)
+        return self.backbone.get_submodule(self.family.language_model)
 
     def train(self, mode: bool = True) -> Self:
         """The vision tower never drops out, so its features are the same whether cached or not."""
         super().train(mode)
         for name, module in self.backbone.named_modules():
-            if name in self._family.tower:
+            if name in self.family.tower:
                 module.eval()
         return self
 
     def forward(self, examples: Sequence[Example]) -> Tensor:
-        """The sum of the answer tokens' cross-entropies."""
+        """The method's loss: by default the sum of the answer tokens' cross-entropies."""
         logits = self.answer_logits(examples)
         answers = torch.cat([example["input_ids"][int(example["prompt_length"]) :] for example in examples])
-        return cross_entropy(logits.float(), answers.to(logits.device), reduction="sum")
+        return self._loss(logits.float(), answers.to(logits.device))
 
     def answer_logits(self, examples: Sequence[Example]) -> Tensor:
         """The logits that predict each answer token, example after example: [answer tokens, vocabulary]."""
         # A stop token predicts nothing, so it is not fed in.
-        batch = self._collate([example | {"input_ids": example["input_ids"][:-1]} for example in examples], "right")
+        batch = self.collate([example | {"input_ids": example["input_ids"][:-1]} for example in examples], "right")
         predicts_answer = batch.is_token & ~pad(batch.is_prompt[:, 1:], (0, 1))
         # No token looks ahead at padding on its right, and without a mask attention takes its fastest path.
         positions = {"position_ids": batch.positions} if batch.positions.ndim == 3 else {}
-        return self._read(examples, batch, predicts_answer, use_cache=False, **positions).logits[0]
+        return self.read(examples, batch, predicts_answer, use_cache=False, **positions).logits[0]
 
     @torch.no_grad()
     def generate(self, examples: Sequence[Example], max_new_tokens: int) -> list[Generated]:
@@ -66,10 +66,10 @@ class Explainer(nn.Module):
         if not examples:
             return []
         prompts = [example | {"input_ids": example["input_ids"][: example["prompt_length"]]} for example in examples]
-        batch = self._collate(prompts, "left")
+        batch = self.collate(prompts, "left")
         mask, positions = batch.is_token.long(), batch.positions
         is_last = pad(torch.ones_like(batch.is_token[:, :1]), (mask.shape[1] - 1, 0))
-        output = self._read(prompts, batch, is_last, attention_mask=mask, position_ids=positions, use_cache=True)
+        output = self.read(prompts, batch, is_last, attention_mask=mask, position_ids=positions, use_cache=True)
         cache = getattr(output, "past_key_values", None)
         if cache is None:
             raise StepError(f"{self.backbone.name_or_path} has no key-value cache; choose a transformer as backbone")
@@ -104,33 +104,39 @@ class Explainer(nn.Module):
     @torch.no_grad()
     def routing(self, examples: Sequence[Example]) -> Tensor | None:
         """Gate weights as [example, text or picture, module, expert], on the CPU, where the variant has gates."""
-        gates = None if self.soft_tokens is None else self.soft_tokens.routing(examples)
+        gates = self.soft_tokens.routing(examples) if hasattr(self.soft_tokens, "routing") else None
         return None if gates is None else gates.float().cpu()
 
     def merge_lora(self) -> None:
         """Makes generation faster. The model can then be neither trained nor exported."""
-        merge_lora(self.backbone)
+        if self.may_merge:
+            merge_lora(self.backbone)
 
-    def _collate(self, examples: Sequence[Example], side: str) -> Batch:
+    def collate(self, examples: Sequence[Example], side: str) -> Batch:
         return collate(
             examples,
             self.backbone,
-            self._family,
+            self.family,
             picture_token=self.prompter.picture_token,
-            soft_tokens=0 if self.soft_tokens is None else SOFT_TOKENS,
+            soft_tokens=0 if self.soft_tokens is None else self.soft_tokens.count,
             side=side,
             device=next(self.parameters()).device,
         )
 
-    def _read(self, examples: Sequence[Example], batch: Batch, wanted: Tensor, **inputs: Any) -> Any:
-        """Runs the model, with logits at the wanted tokens only, as [1, wanted, vocabulary]."""
+    def embed(self, examples: Sequence[Example], batch: Batch) -> Tensor:
+        """The decoder's inputs: tokens, pictures and soft tokens."""
         embeddings = self.language_model.get_input_embeddings()(batch.ids)
         if pictures := [self._features(example) for example in examples if self._shows_picture(example)]:
             features = torch.cat([picture.to(embeddings) for picture in pictures])
             embeddings = embeddings.index_put((batch.is_picture,), features)
         if self.soft_tokens is not None:
             embeddings = embeddings.index_put((batch.is_soft,), self.soft_tokens(examples).flatten(0, 1).to(embeddings))
-        inputs |= self._family.attention_inputs(batch.is_picture, batch.is_prompt)
+        return embeddings
+
+    def read(self, examples: Sequence[Example], batch: Batch, wanted: Tensor, **inputs: Any) -> Any:
+        """Runs the model, with logits at the wanted tokens only, as [1, wanted, vocabulary]."""
+        embeddings = self.embed(examples, batch)
+        inputs |= self.family.attention_inputs(batch.is_picture, batch.is_prompt)
         # A hook, so that what a model does after its head, such as capping logits, still happens.
         head = self.language_model.get_output_embeddings()
         with head.register_forward_pre_hook(lambda _, arguments: arguments[0][wanted][None]):
@@ -152,37 +158,3 @@ class Explainer(nn.Module):
         others = {self.prompter.tokenizer.eos_token_id, *(configured if isinstance(configured, list) else [configured])}
         # BLIP-2 is configured to stop at a newline, which an answer may hold.
         return {self.prompter.stop_token} | others & set(self.prompter.control_tokens.values())
-
-
-def build_explainer(
-    architecture: Architecture, *, keep_vision_tower: bool, activation_checkpointing: bool = False
-) -> Explainer:
-    """On the CPU and in evaluation mode."""
-    backbone = load_backbone(architecture.backbone, architecture.precision)
-    family = family_of(backbone.config)
-    language_model = backbone.get_submodule(family.language_model)
-    embed = language_model.get_input_embeddings()
-    sample = embed(torch.arange(0, embed.num_embeddings, 1 + embed.num_embeddings // 4096)).double()
-    soft_tokens = adapt(backbone, architecture, embedding_scale=float(sample.square().mean().sqrt()))
-    if activation_checkpointing:
-        # The other kind of checkpointing finds frozen weights gone from under it when ZeRO-3 has sharded them.
-        language_model.gradient_checkpointing_enable({"use_reentrant": True})
-    if not keep_vision_tower:
-        free(backbone, family.tower)
-    return Explainer(backbone, Prompter(architecture.backbone, architecture.pictures), soft_tokens).eval()
-
-
-def adapt(backbone: PreTrainedModel, architecture: Architecture, embedding_scale: float) -> SoftTokens | None:
-    """Makes the trainable parts. LoRA draws its random values first, so they are the same in every variant."""
-    if architecture.lora:
-        attach_lora(backbone, architecture.lora)
-    if not (architecture.hybrid_moe and architecture.signal_encoders):
-        return None
-    return SoftTokens(
-        architecture.variant,
-        architecture.hybrid_moe,
-        width=signal_width(architecture.signal_encoders.text),
-        picture_width=signal_width(architecture.signal_encoders.image),
-        decoder_width=backbone.get_input_embeddings().embedding_dim,
-        scale=embedding_scale,
-    )

@@ -1,6 +1,7 @@
 """A trained cell as a folder that loads without Ray or the store."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -8,22 +9,39 @@ import torch
 from peft import get_peft_model_state_dict, set_peft_model_state_dict
 from PIL import Image
 from safetensors.torch import load_file, save_file
+from torch import Tensor
 
+from idiomgrid.data.text import match_key
 from idiomgrid.errors import InputError
+from idiomgrid.models.building import build_explainer
 from idiomgrid.models.device import default_device
-from idiomgrid.models.explainer import Explainer, build_explainer
+from idiomgrid.models.explainer import Explainer
+from idiomgrid.models.folders import check_unchanged
+from idiomgrid.models.prompt import Prompt, fill
 from idiomgrid.models.signals import SignalEncoder
+from idiomgrid.plugins import PluginFile, PluginFiles
 from idiomgrid.spec.base import Settings
 from idiomgrid.spec.generative import Architecture, Generation
 
 _SETTINGS, _ADAPTER, _SOFT_TOKENS = "idiomgrid.json", "adapter_model.safetensors", "hybrid_moe.safetensors"
-_PEFT_PREFIX = "base_model.model."
+_METHOD, _PEFT_PREFIX = "method.safetensors", "base_model.model."
+
+
+class Shot(Settings):
+    idiom: str
+    prompt: str
+    answer: str
 
 
 class _Exported(Settings):
     architecture: Architecture
     prompt_template: str
     generation: Generation
+    system_prompt: str | None = None
+    shots: tuple[Shot, ...] = ()
+    seed: int = 0
+    plugins: tuple[str, ...] = ()
+    """The files in the folder that define its method."""
 
 
 @dataclass
@@ -34,13 +52,17 @@ class Pipeline:
     architecture: Architecture
     prompt_template: str
     generation: Generation
+    system_prompt: str | None = None
+    shots: tuple[Shot, ...] = ()
+    seed: int = 0
 
     def explain(self, text: str, picture: Image.Image | None = None, **prompt_fields: str) -> str:
         try:
-            prompt = self.prompt_template.format(text=text, **prompt_fields)
+            prompt = fill(self.prompt_template, {"text": text, "idiom": text, "claim": text} | prompt_fields)
         except KeyError as error:
             raise InputError(f"this model's prompt also needs the field {error}") from error
-        example = self.explainer.prompter.example(prompt, None, picture)
+        shots = tuple((shot.prompt, shot.answer) for shot in self.shots if match_key(shot.idiom) != match_key(text))
+        example = self.explainer.prompter.example(Prompt(prompt, self.system_prompt, shots), None, picture)
         if self._signals:
             example |= self._signals.text(text) | ({} if picture is None else self._signals.picture(picture))
         return self.explainer.eval().generate([example], self.generation.max_new_tokens)[0].text
@@ -51,10 +73,8 @@ class Pipeline:
         return SignalEncoder(encoders, next(self.explainer.parameters()).device) if encoders else None
 
 
-def export(
-    explainer: Explainer, architecture: Architecture, prompt_template: str, generation: Generation, folder: str | Path
-) -> None:
-    folder = Path(folder)
+def export(pipeline: Pipeline, folder: str | Path, plugins: Sequence[PluginFile] = ()) -> None:
+    folder, explainer, architecture = Path(folder), pipeline.explainer, pipeline.architecture
     folder.mkdir(parents=True, exist_ok=True)
     if architecture.lora:
         adapter = get_peft_model_state_dict(explainer.backbone, save_embedding_layers=False)
@@ -66,8 +86,17 @@ def export(
         replace(explainer.backbone.peft_config["default"], inference_mode=True, **origin).save_pretrained(folder)
     if explainer.soft_tokens is not None:
         save_file(explainer.soft_tokens.state_dict(), folder / _SOFT_TOKENS)
-    settings = _Exported(architecture=architecture, prompt_template=prompt_template, generation=generation)
+    if architecture.method_source:
+        save_file(_trained(explainer), folder / _METHOD)
+    for file in plugins:
+        (folder / file.name).write_text(file.source, encoding="utf-8")
+    shared = {field.name: getattr(pipeline, field.name) for field in fields(pipeline) if field.name != "explainer"}
+    settings = _Exported(**shared, plugins=tuple(file.name for file in plugins))
     (folder / _SETTINGS).write_text(settings.model_dump_json(indent=2), encoding="utf-8")
+
+
+def _trained(explainer: Explainer) -> dict[str, Tensor]:
+    return {name: weight.data for name, weight in explainer.backbone.named_parameters() if weight.requires_grad}
 
 
 def load(folder: str | Path, *, device: torch.device | None = None, trust_remote_code: bool = False) -> Pipeline:
@@ -76,11 +105,19 @@ def load(folder: str | Path, *, device: torch.device | None = None, trust_remote
     if not (folder / _SETTINGS).is_file():
         raise InputError(f"{folder} is not an exported cell: it has no {_SETTINGS}")
     settings = _Exported.model_validate_json((folder / _SETTINGS).read_bytes())
-    architecture, encoders = settings.architecture, settings.architecture.signal_encoders
-    for checkpoint in [architecture.backbone, *([encoders.text, encoders.image] if encoders else [])]:
+    architecture = settings.architecture
+    for checkpoint in architecture.checkpoints:
+        check_unchanged(checkpoint)
         if checkpoint.trust_remote_code and not trust_remote_code:
             raise InputError(f"{checkpoint.id} runs code of its own; pass trust_remote_code=True to allow it")
-    explainer = build_explainer(architecture, keep_vision_tower=True)
+    if settings.plugins:
+        if not trust_remote_code:
+            raise InputError(f"{folder} runs {settings.plugins[0]}; pass trust_remote_code=True to allow it")
+        paths = [folder / Path(name).name for name in settings.plugins]
+        PluginFiles(tuple(PluginFile(path.name, path.read_text(encoding="utf-8")) for path in paths)).load()
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(settings.seed)
+        explainer = build_explainer(architecture, keep_vision_tower=True)
     if architecture.lora:
         adapter = {name.removeprefix(_PEFT_PREFIX): weight for name, weight in load_file(folder / _ADAPTER).items()}
         if adapter.keys() != get_peft_model_state_dict(explainer.backbone, save_embedding_layers=False).keys():
@@ -88,7 +125,11 @@ def load(folder: str | Path, *, device: torch.device | None = None, trust_remote
         set_peft_model_state_dict(explainer.backbone, adapter)
     if explainer.soft_tokens is not None:
         explainer.soft_tokens.load_state_dict(load_file(folder / _SOFT_TOKENS))
+    if architecture.method_source:
+        weights = load_file(folder / _METHOD)
+        if weights.keys() != _trained(explainer).keys():
+            raise InputError(f"{folder / _METHOD} does not fit the method {architecture.variant}")
+        explainer.backbone.load_state_dict(weights, strict=False)
     explainer.merge_lora()
-    return Pipeline(
-        explainer.to(device or default_device()), architecture, settings.prompt_template, settings.generation
-    )
+    shared = {name: value for name, value in settings if name != "plugins"}
+    return Pipeline(explainer.to(device or default_device()), **shared)

@@ -65,7 +65,7 @@ def token_log_probabilities(
     # A pass rounds each place in it differently, which must not part two equal texts.
     keys = [(tuple(row.keys), row.is_read.tobytes()) for row in rows]
     distinct = dict(zip(keys, rows, strict=True))
-    if explainer.language_model.config.is_encoder_decoder:
+    if explainer.family.plain:
         read = _through_decoder
     else:
         read = _shared if _can_share(explainer, rows) else _unshared
@@ -119,7 +119,7 @@ class _Row:
     @classmethod
     def of(cls, explainer: Explainer, example: Example, start: int, contents: _Contents) -> "_Row":
         example = contents.with_features(example)
-        batch = explainer._collate([example], "right")
+        batch = explainer.collate([example], "right")
         ids, is_picture, is_soft = (part[0].cpu().numpy() for part in (batch.ids, batch.is_picture, batch.is_soft))
         keys, is_text = ids.copy(), ~(is_picture | is_soft)
         keys[is_picture], keys[is_soft] = contents.of(example, _PICTURE), contents.of(example, _SIGNALS)
@@ -127,7 +127,7 @@ class _Row:
 
         blocks, at = [], 0
         # An answer is always read from left to right, so its last token shows which type is.
-        types = explainer._family.attention_inputs(batch.is_picture, batch.is_prompt).get("token_type_ids")
+        types = explainer.family.attention_inputs(batch.is_picture, batch.is_prompt).get("token_type_ids")
         for looks_ahead, run in groupby([] if types is None else (types[0] != types[0, -1]).tolist()):
             block = slice(at, at := at + len(list(run)))
             if looks_ahead:
@@ -207,7 +207,7 @@ def _shared(explainer: Explainer, rows: Sequence[_Row], size: int) -> list[NDArr
 
 
 def _embedded(explainer: Explainer, example: Example) -> Tensor:
-    batch = explainer._collate([example], "right")
+    batch = explainer.collate([example], "right")
     embeddings = explainer.language_model.get_input_embeddings()(batch.ids)
     if batch.is_picture.any():
         embeddings[batch.is_picture] = explainer._features(example).to(embeddings)
@@ -232,7 +232,7 @@ def _windowed(explainer: Explainer, sees: Tensor, distance: Tensor, dtype: torch
     masks: Any = _additive(sees & (distance < window), dtype)
     if getattr(config, "layer_types", None):
         masks = {"full_attention": _additive(sees, dtype), "sliding_attention": masks}
-    decoder = explainer.backbone.get_submodule(explainer._family.decoder(explainer.backbone))
+    decoder = explainer.backbone.get_submodule(explainer.family.decoder(explainer.backbone))
     return decoder.register_forward_pre_hook(
         lambda _, arguments, options: (arguments, options | {"attention_mask": masks}), with_kwargs=True
     )
@@ -254,12 +254,12 @@ def _unshared(explainer: Explainer, rows: Sequence[_Row], size: int) -> list[NDA
     values: dict[int, NDArray[np.float64]] = {}
     for chosen in _batches(rows, size):
         examples = [rows[index].example for index in chosen]
-        batch = explainer._collate(examples, "right")
+        batch = explainer.collate(examples, "right")
         is_read = torch.zeros_like(batch.is_token)
         for line, index in zip(is_read, chosen, strict=True):
             line[: len(rows[index].is_read)] = torch.from_numpy(rows[index].is_read)
         positions = {"position_ids": batch.positions} if batch.positions.ndim == 3 else {}
-        logits = explainer._read(examples, batch, pad(is_read[:, 1:], (0, 1)), use_cache=False, **positions).logits[0]
+        logits = explainer.read(examples, batch, pad(is_read[:, 1:], (0, 1)), use_cache=False, **positions).logits[0]
         picked = _picked(logits, torch.arange(len(logits)), batch.ids[is_read])
         values |= zip(chosen, np.split(picked, is_read.sum(1).cumsum(0).tolist()[:-1]), strict=True)
     return [values[index] for index in range(len(rows))]

@@ -1,6 +1,8 @@
 """LoRA on the decoder's linear layers."""
 
 import re
+from dataclasses import fields
+from typing import Any
 
 import torch
 from peft import LoraConfig, inject_adapter_in_model
@@ -9,8 +11,12 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
+from idiomgrid.errors import InputError, suggest
 from idiomgrid.models.backbones.families import family_of
 from idiomgrid.spec.training import Lora
+
+_NEEDS_MORE = ("alora_invocation_tokens", "arrow_config", "megatron_config", "monteclora_config", "use_qalora")
+_NEEDS_CALIBRATION = ("astra", "corda", "eva", "loftq", "lora_ga")
 
 
 class _ScaledEarly(lora.Linear):
@@ -22,19 +28,55 @@ class _ScaledEarly(lora.Linear):
         return (self.base_layer(inputs) + up(narrow * self.scaling["default"])).to(inputs.dtype)
 
 
+def peft_config(settings: Lora, **defaults: Any) -> LoraConfig:
+    """Raises InputError for options that PEFT refuses, or that cannot work in our training loop."""
+    options, known = settings.model_extra or {}, {field.name for field in fields(LoraConfig)} | {*Lora.model_fields}
+    for name, value in options.items():
+        if name not in known:
+            raise InputError(f"lora.{name}: unknown setting; {suggest(name, known)}")
+        if (name in _NEEDS_MORE and value) or (name == "init_lora_weights" and value in _NEEDS_CALIBRATION):
+            raise InputError(
+                f"lora.{name}: this needs a pass over data, a quantised model or a training loop of its own; write it "
+                "as a method (docs/extending.md)"
+            )
+    try:
+        return LoraConfig(
+            r=settings.rank, lora_alpha=settings.alpha, lora_dropout=settings.dropout, **options | defaults
+        )
+    except (TypeError, ValueError) as error:
+        raise InputError(f"lora: {error}") from None
+
+
+def _any_of(names: Any) -> str:
+    return "|".join(map(re.escape, names))
+
+
 def lora_config(model: PreTrainedModel, settings: Lora) -> LoraConfig:
-    decoder = family_of(model.config).decoder(model)
-    layers = model.get_submodule(decoder).named_modules()
+    family, options = family_of(model.config), settings.model_extra or {}
+    parts = family.adapted(model)
+    layers = [named for part in parts for named in model.get_submodule(part).named_modules()]
     names = sorted({name.rpartition(".")[2] for name, layer in layers if isinstance(layer, nn.Linear | Conv1D)})
-    # A pattern, not a list of names: the vision tower has layers of the same names.
-    targets = rf"{re.escape(decoder)}\.(.*\.)?({'|'.join(names)})"
-    return LoraConfig(r=settings.rank, lora_alpha=settings.alpha, lora_dropout=settings.dropout, target_modules=targets)
+    if not options.keys() & {"target_modules", "layers_to_transform", "target_parameters"}:
+        # A pattern, not a list of names: the vision tower has layers of the same names.
+        return peft_config(settings, target_modules=rf"({_any_of(parts)})\.(.*\.)?({_any_of(names)})")
+    theirs = options.get("exclude_modules") or []
+    excluded = [theirs] if isinstance(theirs, str) else [rf"(.*\.)?{re.escape(name)}" for name in theirs]
+    excluded += [rf"{re.escape(part)}(\..*)?" for part in family.tower]
+    pattern = "|".join(f"({part})" for part in excluded) or None
+    return peft_config(settings, target_modules=options.get("target_modules", names), exclude_modules=pattern)
 
 
 def attach_lora(model: PreTrainedModel, settings: Lora) -> None:
     config = lora_config(model, settings)
-    config._register_custom_module({nn.Linear: _ScaledEarly})
-    inject_adapter_in_model(config, model)
+    try:
+        inject_adapter_in_model(config, model)
+    except ValueError as error:
+        raise InputError(f"lora: {error}") from None
+    for layer in model.modules():
+        # DoRA and its kin have a forward pass of their own, and B's bias is scaled too.
+        ordinary = type(layer) is lora.Linear and not layer.lora_variant and not config.lora_bias
+        if ordinary and isinstance(layer.base_layer, nn.Linear):
+            layer.__class__ = _ScaledEarly
     for parameter in model.parameters():
         if parameter.requires_grad:
             parameter.data = parameter.data.float()
@@ -43,6 +85,11 @@ def attach_lora(model: PreTrainedModel, settings: Lora) -> None:
 def merge_lora(model: PreTrainedModel) -> None:
     """Folds each adapter into its fp32 layer. In bf16 much of so small a change would be rounded away, so it stays."""
     for name, layer in list(model.named_modules()):
-        if isinstance(layer, lora.LoraLayer) and layer.get_base_layer().weight.dtype == torch.float32:
+        if not isinstance(layer, lora.Linear) or layer.lora_bias["default"]:
+            continue
+        base = layer.get_base_layer()
+        if base.weight.dtype == torch.float32:
+            # A copy, since the weight may be tied to the embeddings, or shared with the next step's model.
+            base.weight = nn.Parameter(base.weight.detach().clone(), requires_grad=False)
             layer.merge()
-            model.set_submodule(name, layer.get_base_layer())
+            model.set_submodule(name, base)

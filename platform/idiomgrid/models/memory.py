@@ -2,10 +2,8 @@
 
 import json
 import math
-from pathlib import Path
 
-from huggingface_hub import try_to_load_from_cache
-
+from idiomgrid.models.folders import local_folder
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.training import Precision, Training
 
@@ -43,11 +41,8 @@ def gpu_memory_estimate(checkpoint: Checkpoint, precision: Precision, training: 
 
 def _stored_parameters(checkpoint: Checkpoint) -> int:
     """Counted from the files' headers: the safetensors library would import a tensor library to open them."""
-    if checkpoint.is_local:
-        folder = Path(checkpoint.id)
-    elif isinstance(config := try_to_load_from_cache(checkpoint.id, "config.json", revision=checkpoint.revision), str):
-        folder = Path(config).parent
-    else:
+    folder = local_folder(checkpoint)
+    if folder is None:
         return 0
     index = folder / "model.safetensors.index.json"
     count = 0

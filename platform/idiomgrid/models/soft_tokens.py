@@ -16,8 +16,18 @@ from idiomgrid.spec.generative import HybridMoe
 class SoftTokens(nn.Module):
     """`scale` is the root mean square of the decoder's embeddings, which every soft token is given too."""
 
+    count = SOFT_TOKENS
+
     def __init__(
-        self, variant: str, settings: HybridMoe, *, width: int, picture_width: int, decoder_width: int, scale: float
+        self,
+        settings: HybridMoe,
+        *,
+        experts: bool,
+        ips: bool,
+        width: int,
+        picture_width: int,
+        decoder_width: int,
+        scale: float,
     ) -> None:
         super().__init__()
         self.scale, self.picture_width = scale, picture_width
@@ -26,8 +36,8 @@ class SoftTokens(nn.Module):
         self.project = Linears(SOFT_TOKENS, width, decoder_width)
         self.pooling = AttentionPooling(width)
         self.text_norm, self.picture_norm = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.mixer = _control(width, settings) if variant == "mlp_control" else Experts(width, settings)
-        self.ips = Ips(width) if variant == "hybrid_moe" else None
+        self.mixer = Experts(width, settings) if experts else _control(width, settings)
+        self.ips = Ips(width) if ips else None
 
     def forward(self, examples: Sequence[Example]) -> Tensor:
         """[batch, 4, decoder width]: the mixer's outputs for text and picture, then its two inputs."""

@@ -28,7 +28,7 @@ def read_data(task_name: str, settings: Data, *, decode_pictures: bool) -> Datas
         raise InputError(f"data.source: the task {task_name} has no public sets; name a file with --data")
     if settings.path is None:
         if not settings.source:
-            raise InputError(f"this benchmark needs --data. {task.WHERE_TO_GET_DATA}")
+            raise InputError(f"this benchmark needs --data. {task.where_to_get_data}")
         dataset = task.read(cast(Path, None), settings, decode_pictures=decode_pictures)
     else:
         with local_copy(settings.path) as path:

@@ -1,5 +1,6 @@
 """The steps of some cells, and which of them the store lacks."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,13 +11,14 @@ from typing import Any, cast
 from idiomgrid.errors import InputError
 from idiomgrid.pipeline.importing import Source
 from idiomgrid.pipeline.revisions import Revisions, checkpoints_in
+from idiomgrid.plugins import PluginFiles
 from idiomgrid.spec.base import digest, recipe
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.spec.judges import Judges
 from idiomgrid.store.artifacts import DamagedArtifactError, Store
 from idiomgrid.store.cells import CellRecord, read_cell, save_cell
 from idiomgrid.store.steps import Step
-from idiomgrid.tasks.base import task_named
+from idiomgrid.tasks.base import METHODS, task_named
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class PlannedCell:
         cell = self.cell
         names = {"benchmark": cell.settings.name, "model": cell.model.name, "variant": cell.variant, "seed": cell.seed}
         checkpoints = checkpoints_in([step.settings for step in self.steps])
+        method = METHODS.get(cell.method)
+        predicting = [step for role, step in self.score.inputs.items() if role.startswith("predictions")]
         return CellRecord.model_validate(
             names
             | {
@@ -44,6 +48,11 @@ class PlannedCell:
                 "revisions": {checkpoint.id: checkpoint.revision or "" for checkpoint in checkpoints},
                 "data_hash": self.source.content.digest,
                 "steps": {step.key: step.kind for step in self.steps},
+                "recipes": {
+                    step.key: step.recipe for last in predicting for step in last.chain() if step.kind != "data"
+                },
+                "method": cell.method,
+                "method_meaning": method and method.meaning,
                 "sweep": self.sweep,
             }
         )
@@ -85,8 +94,14 @@ class Planner:
     ) -> list[PlannedCell]:
         """With `outside`, the cells take their predictions from that file."""
         planned = [self._plan(cell, sweep, outside) for cell in cells]
-        if self._revisions.problems:
-            raise InputError(*self._revisions.problems)
+        if unavailable := self._revisions.unavailable:
+            # Metrics that nobody named can do without; what is still needed then is an error.
+            planned = [self._plan(replace(cell, unavailable=unavailable), sweep, outside) for cell in cells]
+            needed = {model.id for cell in planned for step in cell.steps for model in checkpoints_in(step.settings)}
+            if problems := [problem for name, problem in unavailable.items() if name in needed]:
+                raise InputError(*problems)
+        for cell in planned:
+            task_named(cell.cell.settings.task).check_models(cell.cell, cell.steps)
         return planned
 
     def _plan(self, cell: Cell, sweep: str | None, outside: Path | None) -> PlannedCell:
@@ -96,13 +111,14 @@ class Planner:
             score = task_named(task).outside_steps(cell, source.step, source.dataset, outside)
         else:
             score = task_named(task).steps(cell, source.step, source.dataset)
-        return PlannedCell(cell, source, self._pinned(score), sweep)
+        return PlannedCell(cell, source, self._pinned(score, cell.plugins), sweep)
 
-    def _pinned(self, last: Step) -> Step:
+    def _pinned(self, last: Step, plugins: PluginFiles) -> Step:
         done: dict[str, Step] = {}
         for step in last.chain():
             inputs = {role: done[source.key] for role, source in step.inputs.items()}
-            done[step.key] = replace(step, settings=self._revisions.pin(step.settings), inputs=inputs)
+            settings = self._revisions.pin(step.settings)
+            done[step.key] = replace(step, settings=settings, inputs=inputs, plugins=plugins)
         return done[last.key]
 
 
@@ -132,8 +148,8 @@ def discard_damaged(cells: Sequence[PlannedCell], store: Store) -> None:
 
 def register(cells: Sequence[PlannedCell], store: Store) -> None:
     for planned in cells:
-        if read_cell(store, planned.record.id) is None:
-            save_cell(store, planned.record)
+        created = (read_cell(store, planned.record.id) or planned.record).created
+        save_cell(store, planned.record.model_copy(update={"created": created, "last_run": time.time()}))
 
 
 def warnings(cells: Sequence[PlannedCell]) -> list[str]:

@@ -7,9 +7,9 @@ from typing import Any, TypeVar, cast
 from pydantic import BaseModel
 
 from idiomgrid.errors import InputError
-from idiomgrid.spec.base import Checkpoint, digest
+from idiomgrid.models.folders import files_digest, model_files
+from idiomgrid.spec.base import Checkpoint, Settings, digest
 from idiomgrid.store.artifacts import Store
-from idiomgrid.store.files import file_digest
 
 T = TypeVar("T")
 _CONFIG_FILES = ("config.json", "open_clip_config.json")
@@ -55,7 +55,8 @@ class Revisions:
         """Without `ask_hub` nothing is written, and a model that the store has never seen stays as it is."""
         self._store, self._ask_hub = store, ask_hub
         self._known: dict[Checkpoint, str | None] = {}
-        self.problems: list[str] = []
+        self.unavailable: dict[str, str] = {}
+        """Each checkpoint that could not be pinned, to the reason."""
 
     def pin(self, value: T) -> T:
         """The same settings with every checkpoint pinned."""
@@ -67,6 +68,8 @@ class Revisions:
             pinned = value.model_copy(update={"revision": self._known[plain]})
         elif isinstance(value, BaseModel):
             pinned = value.model_copy(update={name: self.pin(entry) for name, entry in value})
+            if isinstance(pinned, Settings):
+                pinned = pinned.resolved(ask_hub=self._ask_hub)
         elif isinstance(value, Mapping):
             pinned = {key: self.pin(entry) for key, entry in value.items()}
         elif isinstance(value, list | tuple):
@@ -74,9 +77,9 @@ class Revisions:
         return cast(T, pinned)
 
     def _revision(self, checkpoint: Checkpoint) -> str | None:
-        files = _model_files(Path(checkpoint.id)) if checkpoint.is_local else {}
+        files = model_files(Path(checkpoint.id)) if checkpoint.is_local else {}
         if checkpoint.is_local and not files:
-            self.problems.append(f"{checkpoint.id}: no such model folder, or it is empty")
+            self.unavailable[checkpoint.id] = f"{checkpoint.id}: no such model folder, or it is empty"
             return None
         # A folder's pin spares hashing its gigabytes again until a file changes.
         state = {name: (file.stat().st_size, file.stat().st_ctime_ns) for name, file in files.items()}
@@ -86,14 +89,10 @@ class Revisions:
         if not self._ask_hub and not (files and self._store.exists):
             return checkpoint.revision
         try:
-            revision = digest({name: file_digest(file) for name, file in files.items()}) if files else reach(checkpoint)
+            revision = files_digest(files) if files else reach(checkpoint)
         except InputError as error:
-            self.problems += error.problems
+            self.unavailable[checkpoint.id] = str(error)
             return None
         if self._ask_hub:
             self._store.files.write(path, revision.encode())
         return revision
-
-
-def _model_files(folder: Path) -> dict[str, Path]:
-    return {file.name: file for file in folder.glob("[!.]*") if file.is_file()}

@@ -42,6 +42,7 @@ class Trial:
 def plan_trials(
     sweep: Sweep, grid: Grid, points: Sequence[Overrides], selection: Selection, planner: Planner
 ) -> list[Trial]:
+    grid.plugins.load()
     if sweep.metric not in (known := [VALIDATION_LOSS, *METRICS]):
         raise InputError(f"{sweep.name}: unknown metric {sweep.metric!r}; {suggest(sweep.metric, known)}")
     trials = []
@@ -62,8 +63,9 @@ def best_benchmark(sweep: Sweep, grid: Grid, best: Trial) -> str:
     chosen = Grid(grid.document, grid.overrides | best.point | {"name": f"{sweep.name}-best"})
     settings = chosen.settings().model_dump(mode="json", exclude_unset=True)
     settings.get("evaluation", {}).pop("split", None)
-    # What was swept must not lose to a model's or a condition's own value.
-    for layer in [*(model.get("set", {}) for model in settings["models"]), *settings.get("conditions", {}).values()]:
+    # What was swept must not lose to a model's, a variant's or a condition's own value.
+    rows = [*settings["models"], *settings["variants"]]
+    for layer in [*(row.get("set", {}) for row in rows), *settings.get("conditions", {}).values()]:
         for name in chosen.overrides:
             layer.pop(name, None)
     text, yaml = StringIO(), YAML()

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
@@ -14,6 +14,10 @@ UNHASHED = object()
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    def resolved(self, *, ask_hub: bool) -> Self:
+        """These settings with whatever only their pinned checkpoints' files can tell."""
+        return self
 
 
 class Checkpoint(Settings):
@@ -60,11 +64,9 @@ def recipe(value: Any) -> Any:
         by_content = value.is_local and value.revision
         return {"revision": value.revision} if by_content else {"id": value.id, "revision": value.revision}
     if isinstance(value, BaseModel):
-        return {
-            name: recipe(getattr(value, name))
-            for name, field in type(value).model_fields.items()
-            if UNHASHED not in field.metadata and getattr(value, name) is not None
-        }
+        fields = {name: getattr(value, name) for name in type(value).model_fields} | (value.model_extra or {})
+        unhashed = {name for name, field in type(value).model_fields.items() if UNHASHED in field.metadata}
+        return {name: recipe(entry) for name, entry in fields.items() if name not in unhashed and entry is not None}
     if isinstance(value, Mapping):
         return {str(key): recipe(entry) for key, entry in value.items()}
     if isinstance(value, list | tuple):

@@ -1,18 +1,25 @@
 """A benchmark, and the cells that it expands into."""
 
-from dataclasses import dataclass
-from pathlib import PurePath
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, model_validator
 
+from idiomgrid.errors import InputError, suggest
+from idiomgrid.plugins import PluginFiles
 from idiomgrid.spec.admire import Admire
 from idiomgrid.spec.base import UNHASHED, Checkpoint, Settings
 from idiomgrid.spec.data import Data
 from idiomgrid.spec.generative import Generation, HybridMoe, Pictures, SignalEncoders
-from idiomgrid.spec.judges import Judges
+from idiomgrid.spec.judges import Judges, Requests, Url, VariableName
 from idiomgrid.spec.scoring import Scoring
 from idiomgrid.spec.training import Lora, Precision, Resources, Training
+
+S = TypeVar("S", bound=Settings)
+OUTSIDE = "outside"
+"""The variant of predictions that were made elsewhere."""
 
 Overrides = dict[str, Any]
 """Dotted setting names, such as `lora.rank`, to values."""
@@ -27,6 +34,12 @@ class Model(Checkpoint):
     """Run only these of the benchmark's variants."""
     set: Overrides = Field(default_factory=dict)
     """Settings that differ for this model."""
+    base_url: Url | None = None
+    """An OpenAI-compatible API, up to and including `/v1`. The id is then the name that it knows the model by."""
+    api_key_env: VariableName | None = None
+    requests: Requests = Requests()
+    sees_pictures: bool = True
+    """Turn this off for an endpoint that takes text only."""
 
     @model_validator(mode="before")
     @classmethod
@@ -41,6 +54,28 @@ class Model(Checkpoint):
         return Checkpoint(id=self.id, revision=self.revision, trust_remote_code=self.trust_remote_code)
 
 
+class Variant(Settings):
+    """A method with settings of its own, under a name. A bare string is taken as a method's name."""
+
+    name: str = Field(min_length=1)
+    base: str = Field(min_length=1)
+    """Default: the name."""
+    set: Overrides = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        entry = {"name": value} if isinstance(value, str) else value
+        return {"base": entry.get("name"), **entry} if isinstance(entry, dict) else entry
+
+    @model_validator(mode="after")
+    def _within_its_row(self) -> Self:
+        for name in self.set:
+            if name.partition(".")[0] in ("name", "task", "plugins", "models", "variants", "conditions"):
+                raise ValueError(f"a variant cannot set {name}")
+        return self
+
+
 class Evaluation(Settings):
     split: Literal["validation", "test"] = "test"
     shuffle_pictures: bool = False
@@ -49,9 +84,11 @@ class Evaluation(Settings):
 
 class Benchmark(Settings):
     name: str = Field(min_length=1)
-    task: Literal["explain", "entail", "admire"] = "explain"
+    plugins: tuple[Path, ...] = ()
+    """Python files that register metrics, methods and tasks."""
+    task: str = "explain"
     models: tuple[Model, ...] = Field(min_length=1)
-    variants: tuple[str, ...] = Field(min_length=1)
+    variants: tuple[Variant, ...] = Field(min_length=1)
     seeds: tuple[Annotated[int, Field(ge=0, lt=2**32)], ...] = Field(default=(0,), min_length=1)
     conditions: dict[str, Overrides] = Field(default_factory=dict)
     """The whole grid runs once for each of these, as the benchmark `name/condition`."""
@@ -59,6 +96,11 @@ class Benchmark(Settings):
     data: Data = Data()
     prompt: str | None = None
     """Default: the task's own."""
+    system_prompt: str | None = Field(default=None, min_length=1)
+    shots: int = Field(default=0, ge=0)
+    """Answered examples from the training split, put before each item."""
+    chat: bool = True
+    """Use the model's chat template, if it has one."""
     precision: Precision = "fp32"
     pictures: Pictures = Pictures()
     lora: Lora = Lora()
@@ -70,19 +112,43 @@ class Benchmark(Settings):
     evaluation: Evaluation = Evaluation()
     judges: Judges = Judges()
     scoring: Scoring = Scoring()
+    options: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """Each plug-in's own settings, under its name."""
 
     resources: Annotated[Resources, UNHASHED] = Resources()
     tracking_uri: Annotated[str | None, UNHASHED] = None
     """An MLflow server. Default: MLFLOW_TRACKING_URI, or else SQLite in a local store."""
 
+    def options_of(self, plugin: str, options_type: type[S]) -> S:
+        try:
+            return options_type.model_validate(self.options.get(plugin, {}))
+        except ValidationError as error:
+            problems = []
+            for entry in error.errors():
+                name, cause = ".".join(map(str, entry["loc"])), entry["msg"]
+                if entry["type"] == "extra_forbidden":
+                    known = options_type.model_fields
+                    cause = f"unknown setting; {suggest(name, known) if known else f'{plugin} has none'}"
+                problems.append(f"options.{plugin}.{name}: {cause}")
+            raise InputError(*problems) from None
+
 
 @dataclass(frozen=True)
 class Cell:
+    # First, so that a worker has loaded the plug-ins before it unpickles what they define.
+    plugins: PluginFiles = field(default=PluginFiles(), kw_only=True)
     settings: Benchmark
-    """The benchmark, with this cell's condition and its model's own settings applied."""
+    """The benchmark, with this cell's condition and its model's and variant's own settings applied."""
     model: Model
     variant: str
     seed: int
+    base: str | None = None
+    unavailable: Mapping[str, str] = field(default_factory=dict)
+    """Checkpoints that cannot be had, to the reason. A metric that nobody named is left out if it needs one."""
+
+    @property
+    def method(self) -> str:
+        return self.base or self.variant
 
     @property
     def label(self) -> str:

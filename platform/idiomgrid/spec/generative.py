@@ -1,14 +1,11 @@
 """Settings of the generative variants."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
 from idiomgrid.spec.base import UNHASHED, Checkpoint, Settings
 from idiomgrid.spec.training import Lora, Precision
-
-Variant = Literal["zero_shot", "finetune", "hybrid_moe", "hybrid_moe_no_ips", "mlp_control"]
-WITH_SOFT_TOKENS = ("hybrid_moe", "hybrid_moe_no_ips", "mlp_control")
 
 
 class Pictures(Settings):
@@ -45,6 +42,16 @@ class HybridMoe(Settings):
 class Generation(Settings):
     max_new_tokens: int = Field(default=128, gt=0)
     batch_size: Annotated[int, UNHASHED] = Field(default=16, gt=0)
+    """In bf16 rounding depends on it, and so can an answer. A step then hashes it as `bf16_batch_size`."""
+
+
+class Layout(Settings):
+    """How a prompt and its answer become one text."""
+
+    chat: bool = True
+    """Use the model's chat template, if it has one."""
+    continues_prompt: bool = False
+    """Without a template, the answer follows the prompt after a space, and not on a line of its own."""
 
 
 class Architecture(Settings):
@@ -53,25 +60,19 @@ class Architecture(Settings):
     backbone: Checkpoint
     pictures: Pictures
     precision: Precision
-    variant: Variant
+    variant: str
+    """The method's name."""
     lora: Lora | None = None
     hybrid_moe: HybridMoe | None = None
     signal_encoders: SignalEncoders | None = None
+    layout: Layout | None = None
+    """None stands for the default."""
+    options: dict[str, Any] | None = None
+    """The method's own settings."""
+    method_source: str | None = None
+    """A digest of the method's code, if it is a user's."""
 
-    @classmethod
-    def of(
-        cls,
-        backbone: Checkpoint,
-        pictures: Pictures,
-        precision: Precision,
-        variant: str,
-        lora: Lora,
-        hybrid_moe: HybridMoe,
-        signal_encoders: SignalEncoders,
-    ) -> Self:
-        used: dict[str, object] = {"backbone": backbone, "pictures": pictures, "precision": precision}
-        if variant != "zero_shot":
-            used["lora"] = lora
-        if variant in WITH_SOFT_TOKENS:
-            used |= {"hybrid_moe": hybrid_moe, "signal_encoders": signal_encoders}
-        return cls.model_validate({**used, "variant": variant})
+    @property
+    def checkpoints(self) -> list[Checkpoint]:
+        encoders = self.signal_encoders
+        return [self.backbone, *([encoders.text, encoders.image] if encoders else [])]

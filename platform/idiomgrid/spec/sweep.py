@@ -50,6 +50,6 @@ class Sweep(Settings):
         for name, values in self.space.items():
             if self.search == "grid" and isinstance(values, Range):
                 raise ValueError(f"a grid needs a list of values for {name}; a range needs `search: random`")
-            if name.partition(".")[0] in ("evaluation", "name", "conditions") or name.startswith("data.split"):
+            if name.partition(".")[0] in ("evaluation", "name", "conditions", "data", "task", "plugins"):
                 raise ValueError(f"{name} cannot be swept: all trials are judged on the same validation rows")
         return self

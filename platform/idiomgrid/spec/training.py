@@ -1,8 +1,8 @@
 """Settings of the training loop, and of the machines that run it."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field, model_validator
 
 from idiomgrid.spec.base import UNHASHED, Settings
 
@@ -10,9 +10,24 @@ Precision = Literal["fp32", "bf16"]
 
 
 class Lora(Settings):
+    """Any other option of PEFT's `LoraConfig` may be given beside these."""
+
+    model_config = ConfigDict(extra="allow")
+
     rank: int = Field(default=16, gt=0)
     alpha: float = Field(default=32.0, gt=0)
     dropout: float = Field(default=0.0, ge=0, lt=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_peft_names(cls, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        ours = {"r": "rank", "lora_alpha": "alpha", "lora_dropout": "dropout"}
+        for theirs in value.keys() & ours.keys():
+            if ours[theirs] in value:
+                raise ValueError(f"{theirs} and {ours[theirs]} are one setting; give {ours[theirs]} only")
+        return {ours.get(name, name): entry for name, entry in value.items()}
 
 
 class Training(Settings):
@@ -27,6 +42,8 @@ class Training(Settings):
     max_grad_norm: float = Field(default=1.0, gt=0)
     keep: Literal["last", "best"] = "last"
     """Which epoch's weights to keep; `best` is judged on validation data."""
+    examples: int | None = Field(default=None, gt=0)
+    """Train on only this many of the training rows. A smaller set lies within a larger one of the same seed."""
     micro_batch_size: Annotated[int, UNHASHED] = Field(default=4, gt=0)
     activation_checkpointing: Annotated[bool, UNHASHED] = False
     zero_stage: Annotated[Literal[2, 3], UNHASHED] = 2

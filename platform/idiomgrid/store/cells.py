@@ -26,6 +26,9 @@ class CellRecord(BaseModel):
     """The key of each of the cell's artifacts, to its kind; inputs come first."""
     recipes: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """The recipe of each step that the predictions rest on, but the data, by key. Empty in the first release's."""
+    method: str | None = None
+    """The variant's base. None in the first release's records, where the variant is the method."""
+    method_meaning: str | None = None
     sweep: str | None = None
     last_run: float | None = None
     """When a run last asked for this cell, even if it had nothing to do."""

@@ -1,8 +1,8 @@
-"""A step is a recipe for one artifact; a job is a step being carried out."""
+"""A step is a recipe for one artifact; a job is a step that is running."""
 
 import pkgutil
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Generic, Literal, TypeVar
 
+from idiomgrid.plugins import PluginFiles
 from idiomgrid.spec.base import Settings, digest, recipe
 from idiomgrid.store.artifacts import DamagedArtifactError, Draft, Store
 from idiomgrid.store.cost import measured
@@ -21,6 +22,8 @@ Kind = Literal["data", "encode", "train", "predict", "judge", "score"]
 
 @dataclass(frozen=True, eq=False)
 class Step:
+    # First, so that a worker has loaded the plug-ins before it unpickles what they define.
+    plugins: PluginFiles = field(default=PluginFiles(), kw_only=True)
     kind: Kind
     name: str
     """What the step makes, in a few words: shown to users, and hashed."""
@@ -33,9 +36,10 @@ class Step:
     """A digest of all that the work reads of its inputs, if that is only a part. It is hashed in their place."""
     version: int = 1
     """Raise this when the same recipe would now give another result."""
-    runs_on: Literal["worker", "trainers", "driver"] = "worker"
-    """`worker`: a Ray task with one worker's resources. `trainers`: every rank of a Ray Train job, of which the first
-    writes the artifact. `driver`: a thread of the driver, for light work and for calls to services."""
+    runs_on: Literal["worker", "cpu", "trainers", "driver"] = "worker"
+    """`worker`: a Ray task with one worker's resources. `cpu`: the same without a GPU. `trainers`: every rank of a Ray
+    Train job, of which the first writes the artifact. `driver`: a thread of the driver, for light work and for calls
+    to services."""
 
     @cached_property
     def recipe(self) -> dict[str, Any]:
@@ -71,20 +75,18 @@ class Job(Generic[S]):
     settings: S
     store: Store
     output: Draft
-    judge_service: Callable[[], str] | None = None
-    """For `judge` steps: starts the judges in `settings.judges`, if they are not up yet, and gives their URL."""
+    judge_service: Any = None
+    """For `judge` steps: how to reach the judges."""
     started: float = field(default_factory=time.monotonic)
 
     def input(self, role: str) -> Path:
         return self.store.open(self.step.inputs[role].key)
 
     def input_meta(self, role: str) -> dict[str, Any]:
-        return _meta(self.store, self.step.inputs[role].key)
+        return stored_meta(self.store, self.step.inputs[role].key)
 
 
-def carry_out(
-    step: Step, store: Store, judge_service: Callable[[], str] | None = None, *, publish: bool = True
-) -> None:
+def run_step(step: Step, store: Store, judge_service: Any = None, *, publish: bool = True) -> None:
     """Does the step's work in this process. Of a training job's ranks, only the first publishes the artifact."""
     work = pkgutil.resolve_name(step.work)
     with store.create(step.key, step.recipe) if publish else _unpublished() as output:
@@ -97,6 +99,9 @@ def carry_out(
         clear_training(store, step.key)
 
 
+carry_out = run_step
+
+
 @contextmanager
 def _unpublished() -> Iterator[Draft]:
     with TemporaryDirectory() as folder:
@@ -105,10 +110,10 @@ def _unpublished() -> Iterator[Draft]:
 
 def stored_settings(store: Store, key: str, settings_type: type[S]) -> S:
     """The settings that an artifact was made with, its checkpoints pinned."""
-    return settings_type.model_validate(_meta(store, key)["settings"])
+    return settings_type.model_validate(stored_meta(store, key)["settings"])
 
 
-def _meta(store: Store, key: str) -> dict[str, Any]:
+def stored_meta(store: Store, key: str) -> dict[str, Any]:
     manifest = store.manifest(key)
     if manifest is None:
         raise DamagedArtifactError(f"artifact {key} is missing from the store; `idiomgrid run` makes it again")

@@ -1,40 +1,72 @@
-"""What the pipeline needs of a task. A task is a module with these names, and importing it imports no torch."""
+"""What the pipeline needs of a task. Importing a task imports no torch."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from importlib import import_module
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import Any, ClassVar
 
-from idiomgrid.data.records import Dataset
+from idiomgrid.data.records import Dataset, Record
+from idiomgrid.models.methods import METHODS, Method, method
+from idiomgrid.plugins import Registry
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.spec.data import Data
 from idiomgrid.spec.scoring import Scoring
 from idiomgrid.store.steps import Step
 
+__all__ = ["METHODS", "TASKS", "Method", "Task", "method", "task", "task_named"]
 
-class Task(Protocol):
-    VARIANTS: tuple[str, ...]
-    WHERE_TO_GET_DATA: str
+
+class Task(ABC):
+    name: str
+    record_type: ClassVar[type[Record]]
+    method_type: ClassVar[type[Method]]
+    """The registered methods of this class are the task's variants."""
+    metrics: ClassVar[tuple[str, ...]]
+    """The keys that are scored by default, the headline first."""
+    where_to_get_data: ClassVar[str] = ""
     """Shown when neither the benchmark nor `--data` names any."""
+    first_benchmark: ClassVar[str | None] = None
+    """The shipped benchmark whose settings `data` and `score` borrow."""
 
+    @property
+    def methods(self) -> dict[str, Any]:
+        return {name: found for name, found in METHODS.items() if isinstance(found, self.method_type)}
+
+    @abstractmethod
     def read(self, path: Path, settings: Data, *, decode_pictures: bool) -> Dataset[Any]:
         """Checked and split records. Decoding finds broken pictures, and is skipped for data already stored."""
 
+    @abstractmethod
     def steps(self, cell: Cell, data: Step, dataset: Dataset[Any]) -> Step:
         """The cell's score step, from which all its other steps hang. Raises InputError if the cell cannot run."""
 
+    @abstractmethod
     def outside_steps(self, cell: Cell, data: Step, dataset: Dataset[Any], predictions: Path) -> Step:
         """The same for predictions that were made elsewhere."""
 
-    def warnings(self, cell: Cell, dataset: Dataset[Any]) -> Sequence[str]:
-        """What a user should know before trusting this cell's scores."""
-
+    @abstractmethod
     def score_files(self, gold: Path, predictions: Path, scoring: Scoring, data: Data) -> dict[str, float]:
         """Scores anyone's predictions."""
 
+    def check_models(self, cell: Cell, steps: Sequence[Step]) -> None:  # noqa: B027
+        """Refuses a model that cannot run. Called once the steps' checkpoints are pinned."""
 
-TASKS = ("explain", "entail", "admire")
+    def warnings(self, cell: Cell, dataset: Dataset[Any]) -> Sequence[str]:
+        """What a user should know before trusting this cell's scores."""
+        return []
 
 
-def task_named(name: str) -> Task:
-    return cast(Task, import_module(f"idiomgrid.tasks.{name}"))
+TASKS = Registry[Task]("task", built_in=[f"{__package__}.{name}" for name in ("explain", "entail", "admire")])
+task_named = TASKS.named
+
+
+def task(name: str) -> Any:
+    """Registers the decorated subclass of Task."""
+
+    def register(task_type: type[Task]) -> type[Task]:
+        instance = task_type()
+        instance.name = name
+        TASKS.add(name, instance)
+        return task_type
+
+    return register

@@ -5,7 +5,17 @@ from typing import Any
 import torch
 from PIL.Image import Image
 from torch import Tensor
-from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, MODEL_FOR_MASKED_LM_MAPPING, PreTrainedConfig, PreTrainedModel
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
+    MODEL_FOR_MASKED_LM_MAPPING,
+    MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    AutoModelForSeq2SeqLM,
+    PreTrainedConfig,
+    PreTrainedModel,
+)
 
 from idiomgrid.errors import InputError
 from idiomgrid.models.examples import Example
@@ -20,8 +30,22 @@ class Family:
     """The module that turns embeddings into logits; by default the whole model."""
     picture_mark = ""
     """What stands for the picture in a prompt that has no chat template."""
-    plain_format = "{picture}{prompt}\n{answer}"
+    plain_format = "{prompt}\n{answer}"
     """The layout of an example where there is no chat template."""
+    plain = False
+    """Runs through transformers' own `forward` and `generate`, with no cached features and no soft tokens."""
+
+    @property
+    def sees_pictures(self) -> bool:
+        return bool(self.tower)
+
+    @property
+    def loader(self) -> Any:
+        return AutoModelForImageTextToText if self.sees_pictures else AutoModelForCausalLM
+
+    def adapted(self, model: PreTrainedModel) -> list[str]:
+        """The paths under which linear layers get LoRA."""
+        return [self.decoder(model)]
 
     def decoder(self, model: PreTrainedModel) -> str:
         """The path of the stack of decoder layers."""
@@ -113,6 +137,33 @@ class Qwen25Vl(Family):
         return positions[:, 0]
 
 
+def _path(model: PreTrainedModel, part: Any) -> str:
+    return next(name for name, module in model.named_modules() if module is part)
+
+
+class EncoderDecoder(Family):
+    """The encoder reads the prompt, and the decoder writes the answer."""
+
+    plain = True
+    loader = AutoModelForSeq2SeqLM
+
+    def decoder(self, model: PreTrainedModel) -> str:
+        return _path(model, model.get_decoder())
+
+    def adapted(self, model: PreTrainedModel) -> list[str]:
+        return [_path(model, model.get_encoder()), self.decoder(model)]
+
+
+class OtherVision(Family):
+    """Any other image-text-to-text model. Every field that its processor gives is passed on."""
+
+    plain = True
+    sees_pictures = True
+
+    def decoder(self, model: PreTrainedModel) -> str:
+        return _path(model, model.get_decoder())
+
+
 _VISION_FAMILIES = {
     "blip-2": Blip2(),
     "gemma3": Gemma3(),
@@ -123,16 +174,24 @@ _VISION_FAMILIES = {
 }
 
 
+def is_encoder_decoder(config: PreTrainedConfig) -> bool:
+    return any(getattr(part, "is_encoder_decoder", False) for part in (config, getattr(config, "text_config", None)))
+
+
 def family_of(config: PreTrainedConfig) -> Family:
-    if getattr(getattr(config, "text_config", config), "is_encoder_decoder", False):
-        raise InputError(f"{config.name_or_path}: its language model is an encoder-decoder; choose a decoder-only one")
-    if config.model_type in _VISION_FAMILIES:
+    kind, own_code = type(config), getattr(config, "auto_map", {})
+    if config.model_type in _VISION_FAMILIES and not is_encoder_decoder(config):
         return _VISION_FAMILIES[config.model_type]
-    causal = type(config) in MODEL_FOR_CAUSAL_LM_MAPPING or "AutoModelForCausalLM" in getattr(config, "auto_map", {})
+    if kind in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING or "AutoModelForImageTextToText" in own_code:
+        return OtherVision()
+    if is_encoder_decoder(config):
+        if kind in MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING or "AutoModelForSeq2SeqLM" in own_code:
+            return EncoderDecoder()
     # BERT and its kin can be loaded as causal models, but would then see the answer that they predict.
-    if causal and type(config) not in MODEL_FOR_MASKED_LM_MAPPING and not hasattr(config, "vision_config"):
-        return Family()
+    elif kind not in MODEL_FOR_MASKED_LM_MAPPING and not hasattr(config, "vision_config"):  # noqa: SIM102
+        if kind in MODEL_FOR_CAUSAL_LM_MAPPING or "AutoModelForCausalLM" in own_code:
+            return Family()
     raise InputError(
         f"{config.name_or_path}: a model of type {config.model_type!r} cannot be a backbone; "
-        f"choose a text-only causal language model, or one of type {', '.join(_VISION_FAMILIES)}"
+        "choose a causal language model, an encoder-decoder for text, or an image-text-to-text model"
     )

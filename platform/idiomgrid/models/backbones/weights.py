@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import torch
 from torch import Tensor
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, PreTrainedModel
+from transformers import AutoConfig, PreTrainedModel
 
 from idiomgrid.errors import InputError
 from idiomgrid.models.backbones.families import family_of
@@ -17,7 +17,7 @@ from idiomgrid.spec.training import Precision
 def load_backbone(checkpoint: Checkpoint, precision: Precision) -> PreTrainedModel:
     """The whole model, frozen, on the CPU."""
     config = AutoConfig.from_pretrained(checkpoint.id, **checkpoint.loading)
-    loader = AutoModelForImageTextToText if family_of(config).tower else AutoModelForCausalLM
+    loader = family_of(config).loader
     # Gemma 2, the decoder of PaliGemma 2, caps its attention scores, which fused attention cannot do.
     capped = getattr(config.get_text_config(), "attn_logit_softcapping", None)
     model, report = loader.from_pretrained(

@@ -1,6 +1,5 @@
 """Asks a cell about every evaluated record."""
 
-import random
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,29 +8,54 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from idiomgrid.models.building import build_explainer
 from idiomgrid.models.device import default_device
-from idiomgrid.models.explainer import Explainer, Generated, build_explainer
+from idiomgrid.models.examples import Example
+from idiomgrid.models.explainer import Explainer
+from idiomgrid.plugins import blaming
 from idiomgrid.spec.generative import Architecture
-from idiomgrid.store.steps import Job
-from idiomgrid.tasks.generative.encoding import Features, example_of, stored_data
+from idiomgrid.store.artifacts import Store
+from idiomgrid.store.progress import in_parts
+from idiomgrid.store.steps import Job, stored_settings
+from idiomgrid.tasks.generative.encoding import Features, example_of
+from idiomgrid.tasks.generative.inputs import EvaluatedItems
 from idiomgrid.tasks.generative.outputs import write_predictions
-from idiomgrid.tasks.generative.settings import Predicting
+from idiomgrid.tasks.generative.settings import Finetuning, Prediction
 from idiomgrid.training.weights import load_weights
 
 
-def trained_explainer(architecture: Architecture, weights: Path | None, *, keep_vision_tower: bool) -> Explainer:
+def training_seed(store: Store, key: str | None) -> int:
+    return stored_settings(store, key, Finetuning).seed if key else 0
+
+
+def trained_explainer(
+    architecture: Architecture, weights: Path | None, seed: int, *, keep_vision_tower: bool
+) -> Explainer:
+    # As in training, since a method may draw values that are neither trained nor stored.
+    torch.manual_seed(seed)
     explainer = build_explainer(architecture, keep_vision_tower=keep_vision_tower)
     if weights:
         load_weights(explainer, weights)
     return explainer
 
 
-def swapped(pictures: Sequence[Path | None]) -> list[Path | None]:
-    """Each picture replaced by a different one, in the same way for every cell."""
-    ring = sorted({picture for picture in pictures if picture}, key=lambda picture: picture.name)
-    random.Random(0).shuffle(ring)
-    following = dict(zip(ring, ring[1:] + ring[:1], strict=True))
-    return [following[picture] if picture else None for picture in pictures]
+class LoadedModel(EvaluatedItems):
+    """For a step whose settings are an `Inference`: the cell's model, trained if its method trains."""
+
+    def __init__(self, job: Job[Any]) -> None:
+        super().__init__(job)
+        training = job.step.inputs.get("weights")
+        weights, seed = training and job.input("weights"), training_seed(job.store, training and training.key)
+        self.explainer = trained_explainer(job.settings.architecture, weights, seed, keep_vision_tower=False)
+        self.explainer.to(default_device()).merge_lora()
+        self._features = Features(job)
+
+    def tokens(self, record: Any, answer: str | None = None) -> Example:
+        return example_of(record, self.explainer.prompter, self.prompts.of(record), answer, self.pictures[record.id])
+
+    def features(self, record: Any) -> Example:
+        """Large, so join them to the tokens a batch at a time."""
+        return self._features.of(record.text, self.pictures[record.id])
 
 
 def routing_summary(gates: Sequence[Tensor]) -> dict[str, Any]:
@@ -43,33 +67,29 @@ def routing_summary(gates: Sequence[Tensor]) -> dict[str, Any]:
     }
 
 
-def predict(job: Job[Predicting]) -> None:
-    settings, data, features = job.settings, stored_data(job), Features(job)
-    weights = job.input("weights") if "weights" in job.step.inputs else None
-    explainer = trained_explainer(settings.architecture, weights, keep_vision_tower=False).to(default_device())
-    explainer.merge_lora()
+def predict(job: Job[Prediction]) -> None:
+    architecture, generation = job.settings.architecture, job.settings.generation
+    with blaming(f"the method {architecture.variant}", architecture.method_source):
+        model = LoadedModel(job)
+    tokens = {record.id: model.tokens(record) for record in model.records}
 
-    records = data.split(settings.evaluation.split)
-    pictures = [data.picture(record.image) if record.image else None for record in records]
-    if settings.evaluation.shuffle_pictures:
-        pictures = swapped(pictures)
-    prompts = [
-        example_of(record, explainer.prompter, settings.prompt, picture, answered=False)
-        for record, picture in zip(records, pictures, strict=True)
-    ]
+    def answer(records: list[Any]) -> list[tuple[str, bool, Any]]:
+        examples = [tokens[record.id] | model.features(record) for record in records]
+        ids = ", ".join(record.id for record in records)
+        with blaming(f"the method {architecture.variant}, on one of the items {ids},", architecture.method_source):
+            answers = model.explainer.generate(examples, generation.max_new_tokens)
+        routed = model.explainer.routing(examples)
+        routes = [None] * len(records) if routed is None else routed.tolist()
+        return [(*generated, route) for generated, route in zip(answers, routes, strict=True)]
 
-    order = sorted(range(len(records)), key=lambda index: -len(prompts[index]["input_ids"]))
-    answers: dict[int, Generated] = {}
+    longest_first = sorted(model.records, key=lambda record: -len(tokens[record.id]["input_ids"]))
+    answers = in_parts(job, {record.id: record for record in longest_first}, answer, "answers", generation.batch_size)
+
+    texts, cut_off, routes = zip(*(answers[record.id] for record in model.records), strict=True)
+    write_predictions(job.output, [record.id for record in model.records], list(texts), list(cut_off))
     gates: dict[str, list[Tensor]] = defaultdict(list)
-    for start in range(0, len(order), settings.generation.batch_size):
-        batch = order[start : start + settings.generation.batch_size]
-        examples = [prompts[index] | features.of(records[index].text, pictures[index]) for index in batch]
-        answers.update(zip(batch, explainer.generate(examples, settings.generation.max_new_tokens), strict=True))
-        if (routed := explainer.routing(examples)) is not None:
-            for index, (of_text, of_picture) in zip(batch, routed, strict=True):
-                gates[records[index].language] += [of_text, of_picture] if pictures[index] else [of_text]
-
-    texts, cut_off = zip(*(answers[index] for index in range(len(records))), strict=True)
-    write_predictions(job.output, [record.id for record in records], list(texts), list(cut_off))
+    for record, route in zip(model.records, routes, strict=True):
+        if route is not None:
+            gates[record.language].extend(torch.tensor(route)[: 2 if model.pictures[record.id] else 1])
     if gates:
         job.output.meta["routing"] = {language: routing_summary(gates[language]) for language in sorted(gates)}

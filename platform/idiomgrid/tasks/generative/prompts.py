@@ -1,29 +1,89 @@
-"""A prompt is a `str.format` template over a record's words. It can never hold the answer."""
+"""A prompt is a template over a record's fields and the user's other columns. It can never hold the answer."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import cache
+from itertools import islice
 from string import Formatter
+from typing import Any
 
+import langcodes
+
+from idiomgrid.data.records import Record
 from idiomgrid.errors import InputError, suggest
-from idiomgrid.tasks.generative.settings import Item
+from idiomgrid.models.prompt import Prompt, fill
+from idiomgrid.spec.base import digest
+from idiomgrid.tasks.generative.settings import Prompting
 
 
-def prompt_fields(record: Item) -> dict[str, str]:
-    premise = getattr(record, "premise", None)
-    return {"text": record.text} | ({"premise": premise} if premise else {})
+@cache
+def _language_name(code: str) -> str:
+    return langcodes.get(code).display_name()
 
 
-def render(template: str, record: Item) -> str:
-    return template.format(**prompt_fields(record))
+def prompt_fields(record: Any) -> dict[str, str | None]:
+    """`{language}` is the language's English name."""
+    own = {name: value for name, value in record if name not in Record.model_fields}
+    words = {name: value for name, value in own.items() if value is None or isinstance(value, str)}
+    return record.columns | words | {"text": record.text, "language": _language_name(record.language)}
 
 
-def check_prompt(template: str, records: Sequence[Item]) -> None:
+def used_fields(template: str | None) -> list[str]:
     try:
-        used = {field for _, field, _, _ in Formatter().parse(template) if field is not None}
+        parts = list(Formatter().parse(template or ""))
     except ValueError as error:
         raise InputError(f"prompt: {error}; write a literal brace twice") from None
-    for record in records:
-        known = prompt_fields(record)
-        if unknown := sorted(used - known.keys()):
-            raise InputError(f"prompt: record {record.id} has no field {{{unknown[0]}}}; {suggest(unknown[0], known)}")
-    if "text" not in used:
+    return list(dict.fromkeys(field for _, field, _, _ in parts if field is not None))
+
+
+def check_prompt(template: str, records: Sequence[Any], answer_fields: Collection[str]) -> list[str]:
+    """Refuses a template that cannot work, and gives warnings."""
+    used, warnings = used_fields(template), []
+    rows = [prompt_fields(record) for record in records]
+    known = {name for fields in rows for name, value in fields.items() if value} - set(answer_fields)
+    for name in used:
+        if name in answer_fields:
+            raise InputError(f"prompt: {{{name}}} is the answer, which a prompt cannot hold")
+        if name not in known:
+            raise InputError(f"prompt: no record has the field {{{name}}}; {suggest(name, known)}")
+        pairs = list(zip(records, rows, strict=True))
+        if empty := [record.id for record, fields in pairs if not fields.get(name)]:
+            warnings.append(f"prompt: {{{name}}} is empty in {len(empty)} records, such as {empty[0]}")
+        elif name == "literal" or all(fields[name] == record.description for record, fields in pairs):
+            warnings.append(f"prompt: {{{name}}} shows the model gold text that its answers are compared with")
+    if not any(all(fields.get(name) == fields["text"] for fields in rows) for name in used):
         raise InputError("prompt: it needs {text}, where the idiom or claim goes")
+    return warnings
+
+
+def seeded_order(records: Sequence[Any], seed: int) -> list[Any]:
+    """The same whatever the records' order, and whichever others are there."""
+    return sorted(records, key=lambda record: digest([seed, record.id]))
+
+
+class Prompts:
+    """Each record's prompt. All get the same shots, but that one linked to the record gives way to the next."""
+
+    def __init__(self, settings: Prompting, train: Sequence[Any]) -> None:
+        self._settings = settings
+        self._used = dict.fromkeys(used_fields(settings.prompt))
+        self._candidates = seeded_order(train, settings.shots.seed) if settings.shots else []
+
+    def text(self, record: Any) -> str:
+        return fill(self._settings.prompt, self._used | prompt_fields(record))
+
+    def shots(self, *records: Any) -> list[Any]:
+        """Shots that are linked to none of these records."""
+        if not self._settings.shots:
+            return []
+        count, links = self._settings.shots.count, {link for record in records for link in record.links}
+        shots = list(islice((shot for shot in self._candidates if links.isdisjoint(shot.links)), count))
+        if len(shots) < count:
+            raise InputError(
+                f"shots is {count}, but the train split has only {len(shots)} rows that are independent of record "
+                f"{records[0].id}; lower shots, or add training rows"
+            )
+        return shots
+
+    def of(self, record: Any) -> Prompt:
+        shots = tuple((self.text(shot), shot.description) for shot in self.shots(record))
+        return Prompt(self.text(record), self._settings.system_prompt, shots)

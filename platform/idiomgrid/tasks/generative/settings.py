@@ -1,52 +1,79 @@
 """What each generative step depends on."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any
 
-from idiomgrid.data.records import Claim, Idiom
 from idiomgrid.spec.base import UNHASHED, Checkpoint, Settings
 from idiomgrid.spec.benchmark import Evaluation
-from idiomgrid.spec.generative import Architecture, Generation, Pictures, SignalEncoders
+from idiomgrid.spec.generative import Architecture, Generation, Layout, Pictures, SignalEncoders
+from idiomgrid.spec.judges import Endpoint
 from idiomgrid.spec.training import Precision, Training
-
-Item = Idiom | Claim
-TaskName = Literal["explain", "entail"]
+from idiomgrid.tasks.base import task_named
 
 
 class OfTask(Settings):
-    task: TaskName
+    task: str
+    task_source: str | None = None
+    """A digest of the task's code, if it is a user's."""
 
     @property
-    def record_type(self) -> type[Item]:
-        return Idiom if self.task == "explain" else Claim
+    def record_type(self) -> type[Any]:
+        return task_named(self.task).record_type
 
 
-class Tokenising(OfTask):
+class Shots(Settings):
+    count: int
+    seed: int
+
+
+class Prompting(OfTask):
+    prompt: str
+    system_prompt: str | None = None
+    shots: Shots | None = None
+    fold: int | None = None
+    """Under cross-validation, whose training rows are used and whose test rows are evaluated. None: every row."""
+
+
+class Tokenisation(Prompting):
     backbone: Checkpoint
     pictures: Pictures
-    prompt: str
+    layout: Layout | None = None
 
 
-class Seeing(OfTask):
+class VisionFeatures(OfTask):
     backbone: Checkpoint
     pictures: Pictures
     precision: Precision
 
 
-class Signalling(OfTask):
+class SignalFeatures(OfTask):
     signal_encoders: SignalEncoders
 
 
-class Tuning(OfTask):
+class Finetuning(OfTask):
     architecture: Architecture
     training: Training
     seed: int
+    fold: int | None = None
 
 
-class Predicting(OfTask):
+class Inference(Prompting):
+    """A step that runs a cell's model on the evaluated records."""
+
     architecture: Architecture
-    prompt: str
+    evaluation: Evaluation
+
+
+class Prediction(Inference):
     generation: Generation
+    bf16_batch_size: int | None = None
+    """`generation.batch_size`, where it can change an answer and is not the default."""
+
+
+class EndpointPrediction(Prompting):
+    endpoint: Endpoint
+    sees_pictures: bool
+    max_pixels: int | None
     evaluation: Evaluation
 
 

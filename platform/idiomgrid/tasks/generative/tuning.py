@@ -1,4 +1,4 @@
-"""Trains a cell's LoRA, and its soft tokens if it has them, to write each record's description."""
+"""Trains a cell's LoRA, and whatever else its method adds, to write each record's description."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,15 +8,20 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from idiomgrid.errors import InputError
+from idiomgrid.models.building import build_explainer
 from idiomgrid.models.examples import Example, answer_tokens
-from idiomgrid.models.explainer import build_explainer
+from idiomgrid.plugins import blaming
 from idiomgrid.store.steps import Job
-from idiomgrid.tasks.generative.encoding import Features, read_tokens, stored_data
-from idiomgrid.tasks.generative.settings import Tuning
+from idiomgrid.tasks.generative.encoding import Features, read_tokens
+from idiomgrid.tasks.generative.inputs import partition_of, picture_of, stored_data
+from idiomgrid.tasks.generative.prompts import seeded_order
+from idiomgrid.tasks.generative.settings import Finetuning
 from idiomgrid.training.fit import fit
+from idiomgrid.training.weights import trainable
 
 
-class Lesson(NamedTuple):
+class TrainingExample(NamedTuple):
     tokens: Example
     text: str
     picture: Path | None
@@ -26,30 +31,40 @@ class Lesson(NamedTuple):
 class AnswerLoss:
     features: Features
 
-    def terms(self, example: Lesson) -> int:
+    def terms(self, example: TrainingExample) -> int:
         return answer_tokens(example.tokens)
 
-    def length(self, example: Lesson) -> int:
+    def length(self, example: TrainingExample) -> int:
         return len(example.tokens["input_ids"])
 
-    def loss(self, model: nn.Module, examples: Sequence[Lesson]) -> Tensor:
-        return model([lesson.tokens | self.features.of(lesson.text, lesson.picture) for lesson in examples])
+    def loss(self, model: nn.Module, examples: Sequence[TrainingExample]) -> Tensor:
+        return model([example.tokens | self.features.of(example.text, example.picture) for example in examples])
 
 
-def lessons(job: Job[Tuning], split: str) -> list[Lesson]:
-    data, tokens = stored_data(job), read_tokens(job.input("tokens"))
-    return [
-        Lesson(tokens[index], record.text, data.picture(record.image) if record.image else None)
-        for index, record in enumerate(data.records)
-        if record.split == split
-    ]
+def training_examples(job: Job[Finetuning]) -> tuple[list[TrainingExample], list[TrainingExample]]:
+    """For training, and for validation."""
+    settings, data, tokens = job.settings, stored_data(job), read_tokens(job.input("tokens"))
+    partition = partition_of(data.records, "test", settings.fold)
+    train = seeded_order(partition.train, settings.seed)[: settings.training.examples]
+
+    def examples(ids: set[str]) -> list[TrainingExample]:
+        return [
+            TrainingExample(tokens[index], record.text, picture_of(record, data))
+            for index, record in enumerate(data.records)
+            if record.id in ids
+        ]
+
+    return examples({record.id for record in train}), examples({record.id for record in partition.validation})
 
 
-def tune(job: Job[Tuning]) -> None:
-    settings, training = job.settings, job.settings.training
-    objective, train, validation = AnswerLoss(Features(job)), lessons(job, "train"), lessons(job, "validation")
+def finetune(job: Job[Finetuning]) -> None:
+    settings, training, architecture = job.settings, job.settings.training, job.settings.architecture
+    objective, (train, validation) = AnswerLoss(Features(job)), training_examples(job)
     torch.manual_seed(settings.seed)
-    model = build_explainer(
-        settings.architecture, keep_vision_tower=False, activation_checkpointing=training.activation_checkpointing
-    )
-    fit(job, model, objective, train, validation, training, settings.architecture.precision, settings.seed)
+    with blaming(f"the method {architecture.variant}", architecture.method_source):
+        model = build_explainer(
+            architecture, keep_vision_tower=False, activation_checkpointing=training.activation_checkpointing
+        )
+        if not trainable(model):
+            raise InputError(f"the method {architecture.variant} has no parameter to train; give it `trains = False`")
+        fit(job, model, objective, train, validation, training, architecture.precision, settings.seed)
