@@ -8,7 +8,7 @@
 | `pixel_values`, `pixel_attention_mask` | The picture, until `picture_features` takes their place |
 | `image_grid_thw` | The picture's size in patches, for Qwen2.5-VL |
 | `text_states`, `picture_states` | The signal encoders' token states |
-| `pixels.NAME`, `aligned.NAME` | For a backbone of no known family: its processor's fields for the picture, and for each token |
+| `pixels.NAME`, `aligned.NAME` | In a plain family: the processor's fields for the picture, and for each token |
 """
 
 from torch import Tensor

@@ -65,10 +65,7 @@ def token_log_probabilities(
     # A pass rounds each place in it differently, which must not part two equal texts.
     keys = [(tuple(row.keys), row.is_read.tobytes()) for row in rows]
     distinct = dict(zip(keys, rows, strict=True))
-    if explainer.family.plain:
-        read = _through_decoder
-    else:
-        read = _shared if _can_share(explainer, rows) else _unshared
+    read = _through_decoder if explainer.family.plain else _shared if _can_share(explainer, rows) else _unshared
     values = dict(zip(distinct, read(explainer, list(distinct.values()), size), strict=True)) if rows else {}
     return [values[key] for key in keys]
 

@@ -1,8 +1,9 @@
 """Settings of the training loop, and of the machines that run it."""
 
+from difflib import get_close_matches
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from idiomgrid.spec.base import UNHASHED, Settings
 
@@ -27,7 +28,14 @@ class Lora(Settings):
         for theirs in value.keys() & ours.keys():
             if ours[theirs] in value:
                 raise ValueError(f"{theirs} and {ours[theirs]} are one setting; give {ours[theirs]} only")
-        return {ours.get(name, name): entry for name, entry in value.items()}
+        named = {ours.get(name, name): entry for name, entry in value.items()}
+        # Only PEFT knows its options, and importing it loads torch; a slip in one of ours needs no asking.
+        for name in named.keys() - cls.model_fields.keys():
+            if get_close_matches(str(name), cls.model_fields, cutoff=0.75):
+                raise ValidationError.from_exception_data(
+                    "", [{"type": "extra_forbidden", "loc": (name,), "input": {}}]
+                )
+        return named
 
 
 class Training(Settings):

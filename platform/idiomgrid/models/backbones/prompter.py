@@ -175,8 +175,7 @@ class Prompter:
             return ids[:-1] if ids[-1:] == [self.stop_token] else ids
         text = self._before_answer + self._as_text(answer)
         prompt, whole = self._encode(prompt_text), self._encode(prompt_text + text)
-        ids = whole[len(prompt) :] if whole[: len(prompt)] == prompt else self._encode(text)
-        return ids
+        return whole[len(prompt) :] if whole[: len(prompt)] == prompt else self._encode(text)
 
     def _encode(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)

@@ -21,7 +21,7 @@ def ask(job: Job[EndpointPrediction]) -> None:
     settings, items = job.settings, EvaluatedItems(job)
     pictures = items.pictures if settings.sees_pictures else {}
     chats = [chat_of(items.prompts.of(record), pictures.get(record.id)) for record in items.records]
-    answers = answer_chats(settings.endpoint, job.store, chats, max_pixels=settings.max_pixels)
+    answers = answer_chats(settings.endpoint, job.store, chats, max_pixels=settings.max_pixels, step=job.step.key)
     require_answers(answers)
     ids = [record.id for record in items.records]
     write_predictions(job.output, ids, [answer.text for answer in answers], [answer.cut_off for answer in answers])
