@@ -1,0 +1,18 @@
+"""The step keys of the shipped benchmarks, planned on the released project's data."""
+
+from idiomgrid.pipeline.grid import Grid, find_document
+from idiomgrid.pipeline.plan import Planner
+from idiomgrid.store.artifacts import Store
+
+DATA = {"explain": "idioms.csv", "entail": "claims.csv", "admire": "admire"}
+NEEDED = {"admire-llm": {"admire.llm.base_url": "http://127.0.0.1:8000/v1"}}
+
+
+def step_keys(name, project):
+    """Scores are left out: they are cheap, and a release may correct them."""
+    document = find_document(name)
+    settings = Grid(document).settings()
+    data = {} if settings.data.path else {"data.path": str(project / DATA[settings.task])}
+    cells = Grid(document, data | NEEDED.get(name, {})).cells()
+    planned = Planner(Store(project / "no-store"), ask_hub=False).plan(cells)
+    return sorted({step.key for cell in planned for step in cell.steps if step.kind != "score"})
