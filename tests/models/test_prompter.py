@@ -97,8 +97,8 @@ def test_a_picture_that_the_processor_refuses_is_bad_input(checkpoint):
     ("config", "message"),
     [
         (hf.BertConfig, "'bert' cannot be a backbone"),
-        (hf.LlavaNextConfig, "'llava_next' cannot be a backbone"),
-        (lambda: hf.Blip2Config(text_config={"model_type": "t5"}), "encoder-decoder"),
+        (hf.WhisperConfig, "'whisper' cannot be a backbone"),
+        (hf.CLIPConfig, "'clip' cannot be a backbone"),
     ],
 )
 def test_other_kinds_of_model_are_refused(tmp_path, config, message):

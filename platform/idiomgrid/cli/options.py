@@ -10,6 +10,7 @@ from typing import Any
 from idiomgrid.errors import InputError, suggest
 from idiomgrid.pipeline.grid import Grid, Selection, default_document, find_document, matches
 from idiomgrid.spec.benchmark import OUTSIDE, Benchmark, Cell, Overrides
+from idiomgrid.spec.data import data_location
 from idiomgrid.spec.loading import parse_yaml
 from idiomgrid.store.artifacts import DEFAULT_LOCATION, Store
 from idiomgrid.store.cells import CellRecord, read_cells
@@ -49,7 +50,7 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
 
 
 def add_data(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--data", type=Path, metavar="PATH", help="use this data set")
+    parser.add_argument("--data", type=data_location, metavar="PATH|URI", help="use this data set")
 
 
 def add_set(parser: argparse.ArgumentParser) -> None:
@@ -79,7 +80,7 @@ def _value(key: str, text: str) -> Any:
 def overrides(args: argparse.Namespace) -> Overrides:
     found = {key: _value(key, text) for key, text in args.set}
     if path := getattr(args, "data", None) or found.get("data.path"):
-        found["data.path"] = str(Path(path).expanduser().absolute())
+        found["data.path"] = str(data_location(path))
     return found
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from idiomgrid.cli import options
 from idiomgrid.errors import StepError
 from idiomgrid.pipeline.grid import Grid, find_document
+from idiomgrid.spec.data import data_location
 from idiomgrid.spec.loading import overridden
 from idiomgrid.spec.shipped import SHIPPED
 from idiomgrid.spec.sweep import VALIDATION_LOSS, Sweep
@@ -36,7 +37,7 @@ def _load(args: argparse.Namespace) -> tuple[Sweep, Grid]:
     settings = document.validate(Sweep, overridden(document.content(), own))
     fixed = dict(settings.set)
     if isinstance(fixed.get("data.path"), str):
-        fixed["data.path"] = str(document.path.parent / fixed["data.path"])
+        fixed["data.path"] = str(data_location(fixed["data.path"], document.path.parent))
     return settings, Grid(find_document(settings.benchmark, beside=document.path.parent), fixed | given)
 
 

@@ -12,6 +12,7 @@ from idiomgrid.data.text import read_text
 from idiomgrid.errors import InputError, suggest
 from idiomgrid.plugins import PluginFile, PluginFiles
 from idiomgrid.spec.benchmark import OUTSIDE, Benchmark, Cell, Model, Overrides, Variant
+from idiomgrid.spec.data import data_location
 from idiomgrid.spec.loading import Document, overridden
 from idiomgrid.spec.shipped import SHIPPED
 from idiomgrid.tasks.base import METHODS, TASKS, task_named
@@ -58,8 +59,8 @@ class Grid:
             document = find_document(str(name), beside=self.document.path.parent)
             other = document.content()
             own = {key: value for key, value in other.items() if key not in _NOT_INCLUDED}
-            if isinstance(own.get("data"), dict) and own["data"].get("path") and "://" not in own["data"]["path"]:
-                own["data"]["path"] = str(document.path.parent / Path(own["data"]["path"]).expanduser())
+            if isinstance(own.get("data"), dict) and own["data"].get("path"):
+                own["data"]["path"] = str(data_location(own["data"]["path"], document.path.parent))
             for condition, differences in (other.get("conditions") or {"": {}}).items():
                 label = "-".join(filter(None, [other["name"], condition]))
                 content.setdefault("conditions", {})[label] = own | differences
@@ -92,7 +93,7 @@ class Grid:
             raise InputError(f"{self.document.path}: unknown task {benchmark.task!r}; {suggest(benchmark.task, TASKS)}")
         data = benchmark.data
         if data.path is not None:
-            data = data.model_copy(update={"path": self._beside(data.path)})
+            data = data.model_copy(update={"path": data_location(data.path, self.document.path.parent)})
         return benchmark.model_copy(update={"data": data, "plugins": tuple(map(self._beside, benchmark.plugins))})
 
     def cells(self, selection: Selection | None = None) -> list[Cell]:

@@ -106,7 +106,7 @@ class Planner:
 
     def _plan(self, cell: Cell, sweep: str | None, outside: Path | None) -> PlannedCell:
         task, data = cell.settings.task, cell.settings.data
-        source = self._sources.setdefault(task + data.model_dump_json(), Source(task, data))
+        source = self._sources.setdefault(task + data.model_dump_json(), Source(task, data, self.store))
         if outside:
             score = task_named(task).outside_steps(cell, source.step, source.dataset, outside)
         else:
