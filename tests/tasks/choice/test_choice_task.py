@@ -1,0 +1,208 @@
+"""The choice task, from a benchmark file to its scores, with each step run in this process."""
+
+import json
+import re
+
+import pyarrow.parquet as pq
+import pytest
+import torch
+import transformers as hf
+from PIL import Image
+from sklearn.metrics import f1_score
+
+from idiomgrid.data.choice import Question
+from idiomgrid.errors import InputError
+from idiomgrid.metrics.answers import Answers
+from idiomgrid.metrics.registry import METRICS
+from idiomgrid.metrics.stored import read_summary
+from idiomgrid.pipeline.grid import Grid, find_document
+from idiomgrid.pipeline.plan import Planner, missing_steps
+from idiomgrid.pipeline.preflight import writable_store
+from idiomgrid.store.steps import run_step
+from idiomgrid.tasks.choice.letters import read_letter
+from tests import tiny
+from tests.judges.scripted import completion, scripted_endpoint
+
+WORDS = ["oak", "fog", "iron", "jelly", "stone", "mist", "steel", "cloud", "rock", "smoke", "brick", "steam"]
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return tiny.causal_lm(tmp_path_factory.mktemp("model"))
+
+
+def planned(folder, **settings):
+    lines = ["context,option1,option2,answer,pair,topic,split,image"]
+    for at, word in enumerate(WORDS):
+        Image.new("RGB", (32, 32), (20 * at, 255 - 20 * at, 0)).save(folder / f"{word}.png")
+        picture = f"{word}.png" if settings.get("pictures") else ""
+        split = "test" if at < 6 else "train"
+        lines.append(f"Like {word},It is firm,It is weak and thin,{'AB'[at % 2]},{at // 2},{word[0]},{split},{picture}")
+    (folder / "items.csv").write_text("\n".join(lines), encoding="utf-8")
+    data = {"path": "items.csv", "split": {"validation": 0}} | settings.pop("data", {})
+    (folder / "mine.yaml").write_text(json.dumps({"task": "choice", "variants": ["zero_shot"], "data": data} | settings))
+    store = writable_store(str(folder / "store"))
+    [cell] = Planner(store, ask_hub=False).plan(Grid(find_document(str(folder / "mine.yaml"))).cells())
+    return cell, store
+
+
+def run(folder, **settings):
+    """The summary, and each question with its row of the predictions."""
+    cell, store = planned(folder, **settings)
+    cell.source.import_into(store)
+    for step in missing_steps(cell, store):
+        run_step(step, store)
+    rows = pq.read_table(store.open(cell.score.inputs["predictions"].key) / "predictions.parquet").to_pylist()
+    questions = {question.id: question for question in cell.source.dataset.records}
+    return read_summary(store, cell.score.key), [(questions[row["id"]], row) for row in rows]
+
+
+@torch.no_grad()
+def by_transformers(model, before, prompt, option):
+    """The option's summed log-probability, and the mean of all that follows `before`."""
+    tokenizer, network = hf.AutoTokenizer.from_pretrained(model), hf.AutoModelForCausalLM.from_pretrained(model)
+    ids = torch.tensor(tokenizer.encode(before + prompt + option))
+    each = network(ids[None]).logits[0, :-1].log_softmax(-1).gather(1, ids[1:, None])[:, 0]
+    own = each[max(len(tokenizer.encode(before)) - 1, 0) :]
+    return each[len(tokenizer.encode(before + prompt)) - 1 :].sum().item(), own.mean().item()
+
+
+def test_options_continue_the_prompt_after_a_space(tmp_path, model):
+    summary, rows = run(tmp_path, models=[model], chat=False, prompt="{topic}: {context}.")
+    right = []
+    for question, row in rows:
+        prompt = f"{question.columns['topic']}: {question.context}."
+        sums, means = zip(*(by_transformers(model, "", prompt, f" {one}") for one in question.options), strict=True)
+        assert row["log_probability"] == pytest.approx(sums, abs=1e-3)
+        assert row["mean_log_probability"] == pytest.approx(means, abs=1e-4)
+        right.append(means[question.answer] > means[1 - question.answer])
+    assert summary.scores["accuracy_mean"] == pytest.approx(sum(right) / 6)
+    assert summary.headline == "accuracy"
+    # Twins have the same options, so without the context one of them is right and the other wrong.
+    assert summary.baselines["options_only"].scores["accuracy"] == 0.5
+    assert summary.baselines["options_only"].scores["pair_accuracy"] == 0
+    assert summary.baselines["chance"].scores["pair_accuracy"] == 0.25
+
+
+def test_shots_are_earlier_turns_and_no_part_of_the_mean(tmp_path, model):
+    _, rows = run(tmp_path, models=[model], shots=1)
+    question, row = rows[0]
+    turn = "<|im_start|>user\nLike {}<|im_end|>\n<|im_start|>assistant\n{}<|im_end|>\n<|im_start|>user\n"
+    prompt = f"{question.context}<|im_end|>\n<|im_start|>assistant\n"
+    shots = [turn.format(WORDS[at], question.options[at % 2]) for at in range(6, 12)]
+    possible = [by_transformers(model, shot, prompt, question.options[0]) for shot in shots]
+    found = (row["log_probability"][0], row["mean_log_probability"][0])
+    assert sum(found == pytest.approx(one, abs=1e-4) for one in possible) == 1
+
+
+def test_cross_validation_scores_every_row_once(tmp_path, model):
+    summary, rows = run(tmp_path, models=[model], shots=2, data={"cross_validation": 2})
+    assert sorted(question.context for question, _ in rows) == sorted(f"Like {word}" for word in WORDS)
+    assert summary.items == 12
+
+
+def test_the_picture_matters(tmp_path):
+    settings = {"models": [tiny.smolvlm(tmp_path / "vlm")], "pictures": {"tiling": False}}
+    _, own = run(tmp_path, **settings)
+    _, others = run(tmp_path, **settings, evaluation={"shuffle_pictures": True})
+    for (_, first), (_, second) in zip(own, others, strict=True):
+        assert first["log_probability"] != pytest.approx(second["log_probability"], abs=1e-4)
+
+
+def test_a_prompt_cannot_hold_the_answer(tmp_path, model):
+    with pytest.raises(InputError, match="is the answer"):
+        planned(tmp_path, models=[model], prompt="{context} {answer}")
+
+
+def lettered(body):
+    content = body["messages"][-1]["content"]
+    text = content if isinstance(content, str) else content[-1]["text"]
+    return text, {option: letter for letter, option in re.findall(r"^([A-Z])\. (.*)$", text, re.MULTILINE)}
+
+
+def knowing(body):
+    text, letters = lettered(body)
+    firm = WORDS.index(text.split()[1]) % 2 == 0
+    return completion(f"The answer is {letters['It is firm' if firm else 'It is weak and thin']}.")
+
+
+@pytest.mark.parametrize(
+    ("script", "accuracy", "pairs"),
+    [(knowing, 1, 1), (lambda _: completion("A"), 0.5, 0), (lambda _: completion("A hard one."), 0, 0)],
+)
+def test_an_endpoint_answers_by_letter_in_both_orders(tmp_path, script, accuracy, pairs):
+    with scripted_endpoint(script) as url:
+        summary, _ = run(tmp_path, models=[{"id": "served", "base_url": url}], shots=1)
+    assert (summary.scores["accuracy"], "accuracy_mean" in summary.scores) == (accuracy, False)
+    assert "letter" in summary.signatures["accuracy"]
+    if script is knowing:
+        assert summary.scores["pair_accuracy"] == pairs
+    assert any("12 of 12 answers name no option" in note for note in summary.notes) == (accuracy == 0)
+
+
+@pytest.mark.parametrize(
+    ("reply", "index"),
+    [
+        *[(reply, 1) for reply in ["B", " b.", "**B**", "(B) weak", "B. weak", "A guess: the answer is B.", "Weak."]],
+        *[(reply, 1) for reply in ["Answer: B because fog is thin", "A fog is thin, so:\nB", '{"answer": "B"}']],
+        *[(reply, None) for reply in ["", "C", "A or B", "A fog is thin.", "I cannot say.", "Option A, or option B."]],
+    ],
+)
+def test_a_letter_is_read_only_where_it_is_one(reply, index):
+    assert read_letter(reply, ["firm", "weak"]) == index
+
+
+def questions(*rows):
+    return [
+        Question(id=str(at), language="en", context=str(at), options=options, answer=answer, pair=str(at // 2))
+        for at, (options, answer) in enumerate(rows)
+    ]
+
+
+def value(name, records, rows):
+    return METRICS[name].value(METRICS[name].statistics(Answers(records, rows)))
+
+
+def test_each_rule_by_hand():
+    records = questions(*[(("ab", "abcdef"), answer) for answer in (0, 0, 0, 1)])
+    sums, means = [[-2, -3], [-2, -9], [-4, -3], [-4, -3]], [[-2, -1], [-2, -1], [-2, -1], [-2, -1]]
+    rows = [{"log_probability": one, "mean_log_probability": other} for one, other in zip(sums, means, strict=True)]
+    names = ("choice/accuracy", "accuracy_norm", "accuracy_mean", "pair_accuracy")
+    assert [value(name, records, rows) for name in names] == [0.75, 0.5, 0.25, 0.5]
+    assert value("choice/macro_f1", records, rows) == pytest.approx(f1_score([0, 0, 0, 1], [0, 0, 1, 1], average="macro"))
+
+
+@pytest.mark.parametrize("answer", [0, 1])
+def test_a_tie_never_favours_the_gold(answer):
+    assert value("choice/accuracy", questions((("x", "y"), answer)), [{"log_probability": [-1.0, -1.0]}]) == 0
+    twins = questions((("x", "x", "y"), answer))
+    for row in ({"picks": [0, 1]}, {"prediction": "x"}, {"log_probability": [-1.0, -1.0, -5.0]}):
+        assert value("choice/accuracy", twins, [row]) == 0
+
+
+def test_predictions_from_elsewhere_name_options_as_answers_do():
+    records = questions(*[(("firm", "weak"), 1)] * 4)
+    assert value("choice/accuracy", records, [{"prediction": text} for text in ("weak", "B", "firm", "?")]) == 0.5
+    with pytest.raises(InputError, match="from 0 or from 1"):
+        value("choice/accuracy", records, [{"prediction": "1"}] * 4)
+
+
+def test_the_suite_is_the_four_benchmarks():
+    def decided(cell):
+        return cell.settings.model_dump(exclude={"name", "conditions"})
+
+    alone = [cell for name in ("fig-qa", "mabl", "impli", "semeval-2022") for cell in Grid(find_document(name)).cells()]
+    assert len(alone) == 10
+    assert list(map(decided, Grid(find_document("suite")).cells())) == list(map(decided, alone))
+
+
+@pytest.mark.optin
+def test_gpt2_gets_what_fig_qa_s_own_scoring_gives(tmp_path, real_data):
+    changes = {"data.path": str(real_data / "suite"), "models": ["openai-community/gpt2"], "scoring.baselines": "none"}
+    store = writable_store(str(tmp_path))
+    [cell] = Planner(store, ask_hub=True).plan(Grid(find_document("fig-qa"), changes).cells())
+    cell.source.import_into(store)
+    for step in missing_steps(cell, store):
+        run_step(step, store)
+    scores = read_summary(store, cell.score.key).scores
+    assert [1094 * scores["accuracy_mean"], 1094 * scores["accuracy"]] == pytest.approx([597, 594], abs=2)
