@@ -7,25 +7,28 @@ from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
 
 from idiomgrid.metrics import overlap
-from idiomgrid.metrics.registry import METRICS
+from idiomgrid.metrics.registry import METRICS, TEXT_KEYS
 from idiomgrid.metrics.words import words
+from tests.scoring import answers_to
 
 WORDS = ["the", "The", "cat", "sat", "on", "a", "mat.", "don't", "3.5", "well-known", "“so”", "x_y", "\n", "(it)"]
 sentences = st.lists(st.sampled_from(WORDS), max_size=12).map(" ".join)
+KEYS = [key for key in TEXT_KEYS if key != "bertscore"]
+ROUGE_KEYS = KEYS[:4]
 
 
 def scores(predictions, golds):
-    columns = overlap.statistics(predictions, golds, list(overlap.SIGNATURES))
-    return {key: METRICS[key].value(column) for key, column in columns.items()}
+    answers = answers_to(golds, predictions)
+    return {key: METRICS[key].value(METRICS[key].statistics(answers)) for key in KEYS}
 
 
 @given(st.lists(st.tuples(sentences, sentences.filter(str.strip)), min_size=1, max_size=5))
 def test_english_scores_equal_the_reference_libraries(pairs):
     predictions, golds = map(list, zip(*pairs, strict=True))
-    rouge = [RougeScorer(overlap.ROUGE_KEYS).score(gold, prediction) for prediction, gold in pairs]
+    rouge = [RougeScorer(ROUGE_KEYS).score(gold, prediction) for prediction, gold in pairs]
     precisions = sacrebleu.corpus_bleu(predictions, [golds], smooth_method="none").precisions
     assert scores(predictions, golds) == pytest.approx(
-        {key: sum(item[key].fmeasure for item in rouge) / len(pairs) for key in overlap.ROUGE_KEYS}
+        {key: sum(item[key].fmeasure for item in rouge) / len(pairs) for key in ROUGE_KEYS}
         | {f"bleu{order + 1}": precisions[order] for order in range(3)}
         | {"bleu": sacrebleu.corpus_bleu(predictions, [golds]).score}
         | {"chrf": sacrebleu.corpus_chrf(predictions, [golds]).score}
@@ -42,7 +45,7 @@ def test_english_scores_equal_the_reference_libraries(pairs):
     ],
 )
 def test_five_words_of_each_script_score_as_counted_by_hand(gold, one_word_changed):
-    assert scores([gold], [gold]) == pytest.approx({key: 1 if "rouge" in key else 100 for key in overlap.SIGNATURES})
+    assert scores([gold], [gold]) == pytest.approx({key: 1 if "rouge" in key else 100 for key in KEYS})
     expected = {"rouge1": 4 / 5, "rouge2": 2 / 4, "rougeL": 4 / 5, "bleu1": 80, "bleu2": 50, "bleu3": 100 / 3}
     found = scores([one_word_changed], [gold])
     assert {key: found[key] for key in expected} == pytest.approx(expected)
@@ -63,3 +66,29 @@ def test_the_normal_form_does_not_matter():
 
 def test_an_empty_prediction_scores_zero():
     assert set(scores([""], ["a gold text of some length"]).values()) == {0}
+
+
+@given(st.lists(st.tuples(sentences, *[sentences.filter(str.strip)] * 2), min_size=1, max_size=4))
+def test_several_references_count_as_in_the_reference_libraries(rows):
+    predictions, *streams = map(list, zip(*rows, strict=True))
+    found = scores(predictions, [golds for _, *golds in rows])
+    rouge = [RougeScorer(["rougeL"]).score_multi(golds, prediction)["rougeL"] for prediction, *golds in rows]
+    assert [found["rougeL"], found["bleu"], found["chrf"]] == pytest.approx(
+        [
+            sum(score.fmeasure for score in rouge) / len(rows),
+            sacrebleu.corpus_bleu(predictions, streams).score,
+            sacrebleu.corpus_chrf(predictions, streams).score,
+        ]
+    )
+
+
+@pytest.mark.parametrize(
+    ("gold", "typed_otherwise"),
+    [
+        ("คนที่ทำตัวแตกต่างจากคนอื่น", "คนที่ท\u0e4d\u0e32ตัว\u0e40\u0e40ตกต่างจากคนอื่น"),
+        ("সে হঠাৎ বড় নবাব হল।", "সে হঠাত্\u200d বড় নবাব হল|"),
+        ("it isn't one's own fault", "ｉｔ isn’t one’s own fault"),
+    ],
+)
+def test_spellings_that_look_identical_score_as_equal(gold, typed_otherwise):
+    assert scores([typed_otherwise], [gold]) == pytest.approx({key: 1 if "rouge" in key else 100 for key in KEYS})

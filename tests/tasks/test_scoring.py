@@ -1,38 +1,50 @@
 import json
+from importlib.metadata import version
 
 import open_clip
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 import torch
 from PIL import Image
 from safetensors.torch import save_file
 from transformers import AutoTokenizer
 
-from idiomgrid.data.records import Claim, Dataset, Idiom
-from idiomgrid.data.stored import save
-from idiomgrid.errors import InputError
-from idiomgrid.metrics import bertscore, clip
-from idiomgrid.spec.base import Settings
-from idiomgrid.spec.benchmark import Benchmark, Cell
-from idiomgrid.spec.scoring import BertScore, Clip, Scoring
+from idiomgrid.data.records import Claim, Idiom
+from idiomgrid.errors import InputError, StepError
+from idiomgrid.metrics import clip
+from idiomgrid.metrics.registry import JUDGED_KEYS, TEXT_KEYS
+from idiomgrid.metrics.stored import read_items, read_summary, statistics_column
+from idiomgrid.plugins import PluginFile, PluginFiles
+from idiomgrid.spec.scoring import Clip
 from idiomgrid.store.artifacts import Store
-from idiomgrid.store.steps import Step, carry_out
-from idiomgrid.tasks.scoring import score_step, score_texts
 from tests import tiny
+from tests.scoring import plan, run
 
-DATA = Step("data", "data", "", Settings())
-PREDICTIONS = Step("predict", "predictions", "", Settings())
+PAPERS = [*TEXT_KEYS, *JUDGED_KEYS]
+PLUGIN_START = "from idiomgrid.metrics.base import *\nfrom idiomgrid.metrics.registry import METRICS, metric\n"
 
 
 def idiom(name, **fields):
-    given = {"literal": "to spill the beans", "tones": ("Fear",), "image": "red"} | fields
-    return Idiom(id=name, language="hi", split="test", idiom=f"मुहावरा {name}", meaning="to tell a secret", **given)
+    given = {"meaning": "to tell a secret", "split": "test", "idiom": f"मुहावरा {name}"} | fields
+    return Idiom(id=name, language="hi", **given)
 
 
-def plan(records, predictions=PREDICTIONS, **settings):
-    benchmark = Benchmark(name="demo", models=["org/model"], variants=["finetune"], **settings)
-    return score_step(Cell(benchmark, benchmark.models[0], "finetune", 0), DATA, Dataset(records), predictions)
+def full(name, **fields):
+    return idiom(name, **{"literal": "to spill the beans", "tones": ("Fear",), "image": "red"} | fields)
+
+
+def names(step, kind):
+    return sorted(one.name for one in step.chain() if one.kind == kind)
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path / "store")
+
+
+@pytest.fixture
+def plugin():
+    yield lambda source: PluginFiles((PluginFile("mine.py", PLUGIN_START + source),)).load()
+    PluginFiles().load()
 
 
 @pytest.fixture(scope="module")
@@ -61,51 +73,6 @@ def tiny_clip(tmp_path_factory, encoder):
     return str(folder)
 
 
-def test_only_what_the_data_supports_is_planned():
-    step = plan([idiom("a", literal=None, tones=None, image=None)])
-    assert set(step.inputs) == {"data", "predictions", "iv", "gold iv"}
-    assert step.settings.omitted == {
-        "iv": "no evaluated item has a picture and a literal translation",
-        "iv_literal": "no evaluated item has a literal translation",
-        "iv_visual": "no evaluated item has a picture",
-        "idio_tone": "no evaluated item has tones",
-    }
-    light = plan([idiom("a")], scoring={"metrics": ["bleu", "rougeL"]})
-    assert (set(light.inputs), light.settings.bertscore) == ({"data", "predictions"}, None)
-
-
-def test_cells_share_the_visual_term_and_calibration():
-    first, second = plan([idiom("a")]), plan([idiom("a")], Step("predict", "others", "", Settings()))
-    shared = {role for role in first.inputs if first.inputs[role].key == second.inputs[role].key}
-    assert shared == {"data", "visual", "gold tone", "gold iv"}
-
-
-def test_an_unknown_or_impossible_metric_is_refused():
-    with pytest.raises(InputError, match="did you mean 'rougeL'"):
-        plan([idiom("a")], scoring={"metrics": ["rougel"]})
-    with pytest.raises(InputError, match="needs a judge"):
-        score_texts([idiom("a")], {"a": "text"}, Scoring(metrics=("rougeL", "idio_tone")))
-
-
-def test_text_metrics_of_claims_see_explanations_only():
-    fields = {"language": "en", "claim": "c", "label": "entailment", "explanation": "it fits well"}
-    claims = [Claim(id=name, **fields) for name in "abc"]
-    answers = {"a": "Contradiction. It fits well", "b": "Entailment.", "c": "it fits well"}
-    scores = score_texts(claims, answers, Scoring(metrics=("accuracy", "rougeL")))
-    assert scores == pytest.approx({"accuracy": 1 / 3, "rougeL": 2 / 3})
-
-
-def test_bertscore_equals_its_library_and_takes_empty_and_long_text(encoder):
-    from bert_score import score
-
-    texts, golds = ["to tell", "a big secret is out"], ["to tell a secret", "the cat"]
-    settings = BertScore(model=encoder, layer=1)
-    expected = score(texts, golds, model_type=encoder, num_layers=1)[2].tolist()
-    *found, empty, long = bertscore.f1([*texts, " ", "word " * 5000], [*golds, "gold", "gold"], settings)
-    assert found == pytest.approx(expected, abs=1e-5)
-    assert empty == 0 < long < 1
-
-
 def test_the_cosine_depends_on_picture_and_text_but_not_on_the_batch(tiny_clip):
     red, blue = (Image.new("RGB", (40, 50), colour) for colour in ("red", "blue"))
     settings = Clip(model=tiny_clip)
@@ -114,41 +81,196 @@ def test_the_cosine_depends_on_picture_and_text_but_not_on_the_batch(tiny_clip):
     assert found[-3:] == pytest.approx(found[:3], abs=1e-5)
 
 
-def test_judged_scores_by_hand(tmp_path, encoder, tiny_clip):
-    records = [idiom("right"), idiom("empty", tones=()), idiom("failed"), idiom("bare", image=None, tones=None)]
-    step, store = (
-        plan(records, scoring={"bertscore": {"model": encoder}, "clip": {"model": tiny_clip}}),
-        Store(tmp_path),
-    )
-    picture = Image.new("RGB", (40, 40), "red")
+def test_only_what_the_data_supports_is_planned():
+    step = plan([idiom("a")], scoring={"metrics": PAPERS})
+    assert set(names(step, "judge")) == {"iv calibration", "iv verdicts"}
+    assert step.settings.omitted == {
+        "iv": "no evaluated item has a picture and a literal translation",
+        "iv_literal": "no evaluated item has a literal translation",
+        "iv_visual": "no evaluated item has a picture",
+        "idio_tone": "no evaluated item has tones",
+    }
+    light = plan([full("a")], scoring={"metrics": ["bleu", "rougeL"]})
+    assert (names(light, "judge"), light.settings.options) == ([], {})
+    assert {step.runs_on for step in light.chain() if step.kind == "score"} == {"driver"}
+
+
+def test_cells_share_all_but_their_own_verdicts_and_scores():
+    first, second = (plan([full("a")], system, scoring={"metrics": PAPERS}) for system in ("one", "other"))
+    others = {step.key for step in second.chain()}
+    own = sorted(step.name for step in first.chain() if step.key not in others)
+    assert own == ["'one'", "iv verdicts", "scores", "tone verdicts"]
+
+
+@pytest.mark.parametrize(("baselines", "verdicts"), [("none", 1), ("default", 3), ("all", 6)])
+def test_judges_read_only_the_baselines_that_are_asked_for(baselines, verdicts):
+    step = plan([full("a")], scoring={"metrics": ["idio_tone"], "baselines": baselines})
+    assert names(step, "judge") == ["tone calibration", *["tone verdicts"] * verdicts]
+
+
+def test_an_unknown_or_impossible_metric_is_refused():
+    with pytest.raises(InputError, match="did you mean 'rougeL'"):
+        plan([idiom("a")], scoring={"metrics": ["rougel"]})
+    with pytest.raises(InputError, match="this task has no metric 'top1'"):
+        plan([idiom("a")], scoring={"metrics": ["top1"]})
+    with pytest.raises(InputError, match="headline: no metric 'blue'"):
+        plan([idiom("a")], scoring={"headline": "blue"})
+
+
+def test_judged_scores_by_hand(store, tmp_path, encoder, tiny_clip):
+    records = [full("right"), full("empty", tones=()), full("failed"), full("bare", image=None, tones=None)]
+    picture, gold = Image.new("RGB", (40, 40), "red"), records[0]
     picture.save(tmp_path / "red.png")
-    with store.create(DATA.key, {}) as draft:
-        save(Dataset(records, {"red": tmp_path / "red.png"}), draft.folder)
 
-    def given(role, name, **columns):
-        with store.create(step.inputs[role].key, {}) as draft:
-            table = pa.table({"id": [record.id for record in records], **columns})
-            pq.write_table(table.take([3, 2, 1, 0]), draft.folder / f"{name}.parquet")
-            draft.meta["signature"] = f"the {role} judge"
+    def judge(role, text):
+        failure = {"error": "no reply"} if text == "words" else {}
+        if role == "tone":
+            return {"tones": {" ": [], "words": None}.get(text, ["Fear", "Humor"])} | failure
+        read = {" ": ("", ""), "words": (None, None)}.get(text, (gold.literal, gold.meaning))
+        return dict(zip(("literal", "meaning"), read, strict=True)) | failure
 
-    gold, errors = records[0], [None, None, "no reply", None]
-    given("predictions", "predictions", prediction=[gold.description, " ", "words", gold.description])
-    given("tone", "verdicts", tones=[["Fear", "Humor"], [], None, ["Fear"]], error=errors)
-    literal, meaning = ([text, "", None, text] for text in (gold.literal, gold.meaning))
-    given("iv", "verdicts", literal=literal, meaning=meaning, error=errors)
-    given("gold tone", "verdicts", tones=[["Fear"], [], ["Fear"], []])
-    given("gold iv", "verdicts", literal=[gold.literal] * 4, meaning=[gold.meaning] * 4)
-    carry_out(step.inputs["visual"], store)
-    carry_out(step, store)
+    predictions = {"right": gold.description, "empty": " ", "failed": "words", "bare": gold.description}
+    scoring = {"metrics": PAPERS, "bertscore": {"model": encoder}, "clip": {"model": tiny_clip}}
+    step = run(store, records, predictions, judge=judge, pictures={"red": tmp_path / "red.png"}, scoring=scoring)
 
-    meta = store.manifest(step.key).meta
+    summary = read_summary(store, step.key)
     cosines = clip.cosines([picture] * 3, [record.idiom for record in records[:3]], Clip(model=tiny_clip))
     visual = [(cosine + 1) / 2 for cosine in cosines]
     expected = {"rougeL": 2 / 4, "idio_tone": (2 / 3 + 0) / 2, "iv_literal": 2 / 3, "iv_meaning": 2 / 3}
     expected |= {"iv_visual": sum(visual) / 3, "iv": (visual[0] ** (1 / 3) + 0) / 2}
-    assert {key: meta["scores"][key] for key in expected} == pytest.approx(expected)
-    short = {key: share for key, share in meta["coverage"].items() if share < 1}
+    assert {key: summary.scores[key] for key in expected} == pytest.approx(expected)
+    short = {key: share for key, share in summary.coverage.items() if share < 1}
     assert short == {"idio_tone": 2 / 3, "iv": 2 / 3, "iv_literal": 3 / 4, "iv_meaning": 3 / 4}
-    assert [meta["calibration"][name] for name in ("floor", "ceiling", "reliable")] == [2 / 3, 1, True]
-    assert meta["gold_scores"]["iv_literal"] == pytest.approx(1)
-    assert all(part in meta["signatures"]["iv"] for part in ("the iv judge", tiny_clip, encoder, "encodes:idiom"))
+    assert [summary.calibration.floor, summary.calibration.ceiling] == pytest.approx([2 / 3, 4 / 9])
+    assert summary.unreliable == ["idio_tone"]
+    gold_iv = sum(term ** (1 / 3) for term in visual) / 3
+    assert summary.gold_scores == pytest.approx({"iv": gold_iv, "iv_literal": 1, "iv_meaning": 1})
+    assert all(part in summary.signatures["iv"] for part in ("the iv judge", tiny_clip, encoder, "encodes:idiom"))
+    assert f"sacrebleu:{version('sacrebleu')}" in summary.signatures["bleu"]
+
+    assert list(summary.baselines["constant"].scores) == list(summary.scores) == PAPERS
+    assert "iv" not in summary.baselines["echo"].scores
+    assert summary.baselines["majority"].scores == pytest.approx({"idio_tone": 2 / 3})
+    verdicts = dict(zip(*read_items(store, step.key).select(["id", "verdict"]).to_pydict().values(), strict=True))
+    assert verdicts["right"] == "Literal: to spill the beans\nMeaning: to tell a secret\nTones: Fear, Humor"
+
+
+def test_scores_that_need_no_judge_are_written_when_it_fails(store):
+    records = [full("a", image=None), full("b", image=None)]
+    step = run(store, records, {"a": records[0].description, "b": "x"}, scoring={"metrics": ["rougeL", "idio_tone"]})
+    summary = read_summary(store, step.key)
+    assert summary.scores == {"rougeL": 0.5}
+    assert "failed" in summary.omitted["idio_tone"]
+    assert list(summary.baselines["shuffled"].scores) == ["rougeL"]
+    assert store.manifest(step.key).partial
+
+
+CORPUS = [
+    idiom("a", idiom="hit the sack", meaning="to go to bed", split="train"),
+    idiom("b", idiom="break the ice", meaning="to go first", split="train"),
+    idiom("c", idiom="old flame", meaning="a past lover to bed", split="train"),
+    idiom("d", idiom="hit the hay", meaning="to go to sleep", columns={"level": "easy"}),
+    idiom("e", idiom="new flame", meaning="a new lover"),
+]
+ANSWERS = {"d": {"prediction": "to go", "cut_off": True}, "e": {"prediction": "a new lover", "cut_off": False}}
+
+
+def test_baselines_by_hand(store):
+    step = run(store, CORPUS, ANSWERS, scoring={"metrics": ["bleu1", "rougeL"]})
+    summary, items = read_summary(store, step.key), read_items(store, step.key).to_pydict()
+    by_item = {name: items[statistics_column("rougeL", name)] for name in summary.baselines}
+    assert {name: [round(score, 3) for [score] in column] for name, column in by_item.items()} == {
+        "constant": [0.75, 0],
+        "shuffled": [0, 0],
+        "echo": [0, 0.4],
+        "nearest": [0.75, 0.5],
+    }
+    assert [name for name, baseline in summary.baselines.items() if baseline.ignores_input] == ["constant", "shuffled"]
+    assert summary.baselines["constant"].scores == pytest.approx({"rougeL": 0.375, "bleu1": 100 * 3 / 8})
+    assert (summary.headline, summary.outdated) == ("rougeL", [])
+    assert summary.warnings == ["1 of 2 answers were cut off; raise generation.max_new_tokens"]
+    assert (items["gold.idiom"], items["column.level"]) == (["hit the hay", "new flame"], ["easy", None])
+
+
+def test_a_folds_baselines_never_see_its_gold(store):
+    records = [idiom(name, meaning=f"word{name}", fold=place % 2) for place, name in enumerate("abcdef")]
+    step = run(store, records, dict.fromkeys("abcdef", "worda"), scoring={"metrics": ["rouge1"]})
+    summary = read_summary(store, step.key)
+    assert summary.scores == pytest.approx({"rouge1": 1 / 6})
+    assert [summary.baselines[name].scores["rouge1"] for name in ("constant", "nearest", "shuffled")] == [0, 0, 0]
+
+
+def test_claims_are_scored_by_label_and_by_explanation(store):
+    labels = dict.fromkeys("abcx", "entailment") | dict.fromkeys("dyz", "contradiction")
+    claims = [
+        Claim(id=name, language="en", claim=name, label=label, explanation="it fits well", split=split)
+        for name, label in labels.items()
+        for split in ["train" if name in "xyz" else "test"]
+    ]
+    answers = {"a": "Contradiction. It fits well", "b": "Entailment.", "c": "it fits well", "d": "No. Contradiction"}
+    step = run(store, claims, answers, task="entail", scoring={"metrics": ["rougeL", "accuracy", "macro_f1"]})
+    summary = read_summary(store, step.key)
+    assert {key: summary.scores[key] for key in ("accuracy", "rougeL")} == {"accuracy": 2 / 4, "rougeL": 2 / 4}
+    assert summary.notes == ["1 of 4 answers have no label that can be read, and count as wrong"]
+    assert summary.baselines["majority"].scores == pytest.approx({"accuracy": 1 / 4, "macro_f1": (0 + 2 / 5) / 2})
+    assert summary.baselines["chance"].scores == pytest.approx({"accuracy": 1 / 2, "macro_f1": (3 / 5 + 1 / 3) / 2})
+    assert summary.headline == "accuracy"
+
+
+LENGTH_GAP = """
+@metric("length_gap", higher_is_better=False)
+def length_gap(prediction, item, scale=1):
+    'Words more or fewer than the gold meaning has.'
+    return scale * abs(len(prediction.split()) - len(item.meaning.split()))
+"""
+
+
+def test_a_users_metric_is_scored_and_read_without_its_code(store, plugin):
+    plugin(LENGTH_GAP)
+    step = run(store, CORPUS, ANSWERS, scoring={"metrics": ["length_gap"], "options": {"length_gap": {"scale": 3}}})
+    PluginFiles().load()
+    summary = read_summary(store, step.key)
+    assert (summary.scores, summary.headline) == ({"length_gap": 3 * (2 + 0) / 2}, "length_gap")
+    assert summary.baselines["echo"].scores == {"length_gap": 3 * (1 + 1) / 2}
+    described = summary.descriptions["length_gap"]
+    assert (described.meaning, described.higher_is_better) == ("Words more or fewer than the gold meaning has.", False)
+
+
+def test_editing_a_metric_redoes_only_scoring(plugin):
+    chains = []
+    for source in (LENGTH_GAP, LENGTH_GAP.replace("abs(", "2 * abs(")):
+        plugin(source)
+        step = plan([full("a")], scoring={"metrics": ["length_gap", "idio_tone"]})
+        chains.append({(one.key, one.name) for one in step.chain()})
+    assert {name for _, name in chains[0] ^ chains[1]} == {"scores", "baselines"}
+
+
+@pytest.mark.parametrize(
+    ("result", "cause"),
+    [
+        ("1 / 0", "raised ZeroDivisionError"),
+        ("None", "returned None"),
+        ("float('inf')", "returned inf"),
+        ("'0.5'", "returned '0.5'"),
+        ("[1]", r"returned \[1\]"),
+    ],
+)
+def test_a_faulty_metric_is_named_with_the_item(store, plugin, result, cause):
+    plugin(f"metric('faulty')(lambda prediction, item: 1 if item.id == 'd' else {result})")
+    with pytest.raises(StepError, match=f"metric 'faulty' {cause}.* item 'e'"):
+        run(store, CORPUS, ANSWERS, scoring={"metrics": ["faulty"]})
+
+
+def test_a_metric_that_refuses_a_baselines_answers_loses_only_that_baseline(store, plugin):
+    plugin("metric('fussy')(lambda prediction, item: 1 / (prediction != item.idiom))")
+    summary = read_summary(store, run(store, CORPUS, ANSWERS, scoring={"metrics": ["fussy"]}).key)
+    assert (summary.scores, list(summary.baselines)) == ({"fussy": 1}, ["constant", "shuffled", "nearest"])
+    assert "the echo baseline lacks a score: metric 'fussy' raised" in summary.notes[0]
+
+
+def test_an_unknown_option_of_a_metric_is_refused_when_planning(plugin):
+    plugin(LENGTH_GAP)
+    with pytest.raises(InputError, match=r"scoring\.options\.length_gap.*'sclae'"):
+        plan(CORPUS, scoring={"metrics": ["length_gap"], "options": {"length_gap": {"sclae": 3}}})
+    with pytest.raises(InputError, match="did you mean 'length_gap'"):
+        plan(CORPUS, scoring={"metrics": ["length_gap"], "options": {"lenght_gap": {"scale": 3}}})

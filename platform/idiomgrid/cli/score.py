@@ -5,20 +5,27 @@ import json
 from pathlib import Path
 
 from idiomgrid.cli import options
+from idiomgrid.data.splits import parse_split
 from idiomgrid.errors import InputError
-from idiomgrid.spec.benchmark import Benchmark, Cell, Model
-from idiomgrid.tasks.base import TASKS, task_named
+from idiomgrid.pipeline.grid import Grid
+from idiomgrid.pipeline.scoring import all_warnings, score_paths
+from idiomgrid.spec.benchmark import OUTSIDE, Cell, Model
+from idiomgrid.spec.data import data_location
+from idiomgrid.tasks.scoring.files import Scores
+
+CAUTION = "!"
 
 
 def register(commands: argparse._SubParsersAction) -> None:
     parser = commands.add_parser("score", help="score anyone's predictions")
-    parser.add_argument("task", choices=TASKS, metavar="TASK", help=", ".join(TASKS))
-    parser.add_argument("--gold", dest="data", type=Path, required=True, metavar="FILE")
+    parser.add_argument("task", metavar="TASK", help="explain, entail, choice, admire, or a plug-in of --benchmark")
+    parser.add_argument("--gold", dest="data", type=data_location, required=True, metavar="FILE")
     parser.add_argument("--pred", type=Path, required=True, metavar="FILE")
     parser.add_argument("--metrics", metavar="A,B", help="default: all that need no judge or, with --name, all")
+    parser.add_argument("--split", help="score only the rows of this split; default: all that have a prediction")
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--name", help="also add the predictions to the leaderboard, under this name")
-    parser.add_argument("--benchmark", help="take the split, metrics and judges from this benchmark")
+    parser.add_argument("--benchmark", help="take the plug-ins, split, metrics and judges from this benchmark")
     options.add_set(parser)
     options.add_store(parser)
     parser.set_defaults(handler=score)
@@ -27,20 +34,25 @@ def register(commands: argparse._SubParsersAction) -> None:
 def score(args: argparse.Namespace) -> int:
     if args.metrics:
         args.set.append(("scoring.metrics", json.dumps([key.strip() for key in args.metrics.split(",")])))
-    settings = options.task_grid(args).settings()
     if args.name is None:
-        scores = task_named(args.task).score_files(args.data, args.pred, settings.scoring, settings.data)
+        scores = score_paths(options.task_grid(args).settings(), args.data, args.pred, args.split)
     else:
-        scores = _add_to_leaderboard(args, settings)
+        if args.split:
+            args.set.append(("evaluation.split", parse_split(args.split)))
+        scores = _add_to_leaderboard(args, options.task_grid(args))
+    for line in [*scores.notes, *(f"warning: {warning}" for warning in all_warnings(scores))]:
+        options.note(line)
     if args.json:
         print(json.dumps(scores))
     else:
-        print("\n".join(f"{key:<20}{value:.6f}" for key, value in scores.items()))
+        for key, value in scores.items():
+            print(f"{key:<19} {value:.6f}" + f" {CAUTION}" * (key in scores.cautions))
     return 0 if scores else 1
 
 
-def _add_to_leaderboard(args: argparse.Namespace, settings: Benchmark) -> dict[str, float]:
+def _add_to_leaderboard(args: argparse.Namespace, grid: Grid) -> Scores:
     from idiomgrid.cli.session import Session
+    from idiomgrid.metrics.stored import read_summary
     from idiomgrid.pipeline.plan import Planner
     from idiomgrid.pipeline.preflight import writable_store
     from idiomgrid.report.leaderboard import cell_scores
@@ -48,6 +60,12 @@ def _add_to_leaderboard(args: argparse.Namespace, settings: Benchmark) -> dict[s
     if not args.name.strip():
         raise InputError("--name is empty")
     store = writable_store(args.out)
-    cell = Cell(settings, Model(id=args.name, name=args.name), "outside", 0)
+    cell = Cell(grid.settings(), Model(id=args.name, name=args.name), OUTSIDE, 0, plugins=grid.plugins)
     session = Session(Planner(store, ask_hub=True).plan([cell], outside=args.pred.absolute()), store)
-    return {} if session.complete() else cell_scores(store, session.cells[0].record)
+    if session.complete():
+        return Scores()
+    record = session.cells[0].record
+    scores, summary = Scores(cell_scores(store, record)), read_summary(store, record.score)
+    scores.notes = [f"scored {summary.items} rows ({summary.split})", *summary.notes]
+    scores.warnings, scores.cautions = summary.warnings, summary.cautions
+    return scores

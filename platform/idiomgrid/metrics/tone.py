@@ -1,15 +1,17 @@
 """IDIO-TONE, and how far a tone judge can be trusted."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
 from statistics import fmean
 
 import numpy as np
-from pydantic import BaseModel
 
 from idiomgrid.data.records import TONES
-from idiomgrid.metrics.base import ratio
+from idiomgrid.metrics.aggregators import ratio
+from idiomgrid.metrics.answers import Answers
+from idiomgrid.metrics.base import MAJORITY, Baseline, Calibration, Metric, Needs, Request, Statistics
+from idiomgrid.metrics.registry import HYBRID_MOE_PAPER, METRICS
 
 Tones = Collection[str]
 
@@ -18,18 +20,6 @@ def set_f1(predicted: Tones, gold: Tones) -> float:
     """Two empty sets agree, and score 1."""
     size = len(set(predicted)) + len(set(gold))
     return 2 * len(set(predicted) & set(gold)) / size if size else 1.0
-
-
-class Calibration(BaseModel):
-    """The judge on gold explanations, against the best answer that ignores the text."""
-
-    items: int
-    coverage: float
-    floor: float
-    constant: list[str]
-    ceiling: float | None
-    kappa: float | None
-    reliable: bool
 
 
 def calibrate(verdicts: Sequence[Tones | None], golds: Sequence[Tones]) -> Calibration:
@@ -64,3 +54,58 @@ def _kappa(pairs: Sequence[tuple[Tones, Tones]]) -> float | None:
     chance = judged.mean(0) * gold.mean(0) + (1 - judged.mean(0)) * (1 - gold.mean(0))
     kappas = ratio((judged == gold).mean(0) - chance, 1 - chance)[chance < 1]
     return float(kappas.mean()) if kappas.size else None
+
+
+class IdioTone(Metric):
+    """A failed verdict is missing; an empty prediction scores 0."""
+
+    def plan(self, request: Request) -> Needs:
+        return Needs(inputs={"verdicts": request.verdicts("tone")})
+
+    def statistics(self, answers: Answers) -> list[Statistics]:
+        def score(gold: Tones | None, text: str, read: Tones | None) -> Statistics:
+            if gold is None:
+                return []
+            if not text.strip():
+                return [0.0]
+            return None if read is None else [set_f1(read, gold)]
+
+        read = [row["tones"] for row in answers.table("verdicts")]
+        return list(map(score, [idiom.tones for idiom in answers.records], answers.predictions, read))
+
+    def signature(self, answers: Answers) -> str:
+        return f"set F1|{answers.meta('verdicts')['signature']}"
+
+    def baselines(self, answers: Answers) -> Mapping[str, Baseline]:
+        tones = answers.chosen_on_train("tones", lambda golds: best_constant(golds)[0])
+        golds = [idiom.tones for idiom in answers.records]
+        statistics = [[] if gold is None else [set_f1(said, gold)] for said, gold in zip(tones, golds, strict=True)]
+        return {"majority": Baseline(MAJORITY, True, statistics)}
+
+    def shown(self, answers: Answers) -> list[str | None]:
+        return [
+            f"The tone verdict failed: {row['error']}"
+            if row["error"]
+            else f"Tones: {', '.join(row['tones']) or 'none'}"
+            for row in answers.table("verdicts")
+        ]
+
+    def calibration(self, gold: Answers) -> Calibration:
+        pairs = zip(gold.table("verdicts"), gold.records, strict=True)
+        read, golds = zip(
+            *((row["tones"], idiom.tones) for row, idiom in pairs if idiom.tones is not None), strict=True
+        )
+        return calibrate(read, golds)
+
+
+METRICS.add(
+    "idio_tone",
+    IdioTone(
+        "IDIO-TONE",
+        meaning="The mean set F1 of the tones that a judge reads in the answer, against the gold tones.",
+        citation=HYBRID_MOE_PAPER,
+        reads=("tones",),
+        judged=True,
+        on_gold=True,
+    ),
+)

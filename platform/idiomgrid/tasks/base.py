@@ -45,8 +45,10 @@ class Task(ABC):
         """The same for predictions that were made elsewhere."""
 
     @abstractmethod
-    def score_files(self, gold: Path, predictions: Path, scoring: Scoring, data: Data) -> dict[str, float]:
-        """Scores anyone's predictions."""
+    def score_files(
+        self, gold: Path, predictions: Path, scoring: Scoring, data: Data, split: str | None = None
+    ) -> dict[str, float]:
+        """Scores anyone's predictions: all of them, or those of one split."""
 
     def check_models(self, cell: Cell, steps: Sequence[Step]) -> None:  # noqa: B027
         """Refuses a model that cannot run. Called once the steps' checkpoints are pinned."""

@@ -10,6 +10,7 @@ from idiomgrid.data.reading import read_records
 from idiomgrid.data.records import Dataset
 from idiomgrid.data.splits import partitions
 from idiomgrid.errors import InputError
+from idiomgrid.metrics.registry import TEXT_KEYS
 from idiomgrid.models.methods import METHODS, GenerativeMethod
 from idiomgrid.models.support import check_support
 from idiomgrid.spec.base import digest
@@ -21,10 +22,11 @@ from idiomgrid.tasks.base import Task
 from idiomgrid.tasks.generative.planning import CellPlan
 from idiomgrid.tasks.generative.prompts import check_prompt
 from idiomgrid.tasks.generative.settings import Inference, Outside
-from idiomgrid.tasks.scoring import score_step, score_texts
+from idiomgrid.tasks.scoring import score_step
+from idiomgrid.tasks.scoring.files import score_files
 
 FEW_STEPS = 10
-TEXT_METRICS = ("rouge1", "rouge2", "rougeL", "rougeLsum", "bleu1", "bleu2", "bleu3", "bleu", "chrf", "bertscore")
+TEXT_METRICS = TEXT_KEYS
 
 
 class GenerativeTask(Task):
@@ -81,10 +83,10 @@ class GenerativeTask(Task):
         step = Step("predict", "outside predictions", work, settings, {"data": data}, runs_on="driver")
         return score_step(cell, data, dataset, step)
 
-    def score_files(self, gold: Path, predictions: Path, scoring: Scoring, data: Data) -> dict[str, float]:
-        records = self.read(gold, data, decode_pictures=False).records
-        given = read_predictions(predictions, records)
-        return score_texts([record for record in records if record.id in given], given, scoring)
+    def score_files(
+        self, gold: Path, predictions: Path, scoring: Scoring, data: Data, split: str | None = None
+    ) -> dict[str, float]:
+        return score_files(self, gold, predictions, scoring, data, split)
 
     def warnings(self, cell: Cell, dataset: Dataset[Any]) -> Sequence[str]:
         if cell.variant == OUTSIDE:

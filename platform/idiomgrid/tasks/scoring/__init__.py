@@ -1,84 +1,165 @@
-"""The steps that score a cell's predictions. Building them imports no metric library."""
+"""The steps that score a cell's predictions, for every task. Building them imports no metric library.
+
+A cell has one score step. What is the same for all cells of its data, which is the scores of the text baselines and of
+the gold answers, lies in one more step, which they share.
+"""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from idiomgrid.data.records import Claim, Dataset, Idiom
-from idiomgrid.errors import InputError
+from idiomgrid.data.records import Dataset
+from idiomgrid.data.stored import with_columns
+from idiomgrid.metrics.base import Needs, Request, Unavailable
+from idiomgrid.metrics.baselines import TEXT_BASELINES
+from idiomgrid.metrics.registry import METRICS
 from idiomgrid.spec.base import UNHASHED, Settings
 from idiomgrid.spec.benchmark import Cell
-from idiomgrid.spec.scoring import BertScore, Clip, Scoring
 from idiomgrid.store.steps import Step
 from idiomgrid.tasks.judging import verdict_step
-from idiomgrid.tasks.scoring.choice import JUDGE_OF, choose_metrics
+from idiomgrid.tasks.scoring.selection import key_of, select, versions
 
-__all__ = ["score_step", "score_texts"]
+__all__ = ["score_step"]
+
+GOLD = "gold"
+"""Stands among the baselines' names for the gold answers."""
+OWN = "own"
+"""The same for the cell's answers."""
 
 
-class Scored(Settings):
+class OfSplit(Settings):
     task: str
     split: str
+
+
+class BaselineAnswers(OfSplit):
+    baseline: str
+
+
+class Measured(OfSplit):
     metrics: tuple[str, ...]
-    bertscore: BertScore | None
+    """Their registered names."""
+    versions: dict[str, str]
+    options: dict[str, Any]
+    """The settings of each metric that has any."""
+    with_baselines: bool
+
+
+class Shared(Measured):
+    systems: dict[str, tuple[str, ...]]
+    """For each metric, the text baselines that it scores, and the gold."""
+
+
+class Scored(Measured):
+    headlines: tuple[str, ...]
+    notes: tuple[str, ...] = ()
     omitted: Annotated[dict[str, str], UNHASHED] = Field(default_factory=dict)
-    notes: Annotated[tuple[str, ...], UNHASHED] = ()
 
 
-class VisualTerm(Settings):
-    split: str
-    clip: Clip
+def role(name: str, system: str, input_name: str = "") -> str:
+    """Of an input that a metric asked for, to score one system's answers."""
+    return f"metric {name}, {system} answers: {input_name}"
 
 
-def score_step(cell: Cell, data: Step, dataset: Dataset[Any], predictions: Step) -> Step:
-    """Only the judges and models that the chosen metrics need become steps."""
-    scoring, judges, evaluation = cell.settings.scoring, cell.settings.judges, cell.settings.evaluation
-    records = [record for record in dataset.records if record.split == evaluation.split]
-    absent = {role: f"judges.{role} is not set" for role in ("tone", "iv") if role not in judges.by_role}
-    keys, omitted = choose_metrics(records, scoring, absent)
-    inputs = {"data": data, "predictions": predictions}
-    for role in judges.by_role:
-        if any(JUDGE_OF.get(key) == role for key in keys if key != "iv_visual"):
-            inputs[role] = verdict_step(judges, role, data, predictions, evaluation.split)
-            inputs[f"gold {role}"] = verdict_step(judges, role, data, None, evaluation.split)
-    if {"iv", "iv_visual"} & set(keys):
-        inputs["visual"] = Step(
-            kind="encode",
-            name="visual term",
-            work=f"{__name__}.judged:encode_visual_term",
-            settings=VisualTerm(split=evaluation.split, clip=scoring.clip),
-            inputs={"data": data},
-        )
-    bertscore = scoring.bertscore if {"bertscore", "iv", "iv_meaning"} & set(keys) else None
-    return Step(
-        kind="score",
-        name="scores",
-        work=f"{__name__}.work:score",
-        settings=Scored(
-            task=cell.settings.task,
-            split=evaluation.split,
-            metrics=keys,
-            bertscore=bertscore,
-            omitted=omitted,
-            notes=("each item was shown another item's picture",) if evaluation.shuffle_pictures else (),
-        ),
-        inputs=inputs,
-        runs_on="worker" if bertscore else "driver",
+def score_step(
+    cell: Cell,
+    data: Step,
+    dataset: Dataset[Any],
+    predictions: Step,
+    *,
+    notes: Sequence[str] = (),
+    records: Sequence[Any] | None = None,
+    split: str | None = None,
+    work: str = f"{__name__}.work:score",
+) -> Step:
+    """Only the judges and models that the chosen metrics need become steps.
+
+    A task that chooses the evaluated `records` itself names their `split`, and a `work` that calls `work.write`.
+    """
+    from idiomgrid.tasks.base import task_named  # The tasks import this module.
+
+    settings = cell.settings
+    split = split or settings.evaluation.split
+    by_split = records is None
+    records = [record for record in dataset.records if record.split == split] if records is None else records
+    verdicts = partial(_verdicts, cell, data, predictions)
+    request = Request("", records, settings.scoring, verdicts, cell, dataset, data, predictions)
+    selection = select(task_named(settings.task).metrics, request)
+
+    inputs = {**with_columns(data, dataset), "predictions": predictions}
+    for name, needs in selection.needs.items():
+        inputs |= {role(name, OWN, input_name): step for input_name, step in needs.inputs.items()}
+    if by_split and has_text(records) and (shared := _shared_step(selection.needs, request)):
+        inputs["baselines"] = shared
+    shuffled = ["each item was shown another item's picture"] * settings.evaluation.shuffle_pictures * by_split
+    scored = Scored(
+        **_measured(selection.needs, cell, split),
+        headlines=selection.headlines,
+        notes=tuple(dict.fromkeys([*notes, *shuffled])),
+        omitted=selection.omitted,
     )
+    return _step("scores", work, scored, inputs, selection.needs)
 
 
-def score_texts(
-    records: Sequence[Idiom] | Sequence[Claim], predictions: Mapping[str, str], scoring: Scoring
-) -> dict[str, float]:
-    """The metrics that need no judge, over the records that have a prediction."""
-    from idiomgrid.metrics.registry import METRICS
-    from idiomgrid.tasks.scoring.texts import text_statistics
+def has_text(records: Sequence[Any]) -> bool:
+    """Whether the task's answers are texts, with gold texts to compare."""
+    return hasattr(records[0], "description")
 
-    scored = [record for record in records if record.id in predictions]
-    advice = "it needs a judge, which runs when predictions are added to a benchmark's leaderboard"
-    keys, omitted = choose_metrics(scored, scoring, {"tone": advice, "iv": advice})
-    if scoring.metrics and omitted:
-        raise InputError(*(f"{key} cannot be scored: {reason}" for key, reason in omitted.items()))
-    columns = text_statistics(scored, [predictions[record.id] for record in scored], keys, scoring.bertscore)
-    return {key: METRICS[key].value(columns[key]) for key in keys}
+
+def _verdicts(cell: Cell, data: Step, predictions: Step | None, judge: Any) -> Step:
+    judges = cell.settings.judges
+    if judge not in judges.by_role:
+        raise Unavailable(f"judges.{judge} is not set")
+    return verdict_step(judges, judge, data, predictions, cell.settings.evaluation.split)
+
+
+def _measured(needs: Mapping[str, Needs], cell: Cell, split: str) -> dict[str, Any]:
+    return {
+        "task": cell.settings.task,
+        "split": split,
+        "metrics": tuple(needs),
+        "versions": {name: versions(name) for name in needs},
+        "options": {name: one.settings for name, one in needs.items() if one.settings is not None},
+        "with_baselines": cell.settings.scoring.baselines != "none",
+    }
+
+
+def _step(name: str, work: str, settings: Settings, inputs: Mapping[str, Step], needs: Mapping[str, Needs]) -> Step:
+    on_worker = any(one.worker for one in needs.values())
+    return Step("score", name, work, settings, inputs, version=2, runs_on="worker" if on_worker else "driver")
+
+
+def _shared_step(needs: Mapping[str, Needs], request: Request) -> Step | None:
+    cell, data, wanted = request.cell, request.data, request.scoring.baselines
+    assert cell and data
+    task, split = cell.settings.task, cell.settings.evaluation.split
+    # These run only for a metric with a step of its own on the answers, such as a judge's.
+    work = f"{__name__}.shared:write_answers"
+    answers = {
+        name: _step(f"{name} answers", work, BaselineAnswers(task=task, split=split, baseline=name), {"data": data}, {})
+        for name in TEXT_BASELINES
+    }
+    gold = _step("gold answers", work, BaselineAnswers(task=task, split=split, baseline=GOLD), {"data": data}, {})
+    inputs, systems = with_columns(data, request.dataset), {}
+    for name, metric in ((name, METRICS[name]) for name in needs):
+        if not metric.textual or (wanted == "none" and not metric.on_gold):
+            continue
+        baselines = [
+            baseline
+            for baseline, made in TEXT_BASELINES.items()
+            if wanted == "all" or (wanted == "default" and (made.ignores_input or not metric.judged))
+        ]
+        systems[name] = (*[GOLD] * metric.on_gold, *baselines)
+        for system in systems[name] if needs[name].inputs else ():
+            # A judge reads the gold when it is given no predictions.
+            verdicts = partial(_verdicts, cell, data, answers.get(system))
+            asked = replace(request, key=key_of(name), predictions=answers.get(system, gold), verdicts=verdicts)
+            inputs |= {role(name, system, input_name): step for input_name, step in metric.plan(asked).inputs.items()}
+    if not systems:
+        return None
+    needs = {name: needs[name] for name in systems}
+    settings = Shared(**_measured(needs, cell, split), systems=systems)
+    return _step("baselines", f"{__name__}.shared:score_baselines", settings, inputs, needs)

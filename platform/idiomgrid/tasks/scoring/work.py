@@ -1,134 +1,138 @@
-"""The score step of the explain and entail tasks."""
+"""A cell's score step."""
 
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow.parquet as pq
 
-from idiomgrid.data.records import Claim, Idiom
-from idiomgrid.data.splits import linked_groups
+from idiomgrid.data.records import Record
+from idiomgrid.data.splits import Partition, record_groups
 from idiomgrid.data.stored import StoredData
-from idiomgrid.data.text import match_key
-from idiomgrid.metrics.base import Statistics
-from idiomgrid.metrics.labels import read_answer
+from idiomgrid.errors import StepError
+from idiomgrid.metrics import degenerate
+from idiomgrid.metrics.answers import Answers
+from idiomgrid.metrics.base import Baseline
 from idiomgrid.metrics.registry import METRICS
-from idiomgrid.metrics.stored import write_scores
-from idiomgrid.metrics.tone import Calibration, calibrate
+from idiomgrid.metrics.stored import COLUMN_PREFIX, GOLD_PREFIX, headline_of, write_scores
 from idiomgrid.store.steps import Job
-from idiomgrid.tasks.scoring import Scored, judged
-from idiomgrid.tasks.scoring.texts import text_signatures, text_statistics
+from idiomgrid.tasks.scoring import OWN, Scored, has_text
+from idiomgrid.tasks.scoring.measuring import (
+    Remarks,
+    as_seen_by,
+    blamed,
+    evaluated,
+    measure,
+    signature,
+    stored_partitions,
+)
+from idiomgrid.tasks.scoring.selection import key_of
+from idiomgrid.tasks.scoring.shared import SharedScores, SharedSummary
+
+FAILED_INPUT = "a step that it needs failed; the next run tries again"
 
 
 def score(job: Job[Scored]) -> None:
-    settings, inputs = job.settings, job.step.inputs
-    data: StoredData[Any] = StoredData(job.input("data"), Idiom if settings.task == "explain" else Claim)
-    records = data.split(settings.split)
-    texts = [row["prediction"] for row in _rows(job, "predictions", "predictions", records)]
-    verdicts = {role: _rows(job, role, "verdicts", records) for role in ("tone", "iv") if role in inputs}
-    visual = json.loads((job.input("visual") / judged.VISUAL_FILE).read_bytes()) if "visual" in inputs else {}
+    data, parts = stored_partitions(job)
+    records = evaluated(parts)
+    write(job, parts, [_item(*pair, data) for pair in zip(records, record_groups(records), strict=True)])
 
-    statistics = text_statistics(records, texts, settings.metrics, settings.bertscore)
-    statistics["iv_visual"] = judged.visual_statistics(records, visual)
-    calibration, gold_scores = None, {}
-    if "tone" in verdicts:
-        statistics["idio_tone"] = judged.tone_statistics(records, texts, verdicts["tone"])
-        calibration = _calibration(records, _rows(job, "gold tone", "verdicts", records))
-    if "iv" in verdicts:
-        statistics |= judged.iv_statistics(records, verdicts["iv"], visual, settings.bertscore)
-        gold = judged.iv_statistics(records, _rows(job, "gold iv", "verdicts", records), visual, settings.bertscore)
-        gold_scores = {key: METRICS[key].value(gold[key]) for key in settings.metrics if any(gold.get(key, ()))}
-    statistics = {key: statistics[key] for key in settings.metrics}
 
-    groups = linked_groups([_links(record) for record in records])
-    items = [
-        _item(record, data)
-        | {"prediction": texts[index], "group": groups[index]}
-        | {"verdict": _verdict({role: rows[index] for role, rows in verdicts.items()})}
-        for index, record in enumerate(records)
-    ]
+def write(
+    job: Job[Scored],
+    parts: Sequence[Partition[Any]],
+    items: Sequence[Mapping[str, Any]],
+    *,
+    average_languages: bool = False,
+) -> None:
+    """Scores the partitions' evaluated records. `items` are how reports show them, in any order: see `write_scores`."""
+    settings, records, shared = job.settings, evaluated(parts), _shared(job)
+    rows = {row["id"]: row for row in pq.read_table(job.input("predictions") / "predictions.parquet").to_pylist()}
+    answers = Answers(records, [rows[record.id] for record in records], parts)
+    omitted, remarks = dict(settings.omitted), Remarks(list(settings.notes))
+    statistics, signatures, descriptions, own_baselines = {}, {}, {}, {}
+    verdicts: dict[tuple[str | None, ...], None] = {}
+
+    for name in settings.metrics:
+        key, metric, seen = key_of(name), METRICS.named(name), as_seen_by(name, OWN, answers, job)
+        if seen is None:
+            omitted[name] = FAILED_INPUT
+            continue
+        statistics[key], descriptions[key] = measure(name, [seen])[0], metric.description
+        remarks.add(name, seen, statistics[key])
+        with blamed(name):
+            signatures[key] = signature(name, seen)
+            verdicts[tuple(metric.shown(seen))] = None
+            own_baselines[key] = metric.baselines(seen) if settings.with_baselines and not metric.textual else {}
+    if not statistics:
+        raise StepError("no metric can be scored, since a step that each needs has failed")
+
+    by_id, written = {item["id"]: item for item in items}, []
+    for record, prediction, read in zip(records, answers.predictions, zip(*verdicts, strict=True), strict=True):
+        verdict = "\n".join(dict.fromkeys(filter(None, read))) or None
+        written.append({"prediction": prediction, "verdict": verdict, **by_id[record.id], **_fields(record)})
+    as_text = has_text(records) and any(METRICS[name].textual for name in settings.metrics)
     write_scores(
         job.output,
-        items,
+        written,
         statistics,
-        _signatures(job),
-        settings.omitted,
+        signatures,
+        {key_of(name): reason for name, reason in omitted.items()},
         split=settings.split,
-        notes=[*settings.notes, *_notes(texts, statistics)],
-        calibration=calibration,
-        gold_scores=gold_scores,
+        descriptions=descriptions,
+        baselines=_Baselines(shared, own_baselines),
+        average_languages=average_languages,
+        omitted_labels={key_of(name): METRICS.named(name).label for name in omitted},
+        headline=headline_of([key for key in statistics if any(statistics[key])] or [*statistics], settings.headlines),
+        notes=[*remarks.notes, *shared.summary.notes],
+        warnings=degenerate.warnings(answers) if as_text else [],
+        cautions=remarks.cautions,
+        **shared.summary.model_dump(include={"calibration", "gold_scores", "unreliable"}),
     )
 
 
-def _rows(job: Job[Scored], role: str, name: str, records: Sequence[Idiom | Claim]) -> list[dict[str, Any]]:
-    """An input's rows, in the order of the records."""
-    by_id = {row["id"]: row for row in pq.read_table(job.input(role) / f"{name}.parquet").to_pylist()}
-    return [by_id[record.id] for record in records]
+def _shared(job: Job[Scored]) -> SharedScores:
+    if "baselines" not in job.step.inputs:
+        return SharedScores(SharedSummary())
+    if job.store.manifest(job.step.inputs["baselines"].key) is None:
+        job.output.partial = True
+        return SharedScores(SharedSummary(notes=["the baselines could not be scored; the next run tries again"]))
+    return SharedScores(SharedSummary.model_validate(job.input_meta("baselines")["shared"]), job.input("baselines"))
 
 
-def _calibration(idioms: Sequence[Idiom], verdicts: Sequence[judged.Verdict]) -> Calibration:
-    pairs = [
-        (row["tones"], idiom.tones) for row, idiom in zip(verdicts, idioms, strict=True) if idiom.tones is not None
-    ]
-    return calibrate([read for read, _ in pairs], [gold for _, gold in pairs])
+@dataclass(frozen=True)
+class _Baselines(Mapping[str, Mapping[str, Baseline]]):
+    """Read when asked for, so that only one metric's are in memory."""
+
+    shared: SharedScores
+    own: Mapping[str, Mapping[str, Baseline]]
+
+    def __getitem__(self, key: str) -> Mapping[str, Baseline]:
+        return {**self.shared.baselines(key), **self.own[key]}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.own)
+
+    def __len__(self) -> int:
+        return len(self.own)
 
 
-def _signatures(job: Job[Scored]) -> dict[str, str]:
-    signatures = text_signatures(job.settings.bertscore)
-    tone, reader, visual = (
-        job.input_meta(role)["signature"] if role in job.step.inputs else "" for role in ("tone", "iv", "visual")
-    )
-    literal, meaning = signatures["bleu"].replace("corpus", "sentence BLEU"), signatures.get("bertscore")
-    return signatures | {
-        "idio_tone": f"set F1|{tone}",
-        "iv": f"{reader}|λ:{literal}|δ:{visual}|ρ:{meaning}",
-        "iv_literal": f"{reader}|{literal}",
-        "iv_visual": visual,
-        "iv_meaning": f"{reader}|{meaning}",
-    }
-
-
-def _links(record: Idiom | Claim) -> list[str]:
-    """Items that share any of these are not independent."""
-    if isinstance(record, Idiom):
-        return [match_key(record.idiom)]
-    return [match_key(text) for text in (record.claim, record.premise, record.idiom, record.image) if text]
-
-
-def _item(record: Idiom | Claim, data: StoredData[Any]) -> dict[str, Any]:
+def _item(record: Any, group: str, data: StoredData[Any]) -> dict[str, Any]:
+    text, premise, image = (getattr(record, name, None) for name in ("text", "premise", "image"))
+    references = getattr(record, "references", ())
     item = {
         "id": record.id,
         "language": record.language,
-        "text": record.text,
-        "gold": record.description,
-        "pictures": [data.picture(record.image).name] if record.image else [],
+        "group": group,
+        "text": f"Premise: {premise}\nClaim: {text}" if premise and hasattr(record, "claim") else text or record.id,
+        "gold": getattr(record, "description", ""),
+        "references": list(references) if len(references) > 1 else None,
+        "pictures": [data.picture(image).name] if image else [],
     }
-    if isinstance(record, Idiom):
-        return item | {"tones": record.tones}
-    return item | ({"text": f"Premise: {record.premise}\nClaim: {record.claim}"} if record.premise else {})
+    return item | ({"tones": record.tones} if hasattr(record, "tones") else {})
 
 
-def _verdict(by_role: Mapping[str, judged.Verdict]) -> str | None:
-    """What the judges read, for people."""
-    lines = []
-    for role, row in by_role.items():
-        if row["error"]:
-            lines.append(f"The {role} verdict failed: {row['error']}")
-        elif role == "tone":
-            lines.append(f"Tones: {', '.join(row['tones']) or 'none'}")
-        else:
-            lines += [f"Literal: {row['literal'] or 'none'}", f"Meaning: {row['meaning'] or 'none'}"]
-    return "\n".join(lines) or None
-
-
-def _notes(texts: Sequence[str], statistics: Mapping[str, list[Statistics]]) -> list[str]:
-    notes = [
-        f"{METRICS[key].label} is over the {len(column) - lacking} of {len(column)} items that have its inputs"
-        for key, column in statistics.items()
-        if (lacking := column.count([]))
-    ]
-    if {"accuracy", "macro_f1"} & statistics.keys() and (
-        unread := [read_answer(text)[0] for text in texts].count(None)
-    ):
-        notes.append(f"{unread} of {len(texts)} answers open with no label, and count as wrong")
-    return notes
+def _fields(record: Record) -> dict[str, Any]:
+    fields = record.model_dump(mode="json", exclude=set(Record.model_fields) - {"fold"}, exclude_none=True)
+    named = {GOLD_PREFIX + name: value for name, value in fields.items()}
+    return named | {COLUMN_PREFIX + name: value for name, value in record.columns.items()}

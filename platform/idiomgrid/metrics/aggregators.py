@@ -1,11 +1,26 @@
-"""Aggregators of the metrics that are not means. Each takes many totals at once, as resampling needs."""
+"""From the totals of per-item statistics to a score. Each takes many totals at once, as resampling needs.
+
+Totals lie along the last axis, whose final entry is the count of scored items. A store names the aggregator of each
+metric, so these names never change.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
-from idiomgrid.metrics.base import Array, ratio
+Array = NDArray[np.float64]
 
 BLEU_ORDER = 4
 CHRF_BETA = 2
+
+
+def ratio(numerator: Array, denominator: Array, otherwise: float = 0.0) -> Array:
+    return np.divide(numerator, denominator, out=np.full(np.shape(numerator), otherwise), where=denominator > 0)
+
+
+def mean(totals: Array) -> Array:
+    return ratio(totals[..., 0], totals[..., -1])
 
 
 def precision(totals: Array) -> Array:
@@ -34,3 +49,8 @@ def macro_f1(totals: Array) -> Array:
     """From each label's hits, then its count among gold and predicted labels. Labels that never occur are left out."""
     hits, occurrences = np.split(totals[..., :-1], 2, axis=-1)
     return ratio(ratio(2 * hits, occurrences).sum(-1), (occurrences > 0).sum(-1))
+
+
+AGGREGATORS: dict[str, Callable[[Array], Array]] = {
+    aggregator.__name__: aggregator for aggregator in (mean, precision, bleu, chrf, macro_f1)
+}

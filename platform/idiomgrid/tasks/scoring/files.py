@@ -1,0 +1,103 @@
+"""Scores a file of predictions in this process, with the metrics that need no judge."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from idiomgrid.data.predictions import read_predictions
+from idiomgrid.data.splits import Partition
+from idiomgrid.errors import InputError
+from idiomgrid.metrics import degenerate
+from idiomgrid.metrics.answers import Answers
+from idiomgrid.metrics.base import Request, Unavailable
+from idiomgrid.metrics.registry import METRICS
+from idiomgrid.spec.data import Data
+from idiomgrid.spec.scoring import Scoring
+from idiomgrid.store.steps import Step
+from idiomgrid.tasks.scoring import has_text
+from idiomgrid.tasks.scoring.measuring import Remarks, measure, signature
+from idiomgrid.tasks.scoring.selection import key_of, select
+
+if TYPE_CHECKING:
+    from idiomgrid.tasks.base import Task
+
+
+class Scores(dict[str, float]):
+    """Each metric's score, and what must be known before quoting it."""
+
+    def __init__(self, scores: Mapping[str, float] | None = None) -> None:
+        super().__init__(scores or {})
+        self.notes: list[str] = []
+        self.warnings: list[str] = []
+        self.cautions: dict[str, str] = {}
+        """Each score that should not be believed on this data, to the reason."""
+        self.signatures: dict[str, str] = {}
+
+
+def score_files(
+    task: "Task", gold: Path, predictions: Path, scoring: Scoring, data: Data, split: str | None = None
+) -> Scores:
+    """Over the rows that have a prediction, or those of them in one split."""
+    dataset, warnings = task.read(gold, data, decode_pictures=False), list[str]()
+    given = read_predictions(predictions, dataset.records, warnings)
+    answered = [record for record in dataset.records if record.id in given]
+    records = [record for record in answered if split in (None, record.split)]
+    if not records:
+        raise InputError(f"{predictions}: has no prediction for the {split} split, but for {_by_split(answered)}")
+    train = [record for record in dataset.records if record.split == "train"]
+    scores = score_answers(task.metrics, records, [given[record.id] for record in records], scoring, train)
+    scores.notes.insert(0, f"scored {_by_split(records)}")
+    scores.warnings[:0] = [*dataset.warnings, *warnings, *_train_rows(records)]
+    return scores
+
+
+def _by_split(records: Sequence[Any]) -> str:
+    counts = Counter(record.split for record in records)
+    parts = ", ".join(f"{counts[split]} {split}" for split in ("train", "validation", "test") if split in counts)
+    return f"{len(records)} row{'s' * (len(records) != 1)} ({parts})"
+
+
+def _train_rows(records: Sequence[Any]) -> Iterator[str]:
+    if count := sum(record.split == "train" for record in records):
+        yield (
+            f"{count} of the {len(records)} scored rows are in the train split. If the system was trained on them, "
+            "score the test rows alone with --split test"
+        )
+
+
+def _no_judge(role: str) -> Step:
+    raise Unavailable("it needs a judge, which runs when predictions are added to a benchmark's leaderboard")
+
+
+def score_answers(
+    defaults: Sequence[str],
+    records: Sequence[Any],
+    predictions: Sequence[Any],
+    scoring: Scoring,
+    train: Sequence[Any] = (),
+) -> Scores:
+    """`defaults` are the task's metrics. One that the user named and that cannot be scored is an error."""
+    selection = select(defaults, Request("", records, scoring, _no_judge))
+    if scoring.metrics and selection.omitted:
+        raise InputError(*(f"{key_of(name)} cannot be scored: {why}" for name, why in selection.omitted.items()))
+    answers = Answers(records, [], [Partition(None, list(train), [], list(records))]).saying(predictions)
+    scores, remarks = Scores(), Remarks()
+    for name, needs in selection.needs.items():
+        key, metric, seen = key_of(name), METRICS[name], replace(answers, settings=needs.settings)
+        try:
+            [statistics] = measure(name, [seen])
+        except OSError as error:  # How the hub and transformers say that a model cannot be had.
+            problem = f"its model cannot be loaded: {str(error).splitlines()[0]}"
+            if scoring.metrics or not metric.optional:
+                raise InputError(f"{key} cannot be scored, as {problem}") from None
+            remarks.notes.append(f"{key} is left out, as {problem}")
+            continue
+        remarks.add(name, seen, statistics)
+        if any(statistics):
+            scores[key], scores.signatures[key] = metric.value(statistics), signature(name, seen)
+    scores.notes, scores.cautions = remarks.notes, remarks.cautions
+    if has_text(records) and any(METRICS[name].textual for name in selection.needs):
+        scores.warnings = degenerate.warnings(answers)
+    return scores

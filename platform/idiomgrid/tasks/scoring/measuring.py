@@ -1,0 +1,85 @@
+"""Calls a metric's work, and checks what it gives. A fault is reported under the metric's name."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from idiomgrid.data.splits import Partition, partitions
+from idiomgrid.data.stored import StoredData
+from idiomgrid.errors import InputError, StepError
+from idiomgrid.metrics.answers import Answers
+from idiomgrid.metrics.base import Statistics
+from idiomgrid.metrics.registry import METRICS
+from idiomgrid.store.steps import Job
+from idiomgrid.tasks.scoring import role
+from idiomgrid.tasks.scoring.selection import key_of, versions
+
+
+@contextmanager
+def blamed(name: str) -> Iterator[None]:
+    try:
+        yield
+    except StepError as error:
+        raise StepError(f"metric {key_of(name)!r} {error}") from error
+    except InputError:
+        raise
+    except Exception as error:
+        if METRICS.origin(name) is None:
+            raise
+        raise StepError(f"metric {key_of(name)!r} raised {type(error).__name__}: {error}") from error
+
+
+def measure(name: str, systems: Sequence[Answers]) -> list[Sequence[Statistics]]:
+    with blamed(name):
+        found = list(METRICS.named(name).statistics_of_each(systems))
+        for answers, statistics in zip(systems, found, strict=True):
+            if len(statistics) != len(answers.records):
+                raise StepError(f"gave statistics for {len(statistics)} items, but there are {len(answers.records)}")
+            for record, numbers in zip(answers.records, statistics, strict=True):
+                if not (numbers is None or (isinstance(numbers, list) and all(map(math.isfinite, numbers)))):
+                    raise StepError(f"gave {numbers!r:.60}, which is no list of finite numbers, for item {record.id!r}")
+    return found
+
+
+def signature(name: str, answers: Answers) -> str:
+    return "|".join(filter(None, [METRICS[name].signature(answers), versions(name)]))
+
+
+@dataclass
+class Remarks:
+    """What metrics say about one system's scores."""
+
+    notes: list[str] = field(default_factory=list)
+    cautions: dict[str, str] = field(default_factory=dict)
+
+    def add(self, name: str, answers: Answers, statistics: Sequence[Statistics]) -> None:
+        metric, total, notes = METRICS[name], len(statistics), []
+        if lacking := sum(numbers == [] for numbers in statistics):
+            notes.append(f"{metric.label} is over the {total - lacking} of {total} items that have its inputs")
+        with blamed(name):
+            self.notes += [note for note in [*notes, *metric.notes(answers)] if note not in self.notes]
+            if caution := metric.caution(answers):
+                self.cautions[key_of(name)] = caution
+
+
+def stored_partitions(job: Job[Any]) -> tuple[StoredData[Any], list[Partition[Any]]]:
+    from idiomgrid.tasks.base import task_named  # The tasks import this package.
+
+    data = StoredData.of(job, task_named(job.settings.task).record_type)
+    return data, partitions(data.records, job.settings.split)
+
+
+def evaluated(parts: Sequence[Partition[Any]]) -> list[Any]:
+    return sorted((record for part in parts for record in part.evaluated), key=lambda record: record.id)
+
+
+def as_seen_by(name: str, system: str, answers: Answers, job: Job[Any]) -> Answers | None:
+    """With the metric's own settings and inputs. None if one of those steps failed."""
+    prefix = role(name, system)
+    inputs = {one.removeprefix(prefix): step.key for one, step in job.step.inputs.items() if one.startswith(prefix)}
+    if not all(map(job.store.manifest, inputs.values())):
+        job.output.partial = True
+        return None
+    return replace(answers, settings=job.settings.options.get(name), store=job.store, inputs=inputs)

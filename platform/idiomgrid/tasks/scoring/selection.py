@@ -1,0 +1,101 @@
+"""Which of the wanted metrics the data, the judges and the models at hand can support."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any
+
+from pydantic import BaseModel
+
+from idiomgrid.errors import InputError, suggest
+from idiomgrid.metrics.base import Metric, Needs, Request, Unavailable
+from idiomgrid.metrics.registry import METRICS
+from idiomgrid.spec.base import Checkpoint
+
+_FIELD_NAMES = {"literal": "a literal translation", "image": "a picture"}
+
+
+@dataclass(frozen=True)
+class Selection:
+    needs: dict[str, Needs]
+    """By the metric's registered name, in the order of columns."""
+    omitted: dict[str, str]
+    """The same names, to the reason."""
+    headlines: tuple[str, ...]
+    """The first of these keys that gets a score orders the leaderboard."""
+
+
+def key_of(name: str) -> str:
+    return name.rpartition("/")[2]
+
+
+def select(defaults: Sequence[str], request: Request) -> Selection:
+    """`defaults` are the task's metrics. The request's key is filled in for each."""
+    if not request.records:
+        raise InputError("there is nothing to score: the evaluated split has no rows")
+    scoring, needs, omitted = request.scoring, {}, {}
+    names = _wanted(defaults, request)
+    for name in names:
+        metric = METRICS.named(name)
+        try:
+            _check_fields(metric, request.records)
+            planned = metric.plan(replace(request, key=key_of(name)))
+            if metric.optional and not scoring.metrics and request.cell:
+                _check_models(planned, request)
+            needs[name] = planned
+        except Unavailable as reason:
+            omitted[name] = str(reason)
+    if not needs:
+        raise InputError(*(f"{key_of(name)} cannot be scored: {reason}" for name, reason in omitted.items()))
+    known = list(map(key_of, METRICS))
+    if unknown := [key for key in scoring.options if key not in known]:
+        raise InputError(*(f"scoring.options.{key}: no such metric; {suggest(key, known)}" for key in unknown))
+    # A benchmark's headline may be one that `--metrics` has left out.
+    if scoring.headline and scoring.headline not in known:
+        raise InputError(f"scoring.headline: no metric {scoring.headline!r}; {suggest(scoring.headline, known)}")
+    leading = [scoring.headline, *map(key_of, defaults[:1]), *(key_of(name) for name in needs if METRICS[name].leads)]
+    return Selection(needs, omitted, tuple(dict.fromkeys(filter(None, leading))))
+
+
+def _wanted(defaults: Sequence[str], request: Request) -> list[str]:
+    if not request.scoring.metrics:
+        return list(defaults)
+    record, own = request.records[0], {key_of(name): name for name in defaults}
+    others = [name for name in METRICS if "/" not in name and all(hasattr(record, one) for one in METRICS[name].reads)]
+    known = own | {name: name for name in others if name not in own}
+    if unknown := [key for key in request.scoring.metrics if key not in known]:
+        raise InputError(*(f"this task has no metric {key!r}; {suggest(key, known)}" for key in unknown))
+    return [known[key] for key in dict.fromkeys([*own, *request.scoring.metrics]) if key in request.scoring.metrics]
+
+
+def _check_fields(metric: Metric, records: Sequence[Any]) -> None:
+    if not any(all(getattr(record, name, None) is not None for name in metric.reads) for record in records):
+        lacking = [name for name in metric.reads if any(getattr(record, name, None) is None for record in records)]
+        raise Unavailable(f"no evaluated item has {' and '.join(_FIELD_NAMES.get(name, name) for name in lacking)}")
+
+
+def _check_models(needs: Needs, request: Request) -> None:
+    assert request.cell
+    for checkpoint in checkpoints_in([needs.settings, [step.settings for step in needs.inputs.values()]]):
+        if checkpoint.id in request.cell.unavailable:
+            raise Unavailable(request.cell.unavailable[checkpoint.id])
+
+
+def versions(name: str) -> str:
+    """What decides a metric's value besides its settings: its version or a plug-in's code, and its libraries."""
+    metric, origin = METRICS.named(name), METRICS.origin(name)
+    parts = [f"v{metric.version}"] * (metric.version > 1) + ([f"code:{origin[:12]}"] if origin else [])
+    try:
+        return "|".join([*parts, *(f"{library}:{version(library)}" for library in metric.libraries)])
+    except PackageNotFoundError as error:
+        raise InputError(f"metric {key_of(name)!r} needs {error.name}, which is not installed") from None
+
+
+def checkpoints_in(value: Any) -> Iterator[Checkpoint]:
+    if isinstance(value, Checkpoint):
+        yield value
+    elif isinstance(value, BaseModel | Mapping):
+        yield from checkpoints_in(list(dict(value).values()))
+    elif isinstance(value, list | tuple):
+        for entry in value:
+            yield from checkpoints_in(entry)

@@ -1,0 +1,85 @@
+import json
+
+import pandas as pd
+import pytest
+
+from idiomgrid.cli import main
+from idiomgrid.errors import InputError
+from idiomgrid.pipeline.scoring import score
+from idiomgrid.plugins import PluginFiles
+from tests import tiny
+
+GOLD = pd.DataFrame(
+    {
+        "idiom": ["hit the sack", "break the ice", "spill the beans"],
+        "language": "en",
+        "meaning": ["to go to bed", "to ease a first meeting", "to reveal a secret"],
+        "split": ["train", "train", "test"],
+    }
+)
+PRED = pd.DataFrame({"idiom": GOLD.idiom, "prediction": [*GOLD.meaning[:2], "cooking"]})
+
+
+@pytest.fixture
+def command(tmp_path, capsys):
+    def run(*arguments, gold=GOLD, pred=PRED):
+        gold.to_csv(tmp_path / "gold.csv", index=False)
+        pred.to_csv(tmp_path / "pred.csv", index=False)
+        files = ["--gold", str(tmp_path / "gold.csv"), "--pred", str(tmp_path / "pred.csv")]
+        return main(["score", "explain", *files, *arguments]), *capsys.readouterr()
+
+    yield run
+    PluginFiles().load()
+
+
+def test_it_says_which_rows_it_scored_and_warns_of_train(command):
+    status, out, err = command("--metrics", "rougeL", "--json")
+    assert (status, json.loads(out)) == (0, {"rougeL": pytest.approx(2 / 3)})
+    assert "scored 3 rows (2 train, 1 test)" in err
+    assert "warning: 2 of the 3 scored rows are in the train split" in err
+
+    status, out, err = command("--metrics", "rougeL", "--json", "--split", "test")
+    assert (status, json.loads(out), err) == (0, {"rougeL": 0}, "scored 1 row (1 test)\n")
+
+    status, _, err = command("--metrics", "rougeL", "--split", "dev")
+    assert (status, "has no prediction for the validation split" in err) == (2, True)
+
+
+def test_an_encoder_that_cannot_read_the_meanings_is_warned_of_and_marked(command, tmp_path):
+    tiny.bert(tmp_path / "bert")
+    settings = ["--metrics", "rougeL,bertscore", "--set", f"scoring.bertscore.model={tmp_path / 'bert'}"]
+    _, out, err = command(*settings, gold=GOLD.assign(meaning=["सो जाना", "झिझक मिटाना", "भेद खोलना"]))
+    assert [line.endswith("!") for line in out.splitlines()] == [False, True]
+    assert all(part in err for part in ("Devanagari", "scoring.bertscore.model"))
+    assert "!" not in command(*settings)[1]
+
+
+def test_a_benchmarks_plugins_are_loaded(command, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from idiomgrid.metrics.registry import metric\nmetric('letters')(lambda prediction, item: len(prediction))"
+    )
+    (tmp_path / "mine.yaml").write_text("{plugins: [mine.py], models: [org/model], variants: [zero_shot]}")
+    _, out, _ = command("--benchmark", str(tmp_path / "mine.yaml"), "--metrics", "letters", "--split", "test", "--json")
+    assert json.loads(out) == {"letters": len("cooking")}
+
+
+def test_dataframes_are_scored_and_checked_as_files_are():
+    with pytest.warns(UserWarning, match="train split"):
+        assert score("explain", GOLD, PRED.set_index("idiom"), ["rougeL"]) == {"rougeL": pytest.approx(2 / 3)}
+    assert score("explain", GOLD, PRED, ["rougeL"], split="test").notes == ["scored 1 row (1 test)"]
+    with pytest.raises(InputError, match=r"^pred \(DataFrame\).*spill the beans"):
+        score("explain", GOLD, PRED[::2].assign(idiom=["hit the sack", "spill the beans!?x"]), ["rougeL"])
+    with pytest.raises(InputError, match="idio_tone cannot be scored: it needs a judge"):
+        score("explain", GOLD.assign(tones="Fear"), PRED, ["rougeL", "idio_tone"])
+
+
+@pytest.mark.parametrize(
+    ("meaning", "prediction", "metric"),
+    [
+        ("to end a friendship\nto leave no way back", "to leave no way back to end a friendship", "rougeLsum"),
+        (["to end a friendship", "to leave no way back"], "to leave no way back", "rougeL"),
+    ],
+)
+def test_line_breaks_and_several_meanings_reach_the_metrics(meaning, prediction, metric):
+    gold = pd.DataFrame([{"idiom": "burn bridges", "language": "en", "meaning": meaning, "split": "test"}])
+    assert score("explain", gold, gold[["idiom"]].assign(prediction=prediction), [metric]) == {metric: 1}
