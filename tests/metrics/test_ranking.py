@@ -1,10 +1,15 @@
+import math
 from itertools import permutations
+from types import SimpleNamespace
 
 import pytest
 from scipy.stats import spearmanr
 from sklearn.metrics import dcg_score, ndcg_score
 
+from idiomgrid.data.splits import Partition
 from idiomgrid.metrics import ranking
+from idiomgrid.metrics.answers import Answers
+from idiomgrid.metrics.registry import METRICS
 
 GOLD = "ceabd"
 
@@ -17,3 +22,17 @@ def test_every_order_agrees_with_scipy_and_scikit_learn():
         assert ranking.dcg(order, GOLD) == pytest.approx(dcg_score(gains, scores))
         assert ranking.ndcg(order, GOLD) == pytest.approx(ndcg_score(gains, scores))
         assert ranking.spearman(order, GOLD) == pytest.approx(spearmanr(places, range(5)).statistic, abs=1e-12)
+
+
+def test_chance_and_majority_by_hand():
+    def question(name, order):
+        candidates = [SimpleNamespace(name=letter) for letter in "abcde"]
+        return SimpleNamespace(id=name, order=order, candidates=candidates, gold=list(map("abcde".index, order)))
+
+    train, tested = [question("", "baced"), question("", "bcaed")], [question("1", "bacde"), question("2", "edcba")]
+    answers = Answers(tested, [], [Partition(None, train, [], tested)])
+    found = {key: METRICS[key].baselines(answers) for key in ("top1", "dcg", "spearman")}
+    assert found["top1"]["majority"].statistics == [[1], [0]]
+    chance = {key: METRICS[key].value(baselines["chance"].statistics) for key, baselines in found.items()}
+    mean_discount = sum(1 / math.log2(place + 2) for place in range(5)) / 5
+    assert chance == pytest.approx({"top1": 1 / 5, "dcg": (3 + 1) * mean_discount, "spearman": 0})

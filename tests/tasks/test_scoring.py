@@ -12,10 +12,11 @@ from idiomgrid.data.records import Claim, Idiom
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.metrics import clip
 from idiomgrid.metrics.registry import JUDGED_KEYS, TEXT_KEYS
-from idiomgrid.metrics.stored import read_items, read_summary, statistics_column
+from idiomgrid.metrics.stored import headline_of, read_items, read_summary, statistics_column
 from idiomgrid.plugins import PluginFile, PluginFiles
 from idiomgrid.spec.scoring import Clip
 from idiomgrid.store.artifacts import Store
+from idiomgrid.tasks.base import TASKS
 from tests import tiny
 from tests.scoring import plan, run
 
@@ -274,3 +275,24 @@ def test_an_unknown_option_of_a_metric_is_refused_when_planning(plugin):
         plan(CORPUS, scoring={"metrics": ["length_gap"], "options": {"length_gap": {"sclae": 3}}})
     with pytest.raises(InputError, match="did you mean 'length_gap'"):
         plan(CORPUS, scoring={"metrics": ["length_gap"], "options": {"lenght_gap": {"scale": 3}}})
+
+
+OPTIONAL = """
+from idiomgrid.spec.base import Checkpoint
+
+class Encoded(Metric):
+    def plan(self, request):
+        return Needs({"encoder": Checkpoint(id="org/encoder")})
+
+METRICS.add("encoded", Encoded("Encoded", optional=True))
+"""
+
+
+def test_an_optional_metric_without_its_model_is_left_out_unless_it_is_named(plugin, monkeypatch):
+    plugin(OPTIONAL)
+    monkeypatch.setattr(type(TASKS["explain"]), "metrics", ("encoded", "rouge1", "rougeL"))
+    unavailable = {"org/encoder": "the hub cannot be reached"}
+    left_out = plan(CORPUS, unavailable=unavailable).settings
+    assert left_out.omitted == {"encoded": "the hub cannot be reached"}
+    assert headline_of(left_out.metrics, left_out.headlines) == "rougeL"
+    assert plan(CORPUS, unavailable=unavailable, scoring={"metrics": ["encoded"]}).settings.metrics == ("encoded",)

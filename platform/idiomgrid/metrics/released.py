@@ -4,14 +4,16 @@ import unicodedata
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
+from typing import Any, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from idiomgrid.data.records import Record
+from idiomgrid.data.records import Claim, Idiom, Label, Record
 from idiomgrid.data.stored import RECORDS_FILE
 from idiomgrid.data.text import canonical
+from idiomgrid.metrics.answers import Answers
 from idiomgrid.metrics.base import Calibration, Description
 from idiomgrid.metrics.parsing import OPENING, read_answer
 from idiomgrid.metrics.registry import BUILT_IN_MODULES, METRICS, TEXT_KEYS
@@ -35,20 +37,40 @@ def unreliable(calibration: Calibration | None) -> list[str]:
 def outdated(keys: Sequence[str], items_file: Path) -> list[str]:
     """BERTScore lacked its prefix space. Other scores are wrong only for some spellings, and labels that came last."""
     corrected = set(_BERTSCORES)
-    if set(keys) & {*TEXT_KEYS, *_LABELS, "iv_literal"}:
-        items = pq.ParquetFile(items_file).read(["gold", "prediction", "verdict"], use_threads=False).to_pydict()
-        if _respelt(items["gold"] + items["prediction"]):
-            corrected |= set(TEXT_KEYS)
-        if _respelt(items["gold"] + items.get("verdict", [])):
-            corrected.add("iv_literal")
+    if others := [key for key in keys if key in (*TEXT_KEYS, *_LABELS, "iv_literal") and key not in corrected]:
+        items = pq.ParquetFile(items_file).read(use_threads=False)
+        golds, predictions = (items[name].to_pylist() for name in ("gold", "prediction"))
         # The manifest does not name the task, but only a claim's gold opens with a label.
-        if all(map(OPENING.match, items["gold"])) and any(map(_read_otherwise, items["prediction"])):
-            corrected |= {*TEXT_KEYS, *_LABELS}
+        of_claims = all(gold.startswith(("Entailment. ", "Contradiction. ")) for gold in golds)
+        doubted = [
+            _respelt(gold) or _respelt(prediction) or (of_claims and _read_otherwise(prediction))
+            for gold, prediction in zip(golds, predictions, strict=True)
+        ]
+        if rows := items.filter(doubted).to_pylist():
+            corrected |= {key for key in others if _differs(key, rows, of_claims)}
     return [key for key in keys if key in corrected]
 
 
-def _respelt(texts: Sequence[str | None]) -> bool:
-    return any(canonical(text) != unicodedata.normalize("NFC", text) for text in texts if text)
+def _differs(key: str, rows: Sequence[dict[str, Any]], of_claims: bool) -> bool:
+    """Whether these items would get other statistics today."""
+    metric = METRICS[key]
+    if metric.judged:
+        # λ compares literal translations: the first line of the verdict, and the first part of the gold.
+        texts = ((row["verdict"] or "").partition("\n")[0] + row["gold"].partition("Meaning:")[0] for row in rows)
+        return any(map(_respelt, texts))
+    answers = Answers([_record(row["gold"], of_claims) for row in rows], rows)
+    return list(metric.statistics(answers)) != [row[f"statistics.{key}"] for row in rows]
+
+
+def _record(gold: str, is_claim: bool) -> Record:
+    if is_claim:
+        label, _, explanation = gold.partition(". ")
+        return Claim(id="", language="", claim="", label=cast(Label, label.lower()), explanation=explanation)
+    return Idiom(id="", language="", idiom="", meaning=gold)
+
+
+def _respelt(text: str) -> bool:
+    return canonical(text) != unicodedata.normalize("NFC", text)
 
 
 def _read_otherwise(answer: str) -> bool:
