@@ -87,7 +87,11 @@ def ours(overrides: dict[str, Any], location: str) -> dict[str, Any]:
         _, times = _timed(lambda: score_options(job, model))
     rows = pq.read_table(store.open(step.key) / "predictions.parquet").to_pylist()
     values = {row["id"]: row["log_probability"] for row in rows}
-    return times | {"values": values, "peak_memory_gib": peak_memory_bytes() / 2**30, "threads": torch.get_num_threads()}
+    return times | {
+        "values": values,
+        "peak_memory_gib": peak_memory_bytes() / 2**30,
+        "threads": torch.get_num_threads(),
+    }
 
 
 def _likelihoods(model: Any, items: list[dict[str, Any]]) -> dict[str, list[float]]:
@@ -109,7 +113,11 @@ def theirs(model: dict[str, str], items: list[dict[str, Any]], batch_size: int) 
 
     loaded = Model(**model).lm_eval(batch_size)
     values, times = _timed(lambda: _likelihoods(loaded, items))
-    return times | {"values": values, "peak_memory_gib": peak_memory_bytes() / 2**30, "threads": torch.get_num_threads()}
+    return times | {
+        "values": values,
+        "peak_memory_gib": peak_memory_bytes() / 2**30,
+        "threads": torch.get_num_threads(),
+    }
 
 
 def best_batch_sizes(model: dict[str, str], workloads: dict[str, list[dict[str, Any]]]) -> dict[str, int]:
@@ -135,7 +143,9 @@ def _run(what: str, command: list[str], given: object = None) -> float:
 
     print(f"{time.strftime('%X')} {what}", file=sys.stderr, flush=True)
     started = time.perf_counter()
-    child = subprocess.run(command, input=json.dumps(given), capture_output=True, text=True, env=os.environ | HUGE_PAGES)
+    child = subprocess.run(
+        command, input=json.dumps(given), capture_output=True, text=True, env=os.environ | HUGE_PAGES
+    )
     if child.returncode:
         sys.exit(f"{what} failed:\n{child.stderr[-4000:]}")
     return time.perf_counter() - started
@@ -158,7 +168,11 @@ def compare(args: argparse.Namespace, scratch: Path) -> dict[str, Any]:
     limits = {"zero_shot": args.items, "five_shot": args.five_shot_items}
     settings = {name: shared | {"shots": shots, "data.limit": limits[name]} for name, shots in SHOTS.items()}
     items = {name: _items(settings[name], str(scratch / "items")) for name in SHOTS}
-    sizes = dict.fromkeys(SHOTS, args.batch_size) if args.batch_size else _alone("best_batch_sizes", scratch, model, items)[0]
+    sizes = (
+        dict.fromkeys(SHOTS, args.batch_size)
+        if args.batch_size
+        else _alone("best_batch_sizes", scratch, model, items)[0]
+    )
     figures: dict[str, Any] = {"model": args.model, "precision": args.precision, "lm_eval": version("lm-eval")}
     agree, gaps = [], []
     for name in SHOTS:
@@ -177,7 +191,11 @@ def compare(args: argparse.Namespace, scratch: Path) -> dict[str, Any]:
         for id_, values in other["values"].items():
             agree.append(_choice(values) == _choice(own["values"][id_]))
             gaps += [abs(left - right) for left, right in zip(values, own["values"][id_], strict=True)]
-        figures |= {"threads": own["threads"], f"{name}_items": len(items[name]), f"lm_eval_{name}_batch_size": sizes[name]}
+        figures |= {
+            "threads": own["threads"],
+            f"{name}_items": len(items[name]),
+            f"lm_eval_{name}_batch_size": sizes[name],
+        }
         for key in ("scoring_seconds", "cpu_seconds", "process_seconds", "peak_memory_gib"):
             figures |= {f"{side}{name}_{key}": median(run[key] for run in runs[side]) for side in runs}
         for ratio, key in {"ratio": "scoring", "cpu_ratio": "cpu", "process_ratio": "process"}.items():

@@ -115,13 +115,15 @@ LAYOUT = Layout(
         "options": ["choices"],
         "pair": ["qid"],
         **{
-            name: [f"choice{number}", f"ending{number}", f"option {LETTERS[number - 1]}"]
+            # "Option S" would be the column of lists.
+            name: [f"choice{number}", f"ending{number}", *{f"option {LETTERS[number - 1]}"} - {"option S"}]
             for number, name in enumerate(OPTION_COLUMNS, 1)
         },
     },
     parse=_fields,
     language="en",
     may_be_empty=["context"],
+    answers=["answer"],
 )
 
 

@@ -85,14 +85,17 @@ def _twins(file: Path, language: str, split: SplitName, stop: str = "") -> Found
         if at - 1 not in pairs and set(endings[at]) == set(endings[at - 1]):
             pairs[at - 1] = pairs[at] = f"{file.stem} {at}"
     for at, row in enumerate(rows):
-        yield row.where, Question(
-            id="",
-            language=language,
-            split=split,
-            context=row.cells["startphrase"] + stop,
-            options=endings[at],
-            answer=_label(row, "labels"),
-            pair=pairs.get(at),
+        yield (
+            row.where,
+            Question(
+                id="",
+                language=language,
+                split=split,
+                context=row.cells["startphrase"] + stop,
+                options=endings[at],
+                answer=_label(row, "labels"),
+                pair=pairs.get(at),
+            ),
         )
 
 
@@ -129,14 +132,17 @@ def _impli(files: Files) -> Found:
             if sentence in entailed:
                 # So that the place of an option says nothing.
                 answer = hashlib.sha256(wrong.encode()).digest()[0] % 2
-                yield where, Question(
-                    id="",
-                    language="en",
-                    split="test",
-                    context=sentence,
-                    options=(wrong, entailed[sentence]) if answer else (entailed[sentence], wrong),
-                    answer=answer,
-                    columns={"distractor": kind},
+                yield (
+                    where,
+                    Question(
+                        id="",
+                        language="en",
+                        split="test",
+                        context=sentence,
+                        options=(wrong, entailed[sentence]) if answer else (entailed[sentence], wrong),
+                        answer=answer,
+                        columns={"distractor": kind},
+                    ),
                 )
 
 
@@ -153,15 +159,18 @@ def _semeval(files: Files) -> Found:
         rows += [(row, row, "train") for row in _rows(files["train_zero_shot"], "Label", *columns)]
     for row, labelled, split in rows:
         others = row.other_cells()
-        yield row.where, Question(
-            id=row.cells.get("ID") or others.get("DataID", ""),
-            language=language_code(row.cells["Language"]),
-            split=split,
-            context=row.cells["Target"],
-            options=("figuratively", "literally"),
-            answer=_label(labelled, "Label"),
-            idiom=row.cells["MWE"],
-            columns={name: others[name] for name in ("Previous", "Next") if name in others},
+        yield (
+            row.where,
+            Question(
+                id=row.cells.get("ID") or others.get("DataID", ""),
+                language=language_code(row.cells["Language"]),
+                split=split,
+                context=row.cells["Target"],
+                options=("figuratively", "literally"),
+                answer=_label(labelled, "Label"),
+                idiom=row.cells["MWE"],
+                columns={name: others[name] for name in ("Previous", "Next") if name in others},
+            ),
         )
 
 

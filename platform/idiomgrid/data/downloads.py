@@ -50,7 +50,8 @@ class Release:
             files = inside[:1] or sorted(folder.glob(f"*/{name}"))
             if len(files) > 1:
                 raise InputError(f"{path}: holds {self.name} twice, as {files[0]} and {files[1]}; name one's folder")
-            found |= {name: file for file in files}
+            if files:
+                found[name] = files[0]
         return found
 
     def altered(self, files: Mapping[str, Path]) -> list[Path]:

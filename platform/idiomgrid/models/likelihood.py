@@ -31,7 +31,6 @@ SHARING = frozenset({
 # A CPU is saturated by few tokens, and attention within a pass costs their square.
 _TOKENS_AT_ONCE = {"cpu": 256, "cuda": 2048}
 _PICTURE = ("picture_features", *PICTURE_KEYS)
-_SIGNALS = ("text_states", "picture_states")
 
 
 def continued(prompt: Example, tokens: Sequence[int]) -> Example:
@@ -63,9 +62,9 @@ def token_log_probabilities(
     contents = _Contents(explainer)
     rows = [_Row.of(explainer, *pair, contents) for pair in zip(examples, starts, strict=True)]
     # A pass rounds each place in it differently, which must not part two equal texts.
-    keys = [(tuple(row.keys), row.is_read.tobytes()) for row in rows]
+    keys = [(row.prompt, tuple(row.keys), row.is_read.tobytes()) for row in rows]
     distinct = dict(zip(keys, rows, strict=True))
-    read = _through_decoder if explainer.family.plain else _shared if _can_share(explainer, rows) else _unshared
+    read = _plain if explainer.family.plain else _shared if _can_share(explainer, rows) else _unshared
     values = dict(zip(distinct, read(explainer, list(distinct.values()), size), strict=True)) if rows else {}
     return [values[key] for key in keys]
 
@@ -94,7 +93,7 @@ class _Contents:
 
     def _digest(self, tensor: Tensor) -> tuple[Any, ...]:
         if id(tensor) not in self._digests:
-            raw = tensor.cpu().contiguous().view(torch.uint8).numpy()
+            raw = tensor.cpu().contiguous().flatten().view(torch.uint8).numpy()
             self._digests[id(tensor)] = (tensor.shape, hashlib.sha256(raw).digest())
         return self._digests[id(tensor)]
 
@@ -104,6 +103,8 @@ class _Row:
     """An example as the decoder reads it, soft tokens included. The arrays have an entry for each token."""
 
     example: Example
+    prompt: int
+    """Equal where two rows have the same prompt, picture and signals."""
     keys: list[int]
     """Where two rows' keys begin alike, the model's states there are the same."""
     ids: NDArray[np.int64]
@@ -119,7 +120,9 @@ class _Row:
         batch = explainer.collate([example], "right")
         ids, is_picture, is_soft = (part[0].cpu().numpy() for part in (batch.ids, batch.is_picture, batch.is_soft))
         keys, is_text = ids.copy(), ~(is_picture | is_soft)
-        keys[is_picture], keys[is_soft] = contents.of(example, _PICTURE), contents.of(example, _SIGNALS)
+        words = example["input_ids"][: int(example["prompt_length"])].numpy().tobytes()
+        prompt = contents.number((words, contents.of(example, sorted(example.keys() - {"input_ids"}))))
+        keys[is_picture], keys[is_soft] = contents.of(example, _PICTURE), prompt
         is_read = is_text & (np.cumsum(~is_soft) > max(start, 1))
 
         blocks, at = [], 0
@@ -130,7 +133,8 @@ class _Row:
             if looks_ahead:
                 keys[block], is_read[block] = contents.number(keys[block].tobytes()), False
                 blocks.append(block)
-        return cls(example, keys.tolist(), ids, batch.positions[..., 0, :].cpu().numpy(), is_text, is_read, blocks)
+        positions = batch.positions[..., 0, :].cpu().numpy()
+        return cls(example, prompt, keys.tolist(), ids, positions, is_text, is_read, blocks)
 
 
 def _window(config: Any) -> int | None:
@@ -148,6 +152,8 @@ def _can_share(explainer: Explainer, rows: Sequence[_Row]) -> bool:
         config.model_type in SHARING
         and type(explainer.language_model).__module__.startswith("transformers.")
         and not rescales
+        # A user's method may have hung something on the layers that takes a row for one text.
+        and explainer.may_merge
         # Families disagree on how a window cuts a block.
         and longest_block <= (_window(config) or longest_block)
     )
@@ -182,8 +188,9 @@ def _shared(explainer: Explainer, rows: Sequence[_Row], size: int) -> list[NDArr
 
         embeddings = model.get_input_embeddings()(tensor(ids[nodes]))
         for owner in np.unique(tree.owner[nodes[~is_text[nodes]]]):
-            own = tree.owner[nodes] == owner
-            embeddings[tensor(own)] = _embedded(explainer, rows[owner].example)[tensor(tree.depth[nodes[own]])]
+            own, alone = tree.owner[nodes] == owner, [rows[owner].example]
+            whole = explainer.embed(alone, explainer.collate(alone, "right"))[0]
+            embeddings[tensor(own)] = whole[tensor(tree.depth[nodes[own]])]
 
         here = slice(*np.searchsorted(sources, [nodes[0], nodes[-1] + 1]))
         wanted, source_of = np.unique(np.searchsorted(nodes, sources[here]), return_inverse=True)
@@ -201,16 +208,6 @@ def _shared(explainer: Explainer, rows: Sequence[_Row], size: int) -> list[NDArr
             ).logits[0]
         values[targets[here]] = _picked(logits, tensor(source_of), tensor(ids[targets[here]]))
     return [values[path[row.is_read]] for row, path in zip(rows, tree.paths, strict=True)]
-
-
-def _embedded(explainer: Explainer, example: Example) -> Tensor:
-    batch = explainer.collate([example], "right")
-    embeddings = explainer.language_model.get_input_embeddings()(batch.ids)
-    if batch.is_picture.any():
-        embeddings[batch.is_picture] = explainer._features(example).to(embeddings)
-    if explainer.soft_tokens is not None:
-        embeddings[batch.is_soft] = explainer.soft_tokens([example])[0].to(embeddings)
-    return embeddings[0]
 
 
 def _additive(sees: Tensor, dtype: torch.dtype) -> Tensor:
@@ -262,8 +259,8 @@ def _unshared(explainer: Explainer, rows: Sequence[_Row], size: int) -> list[NDA
     return [values[index] for index in range(len(rows))]
 
 
-def _through_decoder(explainer: Explainer, rows: Sequence[_Row], size: int) -> list[NDArray[np.float64]]:
-    """An encoder reads the prompt in both directions, so only the answer has probabilities."""
+def _plain(explainer: Explainer, rows: Sequence[_Row], size: int) -> list[NDArray[np.float64]]:
+    """An encoder, or a family that we do not know, may read the prompt both ways: only the answer is scored."""
     values: dict[int, NDArray[np.float64]] = {}
     for chosen in _batches(rows, size):
         examples = [rows[index].example for index in chosen]

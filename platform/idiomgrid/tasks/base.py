@@ -58,7 +58,7 @@ class Task(ABC):
         return []
 
 
-TASKS = Registry[Task]("task", built_in=[f"{__package__}.{name}" for name in ("explain", "entail", "admire")])
+TASKS = Registry[Task]("task", built_in=[f"{__package__}.{name}" for name in ("explain", "entail", "admire", "choice")])
 task_named = TASKS.named
 
 

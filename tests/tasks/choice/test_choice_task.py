@@ -40,7 +40,9 @@ def planned(folder, **settings):
         lines.append(f"Like {word},It is firm,It is weak and thin,{'AB'[at % 2]},{at // 2},{word[0]},{split},{picture}")
     (folder / "items.csv").write_text("\n".join(lines), encoding="utf-8")
     data = {"path": "items.csv", "split": {"validation": 0}} | settings.pop("data", {})
-    (folder / "mine.yaml").write_text(json.dumps({"task": "choice", "variants": ["zero_shot"], "data": data} | settings))
+    (folder / "mine.yaml").write_text(
+        json.dumps({"task": "choice", "variants": ["zero_shot"], "data": data} | settings)
+    )
     store = writable_store(str(folder / "store"))
     [cell] = Planner(store, ask_hub=False).plan(Grid(find_document(str(folder / "mine.yaml"))).cells())
     return cell, store
@@ -169,7 +171,9 @@ def test_each_rule_by_hand():
     rows = [{"log_probability": one, "mean_log_probability": other} for one, other in zip(sums, means, strict=True)]
     names = ("choice/accuracy", "accuracy_norm", "accuracy_mean", "pair_accuracy")
     assert [value(name, records, rows) for name in names] == [0.75, 0.5, 0.25, 0.5]
-    assert value("choice/macro_f1", records, rows) == pytest.approx(f1_score([0, 0, 0, 1], [0, 0, 1, 1], average="macro"))
+    assert value("choice/macro_f1", records, rows) == pytest.approx(
+        f1_score([0, 0, 0, 1], [0, 0, 1, 1], average="macro")
+    )
 
 
 @pytest.mark.parametrize("answer", [0, 1])

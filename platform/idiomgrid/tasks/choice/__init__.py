@@ -8,11 +8,13 @@ from idiomgrid.data.choice_sets import SETS, read_public_set
 from idiomgrid.data.records import Dataset
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.spec.data import Data
+from idiomgrid.spec.scoring import Scoring
 from idiomgrid.store.steps import Step
 from idiomgrid.tasks.base import task
 from idiomgrid.tasks.choice.metrics import NAMES
 from idiomgrid.tasks.generative.planning import CellPlan
 from idiomgrid.tasks.generative.task import GenerativeTask
+from idiomgrid.tasks.scoring.selection import key_of
 
 
 @task("choice")
@@ -37,6 +39,14 @@ class Choice(GenerativeTask):
         if plan.cell.model.base_url:
             return plan.on_endpoint("letters", f"{__package__}.letters:ask")
         return plan.on_model("likelihoods", f"{__package__}.likelihoods:predict")
+
+    def score_files(
+        self, gold: Path, predictions: Path, scoring: Scoring, data: Data, split: str | None = None
+    ) -> dict[str, float]:
+        """Predictions number the options as the gold does."""
+        numbering = {key_of(name): {"first_option": data.first_option} for name in NAMES}
+        scoring = scoring.model_copy(update={"options": numbering | scoring.options})
+        return super().score_files(gold, predictions, scoring, data, split)
 
     def warnings(self, cell: Cell, dataset: Dataset[Question]) -> Sequence[str]:
         found, settings = list(super().warnings(cell, dataset)), cell.settings

@@ -31,12 +31,14 @@ class Accuracy(Metric):
         if cell is None or cell.variant == OUTSIDE or cell.model.base_url:
             if self.rule is not summed:
                 raise Unavailable("it needs the options' likelihoods")
-            return Needs(None if cell is None or cell.model.base_url else cell.settings.data.first_option)
+            if cell is None:
+                return Needs(request.scoring.options.get(request.key, {}).get("first_option"))
+            return Needs(cell.settings.data.first_option)
         if request.scoring.baselines == "none":
             return Needs()
         task: Any = TASKS[cell.settings.task]
-        plan = task.plan(cell, request.data, request.dataset)
-        return Needs(inputs={"options": plan.on_model("options only", f"{__package__}.likelihoods:predict_from_options")})
+        plan, work = task.plan(cell, request.data, request.dataset), f"{__package__}.likelihoods:predict_from_options"
+        return Needs(inputs={"options": plan.on_model("options only", work, kind="score")})
 
     def statistics(self, answers: Answers) -> list[Statistics]:
         return self._counted(answers.records, self._picks(answers))
