@@ -1,6 +1,9 @@
 """The figures of docs/judges.md for the CPU judges: `pytest -m optin -s tests/judges/test_measured.py`."""
 
 import asyncio
+import hashlib
+import random
+import re
 from statistics import fmean
 
 import pytest
@@ -11,7 +14,7 @@ from idiomgrid.judges.engines import load_engine
 from idiomgrid.judges.scores import score_iv
 from idiomgrid.metrics.tone import calibrate
 from idiomgrid.spec.data import Data
-from idiomgrid.spec.judges import NliJudge, QaJudge
+from idiomgrid.spec.judges import Judges, NliJudge, QaJudge
 from idiomgrid.spec.scoring import Scoring
 
 pytestmark = pytest.mark.optin
@@ -56,3 +59,35 @@ def test_the_iv_judge_on_gold_descriptions(idioms):
 def test_the_iv_judge_on_layouts_that_it_was_not_designed_on(idioms):
     texts = [UNSEEN_LAYOUTS[n % len(UNSEEN_LAYOUTS)].format(**dict(idiom)) for n, idiom in enumerate(idioms)]
     assert iv_terms(idioms, texts)[0] > 0.5
+
+
+def impli_pairs(real_data, half):
+    """(kind, idiomatic sentence, rewording). A sentence lies in one half; the judge was designed on half 0."""
+    return [
+        (kind, sentence.strip(), rewording.strip())
+        for kind in ("e", "antonyms_ne", "ne")
+        for line in (real_data / "suite/impli/idioms" / f"manual_{kind}.tsv").read_text(encoding="utf-8").splitlines()
+        for sentence, rewording in [line.split("\t")]
+        if hashlib.sha256(re.sub(r"\W", "", sentence).lower().encode()).digest()[0] % 2 == half
+    ]
+
+
+def test_the_meaning_judge_on_the_half_of_impli_that_it_was_not_designed_on(real_data):
+    from scipy.stats import binomtest
+    from sklearn.metrics import cohen_kappa_score, roc_auc_score
+
+    held_out, engine = impli_pairs(real_data, 1), load_engine("meaning", Judges().meaning)
+    pairs = random.Random(0).sample(held_out, 300)
+    found = [asyncio.run(engine.judge(rewording, sentence)) for _, sentence, rewording in pairs]
+    kinds, same = [kind for kind, _, _ in pairs], [verdict.same for verdict in found]
+    right = [kind == "e" for kind in kinds]
+    counted = {
+        kind: [said for said, of in zip(same, kinds, strict=True) if of == kind] for kind in dict.fromkeys(kinds)
+    }
+    counted["agreement"] = [said == truth for said, truth in zip(same, right, strict=True)]
+    for name, hits in counted.items():
+        low, high = binomtest(sum(hits), len(hits)).proportion_ci(method="wilson")
+        print(f"{name}: {fmean(hits):.3f} ({low:.2f} to {high:.2f}) of {len(hits)}")
+    kappa, area = cohen_kappa_score(right, same), roc_auc_score(right, [verdict.score for verdict in found])
+    print(f"kappa {kappa:.3f}, area under the ROC curve {area:.3f}; the half has {len(held_out)} pairs")
+    assert fmean(counted["e"]) > fmean(counted["antonyms_ne"]) + 0.4

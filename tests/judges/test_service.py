@@ -12,19 +12,23 @@ import httpx
 import pytest
 from PIL import Image
 
-from idiomgrid.errors import InputError
+from idiomgrid.errors import InputError, StepError
 from idiomgrid.judges import contract
+from idiomgrid.judges.client import check_service
+from idiomgrid.judges.prompts import signature
+from idiomgrid.judges.server import bound_socket, running
+from idiomgrid.spec.judges import Judges
 from idiomgrid.spec.scoring import Scoring
 from tests.judges.scripted import completion, endpoint_judges, faithful, judged_text, scripted_endpoint, serving
 
-TONE, IV = "/v1/idio-tone", "/v1/iv"
+TONE, IV, MEANING = "/v1/idio-tone", "/v1/iv", "/v1/meaning"
 
 
 @contextmanager
 def service(script=faithful, scoring=None, token=None, **judge):
     with (
         scripted_endpoint(script) as base_url,
-        serving(endpoint_judges(base_url, **judge), scoring, token) as url,
+        serving(endpoint_judges(base_url, ("tone", "iv", "meaning"), **judge), scoring, token) as url,
         httpx.Client(base_url=url, timeout=120, trust_env=False) as client,
     ):
         yield client
@@ -61,6 +65,36 @@ def test_a_failed_verdict_is_null_and_spares_its_batch():
         failed, fine = client.post(TONE, json={"items": items}).json()["results"]
     assert (failed["tones"], failed["score"], fine["tones"]) == (None, None, ["Fear"])
     assert "Dunno" in failed["raw"] and failed["error"]
+
+
+def test_a_prediction_is_set_against_one_meaning_or_the_best_of_several(client):
+    pairs = [("up late", "late"), ("up late", ["shy", "late"]), ("up early", ["shy", "late"]), (" ", "late")]
+    items = [{"prediction": prediction, "meaning": meaning} for prediction, meaning in pairs]
+    results = client.post(MEANING, json={"items": items}).json()["results"]
+    assert [(result["same"], result["score"]) for result in results] == [(True, 1), (True, 1), (False, 0), (False, 0)]
+    assert client.post(MEANING, json=items[0]).json() == results[0]
+
+
+def test_the_score_of_a_meaning_is_the_share_of_samples_that_agree():
+    with service(lambda body: completion(json.dumps({"same": body["seed"] < 2})), samples=5, seed=0) as client:
+        result = client.post(MEANING, json={"prediction": "x", "meaning": "y"}).json()
+    assert (result["same"], result["score"]) == (False, 0.4)
+
+
+def test_signatures_hold_only_the_roles_that_early_clients_accept(client):
+    hosted = client.get("/v1/judges").json()
+    assert (list(hosted["signatures"]), list(hosted["judges"])) == (["tone", "iv"], ["tone", "iv", "meaning"])
+
+
+def test_an_early_service_without_the_meaning_route_serves_a_file_that_names_no_such_judge():
+    from fastapi import FastAPI
+
+    app, defaults = FastAPI(), Judges()
+    app.get("/v1/judges")(lambda: {"signatures": {r: signature(r, defaults.by_role[r]) for r in ("tone", "iv")}})
+    with bound_socket("127.0.0.1", 0) as listener, running(app, listener) as url:
+        check_service(url, Judges(url=url))
+        with pytest.raises(StepError, match=r"meaning judge .* is missing"):
+            check_service(url, Judges(url=url, meaning={}))
 
 
 def test_the_judge_reads_the_description_alone():
@@ -115,6 +149,9 @@ def test_iv_terms_are_those_of_the_metrics(tmp_path):
         (TONE, {"items": [{"explanation": "x", "tones": ["Anger"]}]}, "items.0.tones.0"),
         (TONE, {"explanation": "\ud800", "\ud800": float("nan")}, "unicode"),
         (IV, {"description": "x", "image": "http://127.0.0.1:9/owl.png"}, "not base64"),
+        (MEANING, {"prediction": "x"}, "meaning: Field required"),
+        (MEANING, {"prediction": "x", "meaning": " "}, "meaning"),
+        (MEANING, {"prediction": "x", "meaning": []}, "at least 1"),
         (IV, {"description": "x", "image": "pictures/owl.png"}, "not base64"),
         (IV, {"description": "x", "image": picture()[:60]}, "broken"),
         (IV, {"description": "x", "image": picture((4097, 4096), 0, "1")}, "16,777,216 pixels"),
@@ -185,9 +222,9 @@ def test_schemathesis_finds_no_server_error(tmp_path):
     statuses = []
     with service(scoring=Scoring(bertscore={"model": tiny.bert(tmp_path)})) as client:
         schema = schemathesis.openapi.from_url(f"{client.base_url}/openapi.json")
-        for operation in (schema[TONE]["POST"], schema[IV]["POST"]):
+        for operation in (schema[TONE]["POST"], schema[IV]["POST"], schema[MEANING]["POST"]):
 
-            @settings(max_examples=100, suppress_health_check=list(HealthCheck))
+            @settings(max_examples=70, suppress_health_check=list(HealthCheck))
             @given(operation.as_strategy() | operation.as_strategy(generation_mode=GenerationMode.NEGATIVE))
             def call(case):
                 statuses.append(case.call_and_validate(checks=[checks.not_a_server_error]).status_code)

@@ -6,8 +6,8 @@ import pytest
 
 from idiomgrid.errors import InputError
 from idiomgrid.judges.engines import load_engine
-from idiomgrid.judges.engines.clauses import clauses
-from idiomgrid.spec.judges import NliJudge, QaJudge
+from idiomgrid.judges.engines.clauses import clauses, figurative_part
+from idiomgrid.spec.judges import Judges, NliJudge, QaJudge
 
 EXAMPLES = [
     ("to pour oil on the fire", "to make a quarrel worse than it already is"),
@@ -50,6 +50,60 @@ def verdict(engine, text):
 )
 def test_clauses_keep_an_answer_whole(text, expected):
     assert [text[start:end] for start, end in clauses(text)] == expected
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_meaning_judge_is_not_shown_the_literal_translation(layout):
+    for literal, meaning in EXAMPLES:
+        shown = figurative_part(layout.format(literal, meaning))
+        assert meaning in shown and literal not in shown
+
+
+@pytest.mark.parametrize("text", ["Someone who says one thing. They do another.", "Literally: a frog in a well.", ""])
+def test_a_text_with_one_part_is_shown_whole(text):
+    assert figurative_part(text) == text
+
+
+@pytest.mark.parametrize(
+    ("entails", "follows", "from_unrelated", "same"),
+    [
+        (0.95, 0.1, None, True),
+        (0.1, 0.95, 0.2, True),
+        (0.1, 0.95, 0.7, False),
+        (0.95, 0.95, None, True),
+        (0.8, 0.8, None, False),
+    ],
+)
+def test_an_answer_entails_the_gold_or_follows_from_it_and_from_no_unrelated_meaning(
+    entails, follows, from_unrelated, same
+):
+    from idiomgrid.judges.engines.nli import NliEngine
+
+    class Scripted(NliEngine):
+        def __init__(self):
+            self._role, self._threshold = "meaning", 0.9
+
+        def _entailments(self, premises, hypotheses):
+            known = {("answer", "gold"): entails, ("gold", "answer"): follows}
+            return [known.get(pair, from_unrelated) for pair in zip(premises, hypotheses, strict=True)]
+
+    assert Scripted().read("Literally: an owl. Meaning: answer", "gold").same is same
+    assert Scripted().read("Literally: an owl. Meaning: ...", "gold").same is False
+
+
+@pytest.mark.optin
+def test_the_meaning_judge_takes_a_paraphrase_and_no_opposite_literal_reading_or_vagueness():
+    engine, (literal, gold) = load_engine("meaning", Judges().meaning), EXAMPLES[0]
+    paraphrase = "to inflame an argument further"
+    answers = [
+        gold,
+        paraphrase,
+        LAYOUTS[0].format(literal, paraphrase),
+        "to calm a quarrel",
+        literal,
+        "to do something",
+    ]
+    assert [asyncio.run(engine.judge(answer, gold)).same for answer in answers] == [True] * 3 + [False] * 3
 
 
 @pytest.fixture(scope="module")

@@ -3,19 +3,24 @@
 import json
 import os
 import subprocess
+from contextlib import closing, contextmanager
 
 import httpx
 import psutil
 import pytest
 
-from idiomgrid.judges.chat import request_body
+from idiomgrid.judges.chat import Message, request_body
 from idiomgrid.judges.engines.endpoint import ANSWERS
-from idiomgrid.judges.engines.vllm import server_arguments
+from idiomgrid.judges.engines.vllm import SERVED_NAME, VllmEngine, server_arguments
+from idiomgrid.judges.http import wait_for
 from idiomgrid.spec.judges import Endpoint, Judges
+from idiomgrid.store.artifacts import Store
+from idiomgrid.tasks.generative.endpoint import answer_chats, require_answers
 
 pytestmark = pytest.mark.optin
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SEEING_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 ASK_VLLM = """
 import json, sys, vllm, vllm.platforms
 from vllm.platforms.cpu import CpuPlatform
@@ -62,13 +67,65 @@ def test_vllm_understands_the_options_and_requests(python):
     model = {"id": "deepseek-ai/DeepSeek-R1-Distill-Qwen-14B", "revision": "abc"}
     arguments = server_arguments(Judges(tone={"engine": "vllm", "model": model, "tensor_parallel": 2}).tone, 8001)
     endpoint = Endpoint(base_url="http://127.0.0.1:8001/v1", model="judge", temperature=0.6, seed=1)
-    sent = json.dumps([arguments, [request_body(endpoint, ["Well?"], schema) for schema in ANSWERS.values()]])
+    sent = json.dumps(
+        [arguments, [request_body(endpoint, [Message("user", ["Well?"])], schema) for schema in ANSWERS.values()]]
+    )
     subprocess.run([python, "-c", ASK_VLLM], input=sent, text=True, check=True)
+
+
+@contextmanager
+def served(judge, monkeypatch, **changes):
+    """Gives the meaning judge, and its server as an endpoint that wants a key."""
+    with closing(VllmEngine("meaning", Judges(meaning=judge | changes).meaning)) as engine:
+        monkeypatch.setenv("TEST_KEY", engine._key)
+        yield engine, Endpoint(base_url=engine._url, model=SERVED_NAME, api_key_env="TEST_KEY", max_tokens=12)
+
+
+def test_an_endpoint_answers_as_transformers_does_and_the_meaning_judge_is_bound_to_its_schema(
+    judge, monkeypatch, tmp_path
+):
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    shot = [("system", "Answer in one word."), ("user", "The capital of Italy?"), ("assistant", "Rome")]
+    turns = [[*shot, ("user", "The capital of France?")], [("user", "Explain the idiom 'night owl' at length.")]]
+    chats, store = [[Message(role, [text]) for role, text in chat] for chat in turns], Store(tmp_path)
+    with served(judge, monkeypatch) as (engine, endpoint):
+        answers = answer_chats(endpoint, store, chats)
+        verdict = wait_for(lambda: engine.judge("Someone who is up late.", "A person who likes to stay up late."))
+        [too_long] = answer_chats(endpoint, store, [[Message("user", ["owl " * 2000])]])
+    print(answers, verdict, too_long)
+    assert answer_chats(endpoint, store, chats) == answers, "from the store, as the server is gone"
+    assert verdict.error is None and verdict.score == verdict.same and "HTTP 400" in too_long.error
+
+    tokenizer, model = (
+        AutoTokenizer.from_pretrained(MODEL),
+        AutoModelForCausalLM.from_pretrained(MODEL, dtype="float32"),
+    )
+    for chat, answer in zip(turns, answers, strict=True):
+        messages = [{"role": role, "content": text} for role, text in chat]
+        prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
+        new = model.generate(**prompt, max_new_tokens=12, do_sample=False)[0, prompt["input_ids"].shape[1] :]
+        assert answer.text == tokenizer.decode(new, skip_special_tokens=True).strip()
+    assert [answer.cut_off for answer in answers] == [False, True]
+
+
+def test_an_endpoint_sees_the_picture(judge, monkeypatch, tmp_path):
+    from PIL import Image
+
+    colours = ("red", "green")
+    for colour in colours:
+        Image.new("RGB", (256, 256), colour).save(tmp_path / f"{colour}.png")
+    chats = [[Message("user", [tmp_path / f"{colour}.png", "What colour is this?"])] for colour in colours]
+    one_tile = [*judge["arguments"], '--mm-processor-kwargs={"do_image_splitting": false}', "--skip-mm-profiling"]
+    with served(judge, monkeypatch, model=SEEING_MODEL, arguments=one_tile) as (_, endpoint):
+        answers = answer_chats(endpoint, Store(tmp_path / "store"), chats)
+    print(answers)
+    require_answers(answers)
+    assert all(colour in answer.text.lower() for colour, answer in zip(colours, answers, strict=True))
 
 
 def test_a_grid_is_judged_and_so_small_a_judge_is_marked_unreliable(judge, real_data, tmp_path):
     from idiomgrid.report.results import read_results
-    from idiomgrid.store.artifacts import Store
     from idiomgrid.store.cells import read_cells
     from tests.grids import start
 

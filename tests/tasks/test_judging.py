@@ -1,55 +1,52 @@
+import hashlib
+import json
+from collections import Counter
 from contextlib import ExitStack
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from pydantic import ValidationError
 
-from idiomgrid.data.records import Dataset, Idiom
-from idiomgrid.data.stored import save
 from idiomgrid.errors import StepError
-from idiomgrid.judges import prompts
-from idiomgrid.spec.base import Settings
+from idiomgrid.judges import cache, prompts
+from idiomgrid.judges.engines.vllm import server_arguments
+from idiomgrid.spec import judges as spec
+from idiomgrid.spec.base import UNHASHED, Settings, digest
 from idiomgrid.spec.judges import Judges
 from idiomgrid.store.artifacts import Store
-from idiomgrid.store.steps import Step, carry_out
-from idiomgrid.tasks.judging import verdict_step
+from idiomgrid.store.files import Files
+from idiomgrid.store.steps import Step, run_step
+from idiomgrid.tasks.judging import Pool, verdict_step
 from tests.judges.scripted import completion, endpoint_judges, faithful, judged_text, scripted_endpoint, serving
+from tests.judges.steps import idiom, judge_step, read_verdicts
 
 DATA = Step("data", "data", "", Settings())
+ROLES = ("tone", "iv", "meaning")
 
 
 class Bench:
     """A store, and a judge that records what it is asked and fails on the texts in `baffling`."""
 
     def __init__(self, folder, stack):
-        self.store, self.asked, self.baffling, self.starts = Store(folder), [], set(), 0
+        self.store, self.asked, self.baffling = Store(folder), [], []
         self.base_url = stack.enter_context(scripted_endpoint(self._reply))
-        self.judges = endpoint_judges(self.base_url)
-        self.url = stack.enter_context(serving(self.judges))
-        idioms = [
-            Idiom(id=s, language="en", idiom="x", literal="y", meaning="Fear", split=s) for s in ("train", "test")
-        ]
-        with self.store.create(DATA.key, {}) as draft:
-            save(Dataset(idioms), draft.folder)
+        self.judges = endpoint_judges(self.base_url, ROLES)
 
     def _reply(self, body):
         self.asked.append(judged_text(body))
         return completion("Hmm") if judged_text(body) in self.baffling else faithful(body)
 
-    def _start(self):
-        self.starts += 1
-        return self.url
+    def judge(self, texts, which="tone", judges=None, idioms=None):
+        self.step = judge_step(self.store, judges or self.judges, which, texts, idioms)
+        run_step(self.step, self.store)
+        return read_verdicts(self.store, self.step)
 
-    def judge(self, texts, which="tone", judges=None):
-        predictions = texts and Step("predict", repr(texts), "", Settings())
-        if predictions:
-            with self.store.create(predictions.key, {}) as draft:
-                table = pa.table({"id": [str(n) for n in range(len(texts))], "prediction": texts})
-                pq.write_table(table, draft.folder / "predictions.parquet")
-        self.step = verdict_step(judges or self.judges, which, DATA, predictions, "test")
-        carry_out(self.step, self.store, self._start)
-        return pq.read_table(self.store.open(self.step.key) / "verdicts.parquet").to_pylist()
+    def pooled(self, cells):
+        pool = Pool(self.judges.only("tone"), self.store)
+        for texts in cells:
+            pool.add(judge_step(self.store, self.judges, "tone", texts))
+        pool.look_up()
+        pool.ask()
+        return pool
 
 
 @pytest.fixture
@@ -58,27 +55,58 @@ def bench(tmp_path):
         yield Bench(tmp_path, stack)
 
 
-def test_each_text_is_judged_once_and_judges_start_only_when_needed(bench):
+@pytest.fixture
+def cache_requests(monkeypatch):
+    counts = Counter()
+
+    def counted(name, method):
+        def call(files, path, *arguments):
+            counts[name] += path.startswith("verdicts/")
+            return method(files, path, *arguments)
+
+        return call
+
+    for name in ("read", "write", "sizes", "names", "remove"):
+        monkeypatch.setattr(Files, name, counted(name, getattr(Files, name)))
+    return counts
+
+
+def test_each_text_is_judged_once(bench):
     first = bench.judge(["Fear", "Humor", "Fear"])
     second = bench.judge(["Humor", " \n"])
     assert [row["tones"] for row in first + second] == [["Fear"], ["Humor"], ["Fear"], ["Humor"], []]
-    assert (sorted(bench.asked), bench.starts) == (["Fear", "Humor"], 1)
-    assert bench.store.has(bench.step.key)
+    assert sorted(bench.asked) == ["Fear", "Humor"] and bench.store.has(bench.step.key)
 
 
 def test_calibration_judges_the_gold_descriptions_of_the_split(bench):
-    assert [(row["id"], row["tones"]) for row in bench.judge(None)] == [("test", ["Fear"])]
+    idioms = [idiom(split, literal="y", split=split) for split in ("train", "test")]
+    assert [(row["id"], row["tones"]) for row in bench.judge(None, idioms=idioms)] == [("test", ["Fear"])]
     assert bench.asked == ["Literally: y. Meaning: Fear"]
 
 
 def test_a_failure_stays_missing_and_the_next_run_asks_only_for_it(bench):
-    bench.baffling = {"c | d"}
+    bench.baffling = ["c | d"]
     good, bad = bench.judge(["a | b", "c | d"], "iv")
     assert (good["meaning"], bad["literal"], bad["meaning"]) == ("b", None, None)
     assert "Hmm" in bad["raw"] and bad["error"] and not bench.store.has(bench.step.key)
-    bench.baffling, bench.asked = set(), []
+    bench.baffling, bench.asked = [], []
     assert [row["meaning"] for row in bench.judge(["a | b", "c | d"], "iv")] == ["b", "d"]
     assert bench.asked == ["c | d"] and bench.store.has(bench.step.key)
+
+
+def test_a_meaning_is_the_same_if_any_gold_one_is_and_unknown_if_a_failure_could_hide_that(bench):
+    predictions = ["is late", "is calm", "so shy", "so bold", ""]
+    bench.baffling = [{"answer": text, "reference": "late"} for text in ("so shy", "so bold")]
+    idioms = [idiom(n, meaning="late", other_meanings=("shy",)) for n in range(5)]
+    rows = bench.judge(predictions, "meaning", idioms=idioms)
+    assert [(row["same"], row["score"]) for row in rows] == [(1, 1), (0, 0), (1, 1), (None, None), (0, 0)]
+
+
+def test_a_verdict_on_meaning_holds_only_for_its_own_gold(bench):
+    assert [bench.judge(["late"], "meaning", idioms=[idiom(0, meaning=m)])[0]["same"] for m in ("late", "shy")] == [
+        1,
+        0,
+    ]
 
 
 def test_an_overlong_text_fails_alone(bench):
@@ -93,12 +121,140 @@ def test_a_damaged_batch_of_the_cache_is_judged_again(bench, tmp_path):
     assert bench.asked == ["Fear", "Fear"]
 
 
+def write_as_first_released(bench, texts):
+    folder = f"verdicts/tone-{digest(prompts.signature('tone', bench.judges.tone))}"
+    for text in texts:
+        entry = {hashlib.sha256(text.encode()).hexdigest(): {"raw": text, "error": None, "tones": ["Humor"]}}
+        bench.store.files.write(f"{folder}/{digest(text)}.json", json.dumps(entry).encode())
+
+
+def test_many_small_files_still_count_and_are_read_only_once(bench, cache_requests):
+    texts = [f"text {n}" for n in range(40)]
+    write_as_first_released(bench, texts)
+    assert [row["raw"] for row in bench.judge(texts[:3])] == texts[:3]
+    assert [row["raw"] for row in bench.judge(texts)] == texts
+    assert (bench.asked, cache_requests["read"]) == ([], 40 + 1)
+
+
+def test_a_verdict_is_found_though_another_job_merges_its_file_away(bench, monkeypatch):
+    texts = [f"text {n}" for n in range(cache.MOST_SMALL_FILES + 1)]
+    write_as_first_released(bench, texts)
+    sizes = Files.sizes
+
+    def overtaken(files, folder):
+        listed = sizes(files, folder)
+        if folder.startswith("verdicts/"):
+            monkeypatch.undo()
+            bench.pooled([texts[:1]])
+        return listed
+
+    monkeypatch.setattr(Files, "sizes", overtaken)
+    assert [row["raw"] for row in bench.judge(texts)] == texts and not bench.asked
+
+
+@pytest.mark.parametrize("runs", [1, 30])
+def test_store_requests_grow_with_the_work_in_one_run_or_in_many(bench, cache_requests, runs):
+    cells = [[f"{cell} {n}" for n in range(4)] for cell in range(30)]
+    for run in range(runs):
+        bench.pooled(cells[run::runs])
+    assert len(bench.asked) == 120
+    # Reading every earlier file for each cell takes 4 * 30 * 29 / 2 = 1,740 reads, if each file holds one verdict.
+    assert cache_requests["read"] == 0 if runs == 1 else cache_requests["read"] <= 30 * (cache.MOST_SMALL_FILES + 4)
+    assert cache_requests["write"] <= 120 + runs and cache_requests["sizes"] == runs
+
+
+def test_cells_share_a_text_and_its_cost(bench):
+    bench.judge(["known"])
+    pool = bench.pooled([["a", "b", "shared", "known"], ["shared", "shared", ""], ["known"]])
+    pool.cost = {"gpu_hours": 6.0}
+    for step in pool.steps:
+        run_step(step, bench.store, pool)
+    assert sorted(bench.asked) == ["a", "b", "known", "shared"]
+    assert [bench.store.manifest(step.key).meta["gpu_hours"] for step in pool.steps] == pytest.approx([5, 1, 0])
+
+
 def test_a_running_service_is_used_only_if_its_judge_is_the_one_named(bench):
-    bench.judge(["Fear"], judges=bench.judges.model_copy(update={"url": bench.url}))
-    other = endpoint_judges(bench.base_url, temperature=0.1).model_copy(update={"url": bench.url})
-    with pytest.raises(StepError, match=r"temperature:0.6.*temperature:0.1"):
-        bench.judge(["Fear"], judges=other)
-    assert (bench.asked, bench.starts) == (["Fear"], 0)
+    with serving(bench.judges) as url:
+        assert bench.judge(["Fear"], "meaning", bench.judges.model_copy(update={"url": url}))[0]["same"]
+        other = endpoint_judges(bench.base_url, temperature=0.1).model_copy(update={"url": url})
+        with pytest.raises(StepError, match=r"temperature:0.6.*temperature:0.1"):
+            bench.judge(["Fear"], judges=other)
+    assert len(bench.asked) == 1
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({"tone": {"model": "my/nli", "threshold": 0.2}}, ("nli", "my/nli", spec.SAME_MEANING_THRESHOLD)),
+        ({"tone": {"model": "my/nli"}, "meaning": {"threshold": 0.3}}, ("nli", "my/nli", 0.3)),
+        ({"tone": {"engine": "vllm"}, "iv": {"engine": "vllm", "model": "my/chat"}}, ("vllm", "my/chat", 64)),
+        ({"tone": {"engine": "vllm", "model": "my/deepseek-r1"}}, ("vllm", "my/deepseek-r1", 4096)),
+        (
+            {"iv": {"engine": "vllm"}, "tone": {"model": "my/nli"}, "meaning": {"engine": "nli", "threshold": 1}},
+            ("nli", "my/nli", 1),
+        ),
+        ({"tone": None}, None),
+        ({"tone": {"engine": "openai", "base_url": "http://127.0.0.1/v1", "model": "paid"}}, None),
+        ({"url": "http://127.0.0.1"}, None),
+        ({"meaning": None}, None),
+    ],
+)
+def test_the_meaning_judge_defaults_to_a_model_that_is_hosted_anyway(given, expected):
+    judges = Judges(**given)
+    judge = judges.meaning
+    assert (judge and (judge.engine, judge.model.id, getattr(judge, "threshold", None) or judge.max_tokens)) == expected
+    assert not judge or spec.hosting(judge) in map(spec.hosting, (judges.tone, judges.iv))
+    assert Judges.model_validate(judges.model_dump(mode="json")) == judges
+
+
+PLACEMENT = {
+    "replicas": 2,
+    "max_replicas": 3,
+    "cpus": 1,
+    "tensor_parallel": 2,
+    "gpus": 0.5,
+    "max_model_len": 9999,
+    "python": "elsewhere",
+}
+CALLING = {"concurrency": 1, "retries": 2, "timeout_seconds": 50, "api_key_env": "TEST_KEY"}
+SERVICE = {"token_env": "TEST_KEY", "requests": {"concurrency": 1}, "start_seconds": 5}
+
+
+def test_every_unhashed_setting_is_tried_below():
+    types = (Judges, spec.NliJudge, spec.QaJudge, spec.EndpointJudge, spec.VllmJudge, spec.ServiceRequests)
+    unhashed = {name for each in types for name, field in each.model_fields.items() if UNHASHED in field.metadata}
+    assert unhashed == {*PLACEMENT, *CALLING, *SERVICE, "url"}
+
+
+def test_how_a_judge_is_called_changes_no_request_and_no_verdict(tmp_path, monkeypatch):
+    monkeypatch.setenv("TEST_KEY", "sesame")
+    texts, bodies = ["Fear", "Humor and Fear", "x" * 20_001, " Sorrow ", "", "none"], []
+
+    def outcome(name, judges):
+        bodies.clear()
+        step = judge_step(store := Store(tmp_path / name), judges, "tone", texts)
+        run_step(step, store)
+        return step.key, read_verdicts(store, step), sorted(bodies)
+
+    with scripted_endpoint(lambda body: bodies.append(json.dumps(body)) or faithful(body)) as base_url:
+        changed = endpoint_judges(base_url, **CALLING)
+        with serving(changed, token="sesame") as url:
+            served = outcome("served", Judges(tone=changed.tone, url=url, **SERVICE))
+        assert outcome("plain", endpoint_judges(base_url)) == outcome("changed", changed) == served
+    assert len(bodies) == 4
+
+
+def test_where_a_judge_runs_changes_only_how_vllm_lays_its_model_out():
+    plain, placed = (Judges(tone={"engine": "vllm", **settings}).tone for settings in ({}, PLACEMENT))
+    changed = {flag.partition("=")[0] for flag in {*server_arguments(plain, 1)} ^ {*server_arguments(placed, 1)}}
+    # A text beyond max-model-len is refused, never cut, so its verdict fails and is asked for again.
+    assert changed == {
+        "--tensor-parallel-size",
+        "--distributed-executor-backend",
+        "--gpu-memory-utilization",
+        "--max-model-len",
+    }
+    assert identity(**PLACEMENT) == identity()
 
 
 def identity(iv=None, **tone):

@@ -21,7 +21,7 @@ from idiomgrid.pipeline.revisions import Revisions
 from idiomgrid.spec.judges import Judges, Replicas, Role, VllmJudge, hosting
 from idiomgrid.spec.scoring import Scoring
 from idiomgrid.store.artifacts import Store
-from idiomgrid.store.steps import Step, carry_out
+from idiomgrid.store.steps import Step, run_step
 from idiomgrid.tasks.judging import Judging, Pool
 
 _PROBE = """
@@ -59,7 +59,7 @@ def run_judge_steps(steps: Sequence[Step], store: Store) -> Iterator[tuple[Step,
                 pool.give_up((str(failure) or repr(failure)).partition("\n")[0])
             for step in pool.steps:
                 try:
-                    carry_out(step, store, pool)  # type: ignore[arg-type]
+                    run_step(step, store, pool)  # type: ignore[arg-type]
                 except Exception as error:
                     yield step, failure or error
                 else:

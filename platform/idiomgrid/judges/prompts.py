@@ -17,8 +17,15 @@ HYPOTHESES: dict[Tone, str] = {
     "Deception": "This expresses deception.",
 }
 
-MEANING_RULE = "entailment"
-"""The NLI engine gets no words of ours for this role. Rename the rule when it changes."""
+UNRELATED_MEANINGS = (
+    "A person who repairs bicycles for a living.",
+    "A wooden box in which tools are kept.",
+    "To walk to the station every morning.",
+    "A bad smell from a blocked drain, which causes trouble.",
+    "A good, warm bath that is enjoyed after a swim.",
+    "A situation in which two trains arrive at the same time.",
+)
+"""No idiom means these. An answer that follows from one of them, such as "something bad", fits any idiom."""
 
 QUESTIONS = {
     "literal": (
@@ -81,7 +88,7 @@ def prompt_digest(role: Role, judge: Judge) -> str:
     if isinstance(judge, ChatJudge):
         return digest([VERSION, chat_prompt(role, judge, "")])
     if role == "meaning":
-        return digest([VERSION, MEANING_RULE])
+        return digest([VERSION, UNRELATED_MEANINGS])
     return digest([VERSION, HYPOTHESES if isinstance(judge, NliJudge) else QUESTIONS])
 
 

@@ -127,7 +127,7 @@ class VllmJudge(ChatJudge, Replicas):
 
 Judge = NliJudge | QaJudge | EndpointJudge | VllmJudge
 
-SAME_MEANING_THRESHOLD = 0.5
+SAME_MEANING_THRESHOLD = 0.9
 """Of the `nli` engine. docs/judges.md says how it was chosen."""
 
 _CPU_DEFAULTS: dict[str, dict[str, Any]] = {

@@ -6,10 +6,14 @@ from copy import copy
 from transformers import AutoModelForSequenceClassification
 
 from idiomgrid.errors import InputError
+from idiomgrid.judges.engines.clauses import figurative_part
 from idiomgrid.judges.engines.small import SmallEngine
-from idiomgrid.judges.prompts import HYPOTHESES
-from idiomgrid.judges.verdicts import MeaningVerdict, ToneVerdict, Verdict
+from idiomgrid.judges.prompts import HYPOTHESES, UNRELATED_MEANINGS
+from idiomgrid.judges.verdicts import OF_NOTHING, MeaningVerdict, ToneVerdict, Verdict
 from idiomgrid.spec.judges import NliJudge, Role
+
+VAGUE = 0.5
+"""An answer is too vague if an unrelated meaning more likely entails it than not."""
 
 
 class NliEngine(SmallEngine):
@@ -39,9 +43,21 @@ class NliEngine(SmallEngine):
             raw=json.dumps({tone: round(share, 4) for tone, share in shares.items()}),
         )
 
-    def _meaning(self, prediction: str, gold: str) -> MeaningVerdict:
-        logits = self.model(**self.encode([prediction, gold], [gold, prediction])).logits
-        forward, backward = logits.softmax(1)[:, self._entailment].tolist()
-        score = min(forward, backward)
-        raw = json.dumps({"entails_gold": round(forward, 4), "entailed_by_gold": round(backward, 4)})
+    def _meaning(self, prediction: str, gold: str) -> Verdict:
+        """A right answer says more than the gold, and so entails it, or says less, and so follows from it."""
+        answer, gold = figurative_part(prediction), figurative_part(gold)
+        if not any(map(str.isalnum, answer)):
+            return OF_NOTHING["meaning"]
+        entails, follows = self._entailments([answer, gold], [gold, answer])
+        found = {"entails_gold": entails, "follows_from_gold": follows}
+        # Most answers fail both ways, and are spared this pass.
+        if follows >= self._threshold > entails:
+            unrelated = max(self._entailments(list(UNRELATED_MEANINGS), [answer] * len(UNRELATED_MEANINGS)))
+            found["follows_from_unrelated"] = unrelated
+            follows = 1 - unrelated if unrelated >= VAGUE else follows
+        score = max(entails, follows)
+        raw = json.dumps({name: round(probability, 4) for name, probability in found.items()})
         return MeaningVerdict(same=score >= self._threshold, score=score, raw=raw)
+
+    def _entailments(self, premises: list[str], hypotheses: list[str]) -> list[float]:
+        return self.model(**self.encode(premises, hypotheses)).logits.softmax(1)[:, self._entailment].tolist()
