@@ -82,10 +82,11 @@ def with_replicas(judges: Judges) -> dict[Role, Replicas]:
 
 def sharing_models(judges: Judges) -> list[dict[Role, Any]]:
     """The judges that need replicas, in groups that one deployment can serve."""
-    groups: dict[str, dict[Role, Any]] = {}
+    groups: dict[int, dict[Role, Any]] = {}
+    hosts = list(map(hosting, judges.by_role.values()))
     for role, judge in judges.by_role.items():
         if isinstance(judge, Replicas):
-            groups.setdefault(repr(hosting(judge)), {})[role] = judge
+            groups.setdefault(hosts.index(hosting(judge)), {})[role] = judge
     return list(groups.values())
 
 

@@ -59,7 +59,7 @@ def run_judge_steps(steps: Sequence[Step], store: Store) -> Iterator[tuple[Step,
                 pool.give_up((str(failure) or repr(failure)).partition("\n")[0])
             for step in pool.steps:
                 try:
-                    run_step(step, store, pool)  # type: ignore[arg-type]
+                    run_step(step, store, pool)
                 except Exception as error:
                     yield step, failure or error
                 else:

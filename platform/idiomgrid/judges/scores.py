@@ -38,18 +38,8 @@ def score_tone(item: ToneItem, verdict: Verdict) -> ToneResult:
 
 def score_iv(items: Sequence[IvItem], verdicts: Sequence[Verdict], scoring: Scoring) -> list[IvResult]:
     """A term whose gold was not sent, or whose verdict failed, stays null, and so does `iv`."""
-    results = [IvResult(**verdict.model_dump()) for verdict in verdicts]
-    for item, result in zip(items, results, strict=True):
-        if item.literal and result.literal is not None:
-            result.iv_literal = iv.literal_term(result.literal, item.literal)
-        if item.meaning and result.meaning is not None:
-            from idiomgrid.metrics.bertscore import f1
-
-            result.iv_meaning = iv.meaning_term(f1([result.meaning], [item.meaning], scoring.bertscore)[0])
-        if item.image and (words := item.literal if scoring.clip.english_only else item.idiom):
-            from idiomgrid.metrics.clip import cosines
-
-            result.iv_visual = iv.visual_term(cosines([decode_picture(item.image)], [words], scoring.clip)[0])
-        if result.iv_literal is not None and result.iv_visual is not None and result.iv_meaning is not None:
-            result.iv = iv.combine(result.iv_literal, result.iv_visual, result.iv_meaning)
+    results = []
+    for item, verdict in zip(items, verdicts, strict=True):
+        picture = decode_picture(item.image) if item.image else None
+        results.append(IvResult(**verdict.model_dump() | iv.scores_of_item(item, verdict, picture, scoring)))
     return results

@@ -14,7 +14,9 @@ from idiomgrid.spec.base import digest
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-BUILT_IN_MODULES = [f"{__package__}.{name}" for name in ("labels", "overlap", "bertscore", "iv", "tone", "ranking")]
+BUILT_IN_MODULES = [
+    f"{__package__}.{name}" for name in ("labels", "overlap", "bertscore", "iv", "tone", "meaning", "ranking")
+]
 METRICS = Registry[Metric]("metric", BUILT_IN_MODULES)
 """A name such as `choice/accuracy` is one task's own sense of the key after the slash."""
 
