@@ -2,6 +2,7 @@
 
 import os
 import unicodedata
+from functools import lru_cache
 
 import regex
 
@@ -12,6 +13,7 @@ _ALONE = regex.compile(r"[।॥、。，！？]|[\p{Han}\p{Hiragana}\p{Katakana
 _WORD = regex.compile(r"[\p{L}\p{N}][\p{L}\p{M}\p{N}\u200c\u200d]*")
 
 
+@lru_cache(maxsize=2**14)  # Each gold text is split again for every baseline, and Thai is slow to split.
 def spaced(text: str) -> str:
     """The text with spaces where its script writes none: between Thai words, and before a danda."""
     text = unicodedata.normalize("NFC", text).replace("\u200b", " ")

@@ -6,7 +6,7 @@ the gold answers, lies in one more step, which they share.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -85,14 +85,15 @@ def score_step(
     split = split or settings.evaluation.split
     by_split = records is None
     records = [record for record in dataset.records if record.split == split] if records is None else records
-    verdicts = partial(_verdicts, cell, data, predictions)
+    verdicts = cache(partial(_verdicts, cell, data, predictions))
     request = Request("", records, settings.scoring, verdicts, cell, dataset, data, predictions)
     selection = select(task_named(settings.task).metrics, request)
 
-    inputs = {**with_columns(data, dataset), "predictions": predictions}
+    stored = with_columns(data, dataset)
+    inputs = {**stored, "predictions": predictions}
     for name, needs in selection.needs.items():
         inputs |= {role(name, OWN, input_name): step for input_name, step in needs.inputs.items()}
-    if by_split and has_text(records) and (shared := _shared_step(selection.needs, request)):
+    if by_split and has_text(records) and (shared := _shared_step(selection.needs, request, stored)):
         inputs["baselines"] = shared
     shuffled = ["each item was shown another item's picture"] * settings.evaluation.shuffle_pictures * by_split
     scored = Scored(
@@ -132,7 +133,7 @@ def _step(name: str, work: str, settings: Settings, inputs: Mapping[str, Step], 
     return Step("score", name, work, settings, inputs, version=2, runs_on="worker" if on_worker else "driver")
 
 
-def _shared_step(needs: Mapping[str, Needs], request: Request) -> Step | None:
+def _shared_step(needs: Mapping[str, Needs], request: Request, stored: Mapping[str, Step]) -> Step | None:
     cell, data, wanted = request.cell, request.data, request.scoring.baselines
     assert cell and data
     task, split = cell.settings.task, cell.settings.evaluation.split
@@ -143,7 +144,9 @@ def _shared_step(needs: Mapping[str, Needs], request: Request) -> Step | None:
         for name in TEXT_BASELINES
     }
     gold = _step("gold answers", work, BaselineAnswers(task=task, split=split, baseline=GOLD), {"data": data}, {})
-    inputs, systems = with_columns(data, request.dataset), {}
+    # A judge reads the gold when it is given no predictions.
+    verdicts = {system: cache(partial(_verdicts, cell, data, answers.get(system))) for system in (GOLD, *answers)}
+    inputs, systems = dict(stored), {}
     for name, metric in ((name, METRICS[name]) for name in needs):
         if not metric.textual or (wanted == "none" and not metric.on_gold):
             continue
@@ -154,9 +157,7 @@ def _shared_step(needs: Mapping[str, Needs], request: Request) -> Step | None:
         ]
         systems[name] = (*[GOLD] * metric.on_gold, *baselines)
         for system in systems[name] if needs[name].inputs else ():
-            # A judge reads the gold when it is given no predictions.
-            verdicts = partial(_verdicts, cell, data, answers.get(system))
-            asked = replace(request, key=key_of(name), predictions=answers.get(system, gold), verdicts=verdicts)
+            asked = replace(request, key=key_of(name), predictions=answers.get(system, gold), verdicts=verdicts[system])
             inputs |= {role(name, system, input_name): step for input_name, step in metric.plan(asked).inputs.items()}
     if not systems:
         return None

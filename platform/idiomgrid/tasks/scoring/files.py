@@ -83,7 +83,7 @@ def score_answers(
     if scoring.metrics and selection.omitted:
         raise InputError(*(f"{key_of(name)} cannot be scored: {why}" for name, why in selection.omitted.items()))
     answers = Answers(records, [], [Partition(None, list(train), [], list(records))]).saying(predictions)
-    scores, remarks = Scores(), Remarks()
+    scores, remarks, omitted = Scores(), Remarks(), dict(selection.omitted)
     for name, needs in selection.needs.items():
         key, metric, seen = key_of(name), METRICS[name], replace(answers, settings=needs.settings)
         try:
@@ -92,12 +92,15 @@ def score_answers(
             problem = f"its model cannot be loaded: {str(error).splitlines()[0]}"
             if scoring.metrics or not metric.optional:
                 raise InputError(f"{key} cannot be scored, as {problem}") from None
-            remarks.notes.append(f"{key} is left out, as {problem}")
+            omitted[name] = problem
             continue
         remarks.add(name, seen, statistics)
         if any(statistics):
             scores[key], scores.signatures[key] = metric.value(statistics), signature(name, seen)
     scores.notes, scores.cautions = remarks.notes, remarks.cautions
+    for reason in dict.fromkeys(omitted.values()):
+        keys = [key_of(name) for name in omitted if omitted[name] == reason]
+        scores.notes.append(f"{', '.join(keys)} left out: {reason}")
     if has_text(records) and any(METRICS[name].textual for name in selection.needs):
         scores.warnings = degenerate.warnings(answers)
     return scores

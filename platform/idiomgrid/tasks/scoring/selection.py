@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
@@ -13,6 +14,7 @@ from idiomgrid.metrics.registry import METRICS
 from idiomgrid.spec.base import Checkpoint
 
 _FIELD_NAMES = {"literal": "a literal translation", "image": "a picture"}
+_installed = cache(version)
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,7 @@ def versions(name: str) -> str:
     metric, origin = METRICS.named(name), METRICS.origin(name)
     parts = [f"v{metric.version}"] * (metric.version > 1) + ([f"code:{origin[:12]}"] if origin else [])
     try:
-        return "|".join([*parts, *(f"{library}:{version(library)}" for library in metric.libraries)])
+        return "|".join([*parts, *(f"{library}:{_installed(library)}" for library in metric.libraries)])
     except PackageNotFoundError as error:
         raise InputError(f"metric {key_of(name)!r} needs {error.name}, which is not installed") from None
 

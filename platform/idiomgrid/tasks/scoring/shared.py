@@ -16,6 +16,7 @@ from idiomgrid.metrics.base import Baseline, Calibration, Statistics
 from idiomgrid.metrics.baselines import TEXT_BASELINES
 from idiomgrid.metrics.registry import METRICS
 from idiomgrid.metrics.stored import STATISTICS_TYPE, statistics_column
+from idiomgrid.store.progress import track
 from idiomgrid.store.steps import Job
 from idiomgrid.tasks.scoring import GOLD, BaselineAnswers, Shared
 from idiomgrid.tasks.scoring.measuring import as_seen_by, blamed, evaluated, measure, stored_partitions
@@ -73,7 +74,7 @@ def score_baselines(job: Job[Shared]) -> None:
     columns = {"id": pa.array([record.id for record in records])}
     columns |= {f"answer.{system}": pa.array(texts) for system, texts in said.items()}
 
-    for name, systems in settings.systems.items():
+    for name, systems in track(job, settings.systems.items(), "metrics"):
         key, metric = key_of(name), METRICS.named(name)
         seen = {system: as_seen_by(name, system, answers[system], job) for system in systems if system in said}
         found = _measure_each(name, {system: one for system, one in seen.items() if one}, summary.notes)

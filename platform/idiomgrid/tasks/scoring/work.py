@@ -15,6 +15,7 @@ from idiomgrid.metrics.answers import Answers
 from idiomgrid.metrics.base import Baseline
 from idiomgrid.metrics.registry import METRICS
 from idiomgrid.metrics.stored import COLUMN_PREFIX, GOLD_PREFIX, headline_of, write_scores
+from idiomgrid.store.progress import track
 from idiomgrid.store.steps import Job
 from idiomgrid.tasks.scoring import OWN, Scored, has_text
 from idiomgrid.tasks.scoring.measuring import (
@@ -53,7 +54,7 @@ def write(
     statistics, signatures, descriptions, own_baselines = {}, {}, {}, {}
     verdicts: dict[tuple[str | None, ...], None] = {}
 
-    for name in settings.metrics:
+    for name in track(job, settings.metrics, "metrics"):
         key, metric, seen = key_of(name), METRICS.named(name), as_seen_by(name, OWN, answers, job)
         if seen is None:
             omitted[name] = FAILED_INPUT
