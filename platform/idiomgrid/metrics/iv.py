@@ -210,18 +210,3 @@ METRICS.add(
         libraries=bertscore.LIBRARIES,
     ),
 )
-
-
-def literal_term(literal: str, gold_literal: str) -> float:
-    return _clamp(sentence_bleu(literal, gold_literal) / 100)
-
-
-def visual_term(cosine: float) -> float:
-    return _clamp((cosine + 1) / 2)
-
-
-meaning_term = _clamp
-
-
-def combine(literal: float, visual: float, meaning: float) -> float:
-    return (literal * visual * meaning) ** (1 / 3)
