@@ -5,8 +5,11 @@ from pathlib import Path
 import openpyxl
 import pytest
 
+from idiomgrid.data.admire import NAMES, read_rows
 from idiomgrid.data.admire_names import identify
 from idiomgrid.data.admire_release import read_release
+from idiomgrid.data.admire_submissions import read_gold, submission_text
+from idiomgrid.data.problems import Problems
 from idiomgrid.errors import InputError
 from idiomgrid.spec.data import Data
 from tests.admire_files import blind, release, row, shuffled, write
@@ -99,3 +102,27 @@ def test_two_copies_of_a_split_are_refused(tmp_path):
         write(tmp_path / folder / "subtask_a_test.tsv", ROWS)
     with pytest.raises(InputError, match="keep one"):
         read(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["submission_Turkish.tsv", "ranked.tsv", "subtask_a_test.tsv"])
+def test_what_rank_writes_is_gold_only_if_the_user_says_so(tmp_path, name):
+    rows = read_rows(write(tmp_path / "input.tsv", [blind(cells) for cells in ROWS]), Problems())
+    file = tmp_path / name
+    file.write_text(submission_text(rows, [[one.cells[column] for column in NAMES] for one in rows]), encoding="utf-8")
+    dataset = read(file)
+    assert not any(question.order for question in dataset.records) and "answers_are_gold=true" in dataset.warnings[0]
+    with pytest.raises(InputError, match="looks like a system's submission"):
+        read_gold(file)
+    assert all(question.order for question in read(file, answers_are_gold=True).records)
+    assert len(read_gold(file, Data(answers_are_gold=True))) == 3
+
+
+def test_a_blind_file_is_no_gold(tmp_path):
+    with pytest.raises(InputError, match="this is a blind file"):
+        read_gold(write(tmp_path / "subtask_a_test.tsv", [blind(cells) for cells in ROWS]))
+
+
+def test_a_file_whose_name_shows_no_language_takes_the_setting(tmp_path):
+    assert {question.language for question in read(write(tmp_path / "mine.tsv", ROWS), language="Greek").records} == {
+        "el"
+    }

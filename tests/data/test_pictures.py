@@ -71,3 +71,24 @@ def test_a_path_may_not_leave_the_folder(tmp_path):
     for name in ("absent.png", "no/folder.png", ".", "x" * 5000):
         with pytest.raises(InputError, match="missing"):
             locate_picture(folder, name)
+
+
+@pytest.mark.parametrize(
+    ("picture", "options", "grey"),
+    [
+        (Image.new("I;16", (2, 2), 64 * 257), {}, 64),
+        (Image.new("I;16B", (2, 2), 64 * 257), {}, 64),
+        (Image.new("I;16", (2, 2), 64 * 257), {"tiffinfo": {262: 0}}, 191),
+        (Image.new("F", (2, 2), 0.25), {}, 64),
+    ],
+    ids=["16-bit", "big-endian", "white is zero", "floating point"],
+)
+def test_deep_tiffs_keep_their_tones(picture, options, grey):
+    assert open_picture(encoded(picture, "TIFF", **options)).getpixel((0, 0)) == (grey,) * 3
+
+
+@pytest.mark.parametrize(("mode", "level"), [("I", 2**20), ("F", 300.0), ("F", -0.5), ("F", float("nan"))])
+def test_a_tiff_whose_white_is_unknown_is_refused_by_name(tmp_path, mode, level):
+    Image.new(mode, (2, 2), level).save(tmp_path / "scan.tif")
+    with pytest.raises(InputError, match=r"scan\.tif has .* unknown which is white"):
+        open_picture(tmp_path / "scan.tif")

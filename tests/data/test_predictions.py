@@ -3,7 +3,7 @@ import pytest
 from idiomgrid.data.predictions import read_predictions
 from idiomgrid.data.records import Claim, Idiom
 from idiomgrid.errors import InputError
-from tests.data.saving import WAYS, save_text
+from tests.data.saving import WAYS, save_lines, save_text
 
 GOLD = [
     Idiom(id="a", idiom="น้ำตาตกใน", language="th", meaning="m", split="train"),
@@ -55,7 +55,54 @@ def test_an_idiom_that_gold_repeats_needs_a_language_or_an_id(tmp_path):
     assert read(tmp_path, table, gold) == {"b": "y", "d": "x"}
 
 
-def test_claims_are_matched_by_id_only(tmp_path):
+def test_claims_are_not_matched_by_idiom(tmp_path):
     gold = [Claim(id="a", language="en", claim="c", label="entailment", explanation="e", idiom="i")]
     assert read(tmp_path, [["id", "idiom", "prediction"], ["a", "i", "x"]], gold) == {"a": "x"}
     assert "needs a column id" in refusal(tmp_path, [["idiom", "prediction"], ["i", "x"]], gold)
+
+
+def test_a_missing_key_a_list_or_garbled_text_is_no_answer(tmp_path):
+    garbled = "दिल टूटना".encode().decode("latin-1")
+    for answer, cause in [
+        ({"output": "x"}, "is missing or null"),
+        ({"prediction": None}, "is missing or null"),
+        ({"prediction": ["x", "y"]}, "is a list"),
+        ({"prediction": {"text": "x"}}, "holds an object"),
+        ({"prediction": "#N/A"}, "spreadsheet error"),
+        ({"prediction": "??? ?????"}, "was damaged"),
+        ({"prediction": garbled}, "was damaged"),
+    ]:
+        path = save_lines(tmp_path / "p.jsonl", [{"id": "b", "prediction": "x"}, {"id": "c"} | answer])
+        with pytest.raises(InputError) as caught:
+            read_predictions(path, GOLD)
+        [problem] = caught.value.problems
+        assert "row 2" in problem and cause in problem
+
+
+def test_answers_without_a_word_are_counted_aloud(tmp_path):
+    warnings = []
+    read_predictions(
+        save_text(tmp_path / "p.csv", [["id", "prediction"], ["a", "x"], ["b", ""], ["c", "?"]]), GOLD, warnings
+    )
+    assert len(warnings) == 1 and warnings[0].startswith("2 of 3 predictions hold no word")
+
+
+CLAIMS = [
+    Claim(id=id_, language="en", claim="He hit the roof.", premise=premise, label=label, explanation="e")
+    for id_, premise, label in [("1", "He raged.", "entailment"), ("2", "He smiled.", "contradiction")]
+]
+
+
+def test_the_layout_of_flutes_shared_task_is_matched_on_its_sentences(tmp_path):
+    header = ["id", "premise", "hypothesis", "label", "predicted_label", "model_explanation"]
+    rows = [
+        ["1", "He smiled.", "He hit the roof.", "Contradiction", "Entailment", "Why not."],
+        ["1", "He raged.", "He hit the roof", "Entailment", "Contradiction", ""],
+    ]
+    assert read(tmp_path, [header, *rows], CLAIMS) == {"1": "Contradiction", "2": "Entailment. Why not."}
+    rows[1][0] = "2"
+    assert "id '1' is 'He raged.' in the gold file" in refusal(tmp_path, [header, *rows], CLAIMS)
+
+
+def test_a_copy_of_the_gold_label_is_never_taken_for_the_prediction(tmp_path):
+    assert "needs a column 'prediction'" in refusal(tmp_path, [["id", "label"], ["1", "entailment"]], CLAIMS)

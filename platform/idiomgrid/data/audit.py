@@ -15,7 +15,7 @@ _MAX_POSTINGS, _RAREST, _CANDIDATES = 64, 12, 4
 
 _FORM_OF = re.compile(
     r"(\([^)]*\) )?((abstract|verbal) noun|(alternat\w+|obsolete|archaic|dated|short\w*|variant) (form|spelling)"
-    r"|synonym|variant|plural|abbreviation|clipping|ellipsis|misspelling|short) (of|for) (?!an? )[^:;“\"]+$",
+    r"|synonym|variant|plural|abbreviation|clipping|ellipsis|misspelling|short(?= for)) (of|for) (?!an? )[^:;“\"]+$",
     re.IGNORECASE,
 )
 _SEE = re.compile(

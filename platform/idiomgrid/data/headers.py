@@ -1,6 +1,7 @@
 """Finds the table in a file: its sheet, its delimiter, its header row, and our columns in it."""
 
 import json
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
@@ -26,6 +27,12 @@ _OFTEN_CALLED = {
     "label": ("gold", "relation", "class"),
     "explanation": ("rationale", "reason"),
     "prediction": ("output", "response", "generation", "completion", "pred"),
+}
+_EXAMPLE_LANGUAGES = {
+    "[क-ह]": ("hi", "Hindi"),
+    "[ক-হ]": ("bn", "Bengali"),
+    "[ก-ฮ]": ("th", "Thai"),
+    "[ğı]": ("tr", "Turkish"),
 }
 
 
@@ -165,15 +172,30 @@ def _check(header: Header, columns: Columns, problems: Problems) -> None:
         likely = _likely(wanted, unused)
         hints = [f"is {likely!r} meant?" if likely else listed]
         if columns.mapping is not None:
-            if name == "language" and name not in mapping:
-                hints.append("For a file of one language, give its code, as in --set data.language=hi for Hindi.")
             option = set_option(f"data.columns.{name}", likely or "HEADING")
-            hints.append(f"Then add {option}" if likely else f"Another heading is named with {option}")
+            if likely:
+                hints.append(f"Then add {option}")
+            elif name == "language" and name not in mapping:
+                code, language = _example_language(header)
+                hints.append("data.columns.language can name one of these. For a file of one language, give its code,")
+                hints.append(f"as for {language}: --set data.language={code}")
+            else:
+                hints.append(f"Another heading is named with {option}")
         problems.add(header.where, f"there is no column {wanted!r}; {' '.join(hints)}")
     for name, found in header.matches.items():
         if len(found) > 1:
             rivals = " and ".join(f"{headings[position][:40]!r} (column {position + 1})" for position in found)
             problems.add(header.where, f"{rivals} could each be {name!r}; rename or remove one")
+
+
+def _example_language(header: Header) -> tuple[str, str]:
+    """One that is written in the script of the first rows."""
+    with suppress(InputError):
+        text = "".join(cell[:200] for _, cells in islice(header.sheet.lines(), HEADER_WITHIN_ROWS) for cell in cells)
+        for script, example in _EXAMPLE_LANGUAGES.items():
+            if re.search(script, text):
+                return example
+    return "en", "English"
 
 
 def _likely(wanted: str, headings: Sequence[str]) -> str | None:

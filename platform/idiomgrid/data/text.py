@@ -85,11 +85,21 @@ def canonical(text: str) -> str:
     return _DOUBLED_MARK.sub(r"\1", text)
 
 
+class _WordCharacters(dict[int, int | None]):
+    """A table for `str.translate` that is filled as characters are met."""
+
+    def __missing__(self, code: int) -> int | None:
+        # `isalnum` alone would drop the vowel signs and tone marks that tell Indic and Thai words apart.
+        self[code] = code if chr(code).isalnum() or unicodedata.category(chr(code))[0] in "MS" else None
+        return self[code]
+
+
+_WORD_CHARACTERS = _WordCharacters()
+
+
 def plain_key(text: str) -> str:
     """Equal for texts that differ only in case, spacing, punctuation or joiners. Splits hash it: do not change it."""
-    folded = unicodedata.normalize("NFC", text).casefold()
-    # `isalnum` alone would drop the vowel signs and tone marks that tell Indic and Thai words apart.
-    return "".join([letter for letter in folded if letter.isalnum() or unicodedata.category(letter)[0] in "MS"])
+    return unicodedata.normalize("NFC", text).casefold().translate(_WORD_CHARACTERS)
 
 
 def match_key(text: str) -> str:

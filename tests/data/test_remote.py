@@ -1,0 +1,98 @@
+"""Data in a bucket of a real S3 server, on loopback."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from PIL import Image
+from pyarrow import fs
+
+from idiomgrid.data.stored import content_digest
+from idiomgrid.errors import InputError
+from idiomgrid.pipeline.importing import read_data
+from idiomgrid.spec.data import Data, data_location
+from tests.admire_files import row, write
+from tests.cluster.services import WEED_OPTIONS, Cluster, answers, free_port
+from tests.data.saving import save_text
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not shutil.which("weed"), reason="needs SeaweedFS's `weed` on the PATH, as the S3 server"),
+]
+
+
+@pytest.fixture(scope="module")
+def bucket(tmp_path_factory):
+    services = Cluster(tmp_path_factory.mktemp("s3"))
+    ports = {
+        f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
+    }
+    options = [f"-{name}={port}" for name, port in (ports | {"s3.port": services.ports["s3"]}).items()]
+    try:
+        services.launch(
+            "weed", "server", "-s3", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", *WEED_OPTIONS, *options
+        )
+        services.wait_for(lambda: answers(services.urls["s3"]))
+        with pytest.MonkeyPatch.context() as patch:
+            for name, value in services.aws.items():
+                patch.setenv(name, value)
+            patch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", services.aws["HF_ASSETS_CACHE"])
+            s3 = fs.S3FileSystem(endpoint_override=services.urls["s3"], allow_bucket_creation=True)
+            s3.create_dir("idioms")
+            yield s3
+    finally:
+        services.stop()
+
+
+def upload(bucket, folder, key):
+    fs.copy_files(str(folder), f"idioms/{key}", fs.LocalFileSystem(), bucket)
+    return f"s3://idioms/{key}"
+
+
+def read(task, location):
+    return read_data(task, Data(path=data_location(location), language="en"), decode_pictures=True)
+
+
+def test_a_table_comes_with_the_pictures_that_it_names_and_follows_the_bucket(bucket, tmp_path):
+    (tmp_path / "images").mkdir()
+    for name in ("a.png", "other.png"):
+        Image.new("RGB", (2, 2)).save(tmp_path / "images" / name)
+    table = save_text(tmp_path / "t.csv", [["idiom", "meaning", "image", "notes"], ["a", "m", "Images\\A.png", ""]])
+    uri = upload(bucket, tmp_path, "corpus") + "/t.csv"
+    dataset = read("explain", uri)
+    assert content_digest(dataset) == content_digest(read("explain", table))
+    assert [path.name for path in dataset.pictures["images/a.png"].parent.iterdir()] == ["a.png"]
+    assert dataset.warnings[0].startswith(f"{uri}: these columns")
+
+    Image.new("RGB", (30, 30), "red").save(tmp_path / "images/a.png")
+    upload(bucket, tmp_path, "corpus")
+    assert content_digest(read("explain", uri)) == content_digest(read("explain", table))
+    bucket.delete_file("idioms/corpus/images/a.png")
+    with pytest.raises(InputError, match=f"^{uri}, row 2: picture .* is missing from s3://idioms/corpus$"):
+        read("explain", uri)
+
+
+def test_folders_and_the_names_of_their_files_are_read_as_on_a_disk(bucket, tmp_path):
+    write(tmp_path / "admire/PT/subtask_a_dev.tsv", [row(0, "devil's advocate")], pictures=True)
+    (tmp_path / "flute").mkdir()
+    for name in ("train", "test"):
+        save_text(
+            tmp_path / f"flute/{name}.csv",
+            [["claim", "premise", "label", "explanation"], [name, name, "entailment", "e"]],
+        )
+    uri = upload(bucket, tmp_path, "sets")
+    for task, name in [("admire", "admire"), ("admire", "admire/PT/subtask_a_dev.tsv"), ("entail", "flute/")]:
+        assert content_digest(read(task, f"{uri}/{name}")) == content_digest(read(task, Path(tmp_path, name)))
+
+
+@pytest.mark.parametrize(
+    ("uri", "cause"),
+    [
+        ("s3://idioms/absent.csv", "no such file"),
+        ("s3://", "s3://BUCKET/PATH"),
+        ("s3://idioms/../a", "s3://BUCKET/PATH"),
+    ],
+)
+def test_what_cannot_be_had_is_named(bucket, uri, cause):
+    with pytest.raises(InputError, match=f"^{uri}: .*{cause}"):
+        read("explain", uri)
