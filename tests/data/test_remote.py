@@ -1,9 +1,11 @@
 """Data in a bucket of a real S3 server, on loopback."""
 
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
+from huggingface_hub import cached_assets_path
 from PIL import Image
 from pyarrow import fs
 
@@ -36,7 +38,7 @@ def bucket(tmp_path_factory):
         with pytest.MonkeyPatch.context() as patch:
             for name, value in services.aws.items():
                 patch.setenv(name, value)
-            patch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", services.aws["HF_ASSETS_CACHE"])
+            patch.setattr("huggingface_hub.cached_assets_path", partial(cached_assets_path, assets_dir=services.folder))
             s3 = fs.S3FileSystem(endpoint_override=services.urls["s3"], allow_bucket_creation=True)
             s3.create_dir("idioms")
             yield s3

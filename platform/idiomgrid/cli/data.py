@@ -12,6 +12,7 @@ from idiomgrid.pipeline.importing import read_data
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.spec.data import data_location
 from idiomgrid.tasks.base import TASKS
+from idiomgrid.tasks.generative.task import GenerativeTask
 
 _IF_SET = ("fold", "validation_folds", "other_meanings", "other_explanations")
 
@@ -24,7 +25,7 @@ def register(commands: argparse._SubParsersAction) -> None:
     parser.add_argument(
         "--show-prompt", action="store_true", help="show one example as the first model is trained on it"
     )
-    parser.add_argument("--benchmark", help="take settings and models from this; default: quickstart, flute or admire")
+    parser.add_argument("--benchmark", help="take settings and models from this; default: the task's first")
     options.add_set(parser)
     options.add_selection(parser)
     parser.set_defaults(handler=data)
@@ -59,8 +60,8 @@ def _summarise(dataset: Dataset[Any]) -> None:
 
 
 def _show_prompt(task: str, cell: Cell, dataset: Dataset[Any]) -> None:
-    if task == "admire":
-        raise InputError("--show-prompt is for explain and entail; AdMIRe's rankers are not trained on a prompt")
+    if not isinstance(TASKS.named(task), GenerativeTask):
+        raise InputError(f"--show-prompt: the models of {task} are not trained on a prompt")
     from idiomgrid.tasks.generative.preview import rendered_example
 
     options.note(f"{cell.model.name} learns the text within ⟦ ⟧:")
