@@ -3,11 +3,11 @@ import pytest
 import sacrebleu
 from scipy import stats
 
-from idiomgrid.metrics import overlap
 from idiomgrid.metrics.agreement import krippendorff_alpha
 from idiomgrid.metrics.base import as_array, coverage
 from idiomgrid.metrics.registry import METRICS
 from idiomgrid.metrics.significance import by_group, holm, interval, paired_test, smallest_p, welch
+from tests.scoring import answers_to
 
 MEAN = METRICS["rougeL"]
 TRIALS = 600
@@ -44,7 +44,9 @@ def test_the_paired_test_of_corpus_bleu_agrees_with_swapping_the_texts():
         return one.score - other.score
 
     reference = stats.permutation_test((range(6), range(6, 12)), gap, permutation_type="samples", vectorized=False)
-    sides = (as_array(overlap.statistics(side, [gold] * 6, ["bleu"])["bleu"])[None] for side in (texts[:6], texts[6:]))
+    sides = (
+        as_array(METRICS["bleu"].statistics(answers_to([gold] * 6, side)))[None] for side in (texts[:6], texts[6:])
+    )
     assert paired_test(METRICS["bleu"], *sides) == pytest.approx(reference.pvalue)
 
 
@@ -61,6 +63,51 @@ def test_intervals_hold_for_items_that_come_in_groups():
     samples = [np.repeat(random.normal(size=25), 4) + random.normal(0, 0.3, 100) for _ in range(TRIALS // 2)]
     assert 0.92 < np.mean([covers(interval(MEAN, totals(values, groups)), 0) for values in samples]) < 0.98
     assert np.mean([covers(interval(MEAN, totals(values)), 0) for values in samples]) < 0.8
+
+
+@pytest.mark.parametrize("items", [5, 9, 15, 30])
+def test_a_yes_or_no_interval_is_the_exact_one_and_so_covers_any_truth(items):
+    bounds = [interval(MEAN, totals(np.arange(items) < right)) for right in range(items + 1)]
+    exact = [stats.binomtest(right, items).proportion_ci() for right in range(items + 1)]
+    assert np.array(bounds) == pytest.approx(np.array(exact), abs=1e-9)
+    for truth in (0.05, 0.5, 0.8, 0.97):
+        assert stats.binom.pmf(range(items + 1), items, truth) @ [covers(pair, truth) for pair in bounds] >= 0.95
+
+
+def yes_or_no_coverage(items, share, trials):
+    """Of independent items, three seeds, groups of three, and a difference. Items differ much in how hard they are."""
+    random, groups, found = np.random.default_rng(0), np.repeat(np.arange(items), 3), []
+    for _ in range(trials):
+        ease = random.beta(share, 1 - share, items)
+        seeds = np.concatenate([totals(random.random(items) < ease) for _ in range(3)])
+        bounds = [
+            interval(MEAN, one) for one in (seeds[:1], seeds, totals(random.random(3 * items) < ease[groups], groups))
+        ]
+        gap = interval(MEAN, seeds[:1], totals(random.random(items) < 0.85 * ease))
+        found.append([*(covers(pair, share) for pair in bounds), covers(gap, 0.15 * share)])
+    return np.mean(found, 0)
+
+
+@pytest.mark.parametrize("share", [0.5, 0.8, 0.95])
+def test_yes_or_no_intervals_hold_on_few_items_with_seeds_groups_and_differences(share):
+    assert min(yes_or_no_coverage(9, share, TRIALS // 2)) > 0.935
+
+
+def test_yes_or_no_intervals_are_not_needlessly_wide():
+    assert max(yes_or_no_coverage(300, 0.8, TRIALS // 2)[[0, 2, 3]]) < 0.985
+
+
+@pytest.mark.optin
+def test_the_table_of_the_docs():
+    """Run with -s."""
+    for items in (9, 15, 30, 100):
+        random = np.random.default_rng(0)
+        graded = np.mean([covers(interval(MEAN, totals(random.beta(2, 5, items))), 2 / 7) for _ in range(2000)])
+        pairs = ([totals(base + random.normal(0, 0.1, items)) for _ in "ab"] for base in random.random((2000, items)))
+        false_alarms = np.mean([paired_test(MEAN, *pair) < 0.05 for pair in pairs])
+        worst = np.min([yes_or_no_coverage(items, share, 2000) for share in (0.5, 0.8, 0.95)], 0)
+        print(items, *(f"{share:.1%}" for share in (graded, *worst, false_alarms)))
+        assert min(graded, *worst) > 0.925 and false_alarms < 0.065
 
 
 @pytest.mark.parametrize("items", [9, 50])
@@ -89,6 +136,7 @@ def test_welch_agrees_with_scipy():
     first, second = [0.31, 0.35, 0.33], [0.25, 0.33, 0.21, 0.27]
     assert welch(first, second) == pytest.approx(stats.ttest_ind(first, second, equal_var=False).pvalue)
     assert welch([0.3], second) is None
+    assert welch([0.3, 0.3], second) == pytest.approx(stats.ttest_1samp(second, 0.3).pvalue)
     assert welch([0.3, 0.3], [0.2, 0.2]) is None
 
 

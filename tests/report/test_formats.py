@@ -11,7 +11,6 @@ import pytest
 from markdown_it import MarkdownIt
 
 from idiomgrid.cli import main
-from idiomgrid.report.sweeps import plot_trials, print_trials
 from idiomgrid.store.artifacts import Store
 from tests.report.stores import add_cell
 
@@ -24,8 +23,14 @@ def out(tmp_path_factory):
     store = Store(tmp_path_factory.mktemp("store"))
     for number, model in enumerate(AWKWARD):
         scores = {"rougeL": VALUES + number / 10, "iv_literal": [None, None, *VALUES[2:]]}
-        add_cell(store, "hybrid_moe", scores, fields={"model": model}, notes=[f"about {model}"])
-    add_cell(store, "finetune", {"rougeL": VALUES}, fields={"benchmark": "other/hi", "data_hash": "other"})
+        add_cell(store, "hybrid_moe", scores, fields={"model": model}, notes=[f"about {model}"], warnings=[model])
+    add_cell(
+        store,
+        "finetune",
+        {"rougeL": VALUES},
+        fields={"benchmark": "other/hi", "data_hash": "other"},
+        split="validation",
+    )
     return store.files.location
 
 
@@ -113,13 +118,53 @@ assert not {heavy} & sys.modules.keys()"""
     subprocess.run([sys.executable, "-c", script, out], check=True, stdout=subprocess.DEVNULL)
 
 
-def test_trials_are_listed_best_first_and_plotted(tmp_path, capsys):
-    trials = [({"rate": 1e-5, "kind": "$a"}, 0.2, "done"), ({"rate": 1}, None, "failed"), ({"rate": 0.1}, 0.7, "done")]
-    for metric, order in (("rougeL", ["0.7000", "0.2000"]), ("validation_loss", ["0.2000", "0.7000"])):
-        print_trials(trials, metric)
-        words = capsys.readouterr().out.split()
-        assert [word for word in words if word in (*order, "failed")] == [*order, "failed"]
-    plot_trials(trials, "rougeL", tmp_path / "trials.svg")
-    assert {"$a", "rate", "R-L on validation data"} <= set(
-        ElementTree.parse(tmp_path / "trials.svg").getroot().itertext()
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("bibtex"), reason="bibtex is not installed")
+def test_a_paper_takes_the_fragment_figure_methods_and_references(report, tmp_path):
+    report("demo", "--paper", str(tmp_path / "ours"), "--label", "tab:main")
+    assert (tmp_path / "ours/intervals.png").read_bytes().startswith(b"\x89PNG")
+    body = (
+        r"\input{ours/methods} \ref{tab:main} \ref{tab:main-differences} \input{ours/scores} \input{ours/differences}"
     )
+    body += r"\includegraphics{ours/intervals.pdf} \bibliographystyle{plain}\bibliography{ours/references}"
+    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}"
+    (tmp_path / "paper.tex").write_text(rf"{preamble}\begin{{document}}{body}\end{{document}}")
+    latex = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "-no-shell-escape", "paper"]
+    for command in (latex, ["bibtex", "paper"], latex, latex):
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+        assert done.returncode == 0, done.stdout[-2000:]
+    assert "undefined" not in done.stdout
+    assert all(name in (tmp_path / "paper.bbl").read_text() for name in ("Chin-Yew Lin", "Sarmistha Das"))
+    methods = (tmp_path / "ours/methods.tex").read_text(encoding="utf-8").replace(r"\allowbreak{}", "")
+    assert all(fact in methods for fact in ("org/tiny@abc", "seed 0", r"R-L~\cite{lin-2004-rouge} (\texttt{v1})"))
+
+
+def test_a_fragment_has_a_label_and_the_chosen_metrics_and_rows(report):
+    text = report("demo", "--fragment", "--metrics", "rougeL", "--only", "model=<script>,=SUM(A1)")
+    assert text.count(r"\begin{table}") == text.count(r"\label{tab:demo}") == 1
+    assert "documentclass" not in text and r"Seeds & R-L \\" in text
+    assert "=SUM(A1)" in text and "input" not in text
+
+
+def test_a_papers_own_files_are_never_written_over(out, tmp_path, capsys):
+    (tmp_path / "methods.tex").write_text("a month of work")
+    assert main(["report", "other", "--out", out, "--paper", str(tmp_path)]) == 2
+    assert (tmp_path / "methods.tex").read_text() == "a month of work"
+    assert "name a folder of its own" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "pattern", ["cells/*.json", "artifacts/score-*/manifest.json", "artifacts/score-*/*/*.parquet"]
+)
+def test_a_cut_off_file_is_named_in_the_report_and_left_as_it_is(tmp_path, capsys, pattern):
+    for seed in (0, 1):
+        add_cell(Store(tmp_path), "finetune", {"rougeL": VALUES}, seed)
+    damaged = next(tmp_path.glob(pattern))
+    damaged.write_bytes(damaged.read_bytes()[:50])
+    before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
+    for kind in ("markdown", "html"):
+        assert main(["report", "--out", str(tmp_path), "--format", kind]) == 0
+        printed = capsys.readouterr()
+        assert f"{damaged} is damaged" in printed.err and f"{damaged.name} is damaged" in printed.out
+    # So a report needs no leave to write.
+    assert before == {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}

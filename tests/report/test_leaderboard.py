@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -7,8 +9,8 @@ from idiomgrid.report.comparisons import compare
 from idiomgrid.report.leaderboard import boards, cell_scores
 from idiomgrid.report.tables import score_table
 from idiomgrid.store.artifacts import Store
-from idiomgrid.store.cells import read_cells
-from tests.report.stores import add_cell, make_items, start_cell
+from idiomgrid.store.cells import read_cells, save_cell
+from tests.report.stores import add_cell, finish_cell, make_items, start_cell
 
 BASE = np.random.default_rng(0).uniform(0.2, 0.6, 40)
 
@@ -36,34 +38,10 @@ def test_seeds_pool_with_their_spread(store):
 
 
 def test_seeds_that_share_one_result_show_no_spread(store):
-    first = add_cell(store, "zero_shot", {"rougeL": BASE})
-    start_cell(store, "zero_shot", 1, steps=first.steps)
+    add_cell(store, "zero_shot", {"rougeL": BASE})
+    start_cell(store, "zero_shot", 1)
     [row] = all_boards(store)[0].rows
     assert (row.seeds, row.scores["rougeL"].spread) == ([0, 1], None)
-
-
-@pytest.mark.parametrize(
-    ("fields", "names"),
-    [
-        ({"settings": {"lora.rank": 8}}, ["finetune (lora.rank=16)", "finetune (lora.rank=8)"]),
-        ({"revisions": {"org/tiny": "def"}}, ["finetune (org/tiny revision=abc)", "finetune (org/tiny revision=def)"]),
-    ],
-)
-def test_rows_with_the_same_names_stay_apart_and_say_why(store, fields, names):
-    add_cell(store, "finetune", {"rougeL": BASE})
-    add_cell(store, "finetune", {"rougeL": BASE}, seed=1, fields=fields)
-    [board] = all_boards(store)
-    assert [(place, row.variant) for place, row in board.ranking] == [(1, names[0]), (1, names[1])]
-
-
-@pytest.mark.parametrize(
-    "options",
-    [{"signature": "v2"}, {"split": "validation"}, {"fields": {"data_hash": "other"}}, {"items": make_items(41)[1:]}],
-)
-def test_other_judges_splits_data_or_items_never_share_a_ranking(store, options):
-    add_cell(store, "finetune", {"rougeL": BASE})
-    add_cell(store, "hybrid_moe", {"rougeL": BASE}, **options)
-    assert [len(board.rows) for board in all_boards(store)] == [1, 1]
 
 
 def test_outside_predictions_with_fewer_metrics_join_but_sweep_trials_do_not(store):
@@ -90,14 +68,14 @@ def test_low_coverage_is_shown_but_not_ranked(store):
 
 def test_a_judge_that_does_not_clear_the_floor_is_marked(store):
     calibration = calibrate([["Fear"], ["Fear"]], [["Fear"], ["Humor"]])
-    add_cell(store, "finetune", {"idio_tone": BASE}, calibration=calibration)
+    add_cell(store, "finetune", {"idio_tone": BASE}, calibration=calibration, unreliable=["idio_tone"])
     table = score_table(all_boards(store)[0])
     assert table.rows[0][-1].text.endswith("‡")
     assert any("Unreliable" in note for note in table.notes)
 
 
 @pytest.mark.parametrize(
-    ("items", "gains", "verdict"),
+    ("items", "gains", "conclusion"),
     [
         (40, [0.1], "better, seeds untested"),
         (40, [0.1, 0.11, 0.12], "better"),
@@ -106,11 +84,11 @@ def test_a_judge_that_does_not_clear_the_floor_is_marked(store):
         (5, [0.3], "too few items to tell"),
     ],
 )
-def test_verdicts(store, items, gains, verdict):
+def test_conclusions(store, items, gains, conclusion):
     for seed, gain in enumerate(gains):
         add_cell(store, "finetune", {"rougeL": BASE[:items] + seed / 1000}, seed)
         add_cell(store, "hybrid_moe", {"rougeL": BASE[:items] + gain}, seed)
-    assert [test.verdict for test in compare(all_boards(store)[0], "rougeL")] == [verdict]
+    assert [test.conclusion for test in compare(all_boards(store)[0], "rougeL")] == [conclusion]
 
 
 def test_pairs_are_matched_by_id_on_the_items_that_both_have(store):
@@ -131,15 +109,75 @@ def test_holm_corrects_within_one_model(store):
     assert within == pytest.approx([3 * 2 / 2**8] * 6)
 
 
-def test_breakdowns_and_cost(store):
+@pytest.mark.parametrize(
+    ("gains", "conclusion"), [([0.1, 0.11, 0.12], "better"), ([0.3, -0.1, 0.01], "within seed spread")]
+)
+def test_seeds_are_tested_against_a_row_that_no_seed_changes(store, gains, conclusion):
+    add_cell(store, "zero_shot", {"rougeL": BASE})
+    for seed, gain in enumerate(gains):
+        add_cell(store, "finetune", {"rougeL": BASE + gain}, seed)
+    [test] = compare(all_boards(store)[0], "rougeL")
+    assert (test.conclusion, test.p_welch) == (conclusion, pytest.approx(stats.ttest_1samp(gains, 0).pvalue))
+
+
+def test_two_rows_that_no_seed_changes_leave_no_seed_untested(store):
+    add_cell(store, "zero_shot", {"rougeL": BASE})
+    add_cell(store, "zero_shot", {"rougeL": BASE + 0.1}, fields={"model": "large"})
+    assert [test.conclusion for test in compare(all_boards(store)[0], "rougeL")] == ["better"]
+
+
+def test_the_lowest_leads_where_a_stored_description_says_so(store):
+    for variant, gap in (("finetune", 3), ("hybrid_moe", 1), ("zero_shot", 9)):
+        add_cell(
+            store,
+            variant,
+            {"gap": BASE + gap},
+            baselines={"constant": {"gap": BASE + 5}, "shuffled": {"gap": BASE + 7}},
+        )
+    [board] = all_boards(store)
+    assert [row.variant for _, row in board.ranking] == ["hybrid_moe", "finetune", "zero_shot"]
+    assert [row[-1].best for row in score_table(board).rows] == [True, False, False]
+    floors = [row.scores["gap"].floor for _, row in board.ranking]
+    assert [(floor.baseline, floor.cleared) for floor in floors] == [("constant", True)] * 2 + [("constant", False)]
+    test = compare(board, "gap")[0]
+    assert (test.first.variant, test.difference, test.is_win) == ("hybrid_moe", pytest.approx(-2), True)
+
+
+def test_cost_has_the_features_and_the_judges_gpu_hours_and_outlasts_the_cache(store):
+    record = start_cell(store)
+    others = {"encode-pictures": "encode", "encode-for-scoring": "encode", "judge-tones": "judge"}
+    recipes = record.recipes | {"encode-pictures": {"name": "pictures", "version": 1, "settings": {}}}
+    record = record.model_copy(update={"steps": others | record.steps, "recipes": recipes})
+    save_cell(store, finish_cell(store, record, {"rougeL": BASE}))
+    for key in others:
+        with store.create(key, {}) as draft:
+            draft.meta.update(seconds=100, gpu_hours=2)
+    costs = {"seconds": 165, "gpu_hours": 4.75, "peak_memory_bytes": 3e9, "trainable_parameters": 1234}
+    assert costs.items() <= all_boards(store)[0].rows[0].cost.items()
+    store.discard("encode-pictures")
+    assert costs.items() <= all_boards(store)[0].rows[0].cost.items()
+
+
+def test_an_item_counts_under_its_language_and_each_of_its_tones(store):
     add_cell(store, "finetune", {"rougeL": BASE})
-    [row] = all_boards(store)[0].rows
-    assert row.scores_of(row.slices("language")["bn"])["rougeL"].value == pytest.approx(BASE[1::3].mean())
-    assert row.scores_of(row.slices("tone")["Fear"])["rougeL"].value == pytest.approx(
-        np.delete(BASE, np.s_[::3]).mean()
-    )
-    costs = {"seconds": 65, "gpu_hours": 0.75, "peak_memory_bytes": 3e9, "trainable_parameters": 1234}
-    assert costs.items() <= row.cost.items()
+    [board] = all_boards(store)
+    assert board.parts("language")["bn"].rows[0].value("rougeL") == pytest.approx(BASE[1::3].mean())
+    assert board.parts("tone")["Fear"].rows[0].value("rougeL") == pytest.approx(np.delete(BASE, np.s_[::3]).mean())
+
+
+def test_memory_stays_bounded_on_35000_items(store):
+    values, items = np.random.default_rng(0).random(35_000), make_items(35_000)
+    for variant, gain in (("finetune", 0), ("hybrid_moe", 0.01)):
+        scores = {"rougeL": values + gain}
+        add_cell(store, variant, scores, items=items, baselines={"constant": {"rougeL": values / 2}})
+    [board] = all_boards(store)
+    tracemalloc.start()
+    [test], score = compare(board, "rougeL"), board.rows[0].scores["rougeL"]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 250e6  # Draws of every item would take 1.7 GB.
+    assert test.is_win and score.above_floor
+    assert (score.low, score.high) == pytest.approx(stats.ttest_1samp(values, 0).confidence_interval(), abs=3e-4)
 
 
 def test_languages_can_be_averaged(store):

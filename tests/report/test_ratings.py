@@ -1,10 +1,12 @@
 import csv
+import time
 
 import pytest
 
 from idiomgrid.cli import main
 from idiomgrid.report.ratings import CRITERIA, rating_table
 from idiomgrid.store.artifacts import Store
+from idiomgrid.store.cells import read_cells, save_cell
 from tests.report.stores import add_cell, make_items
 
 
@@ -71,3 +73,13 @@ def test_mistakes_are_named_by_row(store, sheet, capsys):
     assert "wrong.csv, row 2: literal_accuracy is '7'" in capsys.readouterr().err
     assert main(["ratings", "report", str(sheet), "--out", str(sheet.parent / "another")]) == 2
     assert "on no sheet that was exported from this store" in capsys.readouterr().err
+
+
+def test_the_board_that_ran_last_is_exported_not_one_that_was_tried_and_left(store, tmp_path):
+    kept = read_cells(store)
+    add_cell(store, "finetune", {"rougeL": [0.5] * 5}, items=make_items(5, "left"), fields={"data_hash": "sample"})
+    for record in kept:
+        save_cell(store, record.model_copy(update={"last_run": time.time()}))
+    for name, options, count in (("a.csv", [], 24), ("b.csv", ["--board", "2"], 5)):
+        assert main(["ratings", "export", "--out", store.files.location, "--to", str(tmp_path / name), *options]) == 0
+        assert len(read(tmp_path / name)) == count

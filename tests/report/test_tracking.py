@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from idiomgrid.report.identity import made_with
 from idiomgrid.report.tracking import Tracker, TrackingError
 from idiomgrid.store.artifacts import Store
-from idiomgrid.store.cells import read_cells
+from idiomgrid.store.cells import read_cells, save_cell
 from idiomgrid.store.curves import write_live_curve
 from tests.report.stores import add_cell, curve, finish_cell, start_cell
 
@@ -79,6 +80,7 @@ def test_a_finished_benchmark_needs_no_import_of_mlflow(store):
     Tracker(store).sync([add_cell(store, "finetune", SCORES)])
     script = """
 import sys
+from idiomgrid.report.identity import made_with
 from idiomgrid.report.tracking import Tracker
 from idiomgrid.store.cells import Store, read_cells
 store = Store(sys.argv[1])
@@ -96,6 +98,33 @@ def test_better_coverage_replaces_the_scores_in_the_same_run(store):
     tracker.sync([finish_cell(store, record, {"idio_tone": [1.0, 0.0]})])
     [run] = runs(tracker)
     assert (run.data.metrics["idio_tone"], run.data.metrics["coverage/idio_tone"]) == (0.5, 1)
+
+
+def test_a_run_has_its_floor_warnings_and_duration_and_few_charts(store):
+    scores = dict.fromkeys(["rougeL", "rouge1", "rouge2", "bertscore"], SCORES["rougeL"])
+    baselines = {"constant": {key: [0.125] * 6 for key in scores}}
+    tracker = Tracker(store)
+    tracker.sync([add_cell(store, "hybrid_moe", scores, baselines=baselines, warnings=["cut off"])])
+    [run] = runs(tracker)
+    assert (run.data.metrics["floor/rougeL"], run.info.end_time - run.info.start_time) == (0.125, 65_000)
+    assert {
+        "above_floor": "yes",
+        "warnings": "cut off",
+        "floor.rouge1": "0.125 (constant)",
+    }.items() <= run.data.tags.items()
+    assert [name for name in run.data.metrics if "rouge1" in name] == ["rouge1"]
+
+
+def test_scoring_again_makes_no_second_run_even_of_the_first_releases(store):
+    tracker, record = Tracker(store), add_cell(store, "finetune", SCORES, warnings=["cut off"])
+    tracker.sync([record])
+    released = record.model_copy(update={"id": "released", "recipes": {}, "settings": made_with(record)})
+    save_cell(store, released)
+    tracker.backend.client.set_tag(runs(tracker)[0].info.run_id, "idiomgrid.cell", released.id)
+    again = add_cell(store, "finetune", SCORES | {"rouge1": [0.5] * 6}, fields={"scoring": "again"})
+    assert (Tracker(store).sync([again]), Tracker(store).sync(read_cells(store))) == (1, 0)
+    [run] = runs(tracker)
+    assert (run.data.metrics["rouge1"], "warnings" in run.data.tags) == (0.5, False)
 
 
 def test_a_failed_run_says_why_and_is_taken_up_again(store):
@@ -138,7 +167,9 @@ def test_a_twin_run_from_another_machine_is_removed(store):
     tracker, record = Tracker(store, uri), add_cell(store, "finetune", SCORES)
     tracker.sync([record])
     [first] = runs(tracker)
-    tracker.backend.client.create_run(first.info.experiment_id, tags={"idiomgrid.cell": record.id})
+    tracker.backend.client.create_run(
+        first.info.experiment_id, tags={"idiomgrid.cell": first.data.tags["idiomgrid.cell"]}
+    )
     Tracker(store, uri).sync([record])
     assert [run.info.run_id for run in runs(tracker)] == [first.info.run_id]
 
@@ -169,9 +200,19 @@ def test_an_unreachable_server_is_named_without_its_password(store, monkeypatch)
     assert "secret" not in str(raised.value)
 
 
+def assert_leaderboard(page):
+    """The lowest gap is the best."""
+    page.get_by_text("0.625").wait_for()
+    heights = [page.get_by_text(score).bounding_box()["y"] for score in ("0.125", "0.375", "0.625")]
+    assert heights == sorted(heights)
+    assert page.get_by_text("0.875").count() == page.get_by_text("cut off").count() == 3
+
+
 def test_ui_rebuilds_mlflow_and_opens_on_the_leaderboard(store, tmp_path, page):
     for variant, score in (("finetune", 0.375), ("hybrid_moe", 0.625), ("zero_shot", 0.125)):
-        add_cell(store, variant, {"rougeL": [score] * 3})
+        add_cell(
+            store, variant, {"gap": [score] * 3}, baselines={"constant": {"gap": [0.875] * 3}}, warnings=["cut off"]
+        )
     port = free_port()
     launch = [sys.executable, "-c", "from idiomgrid.cli import main; raise SystemExit(main())"]
     command = [*launch, "ui", "--out", store.files.location, "--port", str(port)]
@@ -179,9 +220,16 @@ def test_ui_rebuilds_mlflow_and_opens_on_the_leaderboard(store, tmp_path, page):
         try:
             page.set_default_timeout(120_000)
             page.goto(ui.stdout.readline().strip())
-            page.get_by_text("0.125").wait_for()
-            heights = [page.get_by_text(score).bounding_box()["y"] for score in ("0.625", "0.375", "0.125")]
-            assert heights == sorted(heights)
+            assert_leaderboard(page)
+            page.reload()
+            assert_leaderboard(page)
+            page.get_by_role("link", name="finetune").click()
+            page.wait_for_url("**/runs/*")
+            page.go_back()
+            assert_leaderboard(page)
+            page.goto(f"{page.url}&compareRunsMode=CHART")
+            first_chart = page.get_by_test_id("experiment-view-compare-runs-card").first
+            assert first_chart.get_by_role("heading").inner_text() == "loss"
 
             remote = Tracker(store, f"http://127.0.0.1:{port}")
             add_cell(store, "mlp_control", SCORES)

@@ -18,6 +18,7 @@ def register(commands: argparse._SubParsersAction) -> None:
     export.add_argument("--to", type=Path, required=True, metavar="SHEET.csv")
     export.add_argument("--items", type=int, metavar="N", help="a sample of this many items (all)")
     export.add_argument("--seed", type=int, default=0, help="of the sample and the order (%(default)s)")
+    export.add_argument("--board", type=int, metavar="N", help="by its number in `report` (the one that ran last)")
     export.set_defaults(handler=export_sheet)
 
     report = actions.add_parser("report", help="give the means and agreement of filled sheets")
@@ -29,17 +30,22 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 def export_sheet(args: argparse.Namespace) -> int:
     from idiomgrid.report.leaderboard import boards
-    from idiomgrid.report.ratings import rating_sheet
+    from idiomgrid.report.ratings import is_ratable, rating_sheet
 
     if args.to.suffix.lower() != ".csv":
         raise InputError(f"--to {args.to}: the sheet is written as .csv; it can come back as a workbook too")
     if args.items is not None and args.items < 1:
         raise InputError("--items must be at least 1")
     store = Store(args.out)
-    found = boards(store, [record for record in chosen_cells(store, args) if record.task != "admire"])
+    found = {
+        number: board for number, board in enumerate(boards(store, chosen_cells(store, args)), 1) if is_ratable(board)
+    }
     if not found:
         raise InputError(f"{args.out} has no such scored cell that writes explanations")
-    board = max(found, key=lambda board: max(row.record.created for row in board.rows))
+    if args.board is not None and args.board not in found:
+        choices = (f"  {number}: {board.title}" for number, board in found.items())
+        raise InputError(f"--board {args.board}: the boards with explanations are", *choices)
+    board = found.get(args.board) or max(found.values(), key=lambda board: board.last_run)
     sheet = rating_sheet(store, board, args.items, args.seed)
     try:
         # Never over a sheet that someone may have filled in. Excel needs the BOM to read other scripts.
@@ -47,7 +53,8 @@ def export_sheet(args: argparse.Namespace) -> int:
             file.write(sheet)
     except OSError as error:
         raise InputError(f"--to {args.to}: {error.strerror}") from error
-    newest = f", the newest of {len(found)} boards" if len(found) > 1 else ""
+    several = len(found) > 1 and args.board is None
+    newest = f", which ran last of {len(found)} boards (--board picks another)" * several
     options.note(
         f"Wrote {args.to} from {board.title}{newest}. Each rater fills in a copy, from 1 (poor) to 5 (excellent)."
     )

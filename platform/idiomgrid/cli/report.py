@@ -3,6 +3,7 @@
 import argparse
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from idiomgrid.cli import options
 from idiomgrid.errors import InputError, suggest
@@ -10,16 +11,26 @@ from idiomgrid.pipeline.grid import Grid, find_document
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import CellRecord, read_cells
 
+if TYPE_CHECKING:
+    from idiomgrid.report.document import Report
+
+_MARKER = ".idiomgrid"
 FORMATS = ("table", "json", "csv", "markdown", "latex", "html")
 
 
 def register(commands: argparse._SubParsersAction) -> None:
     parser = commands.add_parser("report", help="write the leaderboard to standard output")
     add_cells(parser)
-    parser.add_argument("--format", choices=FORMATS, default="table", help="(%(default)s)")
-    parser.add_argument("--metric", metavar="KEY", help="order and compare rows by this (rougeL, accuracy or top1)")
-    help = "also give the scores of each language, tone or sense; may be repeated"
-    parser.add_argument("--by", choices=("language", "tone", "sense"), action="append", default=[], help=help)
+    parser.add_argument("--format", choices=FORMATS, help="(table)")
+    parser.add_argument("--metric", metavar="KEY", help="order and compare rows by this (the task's headline)")
+    parser.add_argument("--metrics", metavar="A,B", help="show only these, ordered by the first (all)")
+    help = "also score and test each language, tone, sense, or value of a column of your file; may be repeated"
+    parser.add_argument("--by", metavar="COLUMN", action="append", default=[], help=help)
+    parser.add_argument("--baselines", action="store_true", help="add their rows to JSON and CSV too")
+    parser.add_argument("--fragment", action="store_true", help="the scores as LaTeX to \\input, without a preamble")
+    parser.add_argument("--label", help="of that fragment's first table (tab:BENCHMARK)")
+    help = "write tables, figures, a methods paragraph and BibTeX into this folder"
+    parser.add_argument("--paper", type=Path, metavar="DIR", help=help)
     parser.add_argument("--published", action="store_true", help="add the papers' own figures, marked as published")
     parser.set_defaults(handler=report)
 
@@ -43,41 +54,89 @@ def chosen_cells(store: Store, args: argparse.Namespace) -> list[CellRecord]:
 
 
 def report(args: argparse.Namespace) -> int:
-    from idiomgrid.report import data_formats, latex, markdown, terminal
-    from idiomgrid.report.document import Report
-    from idiomgrid.report.leaderboard import boards
-    from idiomgrid.report.published import read_published
-    from idiomgrid.report.results import read_result
+    from idiomgrid.report import data_formats, latex, markdown, paper, terminal
+    from idiomgrid.report.findings import finding, is_on_floor
 
+    if args.label and latex.slug(args.label) != args.label:
+        raise InputError(f"--label {args.label}: use letters, digits, colons, hyphens and underscores")
+    if (args.fragment or args.label) and args.format not in (None, "latex"):
+        raise InputError("--fragment and --label are for LaTeX; leave out --format")
     store = Store(args.out)
     records = chosen_cells(store, args)
-    unscored = [record for record in records if read_result(store, record) is None]
-    if len(unscored) == len(records) and not args.published:
-        raise InputError(
-            f"{args.out} has no such scored cell; `idiomgrid run` makes some, and --out names another store"
-        )
-    if unfinished := [record for record in unscored if not record.sweep]:
-        options.note(f"{len(unfinished)} of {len(records)} cells are not scored yet, and are left out.")
-    found = boards(store, records, args.metric)
-    if args.metric and args.metric not in (keys := {key for board in found for key in board.keys}):
-        raise InputError(f"--metric {args.metric}: no row has it; {suggest(args.metric, keys)}")
-    published = read_published({record.task for record in records}) if args.published else []
-    content = Report(found, args.by, published)
-    if args.format == "html":
+    content = _content(store, records, args)
+    label = args.label or f"tab:{latex.slug(content.boards[0].benchmarks[0]) if content.boards else 'published'}"
+    if args.paper:
+        _write_files(args.paper, dict(paper.paper_files(content, label)))
+        return 0
+    kind = "fragment" if args.fragment or args.label else args.format or "table"
+    if kind == "html":
         from idiomgrid.report.html import as_html
 
         sys.stdout.buffer.write(as_html(content, store, records).encode())
         return 0
     if any(record.sweep for record in records):
         options.note("Sweep trials stay off the leaderboard; --format html shows them.")
-    if args.format == "table":
-        terminal.print_tables(content.tables())
+    if kind == "table":
+        terminal.print_tables(content.tables(), content.opening)
         return 0
+    for board in content.boards if kind in ("json", "csv") else ():
+        if is_on_floor(board):
+            options.note(f"{board.title}: {finding(board)}")
     writers = {
         "json": lambda: data_formats.as_json(content),
         "csv": lambda: data_formats.as_csv(content),
-        "markdown": lambda: markdown.as_markdown(content.tables()),
-        "latex": lambda: latex.as_latex(content.tables()),
+        "markdown": lambda: markdown.as_markdown(content.tables(), content.opening),
+        "latex": lambda: latex.as_latex(content.tables(), content.opening),
+        "fragment": lambda: latex.as_fragment(
+            [*paper.labelled(content.tables(cost=False, tests=False), label).values()]
+        ),
     }
-    sys.stdout.buffer.write(writers[args.format]().encode())
+    sys.stdout.buffer.write(writers[kind]().encode())
     return 0
+
+
+def _content(store: Store, records: list[CellRecord], args: argparse.Namespace) -> "Report":
+    from idiomgrid.report.document import Report
+    from idiomgrid.report.leaderboard import boards_of
+    from idiomgrid.report.published import read_published
+    from idiomgrid.report.results import BREAKDOWNS, read_results
+
+    results = read_results(store, records)
+    if not results and not args.published:
+        raise InputError(
+            f"{args.out} has no such scored cell; `idiomgrid run` makes some, and --out names another store"
+        )
+    scored = {result.record.id for result in results}
+    if unfinished := [record for record in records if record.id not in scored and not record.sweep]:
+        options.note(f"{len(unfinished)} of {len(records)} cells are not scored yet, and are left out.")
+    chosen = [key.strip() for key in args.metrics.split(",")] if args.metrics else []
+    found = boards_of(
+        [result for result in results if not result.record.sweep], args.metric or next(iter(chosen), None)
+    )
+    keys = {key for board in found for key in board.keys}
+    for option, key in (("--metric", args.metric), *(("--metrics", key) for key in chosen)):
+        if key is not None and key not in keys:
+            raise InputError(f"{option} {key}: no row has it; {suggest(key, keys)}")
+    columns = {*BREAKDOWNS, *(by for board in found for by in board.breakdowns)}
+    if unknown := [by for by in args.by if by not in columns]:
+        raise InputError(f"--by {unknown[0]}: the scored items have no such column; {suggest(unknown[0], columns)}")
+    return Report(
+        [board.showing(chosen) for board in found] if chosen else found,
+        args.by,
+        read_published(records) if args.published else [],
+        args.baselines,
+        list(store.damage.values()),
+    )
+
+
+def _write_files(folder: Path, files: dict[str, bytes]) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        # A paper's own folder may well have a methods.tex or a references.bib.
+        if not (folder / _MARKER).exists() and (taken := [name for name in files if (folder / name).exists()]):
+            raise InputError(f"--paper {folder}: it has a {taken[0]} that is not ours; name a folder of its own")
+        for name, content in (files | {_MARKER: b"`idiomgrid report --paper` writes over the files here.\n"}).items():
+            (folder / name).write_bytes(content)
+    except OSError as error:
+        raise InputError(f"--paper {folder}: {error.strerror}") from error
+    options.note(f"Wrote to {folder}: {', '.join(files)}")

@@ -26,18 +26,20 @@ def ui(args: argparse.Namespace) -> int:
     from idiomgrid.report.html import log_page
     from idiomgrid.report.results import read_results
     from idiomgrid.report.tracking import Tracker, TrackingError
+    from idiomgrid.report.tracking.app import OPENING_PAGE
     from idiomgrid.report.tracking.server import HOST, serving
 
     store = Store(args.out)
     if not (records := read_cells(store)):
         raise InputError(f"{args.out} holds no cells; `idiomgrid run` makes some, and --out names another store")
     scored = [result.record for result in read_results(store, records)]
-    newest, tracker = (scored or records)[-1], Tracker(store, args.tracking_uri)
+    newest = max(scored or records, key=lambda record: record.last_run or record.created)
+    tracker = Tracker(store, args.tracking_uri)
     options.note(f"Bringing MLflow up to date at {tracker.location}")
     try:
         if tracker.sync(scored) or not tracker.address(newest):
             log_page(tracker, scored)
-        view = tracker.address(newest) or ""
+        view = tracker.address(newest, shared=tracker.backend.is_server) or ""
     except TrackingError as error:
         raise StepError(str(error)) from error
     if tracker.backend.is_server:
@@ -47,7 +49,7 @@ def ui(args: argparse.Namespace) -> int:
         signal.signal(ending, lambda *_: sys.exit(0))
     with serving(tracker.backend, args.port) as server:
         try:
-            _show(f"http://{HOST}:{args.port}/{view}", args)
+            _show(f"http://{HOST}:{args.port}{OPENING_PAGE}{view}", args)
             options.note("Ctrl-C stops MLflow.")
             server.wait()
         except KeyboardInterrupt:

@@ -3,57 +3,77 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
+from weakref import WeakKeyDictionary
 
-import numpy as np
-
-from idiomgrid.metrics.registry import METRICS
 from idiomgrid.metrics.significance import ALPHA, holm, interval, paired_test, pooled, smallest_p, welch
+from idiomgrid.report.identity import grouped
 from idiomgrid.report.leaderboard import Board
-from idiomgrid.report.rows import Row, grouped
+from idiomgrid.report.rows import Row, merit, paired_totals
 
 MOST_ROWS_IN_PAIRS = 8
 """More rows than this are each compared with the one that ran first, since their pairs grow too fast."""
 FEW_GROUPS = 30
 
+CONCLUSIONS = {
+    "better": "The difference holds over items, and over seeds where they matter.",
+    "better, seeds untested": "It holds over items, but a row that depends on its seed was run with only one.",
+    "within seed spread": "It holds over items, but other seeds move the scores as much.",
+    "not above the floor": "It holds over items, but the row ahead is not shown to beat its floor.",
+    "too few items to tell": "The test set is too small to show a difference of this size.",
+    "no difference shown": "None was found. The interval says how large one could still be.",
+}
+
 
 @dataclass(frozen=True)
 class Comparison:
     first: Row
+    """The row that is ahead."""
     second: Row
     difference: float
-    """First less second, on the items that both have a score for. Never negative."""
+    """First less second, on the items that both have a score for."""
     low: float | None
     high: float | None
     groups: int
     p: float
     p_welch: float | None
+    seeds_tested: bool
+    """Each row has several seeds, or does not depend on its seed."""
+    above_floor: bool | None
     p_holm: float = 1.0
     family: int = 1
 
     @property
-    def differs(self) -> bool:
-        return self.p_holm < ALPHA and (self.p_welch is None or self.p_welch < ALPHA)
+    def is_win(self) -> bool:
+        return self.conclusion.startswith("better")
 
     @property
-    def verdict(self) -> str:
-        if self.differs:
-            return "better" if self.p_welch is not None else "better, seeds untested"
-        if self.p_holm < ALPHA:
+    def conclusion(self) -> str:
+        if self.p_holm >= ALPHA:
+            few = self.groups < FEW_GROUPS or smallest_p(self.groups) * self.family >= ALPHA
+            return "too few items to tell" if few else "no difference shown"
+        if self.p_welch is not None and self.p_welch >= ALPHA:
             return "within seed spread"
-        if self.groups < FEW_GROUPS or smallest_p(self.groups) * self.family >= ALPHA:
-            return "too few items to tell"
-        return "no difference shown"
+        if self.above_floor is False:
+            return "not above the floor"
+        return "better" if self.seeds_tested else "better, seeds untested"
+
+
+_made: WeakKeyDictionary[Board, dict[str, list[Comparison]]] = WeakKeyDictionary()
 
 
 def compare(board: Board, key: str) -> list[Comparison]:
     """Holm's correction is within each family: one model's variants, or the comparisons between models."""
-    rows = [row for row in board.rows if (score := row.scores.get(key)) and score.ranked and score.reliable]
-    found = []
-    for pairs in _families(rows):
-        tests = [test for pair in pairs if (test := _test(key, *pair))]
-        adjusted = holm([test.p for test in tests])
-        found += [replace(test, p_holm=p, family=len(tests)) for test, p in zip(tests, adjusted, strict=True)]
-    return sorted(found, key=lambda test: (-test.first.scores[key].value, test.difference))
+    made = _made.setdefault(board, {})
+    if key not in made:
+        rows = [row for row in board.rows if (score := row.scores.get(key)) and score.ranked and score.reliable]
+        found = []
+        for pairs in _families(rows) if board.is_ranked else ():
+            tests = [test for pair in pairs if (test := _test(key, *pair))]
+            adjusted = holm([test.p for test in tests])
+            found += [replace(test, p_holm=p, family=len(tests)) for test, p in zip(tests, adjusted, strict=True)]
+        metric = board.metrics[key]
+        made[key] = sorted(found, key=lambda test: (-merit(metric, test.first.scores[key].value), abs(test.difference)))
+    return made[key]
 
 
 def _families(rows: Sequence[Row]) -> Iterator[list[tuple[Row, Row]]]:
@@ -67,14 +87,14 @@ def _pairs(rows: Sequence[Row]) -> list[tuple[Row, Row]]:
 
 
 def _test(key: str, first: Row, second: Row) -> Comparison | None:
-    metric, statistics = METRICS[key], [first.statistics[key], second.statistics[key]]
-    first_has, second_has = (array[..., -1].any(2).all(0) for array in statistics)
-    if not (shared := np.asarray(first_has & second_has)).any():
+    metric = first.description(key)
+    if (totals := paired_totals(key, first, second)) is None:
         return None
-    ours, theirs = (first.totals(array, shared) for array in statistics)
-    if pooled(metric, ours) < pooled(metric, theirs):
+    ours, theirs = totals
+    if merit(metric, float(pooled(metric, ours))) < merit(metric, float(pooled(metric, theirs))):
         first, second, ours, theirs = second, first, theirs, ours
     low, high = interval(metric, ours, theirs) or (None, None)
+    seeds = [_over_seeds(row, key) for row in (first, second)]
     return Comparison(
         first=first,
         second=second,
@@ -83,5 +103,13 @@ def _test(key: str, first: Row, second: Row) -> Comparison | None:
         high=high,
         groups=ours.shape[1],
         p=paired_test(metric, ours, theirs),
-        p_welch=welch(first.scores[key].by_seed, second.scores[key].by_seed),
+        p_welch=welch(*seeds),
+        seeds_tested=min(map(len, seeds)) > 1,
+        above_floor=first.scores[key].above_floor,
     )
+
+
+def _over_seeds(row: Row, key: str) -> tuple[float, ...]:
+    """A row that no seed changes would give its one score again."""
+    scores = row.scores[key].by_seed
+    return scores * 2 if len(scores) == 1 and len(row.results) == 1 and not row.seeded else scores

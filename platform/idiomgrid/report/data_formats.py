@@ -6,12 +6,13 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from idiomgrid.metrics.registry import METRICS
-from idiomgrid.report.comparisons import Comparison, compare
+from idiomgrid.report.comparisons import compare
 from idiomgrid.report.document import Report
 from idiomgrid.report.leaderboard import Board
-from idiomgrid.report.rows import Row, Score, grouped
+from idiomgrid.report.rows import Row
 from idiomgrid.report.tables import COSTS
+
+BASELINE_MODEL = "baseline"
 
 
 def as_json(report: Report) -> str:
@@ -25,10 +26,17 @@ def as_csv(report: Report) -> str:
         names = {name: entry.get(name) for name in ("benchmark", "model", "variant", "published", "board", "rank")}
         names["seeds"] = " ".join(map(str, entry.get("seeds", ())))
         names["differences"] = ", ".join(f"{name}={value}" for name, value in entry.get("differences", {}).items())
-        lines.append(names | {"part": "all"} | _flat(entry["metrics"]) | entry.get("cost", {}))
+        last = {"baseline": entry.get("baseline", False)} if report.baselines else {}
+        last["warnings"] = "; ".join(entry.get("warnings", ()))
+        lines.append(names | {"part": "all"} | _flat(entry["metrics"]) | entry.get("cost", {}) | last)
         for by, parts in entry.get("by", {}).items():
-            lines += [names | {"rank": None, "part": f"{by}: {name}"} | _flat(part) for name, part in parts.items()]
-    header = sorted(dict.fromkeys(name for line in lines for name in line), key=COSTS.__contains__)
+            for name, part in parts.items():
+                place = {"part_rank": entry["parts"][by][name]["rank"]}
+                lines.append(names | {"rank": None, "part": f"{by}: {name}"} | _flat(part) | last | place)
+    late = ["baseline", "warnings", "part_rank"]
+    header = sorted(
+        dict.fromkeys(name for line in lines for name in line), key=lambda name: (name in late, name in COSTS)
+    )
     return csv_text([header, *([line.get(name) for name in header] for line in lines)]) if lines else ""
 
 
@@ -40,6 +48,16 @@ def csv_text(lines: Iterable[Sequence[Any]]) -> str:
     return output.getvalue()
 
 
+def row_names(row: Row) -> dict[str, Any]:
+    record = row.record
+    return {
+        "benchmark": record.benchmark,
+        "model": BASELINE_MODEL if row.baseline else record.model,
+        "variant": row.baseline or record.variant,
+        "differences": row.differences,
+    }
+
+
 def _is_formula(cell: Any) -> bool:
     return isinstance(cell, str) and (cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@")))
 
@@ -49,17 +67,32 @@ def _flat(metrics: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
         key if name == "value" else f"{key}_{name}": value
         for key, score in metrics.items()
         for name, value in score.items()
-        if value is not None and name != "signature"
+        if value is not None and name not in ("signature", "higher_is_better", "floor_baseline")
     }
 
 
 def _entries(report: Report, *, tested: bool) -> Iterator[dict[str, Any]]:
     for number, board in enumerate(report.boards, 1):
-        tests = grouped(compare(board, board.headline) if tested else (), lambda test: test.first)
-        leads = {alike[0].first: alike for alike in tests}
-        for place, row in board.ranking:
-            comparisons = [_comparison(board, test) for test in leads.get(row, ())]
-            yield _entry(row, report.by) | {"board": number, "rank": place, "comparisons": comparisons}
+        rows = [row for _, row in board.ranking] + (board.baselines if report.baselines else [])
+        for row in rows:
+            parts = {
+                by: {name: (part, _within(part, board, row)) for name, part in board.parts(by).items()}
+                for by in report.by
+            }
+            yield (
+                _entry(row)
+                | _standing(board, row, tested=tested)
+                | {
+                    "board": number,
+                    "by": {
+                        by: {name: _metrics(own) for name, (_, own) in found.items()} for by, found in parts.items()
+                    },
+                    "parts": {
+                        by: {name: _standing(*pair, tested=tested) for name, pair in found.items()}
+                        for by, found in parts.items()
+                    },
+                }
+            )
     for paper in report.published:
         for model, variant, figures in paper.rows:
             metrics = {key: {"value": value, "low": None, "high": None} for key, value in figures.items()}
@@ -67,44 +100,54 @@ def _entries(report: Report, *, tested: bool) -> Iterator[dict[str, Any]]:
             yield names | {"metrics": metrics, "published": True, "source": paper.source}
 
 
-def _entry(row: Row, breakdowns: Sequence[str]) -> dict[str, Any]:
-    summary, metrics = row.summary, _metrics(row.scores)
-    return _names(row) | {
-        "metrics": {key: metrics[key] | {"signature": summary.signatures[key]} for key in metrics},
+def _within(part: Board, board: Board, row: Row) -> Row:
+    return part.baselines[board.baselines.index(row)] if row.baseline else part.rows[board.rows.index(row)]
+
+
+def _standing(board: Board, row: Row, *, tested: bool) -> dict[str, Any]:
+    comparisons = [
+        {"metric": board.headline, "against": row_names(test.second)}
+        | {name: getattr(test, name) for name in ("difference", "low", "high", "p", "p_holm", "p_welch")}
+        | {"verdict": test.conclusion}
+        for test in (compare(board, board.headline) if tested else ())
+        if test.first is row
+    ]
+    place = next((place for place, other in board.ranking if other is row), None)
+    return {"items": board.items, "rank": place, "comparisons": comparisons}
+
+
+def _entry(row: Row) -> dict[str, Any]:
+    metrics = {
+        key: score | {"signature": row.signature(key), "higher_is_better": row.description(key).higher_is_better}
+        for key, score in _metrics(row).items()
+    }
+    calibration = next((summary.calibration for summary in row.summaries if summary.calibration), None)
+    return row_names(row) | {
+        "metrics": metrics,
         "published": False,
+        "baseline": bool(row.baseline),
         "seeds": row.seeds,
         "data": row.record.data_hash,
-        "split": summary.split,
-        "items": summary.items,
-        "by": {by: {name: _metrics(row.scores_of(part)) for name, part in row.slices(by).items()} for by in breakdowns},
-        "cost": row.cost,
-        "calibration": summary.calibration and summary.calibration.model_dump(),
-        "omitted": summary.omitted,
-        "notes": list(dict.fromkeys(note for result in row.results for note in result.summary.notes)),
+        "split": row.summary.split,
+        "cost": {} if row.baseline else row.cost,
+        "calibration": calibration and calibration.model_dump(),
+        "omitted": row.omitted,
+        "notes": [row.meaning] if row.baseline else row.notes,
+        "warnings": row.warnings,
     }
 
 
-def _names(row: Row) -> dict[str, Any]:
-    record = row.record
-    return {
-        "benchmark": record.benchmark,
-        "model": record.model,
-        "variant": record.variant,
-        "differences": row.differences,
-    }
-
-
-def _metrics(scores: Mapping[str, Score]) -> dict[str, dict[str, Any]]:
-    return {key: _score(key, scores[key]) for key in METRICS if key in scores}
-
-
-def _score(key: str, score: Score) -> dict[str, Any]:
-    found: dict[str, Any] = {"value": score.value, "low": score.low, "high": score.high, "sd": score.spread}
-    if METRICS[key].judged or score.coverage < 1:
-        found |= {"coverage": score.coverage, "ranked": score.ranked}
-    return found | ({"reliable": score.reliable} if key == "idio_tone" else {})
-
-
-def _comparison(board: Board, test: Comparison) -> dict[str, Any]:
-    figures = {name: getattr(test, name) for name in ("difference", "low", "high", "p", "p_holm", "p_welch", "verdict")}
-    return {"metric": board.headline, "against": _names(test.second)} | figures
+def _metrics(row: Row) -> dict[str, dict[str, Any]]:
+    found = {}
+    for key, score in row.scores.items():
+        entry: dict[str, Any] = {"value": score.value, "low": score.low, "high": score.high, "sd": score.spread}
+        judged = row.description(key).judged
+        if judged or not score.ranked or score.coverage < 1:
+            entry |= {"coverage": score.coverage, "ranked": score.ranked}
+        if judged or not score.reliable:
+            entry["reliable"] = score.reliable
+        floor = score.floor
+        entry |= {"floor": floor and floor.value, "above_floor": score.above_floor}
+        entry |= {"floor_baseline": floor.baseline, "floor_p": floor.p} if floor else {}
+        found[key] = entry | ({"outdated": True} if score.outdated else {})
+    return found

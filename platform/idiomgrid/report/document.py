@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from idiomgrid.report.comparisons import compare
+from idiomgrid.report import tables
+from idiomgrid.report.findings import opening
 from idiomgrid.report.leaderboard import Board
+from idiomgrid.report.overview import overview_tables
 from idiomgrid.report.published import Published
-from idiomgrid.report.tables import Table, breakdown_table, comparison_table, cost_table, score_table
+from idiomgrid.report.tables import Table
 
 
 @dataclass(frozen=True)
@@ -15,12 +17,28 @@ class Report:
     by: Sequence[str] = ()
     """What to split the scores by, besides AdMIRe's senses."""
     published: Sequence[Published] = ()
+    baselines: bool = False
+    """Whether JSON and CSV get their rows. Formats for people always do."""
+    damage: Sequence[str] = ()
+    """A message for each file of the store that could not be read."""
 
-    def tables(self, *, cost: bool = True) -> list[Table]:
+    @property
+    def opening(self) -> list[str]:
+        """The lines that stand before everything else."""
+        return [*filter(None, [opening(self.boards)])]
+
+    def tables(self, *, cost: bool = True, tests: bool = True) -> list[Table]:
         found: list[Table | None] = []
         for board in self.boards:
-            found.append(score_table(board))
-            found += [breakdown_table(board, by) for by in dict.fromkeys(["sense", *self.by])]
-            found.append(comparison_table(board, board.headline, compare(board, board.headline)))
-            found.append(cost_table(board) if cost else None)
-        return [*filter(None, found), *(paper.table for paper in self.published)]
+            found.append(self.score_table(board))
+            found += [tables.breakdown_table(board, by) for by in dict.fromkeys(["sense", *self.by])]
+            if tests:
+                found.append(tables.comparison_table(board, board.headline))
+                found += [tables.part_comparison_table(board, by) for by in dict.fromkeys(self.by)]
+            found.append(tables.cost_table(board) if cost else None)
+        return [*filter(None, found), *overview_tables(self.boards), *(paper.table for paper in self.published)]
+
+    def score_table(self, board: Board) -> Table:
+        table = tables.score_table(board)
+        table.notes.extend(f"{message}." for message in self.damage)
+        return table

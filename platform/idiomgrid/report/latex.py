@@ -1,4 +1,4 @@
-"""Tables as a LaTeX document, from which each `table` can be copied into a paper."""
+"""Tables as LaTeX: a document that compiles by itself, or a fragment to `\\input`."""
 
 import re
 import unicodedata
@@ -19,59 +19,76 @@ _ESCAPES = str.maketrans(
     | {character: f"{{{character}}}" for character in "[]*`"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", '"': "''"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-    | {"±": r"$\pm$", "†": r"$^\dagger$", "‡": r"$^\ddagger$", "λ": r"$\lambda$", "δ": r"$\delta$", "ρ": r"$\rho$"}
+    | {"†": r"$^\dagger$", "‡": r"$^\ddagger$", "°": r"$^\circ$", "§": r"$^\S$", "¶": r"$^\P$"}
+    | {"±": r"$\pm$", "↓": r"$\downarrow$", "λ": r"$\lambda$", "δ": r"$\delta$", "ρ": r"$\rho$"}
 )
+_ACCENTED = re.compile(r"[a-zA-Z][\u0300-\u0303\u0308]")
 
 
-def as_latex(tables: Sequence[Table]) -> str:
+def as_latex(tables: Sequence[Table], opening: Sequence[str] = ()) -> str:
     floats = [part for table in tables for part in _floats(table)]
     body = "\n".join(
         part + "\\clearpage\n" * (number % TABLES_BETWEEN_PAGE_BREAKS == 0) for number, part in enumerate(floats, 1)
     )
-    return f"{_PREAMBLE}{_stand_ins(body)}\\begin{{document}}\n\n{body}\n\\end{{document}}\n"
+    first = "".join(f"{escaped(line)}\n\n" for line in opening)
+    return f"{_PREAMBLE}\\begin{{document}}\n\n{first}{body}\n\\end{{document}}\n"
 
 
-def _floats(table: Table) -> Iterator[str]:
+def as_fragment(labelled: Sequence[tuple[str, Table]]) -> str:
+    floats = (part for label, table in labelled for part in _floats(table, label))
+    return "% Needs \\usepackage{booktabs,graphicx}\n" + "\n".join(floats)
+
+
+def slug(text: str) -> str:
+    """Safe as a label and as a file's name."""
+    return re.sub(r"[^A-Za-z0-9:_-]+", "-", text).strip("-")
+
+
+def escaped(text: str) -> str:
+    return re.sub(r"[^\x00-\x7f]+", _stand_in, re.sub(r"-(?=-)", "-{}", one_line(text).translate(_ESCAPES)))
+
+
+def _floats(table: Table, label: str = "") -> Iterator[str]:
     columns = "l" * table.names + "r" * (len(table.header) - table.names)
     for start in range(0, len(table.rows), ROWS_TO_A_TABLE):
-        rows = table.rows[start : start + ROWS_TO_A_TABLE]
-        notes = table.notes if start + ROWS_TO_A_TABLE >= len(table.rows) else []
+        rows, last = table.rows[start : start + ROWS_TO_A_TABLE], start + ROWS_TO_A_TABLE >= len(table.rows)
+        notes, baselines = (table.notes, table.baselines) if last else ([], [])
+        caption = f"{table.title} (continued)" if start else ". ".join(filter(None, [table.title, table.finding]))
         lines = [
             r"\begin{table}[!htp]\centering\small\setlength{\tabcolsep}{4pt}",
-            rf"\caption{{{_escaped(table.title)}{' (continued)' if start else ''}}}\smallskip",
+            rf"\caption{{{escaped(caption)}}}" + (rf"\label{{{label}}}" if label and not start else "") + r"\smallskip",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{columns}}}\toprule",
-            " & ".join(map(_escaped, table.header)) + r" \\ \midrule",
+            " & ".join(map(escaped, table.header)) + r" \\ \midrule",
             *(line for row in rows for line in _lines(row)),
+            r"\midrule" if baselines else "",
+            *(line for row in baselines for line in _lines(row)),
             r"\bottomrule\end{tabular}}",
-            rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize {_escaped(' '.join(notes))}}}" if notes else "",
+            rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize {escaped(' '.join(notes))}}}" if notes else "",
             r"\end{table}",
         ]
         yield "\n".join(filter(None, lines)) + "\n"
 
 
 def _lines(row: Sequence[Entry]) -> Iterator[str]:
-    """The figures, and below them their intervals, on lines that are easy to delete."""
+    """The figures, and below them their intervals and remarks, on lines that are easy to delete."""
     yield (
-        " & ".join(rf"\textbf{{{_escaped(entry.text)}}}" if entry.best else _escaped(entry.text) for entry in row)
+        " & ".join(rf"\textbf{{{escaped(entry.text)}}}" if entry.best else escaped(entry.text) for entry in row)
         + r" \\"
     )
     for depth in range(max(len(entry.details) for entry in row)):
         details = (entry.details[depth] if depth < len(entry.details) else "" for entry in row)
-        yield " & ".join(detail and rf"{{\scriptsize {_escaped(detail)}}}" for detail in details) + r" \\"
+        yield " & ".join(detail and rf"{{\scriptsize {escaped(detail)}}}" for detail in details) + r" \\"
+    remarks = [text for entry in row for text in (*entry.settings, *(f"warning: {one}" for one in entry.warnings))]
+    if remarks:
+        text = rf"\parbox{{0.6\linewidth}}{{\raggedright\scriptsize\itshape {escaped('; '.join(remarks))}}}"
+        yield rf" & \multicolumn{{{len(row) - 1}}}{{l}}{{{text}}} \\"
 
 
-def _escaped(text: str) -> str:
-    return re.sub(r"-(?=-)", "-{}", one_line(text).translate(_ESCAPES))
-
-
-def _stand_ins(body: str) -> str:
+def _stand_in(match: re.Match[str]) -> str:
     """pdfLaTeX stops at letters of other scripts, so it shows their code points. Unicode engines get the letters."""
-    accented = re.compile(r"[a-zA-Z][\u0300-\u0303\u0308]")
-    foreign = {
-        ord(letter)
-        for letter in body
-        if not letter.isascii() and not (ord(letter) < 256 and accented.fullmatch(unicodedata.normalize("NFD", letter)))
-    }
-    lines = "".join(f"\\DeclareUnicodeCharacter{{{code:04X}}}{{(U+{code:04X})}}\n" for code in sorted(foreign))
-    return lines and f"\\ifdefined\\DeclareUnicodeCharacter\n{lines}\\fi\n"
+    letters = match[0]
+    if all(ord(letter) < 256 and _ACCENTED.fullmatch(unicodedata.normalize("NFD", letter)) for letter in letters):
+        return letters
+    codes = "".join(f"(U+{ord(letter):04X})" for letter in letters)
+    return rf"\ifdefined\Umathcode{{}}{letters}\else{{}}{codes}\fi{{}}"

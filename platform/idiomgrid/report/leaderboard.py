@@ -1,29 +1,46 @@
-"""Boards: the rows that may be ranked together, since they share data, split, judges and metric signatures."""
+"""Boards: rows that were scored on the same items against the same gold, and share the headline's signature."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from idiomgrid.metrics.registry import METRICS
-from idiomgrid.report.results import MIN_COVERAGE, read_result, read_results
-from idiomgrid.report.rows import Row, pool
+import numpy as np
+
+from idiomgrid.errors import InputError
+from idiomgrid.metrics.base import Description
+from idiomgrid.report.identity import cell_identity, differences, grouped, identify
+from idiomgrid.report.results import MIN_COVERAGE, Result, read_result, read_results
+from idiomgrid.report.rows import Row, merit
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import CellRecord
 
-HEADLINES = ("top1", "accuracy", "rougeL")
-"""A board is ordered by the first of these that it has."""
+MOST_PARTS = 1000
+
+Scorings = dict[str, dict[str, list[Result]]]
+"""All of one row's scores: by metric and then by signature, newest first, the result of each seed."""
 
 
 @dataclass(eq=False)
 class Board:
     headline: str
     signatures: dict[str, str]
+    """In the order of the columns."""
     rows: list[Row]
     """In the order in which they first ran."""
+    rescored: list[str] = field(default_factory=list)
+    """The other metrics that were also scored with another signature."""
 
     @property
     def keys(self) -> list[str]:
-        return [key for key in METRICS if key in self.signatures]
+        return list(self.signatures)
+
+    @cached_property
+    def metrics(self) -> dict[str, Description]:
+        return {
+            key: next(row.description(key) for row in self.rows if key in row.sources.keys() - row.incomparable)
+            for key in self.signatures
+        }
 
     @cached_property
     def benchmarks(self) -> list[str]:
@@ -34,9 +51,22 @@ class Board:
         return list(dict.fromkeys(row.record.model for row in self.rows))
 
     @property
+    def items(self) -> int:
+        return len(self.rows[0].groups)
+
+    @cached_property
     def groups(self) -> int:
         """How many independent items there are."""
-        return len(set(self.rows[0].results[0].groups))
+        return len(np.unique(self.rows[0].groups))
+
+    @property
+    def is_ranked(self) -> bool:
+        """A part of a board is not, if it is one item."""
+        return self.rows[0].places is None or self.groups > 1
+
+    @property
+    def last_run(self) -> float:
+        return max(result.last_run for row in self.rows for result in row.results)
 
     @property
     def title(self) -> str:
@@ -47,35 +77,97 @@ class Board:
     @cached_property
     def ranking(self) -> list[tuple[int | None, Row]]:
         """Best first; equal scores share a place, and a row without a rankable score has none."""
-        values = {row: score.value for row in self.rows if (score := row.scores.get(self.headline)) and score.ranked}
-        order = sorted(values, key=lambda row: -round(values[row], 12))
+        merits = {
+            row: merit(self.metrics[self.headline], score.value)
+            for row in self.rows
+            if self.is_ranked and (score := row.scores.get(self.headline)) and score.ranked
+        }
         places: dict[float, int] = {}
-        ranked = [(places.setdefault(round(values[row], 12), place), row) for place, row in enumerate(order, 1)]
-        return [*ranked, *((None, row) for row in self.rows if row not in values)]
+        order = enumerate(sorted(merits, key=lambda row: -merits[row]), 1)
+        ranked = [(places.setdefault(merits[row], place), row) for place, row in order]
+        return [*ranked, *((None, row) for row in self.rows if row not in merits)]
+
+    def best(self, key: str) -> list[Row]:
+        """The rows that may be shown to lead in this metric: none if all are equal, or the best is on its floor."""
+        scores = {row: score for row in self.rows if (score := row.scores.get(key)) and score.ranked and score.reliable}
+        merits = {row: merit(self.metrics[key], score.value) for row, score in scores.items()}
+        if not self.is_ranked or not merits or max(merits.values()) - min(merits.values()) < 1e-9:
+            return []
+        return [row for row in merits if merits[row] == max(merits.values()) and scores[row].can_win]
+
+    @cached_property
+    def baselines(self) -> list[Row]:
+        """Each once, unless rows that were trained on other data have other ones."""
+        found: list[tuple[Row, Row]] = []
+        for row in self.rows:
+            for new in row.baselines.values():
+                if same := next((old for old, _ in found if _same_baseline(old, new)), None):
+                    same.sources = new.sources | same.sources
+                else:
+                    found.append((new, row))
+        for namesakes in grouped(found, lambda entry: entry[0].baseline):
+            for baseline, row in namesakes if len(namesakes) > 1 else ():
+                baseline.differences, baseline.telling = {"for": self.label(row)}, ["for"]
+        return sorted((baseline for baseline, _ in found), key=lambda baseline: not baseline.ignores_input)
+
+    @property
+    def breakdowns(self) -> dict[str, Result]:
+        """What the items can be split by, to the newest result that has it."""
+        results = [result for row in self.rows for results in row.sources.values() for result in results]
+        return {by: result for result in sorted(results, key=lambda one: one.last_run) for by in result.breakdowns}
+
+    def parts(self, by: str) -> dict[str, "Board"]:
+        """The same rows on each language, tone, or value of a column."""
+        if by not in self._parts:
+            parts = result.parts(by) if (result := self.breakdowns.get(by)) else {}
+            if len(parts) > MOST_PARTS:
+                raise InputError(f"--by {by}: it has {len(parts):,} values; pick a column with {MOST_PARTS:,} at most")
+            self._parts[by] = {
+                name: replace(self, rows=[row.only(places) for row in self.rows]) for name, places in parts.items()
+            }
+        return self._parts[by]
+
+    @cached_property
+    def _parts(self) -> dict[str, dict[str, "Board"]]:
+        return {}
+
+    def showing(self, keys: Sequence[str]) -> "Board":
+        """With only the headline and these metrics."""
+        kept = [key for key in dict.fromkeys([self.headline, *keys]) if key in self.signatures]
+        rows = [
+            replace(row, sources={key: row.sources[key] for key in kept if key in row.sources}) for row in self.rows
+        ]
+        rescored = [key for key in self.rescored if key in kept]
+        return Board(self.headline, {key: self.signatures[key] for key in kept}, rows, rescored)
 
     def label(self, row: Row) -> str:
         """As much of a row's names as this board needs."""
+        if row.baseline:
+            return row.variant
         benchmark = [row.record.benchmark] if len(self.benchmarks) > 1 else []
         model = [row.record.model] if len(self.models) > 1 else []
         return " ".join([*benchmark, *model, row.variant])
 
 
 def boards(store: Store, records: Sequence[CellRecord], headline: str | None = None) -> list[Board]:
-    """Of the cells that are scored, less sweep trials. A row that only lacks some of a board's metrics may join it."""
-    found: dict[tuple[str, ...], list[Board]] = {}
-    for row in pool(read_results(store, [record for record in records if record.sweep is None])):
-        signatures = row.summary.signatures
-        first = next(key for key in (headline, *HEADLINES, *signatures) if key in signatures)
-        evaluated = (row.record.task, row.record.data_hash, row.summary.split, row.summary.items_hash, first)
-        candidates = found.setdefault(evaluated, [])
-        board = next(
-            (board for board in candidates if board.signatures | signatures == signatures | board.signatures), None
-        )
-        if board is None:
-            candidates.append(board := Board(first, {}, []))
-        board.signatures |= signatures
-        board.rows.append(row)
-    return [board for candidates in found.values() for board in candidates]
+    """Of the cells that are scored, less sweep trials."""
+    return boards_of(read_results(store, [record for record in records if record.sweep is None]), headline)
+
+
+def boards_of(results: Sequence[Result], headline: str | None = None) -> list[Board]:
+    found: list[Board] = []
+    for alike in grouped(_current(results), lambda result: identify(result).items):
+        newest_first = sorted(alike, key=lambda result: -result.last_run)
+        wanted = [result.summary.headline for result in newest_first]
+        wanted += [key for result in newest_first for key in result.summary.descriptions]
+        rows = list(filter(None, map(_scorings, grouped(alike, lambda result: identify(result).row))))
+        # Rows that lack the headline are ranked by one of their own.
+        while rows:
+            counts = Counter(key for row in rows for key in row)
+            key = headline if headline and counts[headline] else max(wanted, key=counts.__getitem__)
+            found += _boards([row for row in rows if key in row], key, wanted[len(alike) :])
+            rows = [row for row in rows if key not in row]
+    return found
 
 
 def cell_scores(store: Store, record: CellRecord) -> dict[str, float]:
@@ -84,3 +176,92 @@ def cell_scores(store: Store, record: CellRecord) -> dict[str, float]:
     if result is None:
         return {}
     return {key: value for key, value in result.summary.scores.items() if result.summary.coverage[key] >= MIN_COVERAGE}
+
+
+def _current(results: Sequence[Result]) -> list[Result]:
+    """Less the first release's scores of cells that were since scored against fuller gold: all their references."""
+    items = {cell_identity(result.record): identify(result).items for result in results if not result.is_released}
+    return [
+        result
+        for result in results
+        if not result.is_released or items.get(cell_identity(result.record)) in (None, identify(result).items)
+    ]
+
+
+def _replaces(newer: Result, older: Result, key: str) -> bool:
+    """A corrected score replaces the old one. One with other settings, such as another judge, stands beside it."""
+    ours, theirs = newer.summary, older.summary
+    corrected = (
+        older.is_released > newer.is_released or theirs.descriptions[key].version < ours.descriptions[key].version
+    )
+    return corrected or ours.signatures[key] == theirs.signatures[key]
+
+
+def _scorings(cells: Sequence[Result]) -> Scorings:
+    """A seed may have been scored several times, with other metrics."""
+    found: Scorings = {}
+    newest: dict[int, Result] = {}
+    for result in sorted(cells, key=lambda result: -result.last_run):
+        seed, summary = result.record.seed, result.summary
+        if newest.setdefault(seed, result).predictions != result.predictions:
+            continue
+        for key, signature in summary.signatures.items():
+            before = [one for ones in found.get(key, {}).values() for one in ones if one.record.seed == seed]
+            if not any(_replaces(one, result, key) for one in before):
+                found.setdefault(key, {}).setdefault(signature, []).append(result)
+    return found
+
+
+def _boards(rows: Sequence[Scorings], headline: str, columns: Sequence[str]) -> Iterator[Board]:
+    for signature in dict.fromkeys(signature for row in rows for signature in reversed(row[headline])):
+        members = [row for row in rows if signature in row[headline]]
+        keys = [key for key in dict.fromkeys(columns) if any(key in row for row in members)]
+        signatures = {
+            key: signature if key == headline else _commonest(members, key, headline, signature) for key in keys
+        }
+        made = [_row(row, headline, signatures) for row in members]
+        for row, shown in zip(made, differences([row.results[0] for row in made]), strict=True):
+            row.differences = shown
+        for namesakes in grouped(made, lambda row: (row.record.benchmark, row.record.model, row.record.variant)):
+            for row, telling in zip(namesakes, differences([row.results[0] for row in namesakes]), strict=True):
+                row.telling = list(telling)
+        several = [key for key in keys if len({one for row in members for one in row.get(key, ())}) > 1]
+        yield Board(headline, signatures, made, [key for key in several if key != headline])
+
+
+def _commonest(rows: Sequence[Scorings], key: str, headline: str, of_headline: str) -> str:
+    """The signature that most rows have; among equals, the one scored with the headline, or else the newest."""
+    results: dict[str, list[list[Result]]] = {}
+    for row in rows:
+        for signature, seeds in row.get(key, {}).items():
+            results.setdefault(signature, []).append(seeds)
+
+    def weight(signature: str) -> tuple[int, bool, float]:
+        every = [result for seeds in results[signature] for result in seeds]
+        together = any(result.summary.signatures.get(headline) == of_headline for result in every)
+        return len(results[signature]), together, max(result.last_run for result in every)
+
+    return max(results, key=weight)
+
+
+def _row(scorings: Scorings, headline: str, signatures: dict[str, str]) -> Row:
+    chosen = {
+        key: sorted(found.get(signature) or next(iter(found.values())), key=lambda result: result.record.seed)
+        for key, signature in signatures.items()
+        if (found := scorings.get(key))
+    }
+    sources = {key: [same[0] for same in grouped(ones, lambda one: one.predictions)] for key, ones in chosen.items()}
+    return Row(
+        by_seed={result.record.seed: result for result in chosen[headline]},
+        sources=sources,
+        results=sources[headline],
+        incomparable=frozenset(key for key in chosen if signatures[key] not in scorings[key]),
+    )
+
+
+def _same_baseline(one: Row, other: Row) -> bool:
+    def stored(row: Row, key: str) -> set[float | None]:
+        return {result.summary.baselines[str(row.baseline)].scores.get(key) for result in row.sources[key]}
+
+    shared = one.sources.keys() & other.sources.keys()
+    return one.baseline == other.baseline and all(stored(one, key) == stored(other, key) for key in shared)

@@ -10,14 +10,15 @@ from idiomgrid.report.tables import Entry, Table, one_line
 _SPECIAL = re.compile(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])")
 
 
-def as_markdown(tables: Sequence[Table]) -> str:
-    return "\n".join(map(_table, tables))
+def as_markdown(tables: Sequence[Table], opening: Sequence[str] = ()) -> str:
+    return "\n".join([*(f"{_escaped(line)}\n" for line in opening), *map(_table, tables)])
 
 
 def _table(table: Table) -> str:
-    lines = [f"### {_escaped(table.title)}", "", _line(map(_escaped, table.header))]
+    lines = [_escaped(table.finding), ""] if table.finding else []
+    lines += [f"### {_escaped(table.title)}", "", _line(map(_escaped, table.header))]
     lines.append(_line("---" if column < table.names else "---:" for column in range(len(table.header))))
-    lines += [_line(map(_cell, row)) for row in table.rows]
+    lines += [_line(map(_cell, row)) for row in (*table.rows, *table.baselines)]
     if table.notes:
         lines += ["", *(f"- {_escaped(note)}" for note in table.notes)]
     return "\n".join(lines) + "\n"
@@ -28,7 +29,11 @@ def _line(cells: Iterable[str]) -> str:
 
 
 def _cell(entry: Entry) -> str:
-    return " ".join([f"**{_escaped(entry.text)}**" if entry.best else _escaped(entry.text), *entry.details])
+    text = f"**{_escaped(entry.text)}**" if entry.best else _escaped(entry.text)
+    # Brackets that hold figures alone cannot become a link, and read better plain.
+    details = (detail if re.fullmatch(r"\[[-\d., ]*\]", detail) else _escaped(detail) for detail in entry.details)
+    remarks = [*entry.settings, *(f"warning: {warning}" for warning in entry.warnings)]
+    return " ".join([text, *details, *([f"({_escaped('; '.join(remarks))})"] if remarks else [])])
 
 
 def _escaped(text: str) -> str:

@@ -1,39 +1,65 @@
 """What a reader must know before quoting a board's figures."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
-from idiomgrid.metrics.registry import METRICS
 from idiomgrid.report.comparisons import FEW_GROUPS
+from idiomgrid.report.identity import grouped
 from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.results import MIN_COVERAGE
-from idiomgrid.report.rows import Row, grouped
+from idiomgrid.report.rows import Row, Score
 
-LOW_COVERAGE = "†"
-UNRELIABLE = "‡"
+MARKS: dict[str, tuple[Callable[[Score], bool], str]] = {
+    "°": (
+        lambda score: score.above_floor is False,
+        "Not shown to be above the floor, which is the best score of an answer that ignores the input.",
+    ),
+    "†": (
+        lambda score: score.coverage < MIN_COVERAGE,
+        f"Under {MIN_COVERAGE:.0%} of the items have a verdict, so this score is not ranked.",
+    ),
+    "‡": (lambda score: not score.reliable, "Unreliable on this data, so this score is not compared."),
+    "§": (
+        lambda score: score.outdated,
+        "Outdated: an earlier release computed this score. `idiomgrid run` scores it again, without training.",
+    ),
+    "¶": (
+        lambda score: not score.comparable,
+        "Scored in another way than the rest of its column, so it is not ranked or compared with them.",
+    ),
+}
+
+
+def marks(score: Score) -> str:
+    return "".join(mark for mark, (applies, _) in MARKS.items() if applies(score))
+
+
+def mark_notes(scores: Iterable[Score]) -> list[str]:
+    used = "".join(map(marks, scores))
+    return [f"{mark} {meaning}" for mark, (_, meaning) in MARKS.items() if mark in used]
 
 
 def board_notes(board: Board) -> list[str]:
-    return [*_reading(board), *_judges(board), *_about_rows(board)]
+    scores = [score for row in board.rows for score in row.scores.values()]
+    return [*_reading(board), *mark_notes(scores), *_judges(board), *_about_rows(board)]
 
 
 def _reading(board: Board) -> Iterator[str]:
-    seeds = " Scores are means over seeds, ± their standard deviation." * any(
-        len(row.results) > 1 for row in board.rows
-    )
-    yield f"Ordered by {METRICS[board.headline].label}. Brackets hold 95% bootstrap intervals over items.{seeds}"
+    metric = board.metrics[board.headline]
+    yield f"Ordered by {metric.label}{f': {metric.meaning}' if metric.meaning else '.'}"
+    seeds = " Scores are means over seeds, ± their standard deviation."
+    yield "Brackets hold 95% intervals over items." + seeds * any(len(row.results) > 1 for row in board.rows)
+    if lower := [metric.label for metric in board.metrics.values() if not metric.higher_is_better]:
+        yield f"Lower is better in {', '.join(lower)}."
     if board.groups < FEW_GROUPS:
-        yield (
-            f"Too small a test set to tell any but large differences: {board.groups} independent items. "
-            "Intervals on so few are rough, and too narrow where all items score alike."
-        )
+        yield f"Too small a test set to tell any but large differences: {board.groups} independent items."
     if board.rows[0].summary.average_languages:
         yield "Each score is the mean of the languages' scores."
-    if any(not score.ranked for row in board.rows for score in row.scores.values()):
-        yield f"{LOW_COVERAGE} Under {MIN_COVERAGE:.0%} of the items have a verdict, so this score is not ranked."
+    for key in board.rescored:
+        yield f"{board.metrics[key].label} was scored in several ways; `report --metric {key}` ranks each apart."
 
 
 def _judges(board: Board) -> Iterator[str]:
-    summaries = [result.summary for row in board.rows for result in row.results]
+    summaries = [summary for row in board.rows for summary in row.summaries]
     if calibrations := [summary.calibration for summary in summaries if summary.calibration]:
         tone = max(calibrations, key=lambda calibration: calibration.coverage)
         ceiling, kappa = ("undefined" if figure is None else f"{figure:.3f}" for figure in (tone.ceiling, tone.kappa))
@@ -41,13 +67,23 @@ def _judges(board: Board) -> Iterator[str]:
             f"Tone judge: floor {tone.floor:.3f} (always answering {' + '.join(tone.constant) or 'no tone'}), "
             f"ceiling {ceiling} (gold explanations, {tone.coverage:.0%} of {tone.items} judged), Cohen's kappa {kappa}."
         )
-        if not all(calibration.reliable for calibration in calibrations):
-            yield f"{UNRELIABLE} Unreliable: on gold explanations the tone judge does not beat a constant answer."
-    if gold := next((summary.gold_scores for summary in summaries if summary.gold_scores), None):
-        figures = ", ".join(f"{METRICS[key].label} {value:.3f}" for key, value in gold.items())
-        yield f"IV judge on gold explanations: {figures}."
-    judged = [share for summary in summaries for key, share in summary.coverage.items() if METRICS[key].judged]
-    if judged and min(judged) == 1:
+    doubts = {
+        key: "on gold explanations its judge does not beat a constant answer"
+        for one in summaries
+        for key in one.unreliable
+    }
+    doubts |= {key: why for summary in summaries for key, why in summary.cautions.items()}
+    yield from (
+        f"{board.metrics[key].label} is unreliable: {why.rstrip('.')}."
+        for key, why in doubts.items()
+        if key in board.metrics
+    )
+    gold = {key: value for summary in summaries for key, value in summary.gold_scores.items() if key in board.metrics}
+    if gold:
+        figures = ", ".join(f"{board.metrics[key].label} {value:.3f}" for key, value in gold.items())
+        yield f"The gold explanations themselves get: {figures}."
+    judged = [key for key, metric in board.metrics.items() if metric.judged]
+    if judged and all(summary.coverage.get(key, 1) == 1 for summary in summaries for key in judged):
         yield "Coverage: every verdict is there (100%)."
 
 
@@ -62,10 +98,12 @@ def _about_rows(board: Board) -> Iterator[str]:
 
 
 def _remarks(row: Row) -> Iterator[str]:
-    for alike in grouped(row.summary.omitted.items(), lambda entry: entry[1]):
-        yield f"{', '.join(METRICS[key].label for key, _ in alike)} left out: {alike[0][1]}"
-    for key in row.summary.signatures:
+    labels = {key: label for summary in row.summaries for key, label in summary.omitted_labels.items()}
+    for alike in grouped(row.omitted.items(), lambda entry: entry[1]):
+        yield f"{', '.join(labels.get(key, key) for key, _ in alike)} left out: {alike[0][1]}"
+    for key, results in row.sources.items():
         if key not in row.scores:
-            yield f"{METRICS[key].label} is missing, as every verdict failed"
-    for result in row.results:
-        yield from result.summary.notes
+            yield f"{row.description(key).label} is missing, as every verdict failed"
+        elif len(results) != len(row.results):
+            yield f"{row.description(key).label} is of seed {', '.join(str(one.record.seed) for one in results)} only"
+    yield from row.notes

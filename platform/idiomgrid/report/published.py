@@ -1,11 +1,13 @@
 """The figures that the papers give. They are never ranked with measured ones."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from idiomgrid.report.tables import Entry, Table, labels
+from idiomgrid.metrics.registry import METRICS
+from idiomgrid.report.tables import Entry, Table
 from idiomgrid.spec.loading import parse_yaml
 from idiomgrid.spec.shipped import SHIPPED
+from idiomgrid.store.cells import CellRecord
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,16 @@ class Published:
             for model, variant, figures in self.rows
         ]
         note = f"Published, not measured here; comparable only on the same data and judges. Source: {self.source}."
-        return Table(f"Published: {self.title}", ["Model", "Variant", *labels(self.keys)], rows, 2, [note])
+        labels = [
+            next((one.label for name, one in METRICS.items() if name.split("/")[-1] == key), key) for key in self.keys
+        ]
+        return Table(f"Published: {self.title}", ["Model", "Variant", *labels], rows, 2, [note], name="published")
 
 
-def read_published(tasks: Collection[str]) -> list[Published]:
-    """The tables of these tasks, or of all if none is named."""
+def read_published(records: Sequence[CellRecord]) -> list[Published]:
+    """The tables of these cells' tasks and, where a table names one, of their benchmarks. All, without cells."""
+    tasks = {record.task for record in records}
+    benchmarks = {None, *(part for record in records for part in record.benchmark.split("/"))}
     found = []
     for path in sorted((SHIPPED / "published").glob("*.yaml")):
         paper = parse_yaml(path.read_text(encoding="utf-8"), str(path))
@@ -41,7 +48,7 @@ def read_published(tasks: Collection[str]) -> list[Published]:
                 (model, variant, {key: value for key, value in zip(keys, values, strict=True) if value is not None})
                 for model, variant, *values in table["rows"]
             ]
-            if not tasks or table["task"] in tasks:
+            if not tasks or (table["task"] in tasks and table.get("benchmark") in benchmarks):
                 found.append(Published(table["title"], paper["source"], keys, rows))
     return found
 

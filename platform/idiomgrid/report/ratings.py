@@ -9,17 +9,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from idiomgrid.data.problems import Problems
 from idiomgrid.data.tables import read_table
 from idiomgrid.errors import InputError
 from idiomgrid.metrics.agreement import krippendorff_alpha
-from idiomgrid.metrics.base import Metric, as_array
+from idiomgrid.metrics.base import Description, as_array
 from idiomgrid.metrics.significance import by_group, interval
 from idiomgrid.report.data_formats import csv_text
+from idiomgrid.report.identity import grouped, identify
 from idiomgrid.report.leaderboard import Board
-from idiomgrid.report.rows import grouped
 from idiomgrid.report.tables import Entry, Table, interval_text
 from idiomgrid.spec.base import digest
 from idiomgrid.store.artifacts import Store
@@ -35,6 +35,14 @@ class Output(BaseModel):
     cell: str
     label: str
     group: str
+    row: str | None = None
+    """Shared by the outputs of one row, even if it was scored again between two exports."""
+
+
+def is_ratable(board: Board) -> bool:
+    """Whether its rows write text of their own, and do not order pictures or pick an option."""
+    result = board.rows[0].results[0]
+    return "options" not in result.column_names and isinstance(result.column("gold")[0], str)
 
 
 def rating_sheet(store: Store, board: Board, items: int | None, seed: int) -> str:
@@ -45,9 +53,10 @@ def rating_sheet(store: Store, board: Board, items: int | None, seed: int) -> st
     for row in board.rows:
         result, label = row.results[0], f"{row.record.benchmark}: {row.record.model} {row.variant}"
         ids, *shown = (result.column(name) for name in ("id", "language", "text", "gold", "prediction"))
+        groups, identity = result.group_names, identify(result).row
         for place in places:
             code = f"r{digest([result.record.id, ids[place]])[:12]}"
-            outputs[code] = Output(cell=result.record.id, label=label, group=result.groups[place]).model_dump()
+            outputs[code] = Output(cell=result.record.id, label=label, group=groups[place], row=identity).model_dump()
             lines.append([code, *(column[place] for column in shown), *[""] * len(CRITERIA)])
     shuffler.shuffle(lines)
     store.files.write(f"ratings/{digest(outputs)}.json", json.dumps(outputs).encode())
@@ -56,16 +65,19 @@ def rating_sheet(store: Store, board: Board, items: int | None, seed: int) -> st
 
 def rating_table(store: Store, sheets: Sequence[Path]) -> Table:
     """Each sheet is one rater's. An output counts once, by the mean of its ratings."""
-    outputs = {
-        code: Output.model_validate(output)
-        for name in store.files.names("ratings")
-        for code, output in json.loads(store.files.read(f"ratings/{name}") or b"{}").items()
-    }
+    outputs: dict[str, Output] = {}
+    for name in store.files.names("ratings"):
+        try:
+            outputs |= TypeAdapter(dict[str, Output]).validate_json(store.files.read(f"ratings/{name}") or b"")
+        except ValidationError:
+            store.warn_of_damage(f"ratings/{name}", "Export the same sheet again, to another file, to restore it")
     ratings = _read(sheets, outputs)
     rows = [
         [Entry(outputs[codes[0]].label), Entry(str(len(codes)))]
         + [_mean([(outputs[code].group, ratings[code].get(name, [])) for code in codes]) for name in CRITERIA]
-        for codes in grouped(sorted(ratings, key=lambda code: outputs[code].label), lambda code: outputs[code].cell)
+        for codes in grouped(
+            sorted(ratings, key=lambda code: outputs[code].label), lambda code: outputs[code].row or outputs[code].cell
+        )
     ]
     alphas = (krippendorff_alpha(given.get(name, []) for given in ratings.values()) for name in CRITERIA)
     twice = sum(any(len(values) > 1 for values in given.values()) for given in ratings.values())
@@ -112,5 +124,5 @@ def _mean(rated: Sequence[tuple[str, list[int]]]) -> Entry:
     if not means:
         return Entry("-")
     totals = by_group(as_array([[mean] for _, mean in means])[None], [group for group, _ in means])
-    low, high = interval(Metric("rating"), totals) or (None, None)
+    low, high = interval(Description("rating", range=(1, 5)), totals) or (None, None)
     return Entry(f"{fmean(mean for _, mean in means):.2f}", interval_text(low, high, 2))

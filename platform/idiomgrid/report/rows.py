@@ -1,25 +1,31 @@
-"""A row of the leaderboard: the cells that differ in nothing but their seed."""
+"""A row of the leaderboard, and its scores against their floors."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean, stdev
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from idiomgrid.metrics.base import Array
-from idiomgrid.metrics.registry import METRICS
-from idiomgrid.metrics.significance import by_group, interval
+from idiomgrid.metrics.aggregators import Array
+from idiomgrid.metrics.base import Description
+from idiomgrid.metrics.significance import ALPHA, by_group, interval, paired_test, pooled
 from idiomgrid.metrics.stored import Summary
+from idiomgrid.report.identity import as_text, identify
 from idiomgrid.report.results import MIN_COVERAGE, Result
-from idiomgrid.spec.base import digest
 from idiomgrid.store.cells import CellRecord
 
-T = TypeVar("T")
-BREAKDOWNS = {"language": "language", "tone": "tones", "sense": "sense"}
-"""What scores can be split by, to the items' column."""
+
+@dataclass(frozen=True)
+class Floor:
+    """The best of the baselines that ignore the input."""
+
+    baseline: str
+    value: float
+    p: float | None
+    """Of the paired test against it. None where the two share no scored item."""
+    cleared: bool
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,12 @@ class Score:
     by_seed: tuple[float, ...] = ()
     coverage: float = 1.0
     reliable: bool = True
-    """False when the judge does not beat a constant answer."""
+    """False when the judge does not beat a constant answer, or the metric doubts itself on this data."""
+    outdated: bool = False
+    """Written by a release that computed it otherwise."""
+    comparable: bool = True
+    """False when its signature is not the board's."""
+    floor: Floor | None = None
 
     @property
     def spread(self) -> float | None:
@@ -38,16 +49,44 @@ class Score:
 
     @property
     def ranked(self) -> bool:
-        return self.coverage >= MIN_COVERAGE
+        return self.coverage >= MIN_COVERAGE and self.comparable
+
+    @property
+    def above_floor(self) -> bool | None:
+        """None without a floor."""
+        return self.floor.cleared if self.floor else None
+
+    @property
+    def can_win(self) -> bool:
+        return self.ranked and self.reliable and self.above_floor is not False
 
 
 @dataclass(eq=False)
 class Row:
-    seeds: list[int]
+    by_seed: dict[int, Result]
+    """Where the board's headline is, for each seed."""
+    sources: dict[str, list[Result]]
+    """Where each metric's scores are: in a result for each seed, or in just one where the seed changes nothing."""
     results: list[Result]
-    """One for each seed, or just one where the seed changes nothing."""
+    """Those of the board's headline, each once."""
     differences: dict[str, Any] = field(default_factory=dict)
-    """The settings that set this row apart from others with the same names."""
+    """What sets this row apart from the board's others, besides its names."""
+    telling: Sequence[str] = ()
+    """Those of the differences that tell it from a row with the same names."""
+    incomparable: frozenset[str] = frozenset()
+    baseline: str | None = None
+    """If set, the row shows this baseline, which is stored with the results."""
+    places: np.ndarray | None = None
+    """If set, only these items count."""
+
+    @classmethod
+    def of(cls, result: Result) -> "Row":
+        """One cell by itself."""
+        return cls({result.record.seed: result}, {key: [result] for key in result.summary.signatures}, [result])
+
+    @property
+    def seeds(self) -> list[int]:
+        return list(self.by_seed)
 
     @property
     def record(self) -> CellRecord:
@@ -58,109 +97,154 @@ class Row:
         return self.results[0].summary
 
     @property
+    def summaries(self) -> list[Summary]:
+        """Of all the results that a score is taken from."""
+        results = dict.fromkeys(result for results in (self.results, *self.sources.values()) for result in results)
+        return [result.summary for result in results]
+
+    @property
     def variant(self) -> str:
-        differences = ", ".join(f"{name}={value}" for name, value in self.differences.items())
-        return f"{self.record.variant} ({differences})" if differences else self.record.variant
+        name = self.baseline or self.record.variant
+        telling = ", ".join(as_text({setting: self.differences[setting] for setting in self.telling}))
+        return f"{name} ({telling})" if telling else name
 
-    @cached_property
-    def scores(self) -> dict[str, Score]:
-        return self.scores_of(np.ones(self.summary.items, dtype=bool))
+    @property
+    def meaning(self) -> str:
+        """What the variant or baseline does, where the store has that."""
+        return self.summary.baselines[self.baseline].meaning if self.baseline else self.record.method_meaning or ""
 
-    def scores_of(self, chosen: np.ndarray) -> dict[str, Score]:
-        """Over the items that a mask picks. A metric of which none was scored is left out."""
-        scores = {key: self._score(key, chosen) for key in self.statistics}
-        return {key: score for key, score in scores.items() if score}
+    @property
+    def seeded(self) -> bool:
+        return len(self.seeds) == len(self.results) and identify(self.results[0]).seeded
 
-    def slices(self, by: str) -> dict[str, np.ndarray]:
-        """A mask of items for each language, tone or sense. An item counts under each of its gold tones."""
-        labels = [
-            [entry] if isinstance(entry, str) else entry or [] for entry in self.results[0].column(BREAKDOWNS[by])
+    @property
+    def warnings(self) -> list[str]:
+        """What is wrong with the answers. Those of only some seeds say which."""
+        seeds: dict[str, list[str]] = {}
+        for result in () if self.baseline else self.results:
+            for warning in dict.fromkeys(result.summary.warnings):
+                seeds.setdefault(warning, []).append(str(result.record.seed))
+        return [
+            warning if len(of) == len(self.results) else f"seed {', '.join(of)}: {warning}"
+            for warning, of in seeds.items()
         ]
-        names = sorted({name for entry in labels for name in entry})
-        return {name: np.array([name in entry for entry in labels]) for name in names}
 
-    @cached_property
-    def statistics(self) -> dict[str, Array]:
-        """For each metric, shape [seeds, items, strata, numbers]. A seed of which no item was scored is left out."""
-        found = {
-            key: [result.statistics(key) for result in self.results if key in result.summary.scores]
-            for key in self.summary.signatures
-        }
-        return {key: np.stack(arrays) for key, arrays in found.items() if arrays}
+    @property
+    def omitted(self) -> dict[str, str]:
+        reasons = {key: reason for summary in self.summaries for key, reason in summary.omitted.items()}
+        return {key: reason for key, reason in reasons.items() if key not in self.sources}
 
-    def totals(self, statistics: Array, chosen: np.ndarray) -> Array:
-        return by_group(statistics[:, chosen], np.array(self.results[0].groups)[chosen].tolist())
+    @property
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys(note for summary in self.summaries for note in summary.notes))
 
     @cached_property
     def cost(self) -> dict[str, float]:
         """The mean of one cell."""
-        return _means([result.cost | result.diagnostics for result in self.results])
+        entries = [result.cost | result.diagnostics for result in self.results]
+        names = dict.fromkeys(name for entry in entries for name in entry)
+        return {name: fmean(entry[name] for entry in entries if name in entry) for name in names}
 
-    def _score(self, key: str, chosen: np.ndarray) -> Score | None:
-        totals = self.totals(self.statistics[key], chosen)
-        by_seed = tuple(float(value) for value in METRICS[key].score(totals.sum(1)) if np.isfinite(value))
+    def description(self, key: str) -> Description:
+        return self.sources[key][0].summary.descriptions[key]
+
+    def signature(self, key: str) -> str:
+        return self.sources[key][0].summary.signatures[key]
+
+    @cached_property
+    def scores(self) -> dict[str, Score]:
+        """A metric of which no item was scored is left out."""
+        return {key: score for key in self.sources if (score := self._score(key))}
+
+    @property
+    def baselines(self) -> dict[str, "Row"]:
+        """Each baseline that was scored beside this row, on the same items."""
+        sources: dict[str, dict[str, list[Result]]] = {}
+        for key, results in self.sources.items():
+            for name, baseline in results[0].summary.baselines.items():
+                if key in baseline.scores and key not in self.incomparable:
+                    # Seeds mostly share their baselines, which then count once.
+                    having = [result for result in results if name in result.summary.baselines]
+                    distinct = {result.summary.baselines[name].scores.get(key): result for result in having}
+                    sources.setdefault(name, {})[key] = list(distinct.values())
+        return {
+            name: Row({}, found, next(iter(found.values())), baseline=name, places=self.places)
+            for name, found in sources.items()
+        }
+
+    @property
+    def ignores_input(self) -> bool:
+        return self.baseline is not None and self.summary.baselines[self.baseline].ignores_input
+
+    @property
+    def groups(self) -> np.ndarray:
+        groups = self.results[0].groups
+        return groups if self.places is None else groups[self.places]
+
+    def statistics(self, key: str) -> Array | None:
+        """Shape [seeds, items, strata, numbers]. A seed of which no item was scored is left out."""
+        arrays = [
+            result.statistics(key, self.baseline)[slice(None) if self.places is None else self.places]
+            for result in self.sources[key]
+            if key in (result.summary.baselines[self.baseline] if self.baseline else result.summary).scores
+        ]
+        return np.stack(arrays) if arrays else None
+
+    def value(self, key: str) -> float | None:
+        """The score alone, which is quicker than with its interval and floor."""
+        statistics = self.statistics(key)
+        value = np.nan if statistics is None else float(pooled(self.description(key), statistics))
+        return value if np.isfinite(value) else None
+
+    def only(self, places: np.ndarray) -> "Row":
+        return replace(self, places=places)
+
+    def _score(self, key: str) -> Score | None:
+        metric, summaries = self.description(key), [result.summary for result in self.sources[key]]
+        if (statistics := self.statistics(key)) is None:
+            return None
+        totals = by_group(statistics, self.groups)
+        by_seed = tuple(float(value) for value in metric.score(totals.sum(1)) if np.isfinite(value))
         if not by_seed:
             return None
-        low, high = interval(METRICS[key], totals) or (None, None)
-        calibrations = [result.summary.calibration for result in self.results if key == "idio_tone"]
+        low, high = interval(metric, totals) or (None, None)
         return Score(
             value=fmean(by_seed),
             low=low,
             high=high,
             by_seed=by_seed,
-            coverage=min(result.summary.coverage[key] for result in self.results),
-            reliable=all(calibration.reliable for calibration in calibrations if calibration),
+            coverage=1.0 if self.baseline else min(summary.coverage[key] for summary in summaries),
+            reliable=not any(key in summary.unreliable or key in summary.cautions for summary in summaries),
+            outdated=any(key in summary.outdated for summary in summaries),
+            comparable=key not in self.incomparable,
+            floor=None if self.baseline else self._floor(key),
         )
 
-
-def grouped(entries: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    groups = defaultdict(list)
-    for entry in entries:
-        groups[key(entry)].append(entry)
-    return list(groups.values())
-
-
-def pool(results: Sequence[Result]) -> list[Row]:
-    """Where a seed was run twice alike, as after an upgrade, the newer cell counts."""
-    rows = []
-    for alike in grouped(results, _identity):
-        newest = {result.record.seed: result for result in sorted(alike, key=lambda result: result.record.created)}
-        distinct = {result.record.score: result for _, result in sorted(newest.items())}
-        rows.append(Row(sorted(newest), list(distinct.values())))
-    for namesakes in grouped(rows, lambda row: _names(row.record)):
-        for row, differences in zip(namesakes, differing([row.record for row in namesakes]), strict=True):
-            row.differences = differences
-    return rows
+    def _floor(self, key: str) -> Floor | None:
+        metric = self.description(key)
+        own = Row(self.by_seed, {key: self.sources[key]}, self.results, places=self.places)
+        values = {row: row.value(key) for row in own.baselines.values() if row.ignores_input}
+        known = {row: value for row, value in values.items() if value is not None}
+        if not known:
+            return None
+        best = max(known, key=lambda row: merit(metric, known[row]))
+        if (totals := paired_totals(key, self, best)) is None:
+            return Floor(str(best.baseline), known[best], None, False)
+        p, (ours, theirs) = paired_test(metric, *totals), (float(pooled(metric, side)) for side in totals)
+        return Floor(str(best.baseline), known[best], p, p < ALPHA and merit(metric, ours) > merit(metric, theirs))
 
 
-def differing(records: Sequence[CellRecord]) -> list[dict[str, Any]]:
-    """Each record's values of the settings on which they disagree; failing that, of model revisions or data."""
-    found: list[dict[str, Any]] = [{} for _ in records]
-    aspects: list[Callable[[CellRecord], dict[str, Any]]] = [
-        lambda record: record.settings,
-        lambda record: {f"{name} revision": revision[:8] for name, revision in record.revisions.items()},
-        lambda record: {"data": record.data_hash[:8]},
-    ]
-    for aspect in aspects:
-        for places in grouped(range(len(records)), lambda place: digest(found[place])):
-            values = {place: aspect(records[place]) for place in places}
-            for name in sorted({name for entry in values.values() for name in entry}):
-                if len({repr(entry.get(name)) for entry in values.values()}) > 1:
-                    for place, entry in values.items():
-                        found[place][name] = entry.get(name)
-    return found
+def merit(metric: Description, value: float) -> float:
+    """Larger for the better score, whichever way the metric points. Equal for scores that differ by rounding alone."""
+    return round(value if metric.higher_is_better else -value, 12)
 
 
-def _names(record: CellRecord) -> tuple[str, str, str]:
-    return record.benchmark, record.model, record.variant
-
-
-def _identity(result: Result) -> str:
-    record, summary = result.record, result.summary
-    made = [_names(record), record.settings, record.revisions, record.data_hash]
-    return digest([made, summary.split, summary.items_hash, summary.signatures])
-
-
-def _means(entries: Sequence[dict[str, float]]) -> dict[str, float]:
-    names = dict.fromkeys(name for entry in entries for name in entry)
-    return {name: fmean(entry[name] for entry in entries if name in entry) for name in names}
+def paired_totals(key: str, first: Row, second: Row) -> tuple[Array, Array] | None:
+    """Both rows' totals by group, over the items that all of their seeds have a score for."""
+    ours, theirs = first.statistics(key), second.statistics(key)
+    if ours is None or theirs is None:
+        return None
+    shared = np.asarray(ours[..., -1].any(2).all(0) & theirs[..., -1].any(2).all(0))
+    if not shared.any():
+        return None
+    return by_group(ours[:, shared], first.groups[shared]), by_group(theirs[:, shared], first.groups[shared])

@@ -1,51 +1,118 @@
-"""A sweep's trials as a table and a plot."""
+"""A sweep's winner, and its trials as a table and a plot."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
-from idiomgrid.metrics.registry import METRICS
-from idiomgrid.report.leaderboard import HEADLINES, cell_scores
-from idiomgrid.report.rows import differing, grouped
+from pydantic import BaseModel, ValidationError
+
+from idiomgrid.errors import InputError, StepError
+from idiomgrid.report.identity import differences, grouped, identify
+from idiomgrid.report.leaderboard import cell_scores
+from idiomgrid.report.results import read_results
 from idiomgrid.report.tables import Entry, Table
 from idiomgrid.report.terminal import print_tables
+from idiomgrid.spec.loading import parse_yaml
+from idiomgrid.spec.sweep import VALIDATION_LOSS
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import CellRecord
 
-Trial = tuple[Mapping[str, Any], float | None, str]
-"""The settings that were tried, the score if there is one, and the status."""
-
 LOG_SCALE_RATIO = 30
+TRIALS_FILE = "trials.json"
 
 
-def trial_table(trials: Sequence[Trial], metric: str, title: str = "Trials") -> Table:
-    """Best first: the lowest of a loss, the highest of anything else."""
-    names, sign = _setting_names(trials), 1 if metric.endswith("loss") else -1
-    ordered = sorted(trials, key=lambda trial: (trial[1] is None, sign * (trial[1] or 0)))
+class Trial(NamedTuple):
+    settings: Mapping[str, Any]
+    score: float | None
+    status: str
+    records: Sequence[CellRecord] = ()
+
+
+class SweepResult(BaseModel):
+    """Kept in the store, so that the page shows the very winner that best.yaml has."""
+
+    name: str
+    label: str
+    higher_is_better: bool
+    trials: list[tuple[dict[str, Any], float | None, str]]
+    winner: int | None
+    note: str = ""
+
+
+def sweep_folder(name: str) -> str:
+    return f"sweeps/{name.replace('/', '-').strip('.')}"
+
+
+def conclude(store: Store, name: str, metric: str, trials: Sequence[Trial]) -> int:
+    """Picks the winner by the metric's direction, the first among equals; prints the trials, and stores them."""
+    results = [read_results(store, trial.records) for trial in trials if trial.score is not None]
+    scored = [result for cells in results for result in cells if metric in result.summary.signatures]
+    description = scored[0].summary.descriptions[metric] if scored else None
+    higher = description.higher_is_better if description else metric != VALIDATION_LOSS
+    measures = {
+        frozenset((identify(result).items, result.summary.signatures.get(metric)) for result in cells)
+        for cells in results
+        if cells
+    }
+    scores = {place: trial.score for place, trial in enumerate(trials) if trial.score is not None}
+    winner = (max if higher else min)(scores, key=scores.__getitem__) if scores and len(measures) < 2 else None
+    sweep = SweepResult(
+        name=name,
+        label=description.label if description else metric,
+        higher_is_better=higher,
+        trials=[(dict(trial.settings), trial.score, trial.status) for trial in trials],
+        winner=winner,
+    )
+    print_tables([trial_table(sweep)])
+    if not scores:
+        raise StepError(f"no trial has a value of {metric}")
+    if winner is None:
+        raise StepError(f"{name}: its trials were scored on different items or in different ways, so none can win")
+    store.files.write(f"{sweep_folder(name)}/trials.png", sweep_plot(sweep, "png"))
+    store.files.write(f"{sweep_folder(name)}/{TRIALS_FILE}", sweep.model_dump_json().encode())
+    return winner
+
+
+def read_sweeps(store: Store, records: Sequence[CellRecord]) -> list[SweepResult]:
+    """Those that these cells are trials of, and that have a result."""
+    found = []
+    for cells in grouped((record for record in records if record.sweep), lambda record: record.sweep):
+        path = f"{sweep_folder(str(cells[0].sweep))}/{TRIALS_FILE}"
+        try:
+            stored = store.files.read(path)
+            found.append(_from_cells(store, cells) if stored is None else SweepResult.model_validate_json(stored))
+        except ValidationError:
+            store.warn_of_damage(path, "The sweep is left out; `idiomgrid sweep` writes the file again")
+    return list(filter(None, found))
+
+
+def trial_table(sweep: SweepResult) -> Table:
+    """Best first."""
+    names, sign = _setting_names(sweep), -1 if sweep.higher_is_better else 1
+    ordered = sorted(enumerate(sweep.trials), key=lambda entry: (entry[1][1] is None, sign * (entry[1][1] or 0)))
     rows = [
         [
             *(_setting(settings.get(name)) for name in names),
-            Entry("-") if score is None else Entry(f"{score:.4f}", value=score, best=score == ordered[0][1]),
-            Entry(status),
+            Entry("-") if score is None else Entry(f"{score:.4f}", value=score, best=place == sweep.winner),
+            Entry(status, ("winner",) * (place == sweep.winner)),
         ]
-        for settings, score, status in ordered
+        for place, (settings, score, status) in ordered
     ]
     note = "Scores are on validation data. The best of many is flattered by being picked: measure it on test data."
-    return Table(title, [*names, _label(metric), "Status"], rows, len(names), [note])
+    header = [*names, sweep.label, "Status"]
+    return Table(f"Sweep: {sweep.name}", header, rows, len(names), [*filter(None, [sweep.note]), note], name="sweep")
 
 
-def trial_plot(trials: Sequence[Trial], metric: str, kind: str) -> bytes:
-    """The score against each setting, as `png` or `svg`."""
+def sweep_plot(sweep: SweepResult, kind: str) -> bytes:
+    """The score against each setting, as `png`, `svg` or `pdf`."""
     from idiomgrid.report.plots import COLOURS, new_figure, rendered
 
-    names = _setting_names(trials) or ["trial"]
-    scored = [(settings, score) for settings, score, _ in trials if score is not None]
-    best = (min if metric.endswith("loss") else max)((score for _, score in scored), default=None)
+    names = _setting_names(sweep) or ["trial"]
+    scored = {place: trial for place, trial in enumerate(sweep.trials) if trial[1] is not None}
     with new_figure(0.8 + 3 * len(names), 3) as figure:
         panels = figure.subplots(1, len(names), sharey=True, squeeze=False)[0]
         for panel, name in zip(panels, names, strict=True):
-            values: list[Any] = [settings.get(name) for settings, _ in scored]
+            values: list[Any] = [settings.get(name) for settings, _, _ in scored.values()]
             if not all(map(_is_number, values)):
                 values = list(map(str, values))
             elif values and min(values) > 0 and max(values) / min(values) > LOG_SCALE_RATIO:
@@ -54,32 +121,60 @@ def trial_plot(trials: Sequence[Trial], metric: str, kind: str) -> bytes:
                 panel.xaxis.set_minor_formatter("")
             elif len(set(values)) <= len(COLOURS):
                 panel.set_xticks(sorted(set(values)))
-            panel.scatter(values, [score for _, score in scored], c=[COLOURS[score == best] for _, score in scored])
+            colours = [COLOURS[place == sweep.winner] for place in scored]
+            panel.scatter(values, [score for _, score, _ in scored.values()], c=colours)
             panel.set_xlabel(name)
-        panels[0].set_ylabel(f"{_label(metric)} on validation data")
+        panels[0].set_ylabel(f"{sweep.label} on validation data")
         return rendered(figure, kind)
 
 
-def stored_trials(store: Store, records: Sequence[CellRecord]) -> tuple[list[Trial], str] | None:
-    """One sweep's trials, each the mean of its cells, and their metric. None if no trial was scored."""
-    cells = grouped(records, lambda record: (record.benchmark, repr(record.settings), record.model, record.variant))
-    scores = {record.id: cell_scores(store, record) for record in records}
-    keys = dict.fromkeys(key for found in scores.values() for key in found)
-    metric = next((key for key in (*HEADLINES, *keys) if key in keys), None)
-    if metric is None:
+def _from_cells(store: Store, records: Sequence[CellRecord]) -> SweepResult | None:
+    """A sweep that is still running, or of the first release, which kept its winner but not its metric."""
+    if not (results := read_results(store, records)):
         return None
-    firsts = [alike[0] for alike in cells]
-    varied = [name for name in ("model", "variant") if len({getattr(record, name) for record in firsts}) > 1]
-    trials: list[Trial] = []
-    for alike, settings in zip(cells, differing(firsts), strict=True):
-        values = [scores[record.id][metric] for record in alike if metric in scores[record.id]]
-        names, done = {name: getattr(alike[0], name) for name in varied}, len(values) == len(alike)
-        trials.append((names | settings, fmean(values) if done else None, "done" if done else "not finished"))
-    return trials, metric
+    name, key = str(records[0].sweep), results[0].summary.headline
+    cells = grouped(results, lambda result: result.record.benchmark)
+    trials: list[tuple[dict[str, Any], float | None, str]] = []
+    for alike, settings in zip(cells, differences([alike[0] for alike in cells]), strict=True):
+        values = [scores[key] for result in alike if key in (scores := cell_scores(store, result.record))]
+        done = len(values) == sum(record.benchmark == alike[0].record.benchmark for record in records)
+        trials.append((settings, fmean(values) if done else None, "done" if done else "not finished"))
+    best = _best_settings(store, name)
+    winners = [
+        place
+        for place, (settings, _, _) in enumerate(trials)
+        if (known := settings.keys() & best.keys()) and all(settings[setting] == best[setting] for setting in known)
+    ]
+    metric = results[0].summary.descriptions[key]
+    note = "The winner is that of best.yaml, and may have been picked by another metric than this one."
+    return SweepResult(
+        name=name,
+        label=metric.label,
+        higher_is_better=metric.higher_is_better,
+        trials=trials,
+        winner=winners[0] if len(winners) == 1 else None,
+        note=note if len(winners) == 1 else "No winner is stored; `idiomgrid sweep` picks one, and repeats no trial.",
+    )
 
 
-def _setting_names(trials: Sequence[Trial]) -> list[str]:
-    return list(dict.fromkeys(name for settings, _, _ in trials for name in settings))
+def _best_settings(store: Store, name: str) -> dict[str, Any]:
+    """By dotted name, and by each shorter end of it, since steps keep some settings under those."""
+
+    def walk(value: Any, path: tuple[str, ...]) -> dict[str, Any]:
+        if isinstance(value, dict):
+            return {name: leaf for key, entry in value.items() for name, leaf in walk(entry, (*path, key)).items()}
+        return {".".join(path[start:]): value for start in range(len(path))}
+
+    path = f"{sweep_folder(name)}/best.yaml"
+    try:
+        return walk(parse_yaml((store.files.read(path) or b"{}").decode(errors="replace"), path), ())
+    except InputError:
+        store.warn_of_damage(path, "`idiomgrid sweep` writes it again")
+        return {}
+
+
+def _setting_names(sweep: SweepResult) -> list[str]:
+    return list(dict.fromkeys(name for settings, _, _ in sweep.trials for name in settings))
 
 
 def _setting(value: Any) -> Entry:
@@ -90,13 +185,15 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
-def _label(metric: str) -> str:
-    return METRICS[metric].label if metric in METRICS else metric
+def _unstored(trials: Sequence[Any], metric: str) -> SweepResult:
+    return SweepResult(
+        name="", label=metric, higher_is_better=metric != VALIDATION_LOSS, trials=list(trials), winner=None
+    )
 
 
-def print_trials(trials: Sequence[Trial], metric: str) -> None:
-    print_tables([trial_table(trials, metric)])
+def print_trials(trials: Sequence[Any], metric: str) -> None:
+    print_tables([trial_table(_unstored(trials, metric))])
 
 
-def plot_trials(trials: Sequence[Trial], metric: str, path: Path) -> None:
-    path.write_bytes(trial_plot(trials, metric, path.suffix.removeprefix(".")))
+def trial_plot(trials: Sequence[Any], metric: str, kind: str) -> bytes:
+    return sweep_plot(_unstored(trials, metric), kind)

@@ -21,50 +21,68 @@ GAP = 3
 
 def print_leaderboard(store: Store, records: Sequence[CellRecord]) -> None:
     """What a run ends with. Cells that are not scored are passed over."""
-    print_tables(Report(boards(store, records)).tables(cost=False))
+    report = Report(boards(store, records))
+    print_tables(report.tables(cost=False), report.opening)
 
 
-def print_tables(tables: Sequence[Table]) -> None:
+def print_tables(tables: Sequence[Table], opening: Sequence[str] = ()) -> None:
     console = Console(highlight=False)
     if not console.is_terminal:
         console.width = PIPE_WIDTH
-    for table in tables:
-        console.print()
-        console.print(Text(one_line(table.title), style="bold"))
-        for columns in _parts(table, console.width):
-            part = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-            for column in columns:
-                justify: JustifyMethod = "left" if column < table.names else "right"
-                part.add_column(
-                    Text(one_line(table.header[column])), justify=justify, overflow="fold", max_width=LONGEST_NAME
-                )
-            for row in table.rows:
-                part.add_row(*(_text(row[column]) for column in columns))
+    for line in opening:
+        console.print(Text(one_line(line), style="bold"), soft_wrap=True)
+    for number, table in enumerate(tables):
+        if number or opening:
             console.print()
-            console.print(part)
+        if table.finding:
+            console.print(Text(one_line(table.finding), style="bold"), soft_wrap=True, end="\n\n")
+        console.print(Text(one_line(table.title), style="bold"))
+        for part, columns in enumerate(_parts(table, console.width)):
+            console.print()
+            console.print(_part(table, columns, remarks=part == 0))
         if table.notes:
             console.print()
         for note in table.notes:
-            console.print(Text(one_line(note)))
+            console.print(Text(one_line(note)), soft_wrap=True)
 
 
-def _text(entry: Entry) -> Text:
-    details = ((f"\n{detail}", "dim") for detail in entry.details)
-    return Text.assemble((one_line(entry.text), "bold" if entry.best else ""), *details)
+def _part(table: Table, columns: Sequence[int], *, remarks: bool) -> RichTable:
+    part = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for column in columns:
+        justify: JustifyMethod = "left" if column < table.names else "right"
+        part.add_column(Text(one_line(table.header[column])), justify=justify, overflow="fold", max_width=LONGEST_NAME)
+    for rows in (table.rows, table.baselines):
+        for row in rows:
+            part.add_row(*(_text(row[column], remarks=remarks) for column in columns))
+        part.add_section()
+    return part
+
+
+def _text(entry: Entry, *, remarks: bool) -> Text:
+    lines = [(detail, "dim") for detail in entry.details]
+    if remarks:
+        lines += [(setting, "dim") for setting in entry.settings]
+        lines += [(f"warning: {warning}", "yellow") for warning in entry.warnings]
+    below = ((f"\n{one_line(line)}", style) for line, style in lines)
+    return Text.assemble((one_line(entry.text), "bold" if entry.best else ""), *below)
 
 
 def _parts(table: Table, room: int) -> Iterator[list[int]]:
     """The columns, in as many parts as the width needs. Later parts repeat the names that tell rows apart."""
-    widths = [
-        GAP + min(LONGEST_NAME, max(cell_len(line) for entry in column for line in (entry.text, *entry.details, name)))
-        for name, column in zip(table.header, zip(*table.rows, strict=True), strict=True)
-    ]
+    rows = [*table.rows, *table.baselines]
+
+    def width(column: int, remarks: bool) -> int:
+        lines = [line for row in rows for line in _text(row[column], remarks=remarks).plain.split("\n")]
+        return GAP + min(LONGEST_NAME, max(map(cell_len, [table.header[column], *lines])))
+
     names = list(range(table.names))
     telling = [column for column in names if len({row[column].text for row in table.rows}) > 1]
-    part = names
-    for column in range(table.names, len(widths)):
-        if part[-1:] >= [table.names] and sum(widths[shown] for shown in (*part, column)) > room + GAP:
+    if table.baselines:
+        telling = sorted({*telling, table.header.index("Variant")})
+    part, first = names, True
+    for column in range(table.names, len(table.header)):
+        if part[-1:] >= [table.names] and sum(width(shown, first) for shown in (*part, column)) > room + GAP:
             yield part
-            part = telling
+            part, first = telling, False
         part = [*part, column]
     yield part

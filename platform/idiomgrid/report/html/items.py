@@ -1,55 +1,96 @@
-"""The data behind the page's browser of items."""
+"""The data behind the page's browser of items, by column, so that a large board stays small and quick."""
 
 import base64
 import io
 from pathlib import Path
 from typing import Any
 
-from idiomgrid.data.pictures import open_picture
-from idiomgrid.metrics.registry import METRICS
-from idiomgrid.report.leaderboard import Board
-from idiomgrid.report.results import Result
+import numpy as np
 
-MOST_ITEMS = 1000
+from idiomgrid.data.pictures import open_picture
+from idiomgrid.report.leaderboard import Board
+from idiomgrid.report.results import BREAKDOWNS
+from idiomgrid.report.rows import Row
+
+MOST_ITEMS = 4000
 MOST_ROWS = 24
+MOST_PICTURES = 1000
+MOST_FILTER_VALUES = 30
 THUMBNAIL = (160, 160)
 
 
 def browser_data(board: Board) -> dict[str, Any]:
-    """Each row's first seed, for as many items and rows as keep the page small."""
+    """Each row's first seed. Of too many items, the worst, the most disputed and an even sample of the rest."""
     rows = [row for _, row in board.ranking[:MOST_ROWS]]
-    first = rows[0].results[0]
-    total = first.summary.items
-    shown = range(0, total, -(-total // MOST_ITEMS))
-    columns = {name: first.column(name) for name in ("id", "language", "text", "gold", "pictures", "tones", "sense")}
-    outputs = [_outputs(row.results[0], board.headline) for row in rows]
-    items: list[dict[str, Any]] = [
-        {name: column[place] for name, column in columns.items()} | {"outputs": [output[place] for output in outputs]}
-        for place in shown
-    ]
-    pictures = {name for item in items for name in item["pictures"] or ()}
+    first, telling = rows[0].results[0], _most_telling(board, rows)
+    shown = np.sort(telling[:MOST_ITEMS])
+
+    def column(row: Row, name: str) -> list[Any]:
+        values = row.results[0].column(name)
+        return [values[place] for place in shown]
+
+    pictures = first.column("pictures")
+    names = list(dict.fromkeys(name for place in telling[:MOST_ITEMS] for name in pictures[place] or ()))
     limits = [
-        f"{len(shown)} of {total} items" if len(shown) < total else "",
-        f"the best {len(rows)} of {len(board.rows)} rows" if len(rows) < len(board.rows) else "",
-        "each row's first seed" if any(len(row.results) > 1 for row in rows) else "",
+        f"{len(shown):,} of {board.items:,} items, the worst and most disputed among them" * (len(shown) < board.items),
+        f"the best {len(rows)} of {len(board.rows)} rows" * (len(rows) < len(board.rows)),
+        f"{MOST_PICTURES:,} of {len(names):,} pictures" * (len(names) > MOST_PICTURES),
+        "each row's first seed" * any(len(row.results) > 1 for row in rows),
     ]
     return {
-        "metric": METRICS[board.headline].label,
-        "labels": [board.label(row) for row in rows],
-        "items": items,
-        "pictures": {name: _thumbnail(first.picture(name)) for name in sorted(pictures)},
-        "limits": ", ".join(filter(None, limits)),
+        "metrics": {
+            key: {"label": metric.label, "decimals": metric.decimals, "sign": 1 if metric.higher_is_better else -1}
+            for key, metric in board.metrics.items()
+        },
+        "items": {name: column(rows[0], name) for name in ("id", "language", "text", "gold", "pictures", "options")},
+        "rows": [
+            {
+                "label": board.label(row),
+                "predictions": column(row, "prediction"),
+                "verdicts": column(row, "verdict"),
+                "scores": {key: _rounded(row, key, shown) for key in row.sources.keys() - row.incomparable},
+            }
+            for row in rows
+        ],
+        "filters": _filters(board, shown),
+        "pictures": {name: _thumbnail(first.picture(name)) for name in names[:MOST_PICTURES]},
+        "limits": "; ".join(filter(None, limits)),
     }
 
 
-def _outputs(result: Result, key: str) -> list[dict[str, Any]]:
-    scores = [None if score is None else f"{score:.{METRICS[key].decimals}f}" for score in result.item_scores(key)]
-    return [
-        {"prediction": prediction, "verdict": verdict, "score": score}
-        for prediction, verdict, score in zip(
-            result.column("prediction"), result.column("verdict"), scores, strict=True
-        )
+def _item_scores(row: Row, key: str) -> np.ndarray:
+    """Of the seed whose predictions are shown."""
+    same = [result for result in row.sources[key] if result.predictions == row.results[0].predictions]
+    return row.description(key).score(same[0].statistics(key)) if same else np.full(row.summary.items, np.nan)
+
+
+def _rounded(row: Row, key: str, shown: np.ndarray) -> list[float | None]:
+    scores = _item_scores(row, key)[shown].round(row.description(key).decimals)
+    return np.where(np.isnan(scores), None, scores).tolist()  # type: ignore[call-overload]
+
+
+def _most_telling(board: Board, rows: list[Row]) -> np.ndarray:
+    """The places of all items: in turn the next worst, the next most disputed, and a random one."""
+    sign = 1 if board.metrics[board.headline].higher_is_better else -1
+    merits = np.ma.masked_invalid([sign * _item_scores(row, board.headline) for row in rows])
+    orders = [
+        merits.mean(0).argsort(kind="stable"),
+        (merits.min(0) - merits.max(0)).argsort(kind="stable"),
+        np.random.default_rng(0).permutation(board.items),
     ]
+    return np.array(list(dict.fromkeys(np.stack(orders, 1).ravel().tolist())))
+
+
+def _filters(board: Board, shown: np.ndarray) -> list[dict[str, Any]]:
+    """For each column with a few values, the items that have each, as their gold data says."""
+    found: list[dict[str, Any]] = []
+    for by, result in sorted(board.breakdowns.items(), key=lambda entry: entry[0] not in BREAKDOWNS):
+        parts = result.parts(by)
+        if len(parts) > 1 and (by in BREAKDOWNS or len(parts) <= min(MOST_FILTER_VALUES, board.items // 2)):
+            values = {name: np.flatnonzero(np.isin(shown, places)).tolist() for name, places in parts.items()}
+            if all(other["values"] != values for other in found):
+                found.append({"name": by, "values": values})
+    return found
 
 
 def _thumbnail(path: Path) -> str:

@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from idiomgrid.metrics.registry import METRICS
-from idiomgrid.report.results import Result
-from idiomgrid.report.rows import BREAKDOWNS, Row
+from idiomgrid.report.identity import identify, made_with
+from idiomgrid.report.results import BREAKDOWNS, Result
+from idiomgrid.report.rows import Row
+from idiomgrid.report.tables import interval_text
 from idiomgrid.spec.base import digest
 from idiomgrid.store.cells import CellRecord
 from idiomgrid.store.curves import Point
@@ -31,8 +32,9 @@ def names(record: CellRecord) -> dict[str, str]:
 
 
 def parameters(record: CellRecord) -> dict[str, str]:
+    """MLflow never changes a parameter, so those of scoring are left to the signatures."""
     revisions = {f"revision.{name.strip('/')}": revision for name, revision in record.revisions.items()}
-    found = record.settings | revisions | names(record)
+    found = made_with(record) | revisions | names(record)
     return {_key(name): _text(value) for name, value in found.items()}
 
 
@@ -46,48 +48,60 @@ def curve_points(curves: Sequence[list[Point]], sent: Sequence[int]) -> Iterator
                     yield name + suffix, value, int(point["step"])
 
 
-def figures(result: Result) -> dict[str, float]:
-    """Scores go by their plain keys, but for those of low coverage, so that no column ranks them."""
-    row, summary = Row([result.record.seed], [result]), result.summary
-    found: dict[str, float | None] = {}
-    for key, score in row.scores.items():
-        found[key if score.ranked else f"unranked/{key}"] = score.value
-        found |= {f"low/{key}": score.low, f"high/{key}": score.high}
-    found |= {f"coverage/{key}": share for key, share in summary.coverage.items() if METRICS[key].judged}
-    for by in BREAKDOWNS:
-        if len(slices := row.slices(by)) > 1:
-            arrays = {key: row.statistics[key][0] for key, score in row.scores.items() if score.ranked}
-            for name, chosen in slices.items():
-                found |= {f"{by}/{name}/{key}": float(METRICS[key].score(arrays[key][chosen].sum(0))) for key in arrays}
-    if tone := summary.calibration:
-        found |= {f"tone_judge/{name}": getattr(tone, name) for name in ("floor", "ceiling", "kappa")}
-    found |= {f"iv_judge/gold_{key}": value for key, value in summary.gold_scores.items()}
+def figures(row: Row) -> dict[str, float]:
+    """MLflow draws a chart of each figure, so only the headline has its interval, floor and parts among them.
+
+    Scores go by their plain keys, but for those of low coverage, so that no column ranks them.
+    """
+    result, summary, headline = row.results[0], row.summary, row.summary.headline
+    found: dict[str, float | None] = {
+        key if score.ranked else f"unranked/{key}": score.value for key, score in row.scores.items()
+    }
+    if (score := row.scores.get(headline)) and score.ranked:
+        bounds = {"low": score.low, "high": score.high, "floor": score.floor.value if score.floor else None}
+        found |= {f"{name}/{headline}": value for name, value in bounds.items()}
+        for by in BREAKDOWNS:
+            if len(parts := result.parts(by)) > 1:
+                found |= {f"{by}/{name}/{headline}": row.only(places).value(headline) for name, places in parts.items()}
+    found |= {f"coverage/{key}": share for key, share in summary.coverage.items() if row.description(key).judged}
     found |= {f"cost/{name}": value for name, value in result.cost.items()} | result.diagnostics
-    for language, use in result.routing.items():
-        found[f"routing/{language}/gate_entropy"] = use["gate_entropy"]
-        found |= {f"routing/{language}/expert_{number}": share for number, share in enumerate(use["expert_use"], 1)}
     return {_key(name): value for name, value in found.items() if value is not None and math.isfinite(value)}
 
 
 def ranking(result: Result) -> str:
-    """Runs may be ranked together if they share this."""
-    summary = result.summary
-    return digest([result.record.data_hash, summary.split, summary.items_hash, summary.signatures])[:8]
+    """Runs may be ranked together by their headline if they share this."""
+    headline = result.summary.headline
+    return digest([identify(result).items, headline, result.summary.signatures[headline]])[:8]
 
 
-def result_tags(result: Result) -> dict[str, str]:
-    summary = result.summary
+def result_tags(row: Row) -> dict[str, str]:
+    """An empty text stands for a tag that the run must not have."""
+    result, summary = row.results[0], row.summary
+    headline = row.scores.get(summary.headline)
     tags = {
+        "row": identify(result).row[:8],
         "ranking": ranking(result),
         "split": summary.split,
         "items": str(summary.items),
         "notes": "; ".join(summary.notes),
+        "warnings": "; ".join(row.warnings),
+        "outdated": ", ".join(summary.outdated),
+        "above_floor": _yes_or_no(headline and headline.above_floor),
     }
-    tags |= {f"signature.{key}": signature for key, signature in summary.signatures.items()}
+    for key, score in row.scores.items():
+        digits = row.description(key).decimals
+        tags[f"signature.{key}"], tags[f"omitted.{key}"] = row.signature(key), ""
+        tags[f"interval.{key}"] = "".join(interval_text(score.low, score.high, digits))
+        tags[f"floor.{key}"] = f"{score.floor.value:.{digits}f} ({score.floor.baseline})" if score.floor else ""
+        tags[f"above_floor.{key}"] = _yes_or_no(score.above_floor)
+        tags[f"caution.{key}"] = summary.cautions.get(key, "")
     tags |= {f"omitted.{key}": reason for key, reason in summary.omitted.items()}
-    if summary.calibration:
-        tags["tone_judge"] = "reliable" if summary.calibration.reliable else "unreliable"
-    return {name: _text(value) for name, value in tags.items() if value}
+    tags |= {f"gold.{key}": f"{value:.3f}" for key, value in summary.gold_scores.items()}
+    if tone := summary.calibration:
+        tags["tone_judge"] = "reliable" if tone.reliable else "unreliable"
+        tags["tone_judge.calibration"] = tone.model_dump_json()
+    tags |= {f"routing.{language}": json.dumps(use) for language, use in result.routing.items()}
+    return {_key(name): _text(value) for name, value in tags.items()}
 
 
 def item_table(result: Result) -> dict[str, Any]:
@@ -103,3 +117,7 @@ def _key(name: str) -> str:
 
 def _text(value: Any) -> str:
     return (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))[:LONGEST_VALUE]
+
+
+def _yes_or_no(answer: object) -> str:
+    return "" if answer is None else "yes" if answer else "no"

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from http.client import HTTPConnection
 
 from idiomgrid.errors import InputError, StepError
+from idiomgrid.report.tracking import app
 from idiomgrid.report.tracking.backend import QUIET, Backend
 
 HOST = "127.0.0.1"
@@ -25,10 +26,11 @@ def serving(backend: Backend, port: int) -> Iterator[subprocess.Popen[bytes]]:
         socket.create_server((HOST, port)).close()
     except (OSError, OverflowError) as error:
         raise InputError(f"port {port} cannot be used ({error}); pick another with --port") from error
-    command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
-    command += ["--default-artifact-root", backend.artifacts, "--no-serve-artifacts"]
+    command = [sys.executable, "-m", "uvicorn", "--factory", f"{app.__name__}:{app.create_app.__name__}"]
+    command += ["--host", HOST, "--port", str(port), "--no-access-log"]
     # The URI may hold a password, which a command line would show to every user.
-    settings = {"MLFLOW_BACKEND_STORE_URI": backend.uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    settings = {app.STORE_VARIABLE: backend.uri, app.ARTIFACTS_VARIABLE: backend.artifacts}
+    settings["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
     with tempfile.TemporaryFile() as log:
         server = subprocess.Popen(
             command,

@@ -11,12 +11,14 @@ from functools import cached_property
 from typing import Any
 
 from idiomgrid.errors import InputError
+from idiomgrid.report.identity import cell_identity, grouped
 from idiomgrid.report.results import Result, read_result, read_results
+from idiomgrid.report.rows import Row
 from idiomgrid.report.tracking import contents, views
 from idiomgrid.report.tracking.backend import Backend
 from idiomgrid.store.artifacts import Store
-from idiomgrid.store.cells import CellRecord
-from idiomgrid.store.curves import read_curve
+from idiomgrid.store.cells import CellRecord, read_cells
+from idiomgrid.store.curves import Point, read_curve
 
 CELL, STATE, POINTS, SWEEP = "idiomgrid.cell", "idiomgrid.state", "idiomgrid.points", "idiomgrid.sweep"
 ITEM_TABLE = "items.json"
@@ -45,13 +47,16 @@ class Tracker:
                 self.backend.client.search_experiments(max_results=1)
 
     def sync(self, records: Sequence[CellRecord]) -> int:
-        """Returns how many runs changed."""
-        states = {record.id: self._state(record) for record in records}
+        """Returns how many runs changed. A cell that was scored again has one run, which shows the newest scores."""
+        newest = {
+            cell_identity(record): record for record in sorted(records, key=lambda one: one.last_run or one.created)
+        }
+        states = {cell: self._state(record) for cell, record in newest.items()}
         with self._writing():
-            stale = [record for record in records if self._shown.get(record.id) != states[record.id]]
-        for record in stale:
+            stale = [cell for cell in newest if self._shown.get(cell) != states[cell]]
+        for cell in stale:
             with self._writing():
-                self._publish(record, states[record.id])
+                self._publish(newest[cell], states[cell])
         return len(stale)
 
     def failed(self, record: CellRecord, reason: str, status: str = "FAILED") -> None:
@@ -68,18 +73,22 @@ class Tracker:
         if not (results := read_results(self.store, records)):
             return
         self.sync([result.record for result in results])
+        # Older scores of a cell are no longer in its run.
+        shown = {cell_identity(one.record): one for one in sorted(results, key=lambda one: one.last_run)}
+        curves = next(filter(any, (self._curves(result.record) for result in results)), [])
+        losses = list(dict.fromkeys(name for name, _, _ in contents.curve_points(curves, [0] * len(curves))))
         with self._writing():
             client, run = self.backend.client, self._run(results[0].record).info
             client.log_text(run.run_id, page, views.PAGE)
-            for name, value in views.experiment_tags(run.experiment_id, run.run_id, results).items():
+            for name, value in views.experiment_tags(run.experiment_id, run.run_id, [*shown.values()], losses).items():
                 client.set_experiment_tag(run.experiment_id, name, value)
 
-    def address(self, record: CellRecord) -> str | None:
+    def address(self, record: CellRecord, *, shared: bool = True) -> str | None:
         """Where below MLflow's root the leaderboard of this cell's experiment is. None until it is presented."""
         with self._writing():
             experiment = self.backend.client.get_experiment_by_name(contents.experiment_name(record))
         presented = experiment and views.VIEW_TAG + views.MAIN_VIEW in experiment.tags
-        return views.view_address(experiment.experiment_id) if presented else None
+        return views.view_address(experiment.experiment_id, views.MAIN_VIEW if shared else None) if presented else None
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -95,8 +104,10 @@ class Tracker:
     def _state(self, record: CellRecord) -> str:
         if manifest := self.store.manifest(record.score):
             return f"scored {manifest.attempt}"
-        curves = [read_curve(self.store, key) for key in record.artifacts("train")]
-        return f"running {sum(len(point) for curve in curves for point in curve)}"
+        return f"running {sum(len(point) for curve in self._curves(record) for point in curve)}"
+
+    def _curves(self, record: CellRecord) -> list[list[Point]]:
+        return [read_curve(self.store, key) for key in record.artifacts("train")]
 
     @cached_property
     def _shown(self) -> dict[str, str]:
@@ -124,7 +135,7 @@ class Tracker:
         if tags.get(STATE) != state:
             from mlflow.entities import Metric, Param, RunTag
 
-            curves = [read_curve(self.store, key) for key in record.artifacts("train")]
+            curves = self._curves(record)
             points = contents.curve_points(curves, json.loads(tags.get(POINTS, "null")) or [0] * len(curves))
             # A point always gets the same time, so that MLflow ignores it when it is sent twice.
             metrics = [Metric(name, value, run.info.start_time + step, step) for name, value, step in points]
@@ -139,36 +150,53 @@ class Tracker:
             elif run.info.status != "RUNNING":
                 client.update_run(run_id, "RUNNING")
             client.log_batch(run_id, tags=[RunTag(POINTS, json.dumps(list(map(len, curves)))), RunTag(STATE, state)])
-        self._shown[record.id] = state
+        self._shown[cell_identity(record)] = state
 
     def _publish_result(self, run: Any, result: Result) -> None:
         from mlflow.entities import Metric, RunTag
 
         client, run_id, now = self.backend.client, run.info.run_id, round(time.time() * 1000)
         table = json.dumps([{"path": ITEM_TABLE, "type": "table"}])
-        tags = contents.result_tags(result) | {"mlflow.loggedArtifacts": table}
-        metrics = [Metric(name, value, now, 0) for name, value in contents.figures(result).items()]
-        client.log_batch(run_id, metrics, tags=[RunTag(*pair) for pair in tags.items()])
+        row = Row.of(result)
+        tags = contents.result_tags(row) | {"mlflow.loggedArtifacts": table}
+        metrics = [Metric(name, value, now, 0) for name, value in contents.figures(row).items()]
+        client.log_batch(run_id, metrics, tags=[RunTag(name, value) for name, value in tags.items() if value])
+        for name in (name for name, value in tags.items() if not value and name in run.data.tags):
+            client.delete_tag(run_id, name)
         client.log_artifact(run_id, str(result.items_file))
         client.log_text(run_id, json.dumps(contents.item_table(result)), ITEM_TABLE)
-        client.set_terminated(run_id)
+        # So that Duration is what the cell's work took, whenever it is published.
+        client.set_terminated(run_id, end_time=run.info.start_time + round(1000 * result.cost.get("seconds", 0)))
 
     def _run(self, record: CellRecord) -> Any:
         experiment = self._experiment(contents.experiment_name(record))
         tags = contents.names(record)
         if record.sweep:
-            parent = self._only_run(experiment, SWEEP, experiment, record.sweep, {})
+            parent = self._only_run(experiment, SWEEP, experiment, record.sweep, {}, record.created)
             if parent.info.status == "RUNNING":
                 self.backend.client.set_terminated(parent.info.run_id)
             tags["mlflow.parentRunId"] = parent.info.run_id
-        return self._only_run(experiment, CELL, record.id, contents.run_name(record), tags)
+        cell = cell_identity(record)
+        for released in self._released_cells.pop(cell, ()):
+            for run in self.backend.client.search_runs([experiment], f"tags.`{CELL}` = '{released}'"):
+                self.backend.client.set_tag(run.info.run_id, CELL, cell)
+                self.backend.client.set_tag(run.info.run_id, STATE, "")
+        return self._only_run(experiment, CELL, cell, contents.run_name(record), tags, record.created)
 
-    def _only_run(self, experiment: str, tag: str, value: str, name: str, tags: dict[str, str]) -> Any:
+    @cached_property
+    def _released_cells(self) -> dict[str, list[str]]:
+        """The first release tagged a run with its record's id. Such a run is taken over, not repeated."""
+        records = (record for record in read_cells(self.store) if not record.recipes)
+        return {cell_identity(same[0]): [record.id for record in same] for same in grouped(records, cell_identity)}
+
+    def _only_run(self, experiment: str, tag: str, value: str, name: str, tags: dict[str, str], start: float) -> Any:
         """Jobs on different machines share no lock, so both may make a run: then the oldest stays."""
         client = self.backend.client
         search = ([experiment], f"tags.`{tag}` = '{value}'")
         if not (runs := client.search_runs(*search)):
-            client.create_run(experiment, tags={tag: value, "mlflow.source.name": "idiomgrid"} | tags, run_name=name)
+            client.create_run(
+                experiment, round(1000 * start), {tag: value, "mlflow.source.name": "idiomgrid"} | tags, name
+            )
             runs = client.search_runs(*search)
         oldest, *others = sorted(runs, key=lambda run: (run.info.start_time, run.info.run_id))
         for run in others:

@@ -1,0 +1,156 @@
+import csv
+import io
+import json
+
+import numpy as np
+import pytest
+
+from idiomgrid.cli import main
+from idiomgrid.metrics.stored import COLUMN_PREFIX
+from idiomgrid.report.comparisons import compare
+from idiomgrid.report.document import Report
+from idiomgrid.report.findings import finding
+from idiomgrid.report.leaderboard import boards
+from idiomgrid.report.tables import breakdown_table, score_table
+from idiomgrid.report.terminal import print_leaderboard
+from idiomgrid.store.artifacts import Store
+from idiomgrid.store.cells import read_cells
+from tests.report.stores import add_cell, make_items
+
+FLOOR = np.random.default_rng(0).uniform(0.3, 0.5, 40)
+NOISE = np.tile([0.2, -0.2], 20)
+BASELINES = {"shuffled": {"rougeL": FLOOR - 0.1}, "constant": {"rougeL": FLOOR}, "echo": {"rougeL": FLOOR + 0.4}}
+COLLAPSED = "all 40 answers are the same text"
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path)
+
+
+@pytest.fixture
+def report(store, capsys):
+    def run(*arguments):
+        assert main(["report", "--out", store.files.location, *arguments]) == 0
+        return capsys.readouterr().out
+
+    return run
+
+
+def add(store, variant, gain, **options):
+    add_cell(store, variant, {"rougeL": FLOOR + gain}, baselines=BASELINES, **options)
+
+
+def only_board(store):
+    [board] = boards(store, read_cells(store))
+    return board
+
+
+def test_only_a_paired_test_puts_a_score_above_the_best_baseline_that_ignores_the_input(store, report):
+    for variant, gain in {"sure": 0.01, "lucky": NOISE + 0.005, "below": -0.05}.items():
+        add(store, variant, gain)
+    rows = json.loads(report("--format", "json"))
+    assert {row["variant"]: row["metrics"]["rougeL"]["above_floor"] for row in rows} == {
+        "sure": True,
+        "lucky": False,
+        "below": False,
+    }
+    assert [row["metrics"]["rougeL"]["floor"] for row in rows] == pytest.approx([FLOOR.mean()] * 3)
+    assert finding(only_board(store)).startswith(f"1 of 3 rows is above the floor in R-L ({FLOOR.mean():.3f}): sure.")
+
+
+def test_a_score_on_its_floor_is_marked_and_is_neither_bold_nor_a_win(store, report):
+    add(store, "finetune", -0.01)
+    add(store, "zero_shot", -0.2)
+    board = only_board(store)
+    assert [(row[-1].text[-1], row[-1].best) for row in score_table(board).rows] == [("°", False)] * 2
+    assert [(test.p_holm < 0.05, test.conclusion) for test in compare(board, "rougeL")] == [
+        (True, "not above the floor")
+    ]
+    for kind in ("table", "markdown"):
+        assert report("--format", kind).startswith("No row is above the floor in R-L")
+    add(store, "finetune", 0.2, fields={"benchmark": "other"}, split="validation")
+    assert report().startswith("No row is above the floor on 1 of the 2 boards (demo)")
+
+
+def test_the_finding_says_what_differs_and_what_the_items_cannot_tell(store):
+    for variant, gain in {"zero_shot": 0.1, "finetune": NOISE + 0.3, "hybrid_moe": 0.31}.items():
+        add(store, variant, gain)
+    assert finding(only_board(store)).split(". ")[1:] == [
+        f"hybrid_moe ({FLOOR.mean() + 0.31:.3f} in R-L) is better than zero_shot, though other seeds are untested",
+        "These 40 items cannot tell it from finetune; a gap is known to about ±0.065.",
+    ]
+
+
+def test_baselines_are_rows_for_people_always_and_for_programs_on_request(store, report):
+    add(store, "finetune", 0.1)
+    add(store, "zero_shot", 0.0)
+    assert all(
+        name in report("--format", kind) for name in BASELINES for kind in ("table", "markdown", "latex", "html")
+    )
+    assert len(json.loads(report("--format", "json"))) == 2
+    rows = json.loads(report("--format", "json", "--baselines", "--by", "language"))[2:]
+    assert [(row["variant"], row["rank"], row["baseline"]) for row in rows] == [
+        (name, None, True) for name in BASELINES
+    ]
+    assert rows[2]["by"]["language"]["hi"]["rougeL"]["value"] == pytest.approx(FLOOR[::3].mean() + 0.4)
+    lines = list(csv.DictReader(io.StringIO(report("--format", "csv", "--baselines"))))
+    assert [line["rougeL_above_floor"] for line in lines] == ["True", "False", "", "", ""]
+
+
+def test_a_warning_stands_beside_its_row_in_run_and_in_every_format(store, report, capsys):
+    add(store, "finetune", 0.1, warnings=[COLLAPSED])
+    add(store, "finetune", 0.1, seed=1)
+    add(store, "zero_shot", 0.0)
+    print_leaderboard(store, read_cells(store))
+    printed = capsys.readouterr().out
+    for text in (
+        printed,
+        *(report("--format", kind) for kind in ("table", "json", "csv", "markdown", "latex", "html")),
+    ):
+        assert f"seed 0: {COLLAPSED[:20]}" in text
+    assert [row["warnings"] for row in json.loads(report("--format", "json"))] == [[f"seed 0: {COLLAPSED}"], []]
+
+
+def test_any_column_splits_the_scores_with_tests_in_each_part(store, report, capsys):
+    sources = ["novel"] * 20 + ["news"] * 19 + ["poem"]
+    items = [item | {f"{COLUMN_PREFIX}source": source} for item, source in zip(make_items(40), sources, strict=True)]
+    add(store, "finetune", np.repeat([0.3, 0.1], 20), items=items)
+    add(store, "hybrid_moe", np.repeat([0.1, 0.2], 20), items=items)
+    first, second = json.loads(report("--format", "json", "--by", "source"))
+    assert {name: part["rank"] for name, part in first["parts"]["source"].items()} == {
+        "news": 2,
+        "novel": 1,
+        "poem": None,
+    }
+    [test] = second["parts"]["source"]["news"]["comparisons"]
+    assert (test["difference"], test["verdict"]) == (pytest.approx(0.1), "better, seeds untested")
+    novel = first["by"]["source"]["novel"]["rougeL"]
+    assert novel["low"] < novel["value"] < novel["high"] and novel["floor"] == pytest.approx(FLOOR[:20].mean())
+    poem = [row for row in breakdown_table(only_board(store), "source").rows if row[0].text == "poem (1)"]
+    assert len(poem) == 3 and not any(entry.best for row in poem for entry in row)
+    assert "Differences in R-L, by source" in report("--by", "source")
+    assert main(["report", "--out", store.files.location, "--by", "sorce"]) == 2
+    assert "did you mean 'source'" in capsys.readouterr().err
+
+
+def test_a_suite_ends_in_one_table_of_models_by_test_set(store):
+    for name, count in (("fig-qa", 40), ("impli", 60)):
+        for model, wrong in (("small", 2), ("large", 10), ("api", 20)):
+            right = [number % wrong > 0 for number in range(count)]
+            baselines = {"chance": {"solved": [0.5] * count}, "options_only": {"solved": [wrong / 40] * count}}
+            options = {"signature": "letter" if model == "api" else "likelihood", "baselines": baselines}
+            add_cell(
+                store, "zero_shot", {"solved": right}, fields={"benchmark": f"suite/{name}", "model": model}, **options
+            )
+    found = boards(store, read_cells(store))
+    assert [board.models for board in found] == [["small", "large"], ["api"]] * 2
+    table = Report(found).tables()[-1]
+    assert table.header == ["Model", "Variant", "fig-qa (40)", "impli (60)"]
+    assert [[entry.text for entry in row] for row in (*table.rows, *table.baselines)] == [
+        ["large", "zero_shot", "0.900", "0.900"],
+        ["small", "zero_shot", "0.500°", "0.500°"],
+        ["api", "zero_shot", "0.950¶", "0.950¶"],
+        ["baseline", "chance", "0.500", "0.500"],
+    ]
+    assert table.rows[0][2].best and table.rows[0][2].details == ("[0.763, 0.972]",)
