@@ -182,7 +182,8 @@ def test_an_engine_process_is_replaced_when_it_dies_and_never_outlives_its_repli
     from idiomgrid.cluster.serve import hosted
 
     settings, pids = stand_in
-    judges = Judges(tone=None, iv=settings | {"gpus": 0})
+    # Without the client's retries, which a run that hosts its own judges does not have.
+    judges = Judges(tone=None, iv=settings | {"gpus": 0}, requests={"retries": 0})
 
     def engines():
         return [pid for pid in map(int, pids.read_text().split()) if is_running(pid)]
@@ -218,7 +219,7 @@ def test_a_run_judges_on_every_gpu_across_cells_and_records_the_time(standing, s
 
     again = judge_step(store, judges, "iv", cells[0][::-1])
     assert dict(run_judge_steps([again], store)) == {again: None}
-    assert (len(pids.read_text().split()), store.manifest(again.key).meta["gpu_hours"]) == (GPUS, 0)
+    assert (len(pids.read_text().split()), store.manifest(again.key).meta.get("gpu_hours")) == (GPUS, None)
 
 
 def test_a_judge_that_cannot_start_leaves_its_steps_partial_and_the_others_whole(standing, tmp_path):

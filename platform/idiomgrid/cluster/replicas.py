@@ -27,6 +27,7 @@ logger = logging.getLogger(__name__)
 
 MOST_THREADS = 8
 METER_SECONDS = 1.0
+_LOST = (ray.exceptions.RayActorError, serve.exceptions.RayServeException, UnavailableError)
 
 
 class Replica:
@@ -56,21 +57,25 @@ class RemoteEngine:
     def __init__(self, handle: Any, role: Role) -> None:
         self._handle, self._role = handle, role
 
-    @retry(
-        retry=retry_if_exception_type(UnavailableError),
-        stop=stop_after_attempt(6),
-        wait=wait_exponential(0.5),
-        reraise=True,
-    )
     async def judge(self, *case: str) -> Verdict:
-        """Serve does not repeat a call whose replica died."""
-        response = self._handle.judge.remote(self._role, *case)
         try:
-            return await response
-        except (ray.exceptions.RayActorError, serve.exceptions.RayServeException, UnavailableError) as error:
+            return await self._call(*case)
+        except _LOST as error:
             raise UnavailableError("its replica was lost") from error
         except ray.exceptions.RayTaskError as error:
             raise UnavailableError(repr(error.cause)) from error
+
+    @retry(
+        retry=retry_if_exception_type(_LOST),
+        stop=stop_after_attempt(12),
+        wait=wait_exponential(0.5, max=10),
+        reraise=True,
+    )
+    async def _call(self, *case: str) -> Verdict:
+        """Serve does not repeat a call whose replica died. Once it has seen the death, calls wait for the next one."""
+        response = self._handle.judge.remote(self._role, *case)
+        try:
+            return await response
         except asyncio.CancelledError:
             response.cancel()
             raise
@@ -92,7 +97,7 @@ def sharing_models(judges: Judges) -> list[dict[Role, Any]]:
 
 def at_once(judge: Any) -> int:
     """How many texts keep one replica busy."""
-    return -(-judge.concurrency // judge.samples) if isinstance(judge, VllmJudge) else 2
+    return -(-judge.concurrency // judge.samples) if isinstance(judge, VllmJudge) else 4
 
 
 def deployment(judges: Mapping[Role, Replicas], watch_owner: Callable[[], None] | None = None) -> Any:

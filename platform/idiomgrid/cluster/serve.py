@@ -25,7 +25,11 @@ from idiomgrid.store.steps import Step, run_step
 from idiomgrid.tasks.judging import Judging, Pool
 
 _PROBE = """
-import sys, torch, vllm
+import sys
+try:
+    import torch, vllm
+except ImportError as error:
+    sys.exit(f"{error}; install idiomgrid's `vllm` extra there, or name an interpreter with vLLM as its `python`")
 if int(sys.argv[1]) > (seen := torch.cuda.device_count() if torch.cuda.is_available() else 0):
     sys.exit(f"its torch {torch.__version__} sees {seen} GPU(s); check the driver, and that torch is a CUDA build")
 """
@@ -99,9 +103,7 @@ def _judge(group: Sequence[Pool]) -> None:
         host, starting = Deployed(), first.progress()
         with deployed(first.judges.model_copy(update=sized), host, lambda: starting.advance(0, "starting the judge")):
             for pool in pools:
-                # Twice what the replicas take, so that the next text is at hand when one ends.
-                depth = 2 * at_once(pool.judge) * (first.judge.max_replicas or replicas)
-                pool.ask(host.engines[pool.role], depth)
+                pool.ask(host.engines[pool.role], at_once(pool.judge) * (first.judge.max_replicas or replicas))
     finally:
         cost = {"seconds": time.monotonic() - started, "gpu_hours": host.gpu_seconds / 3600 if host else 0.0}
         for pool in pools:
@@ -143,8 +145,7 @@ def judge_problems(judges: Judges, wait_for_nodes: bool) -> list[str]:
         places = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in hosts]
         probes = [_probe.options(scheduling_strategy=place).remote(judge.python, math.ceil(each)) for place in places]
         problems += [
-            f"the {role} judge cannot run on {node['NodeManagerAddress']}: {fault}. It needs vLLM on every node that "
-            f"may host it: install idiomgrid's `vllm` extra, or set judges.{role}.python"
+            f"the {role} judge cannot run on {node['NodeManagerAddress']}: {fault}"
             for node, fault in zip(hosts, ray.get(probes), strict=True)
             if fault
         ]
@@ -194,6 +195,6 @@ def pinned(judges: Judges, store: str) -> Judges:
     """With the revisions that a run on this store would ask for."""
     revisions = Revisions(writable_store(store), ask_hub=True)
     judges = revisions.pin(judges)
-    if revisions.problems:
-        raise InputError(*revisions.problems)
+    if revisions.unavailable:
+        raise InputError(*revisions.unavailable.values())
     return judges

@@ -64,7 +64,7 @@ class Pool:
         self.judges, self.signature = judges, signature(self.role, self.judge)
         self.steps: list[Step] = []
         self.unjudged: list[Case] = []
-        self.cost: dict[str, float] = {"seconds": 0.0, "gpu_hours": 0.0}
+        self.cost: dict[str, float] = {}
         """Of judging `unjudged`, by the keys of a manifest."""
         self._store = store
         self._cache = Cache(store.files, f"verdicts/{self.role}-{digest(self.signature)}", VERDICTS[self.role])
