@@ -15,7 +15,7 @@ from idiomgrid.spec.base import digest
 F = TypeVar("F", bound=Callable[..., Any])
 
 BUILT_IN_MODULES = [
-    f"{__package__}.{name}" for name in ("labels", "overlap", "bertscore", "iv", "tone", "meaning", "ranking")
+    f"{__package__}.{name}" for name in ("match", "labels", "overlap", "bertscore", "iv", "tone", "meaning", "ranking")
 ]
 METRICS = Registry[Metric]("metric", BUILT_IN_MODULES)
 """A name such as `choice/accuracy` is one task's own sense of the key after the slash."""

@@ -4,15 +4,17 @@ from pathlib import Path
 
 from idiomgrid.data.corpus import read_corpus
 from idiomgrid.data.records import Dataset, Idiom
+from idiomgrid.metrics.registry import JUDGED_KEYS
 from idiomgrid.spec.data import Data
 from idiomgrid.tasks.base import task
+from idiomgrid.tasks.generative import recognition
 from idiomgrid.tasks.generative.task import TEXT_METRICS, GenerativeTask
 
 
 @task("explain")
 class Explain(GenerativeTask):
     record_type = Idiom
-    metrics = (*TEXT_METRICS, "iv", "iv_literal", "iv_visual", "iv_meaning", "idio_tone")
+    metrics = ("match", recognition.KEY, "same_meaning", *TEXT_METRICS, *JUDGED_KEYS)
     answer_fields = ("meaning", "meanings")
     first_benchmark = "quickstart"
     where_to_get_data = (
