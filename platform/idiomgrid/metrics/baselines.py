@@ -100,7 +100,7 @@ def nearest(partitions: Partitions) -> Said:
     """By the cosine of TF-IDF weighted character n-grams, which need no word boundaries."""
     from sklearn.feature_extraction.text import TfidfVectorizer
 
-    said = {}
+    said: Said = {}
     for partition in partitions:
         train = _seeded([record for record in partition.train if getattr(record, "text", None)])
         if not train:

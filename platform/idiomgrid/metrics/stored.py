@@ -108,7 +108,7 @@ def write_scores(
                 summaries.setdefault(name, first).scores[key] = description.value(baseline.statistics, strata)
     pq.write_table(pa.table(columns), output.folder / ITEMS_FILE)
     scores = {key: one.value(statistics[key], strata) for key, one in descriptions.items() if any(statistics[key])}
-    defaults = {"notes": [], "calibration": None, "gold_scores": {}}
+    defaults: dict[str, Any] = {"notes": [], "calibration": None, "gold_scores": {}}
     summary = Summary(
         split=split,
         items=len(items),
