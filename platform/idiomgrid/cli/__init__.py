@@ -12,7 +12,7 @@ from importlib import import_module
 import idiomgrid
 from idiomgrid.errors import InputError, StepError
 
-COMMANDS = ("run", "plan", "sweep", "report", "score", "data", "explain", "rank", "serve", "ui", "ratings")
+COMMANDS = ("run", "plan", "sweep", "report", "score", "validity", "data", "explain", "rank", "serve", "ui", "ratings")
 MAX_ERRORS = 200
 _QUIET = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
