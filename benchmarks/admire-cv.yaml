@@ -1,6 +1,6 @@
 # Five-fold cross-validation by compound, over train, dev and test. Each seed is a shuffle. Needs --data.
 task: admire
 models: [sentence-transformers/all-mpnet-base-v2]
-variants: [similarity, sense_first, sense_first_vision]
+variants: [similarity, sense_first, sense_first_vision, gloss_first, gloss_first_vision]
 seeds: [0, 1, 2]
 admire: {cross_validation: 5}

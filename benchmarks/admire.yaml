@@ -1,10 +1,11 @@
 # AdMIRe's official splits: train on train and dev, evaluate on test. Needs --data.
-# The two IdiomRankers take hours on a CPU; the other three take minutes.
+# The two IdiomRankers take hours on a CPU; the others take minutes.
 task: admire
-variants: [similarity, sense_first, sense_first_vision, idiomranker_submitted, idiomranker_x]
+variants:
+  [similarity, sense_first, sense_first_vision, gloss_first, gloss_first_vision, idiomranker_submitted, idiomranker_x]
 models:
   - id: sentence-transformers/all-mpnet-base-v2
-    variants: [similarity, sense_first, sense_first_vision]
+    variants: [similarity, sense_first, sense_first_vision, gloss_first, gloss_first_vision]
   - id: google-bert/bert-base-multilingual-cased
     variants: [idiomranker_submitted]
     set:

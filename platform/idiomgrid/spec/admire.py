@@ -32,6 +32,11 @@ class SenseFirst(Settings):
     """A CLIP or SigLIP model in transformers' format, for `sense_first_vision`."""
 
 
+class GlossFirst(Settings):
+    language_model: Checkpoint = Checkpoint(id="HuggingFaceTB/SmolLM2-1.7B-Instruct")
+    """A causal language model that writes each idiom's figurative meaning. The encoders are `sense_first`'s."""
+
+
 class Llm(Chat):
     """An OpenAI-compatible endpoint. The cell's model is the name that it is asked for."""
 
@@ -49,7 +54,10 @@ class Admire(Settings):
     """Default: English; `idiomranker_x` adds Portuguese."""
     test_on: Literal["test", "extended", "admire2"] = "test"
     cross_validation: int | None = Field(default=None, ge=2)
-    """Evaluate on train, dev and test together, in this many folds by compound. The seed shuffles them."""
+    """Evaluate on train, dev and test together, in this many folds by compound. The seed shuffles them.
+
+    `data.cross_validation` means the same."""
     idiomranker: IdiomRanker = IdiomRanker()
     sense_first: SenseFirst = SenseFirst()
+    gloss_first: GlossFirst = GlossFirst()
     llm: Llm = Llm()

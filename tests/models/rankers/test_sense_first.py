@@ -31,6 +31,22 @@ def test_figurative_rows_alone_teach_the_literal_order():
     assert literal.sum(2) == pytest.approx(1)
 
 
+def test_a_gloss_finds_the_figurative_picture_that_nothing_else_gives_away():
+    def glossed(rows, seed):
+        features = noise(rows, seed)
+        cast = np.array([np.random.default_rng([seed, row]).permutation(5) for row in range(rows)])
+        return features | {"gloss": features["caption"][np.arange(rows), cast[:, 0]]}, cast
+
+    def top1(*without):
+        (train, cast), (test, expected) = glossed(60, 0), glossed(50, 1)
+        train, test = ({name: part[name] for name in part.keys() - set(without)} for part in (train, test))
+        places = roles.place_probabilities(roles.fit(train, np.zeros(60, bool), cast), test, np.zeros(50))
+        return (places[..., 0].argmax(1) == expected[:, 0]).mean()
+
+    assert top1() > 0.8
+    assert top1("gloss") < 0.4
+
+
 def test_the_role_model_ignores_the_order_of_candidates():
     features, cast = with_roles(20, 0)
     weights, moves, share = roles.fit(features, np.arange(20) % 2 == 0, cast), [3, 0, 4, 1, 2], np.full(20, 0.3)

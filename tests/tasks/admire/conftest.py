@@ -3,7 +3,7 @@ import pytest
 from idiomgrid.pipeline.grid import Grid, find_document
 from idiomgrid.pipeline.plan import Planner, missing_steps, register
 from idiomgrid.pipeline.preflight import writable_store
-from idiomgrid.store.steps import carry_out
+from idiomgrid.store.steps import run_step
 
 
 @pytest.fixture(scope="session")
@@ -24,7 +24,7 @@ def run():
         planned.source.import_into(store)
         register([planned], store)
         for step in missing_steps(planned, store):
-            carry_out(step, store)
+            run_step(step, store)
         return store, planned.record
 
     return cell_into

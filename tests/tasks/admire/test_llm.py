@@ -62,10 +62,11 @@ def test_pictures_are_sent_in_place_of_captions(ask, data):
     assert "It is a." not in str(bodies)
 
 
-def test_a_faulty_order_stays_unscored_until_the_next_run(ask):
-    faulty = ["drum brick"]
+def test_a_faulty_order_stays_unscored_until_the_next_run_asks_for_it_alone(ask):
+    faulty, bodies = ["drum brick"], []
 
     def script(body):
+        bodies.append(body)
         fails = asked(body) == "Order" and any(f'phrase": "{name}' in str(body) for name in faulty)
         return completion('{"order": [1, 1, 2, 3, 4]}') if fails else knowing(body)
 
@@ -74,7 +75,9 @@ def test_a_faulty_order_stays_unscored_until_the_next_run(ask):
         summary = store.manifest(record.score).meta
         assert (summary["scores"]["top1"], summary["coverage"]["top1"]) == (1, 2 / 3)
         faulty.clear()
+        bodies.clear()
         ask(url)
+    assert [asked(body) for body in bodies] == ["Order"]
     assert store.manifest(record.score).meta["coverage"]["top1"] == 1
 
 

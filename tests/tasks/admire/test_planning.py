@@ -3,9 +3,9 @@ import pytest
 
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.pipeline.importing import Source
-from idiomgrid.tasks import admire
-from idiomgrid.tasks.admire.orders import vote
-from idiomgrid.tasks.admire.rows import CellRows, cut
+from idiomgrid.tasks.admire.ranker import orders_by, soft_vote
+from idiomgrid.tasks.admire.rows import split_fold
+from idiomgrid.tasks.base import TASKS
 from tests.admire_files import question, release
 
 
@@ -16,7 +16,8 @@ def data(tmp_path_factory):
 
 def planned(cell):
     source = Source("admire", cell.settings.data)
-    return admire.steps(cell, source.step, source.dataset).chain(), CellRows(cell, source.dataset.records)
+    admire = TASKS["admire"]
+    return admire.steps(cell, source.step, source.dataset).chain(), admire.rows(cell, source.dataset)
 
 
 def origins(rows):
@@ -33,7 +34,7 @@ def test_the_submitted_system_trains_five_jobs_on_english_train_and_dev(cells, d
     assert [(step.runs_on, step.settings.fold) for step in steps] == [("trainers", fold) for fold in range(5)]
     assert (steps[0].settings.architecture.lora, steps[0].settings.negative) == (None, "random")
     assert origins(rows.trained[0]) == {"en train", "en dev"}
-    assert rows.notes() == []
+    assert planned(cell)[0][-1].settings.notes == ()
 
 
 def test_all_in_is_flagged_beside_its_scores(cells, data):
@@ -62,7 +63,7 @@ def test_folds_keep_a_compound_together(cells, data):
     for outer, trained in zip(held_out, rows.trained, strict=True):
         assert "en extended" in origins(trained)
         for fold in range(5):
-            groups = [{row.group for row in part} for part in (outer, *cut(trained, 5, 0, fold))]
+            groups = [{row.group for row in part} for part in (outer, *split_fold(trained, 5, 0, fold))]
             assert sum(map(len, groups)) == len(set.union(*groups))
 
 
@@ -83,6 +84,33 @@ def test_settings_take_effect_and_fewer_folds_or_another_test_set_train_nothing_
     assert [step.key for step in fewer] == [step.key for step in steps()[:2]]
 
 
+def test_either_name_of_cross_validation_gives_the_same_steps(cells, data):
+    own, general = (
+        planned(*cells(data, "sense_first", {f"{part}.cross_validation": 3}))[0] for part in ("admire", "data")
+    )
+    assert [step.key for step in own] == [step.key for step in general]
+    assert sum(step.kind == "train" for step in own) == 3
+
+
+def test_smaller_training_sets_are_nested_and_leave_the_evaluated_rows_alone(cells, data):
+    few, more, whole = (
+        planned(*cells(data, "idiomranker_submitted", {"training.examples": n}))[1] for n in (6, 10, None)
+    )
+    assert [len(rows.trained[0]) for rows in (few, more, whole)] == [6, 10, 15]
+    assert set(few.trained[0]) < set(more.trained[0]) < set(whole.trained[0])
+    assert few.evaluated == whole.evaluated
+    (step, *_) = trainings(few.cell)
+    assert step.settings.rows.select(few.questions, 0) == few.trained[0]
+
+
+def test_a_named_variant_is_its_base_with_other_settings(cells, data):
+    variant = {"name": "easy", "base": "idiomranker_x", "set": {"admire.idiomranker.negative": "random"}}
+    named = trainings(*cells(data, "easy", {"variants": [variant], "models": ["some/encoder"]}))
+    plain = trainings(*cells(data, "idiomranker_x", {"models": ["some/encoder"], **variant["set"]}))
+    assert [step.key for step in named] == [step.key for step in plain]
+    assert named[0].settings.negative == "random"
+
+
 @pytest.mark.parametrize(
     ("variant", "settings", "message"),
     [
@@ -90,6 +118,8 @@ def test_settings_take_effect_and_fewer_folds_or_another_test_set_train_nothing_
         ("sense_first", {"admire.train_languages": ["Hindi"]}, "no rows to train on"),
         ("similarity", {"admire.test_on": "admire2"}, "no admire2 rows"),
         ("idiomranker_submitted", {"admire.idiomranker.folds": 16}, "16 folds"),
+        ("sense_first", {"training.examples": 16}, "only 15 rows"),
+        ("sense_first", {"admire.cross_validation": 3, "data.cross_validation": 4}, "They mean the same"),
     ],
 )
 def test_a_cell_that_cannot_run_is_refused_when_planned(cells, data, variant, settings, message):
@@ -97,8 +127,13 @@ def test_a_cell_that_cannot_run_is_refused_when_planned(cells, data, variant, se
         planned(*cells(data, variant, settings))
 
 
+def test_a_row_counts_only_its_own_voters():
+    outputs, voters = [[[1.0], [1.0]], [[3.0], [3.0]]], np.array([[True, False], [True, True]])
+    assert soft_vote(outputs, voters).tolist() == [[2], [3]]
+
+
 def test_voting_averages_logits_rather_than_counting_votes():
     logits = [[[1, 0, -1, -2, -3]], [[1, 0, -1, -2, -3]], [[0, 9, -1, -2, 6]]]
-    assert vote([question()], logits) == {"row": list("baecd")}
+    assert orders_by([question()], soft_vote(logits)) == {"row": list("baecd")}
     with pytest.raises(StepError, match="not a number"):
-        vote([question()], [[[np.nan, 0, 0, 0, 0]]])
+        orders_by([question()], np.array([[np.nan, 0, 0, 0, 0]]))

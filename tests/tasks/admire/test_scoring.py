@@ -3,11 +3,16 @@ import zipfile
 import pytest
 
 from idiomgrid.errors import InputError
+from idiomgrid.spec.data import Data
 from idiomgrid.spec.scoring import Scoring
-from idiomgrid.tasks.admire import score_files
+from idiomgrid.tasks.base import TASKS
 from tests.admire_files import row, write
 
 GOLD = [row(number) for number in range(3)]
+
+
+def score_files(gold, submission, scoring):
+    return TASKS["admire"].score_files(gold, submission, scoring, Data())
 
 
 def score(folder, submitted, gold=GOLD):

@@ -1,6 +1,6 @@
 """IdiomRanker: a cross-encoder over (sentence, caption), trained with a pairwise margin."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -60,7 +60,7 @@ def _adapt(encoder: nn.Module, lora: Lora) -> None:
 
 
 @torch.no_grad()
-def candidate_scores(model: nn.Module, questions: Sequence[Question]) -> Tensor:
+def candidate_scores(model: nn.Module, questions: Iterable[Question]) -> Tensor:
     """Rows by candidates. One row at a time, so that no row's padding touches another's scores."""
     return torch.stack([model([(row, index) for index in range(len(row.candidates))]) for row in questions])
 

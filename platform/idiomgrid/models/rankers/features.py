@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable, Sequence
 from difflib import SequenceMatcher
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
 from idiomgrid.data.admire import CANDIDATES, Question
-from idiomgrid.models.rankers.encoders import Marked, PictureEncoder, TextEncoder
+from idiomgrid.models.rankers.encoders import PhraseInText, PictureEncoder, TextEncoder, TokenEncoder
 from idiomgrid.models.rankers.linear import Features
-from idiomgrid.spec.base import Checkpoint
 
 _FRAME = ("The phrase ", " is used here.")
 _REACH = 400
@@ -31,27 +31,38 @@ def find_phrase(phrase: str, sentence: str) -> tuple[int, int]:
     )
 
 
-def _in_sentence(row: Question) -> Marked:
+class Usage(Protocol):
+    """A phrase in a sentence, with or without candidates."""
+
+    @property
+    def phrase(self) -> str: ...
+
+    @property
+    def sentence(self) -> str: ...
+
+
+def _in_sentence(row: Usage) -> PhraseInText:
     start, end = find_phrase(row.phrase, row.sentence)
     cut = max(0, start - _REACH)
     return row.sentence[cut : end + _REACH], start - cut, end - cut
 
 
-def _queries(questions: Sequence[Question]) -> dict[str, list[str]]:
+def query_features(encoder: TextEncoder | PictureEncoder, rows: Sequence[Usage]) -> Features:
     """What candidates are compared with. The context is the sentence without the phrase."""
-    return {
-        "phrase": [row.phrase for row in questions],
-        "sentence": [row.sentence for row in questions],
-        "context": [text[:start] + text[end:] for text, start, end in map(_in_sentence, questions)],
+    queries = {
+        "phrase": [row.phrase for row in rows],
+        "sentence": [row.sentence for row in rows],
+        "context": [text[:start] + text[end:] for text, start, end in map(_in_sentence, rows)],
     }
+    return {name: encoder.texts(texts, f"{name}s") for name, texts in queries.items()}
 
 
 def _stems(text: str) -> set[str]:
     return {word[:4] for word in re.findall(r"\w{3,}", text.lower())}
 
 
-def text_features(checkpoint: Checkpoint, questions: Sequence[Question]) -> Features:
-    encoder, rows = TextEncoder(checkpoint), len(questions)
+def text_features(encoder: TextEncoder, questions: Sequence[Question]) -> Features:
+    rows = len(questions)
     captions = [candidate.caption for row in questions for candidate in row.candidates]
     # A caption's first sentence names its subject, and the rest describes details.
     leads = [re.split(r"(?<=[.!?])\s", caption)[0] for caption in captions]
@@ -64,30 +75,27 @@ def text_features(checkpoint: Checkpoint, questions: Sequence[Question]) -> Feat
         for row in questions
     ]
     return {
-        "caption": encoder.texts(captions).reshape(rows, CANDIDATES, -1),
-        "lead": encoder.texts(leads).reshape(rows, CANDIDATES, -1),
-        "words": encoder.texts(padded).reshape(rows, width, -1),
+        "caption": encoder.texts(captions, "captions").reshape(rows, CANDIDATES, -1),
+        "lead": encoder.texts(leads, "first sentences").reshape(rows, CANDIDATES, -1),
+        "words": encoder.texts(padded, "words").reshape(rows, width, -1),
         "overlap": np.array(overlap),
-        **{name: encoder.texts(texts) for name, texts in _queries(questions).items()},
+        **query_features(encoder, questions),
     }
 
 
-def usage_features(checkpoint: Checkpoint, questions: Sequence[Question]) -> Features:
+def usage_features(encoder: TokenEncoder, rows: Sequence[Usage]) -> Features:
     """How the sentence shifts the phrase's states from those in a neutral frame, and the states around it."""
-    encoder, (before, after) = TextEncoder(checkpoint), _FRAME
-    used, around = encoder.phrases([_in_sentence(row) for row in questions])
-    framed = [(before + row.phrase + after, len(before), len(before + row.phrase)) for row in questions]
-    return {"shift": used - encoder.phrases(framed)[0], "around": around}
+    before, after = _FRAME
+    used, around = encoder.phrases([_in_sentence(row) for row in rows], "sentences")
+    framed = [(before + row.phrase + after, len(before), len(before + row.phrase)) for row in rows]
+    return {"shift": used - encoder.phrases(framed, "phrases")[0], "around": around}
 
 
-def picture_features(checkpoint: Checkpoint, questions: Sequence[Question], files: Callable[[str], Path]) -> Features:
+def picture_features(encoder: PictureEncoder, questions: Sequence[Question], files: Callable[[str], Path]) -> Features:
     """Zero for rows without pictures, which no cell of this kind trains on or ranks."""
-    encoder = PictureEncoder(checkpoint)
     names = [candidate.picture for row in questions for candidate in row.candidates]
     found = encoder.pictures([files(name) for name in names if name])
     pictures = np.zeros((len(names), found.shape[1]), found.dtype)
     pictures[[name is not None for name in names]] = found
-    return {
-        "picture": pictures.reshape(len(questions), CANDIDATES, -1),
-        **{f"picture {name}": encoder.texts(texts) for name, texts in _queries(questions).items()},
-    }
+    queries = {f"picture {name}": vectors for name, vectors in query_features(encoder, questions).items()}
+    return {"picture": pictures.reshape(len(questions), CANDIDATES, -1), **queries}

@@ -31,11 +31,13 @@ def _views(features: Features) -> list[str]:
 
 
 def _matches(features: Features) -> tuple[Array, Array]:
-    """[rows, candidates, n] twice: matches with the phrase, and with the sentence, which count by the sense."""
+    """[rows, candidates, n] twice: matches with the phrase or its gloss, and with the sentence, which go by sense."""
     with_phrase, with_sentence = [features["overlap"]], []
     for view in _views(features):
         space = "picture " if view == "picture" else ""
         with_phrase.append(similarity(features[view], features[f"{space}phrase"]))
+        if f"{space}gloss" in features:
+            with_phrase.append(similarity(features[view], features[f"{space}gloss"]))
         with_sentence += [similarity(features[view], features[space + query]) for query in ("sentence", "context")]
         if view != "picture":
             to_words = features[view] @ features["words"].transpose(0, 2, 1)

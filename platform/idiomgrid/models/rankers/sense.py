@@ -15,7 +15,8 @@ _BLOCK_NORMS = (1.0, 1.0, 0.4)
 def _blocks(features: Features) -> list[Array]:
     """In literal use the rest of the sentence fits the phrase, and fits the captions that fit the phrase."""
     phrase, sentence, context = (features[name] for name in ("phrase", "sentence", "context"))
-    to_phrase, to_sentence, to_context = (similarity(features["caption"], one) for one in (phrase, sentence, context))
+    captions = features.get("caption", np.full_like(phrase, np.nan)[:, None])
+    to_phrase, to_sentence, to_context = (similarity(captions, one) for one in (phrase, sentence, context))
     fit = [
         to_sentence.max(1),
         to_context.max(1),
@@ -24,6 +25,11 @@ def _blocks(features: Features) -> list[Array]:
         (relative(to_phrase) * relative(to_context)).mean(1),
     ]
     return [features["shift"], features["around"], np.stack(fit, axis=1)]
+
+
+def inputs_of(features: Features) -> Array:
+    """What the model reads of each row. For rows without captions, the three numbers that need them are NaN."""
+    return np.concatenate(_blocks(features), axis=1)
 
 
 def fit(features: Features, literal: Array, groups: Sequence[str]) -> Weights:
@@ -56,4 +62,4 @@ def literal_probability(weights: Weights, trained: Sequence[str], features: Feat
     """`trained` are the groups that `fit` saw."""
     model_of = {group: number for number, group in enumerate(sorted(set(trained)), start=1)}
     models = weights["sense"][[model_of.get(group, 0) for group in groups]]
-    return expit((models[:, :-1] * np.concatenate(_blocks(features), axis=1)).sum(1) + models[:, -1])
+    return expit((models[:, :-1] * inputs_of(features)).sum(1) + models[:, -1])

@@ -1,19 +1,20 @@
-"""A zero-shot chat model, asked in turn for the sense, the meaning and the order."""
+"""A zero-shot chat model behind an endpoint."""
 
 import logging
-from collections.abc import Callable, Sequence
-from typing import Literal, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from idiomgrid.data.admire import CANDIDATES, Question
-from idiomgrid.errors import StepError
-from idiomgrid.judges.chat import as_data, ask_all
+from idiomgrid.errors import InputError, StepError
+from idiomgrid.models.methods import method
+from idiomgrid.spec.judges import Endpoint
 from idiomgrid.store.artifacts import Store
-from idiomgrid.store.cells import CellRecord
-from idiomgrid.store.steps import Job, stored_settings
-from idiomgrid.tasks.admire.orders import Orders, Pictures, stored_data, write_orders
-from idiomgrid.tasks.admire.settings import LlmPrediction
+from idiomgrid.store.steps import Job, Step
+from idiomgrid.tasks.admire.ranker import Orders, PictureFile, Ranker, RankRequest, stored_data, write_orders
+from idiomgrid.tasks.admire.rows import CellRows, Prediction
 
 T = TypeVar("T", bound=BaseModel)
 logger = logging.getLogger(__name__)
@@ -41,7 +42,7 @@ class Meaning(_Answer):
 
 
 class Order(_Answer):
-    order: list[int]
+    order: list[Annotated[int, Field(ge=1, le=CANDIDATES)]] = Field(min_length=CANDIDATES, max_length=CANDIDATES)
 
     @field_validator("order")
     @classmethod
@@ -51,10 +52,44 @@ class Order(_Answer):
         return order
 
 
+class LlmPrediction(Prediction):
+    endpoint: Endpoint
+    pictures: bool
+
+
+@method("llm")
+class Llm(Ranker):
+    """A chat model with no training, asked in turn for the sense, the meaning and the order."""
+
+    def predictions(self, rows: CellRows, data: Step) -> Step:
+        model, own = rows.cell.model, rows.cell.settings.admire.llm
+        if own.base_url is None:
+            raise InputError(f"{self.name} needs an OpenAI-compatible endpoint: --set admire.llm.base_url=URL")
+        if own.pictures:
+            rows.require_pictures()
+        endpoint = Endpoint(model=model.id, revision=model.revision, **own.model_dump(exclude={"pictures"}))
+        settings = LlmPrediction(endpoint=endpoint, pictures=own.pictures, **dict(rows.prediction))
+        work = f"{__name__}:predict"
+        return Step("predict", "orders by a chat model", work, settings, {"data": data}, runs_on="driver")
+
+    def rank(self, request: RankRequest) -> Orders:
+        settings = request.prediction(LlmPrediction)
+        orders, failures = _ask(settings, request.store, request.questions, request.picture_file, None)
+        if failures:
+            raise StepError(
+                f"the endpoint gave no order for {len(failures)} rows, such as {failures[0]}. "
+                "Its other answers are kept, so the same command asks only for these"
+            )
+        return orders
+
+    def needs_pictures(self, settings: Mapping[str, Any]) -> bool:
+        return bool(settings["pictures"])
+
+
 def predict(job: Job[LlmPrediction]) -> None:
     data = stored_data(job)
     (questions,) = job.settings.rounds(data.records)
-    orders, failures = _ask(job.settings, questions, data.picture)
+    orders, failures = _ask(job.settings, job.store, questions, data.picture, job.step.key)
     if not orders:
         raise StepError(f"the endpoint ranked no row: {failures[0]}")
     if failures:
@@ -63,30 +98,32 @@ def predict(job: Job[LlmPrediction]) -> None:
     write_orders(job.output.folder, {row.id: orders.get(row.id) for row in questions})
 
 
-def rank(store: Store, record: CellRecord, questions: Sequence[Question], pictures: Pictures) -> Orders:
-    settings = stored_settings(store, record.artifacts("predict")[0], LlmPrediction)
-    orders, failures = _ask(settings, questions, pictures)
-    if failures:
-        raise StepError(f"the endpoint gave no order for {len(failures)} rows, such as {failures[0]}")
-    return orders
-
-
-def _ask(settings: LlmPrediction, questions: Sequence[Question], pictures: Pictures) -> tuple[Orders, list[str]]:
+def _ask(
+    settings: LlmPrediction, store: Store, questions: Sequence[Question], picture_file: PictureFile, step: str | None
+) -> tuple[Orders, list[str]]:
     """The orders, and why each of the other rows has none. A row that fails a turn is not asked further."""
+    from idiomgrid.judges.chat import as_data
+    from idiomgrid.tasks.generative.endpoint import Message, answer_chats
+
     failures: list[str] = []
     remaining = list(questions)
 
-    def turn(schema: type[T], parts: Callable[[Question], list[str | bytes]]) -> dict[str, T]:
-        prompts = [[_DATA, as_data({"phrase": row.phrase, "sentence": row.sentence}), *parts(row)] for row in remaining]
-        replies = list(zip(remaining, ask_all(settings.endpoint, prompts, schema), strict=True))
-        failures.extend(f"{row.compound!r}: {reply.error}" for row, reply in replies if reply.answer is None)
-        remaining[:] = [row for row, reply in replies if reply.answer is not None]
-        return {row.id: reply.answer for row, reply in replies if reply.answer is not None}
+    def turn(schema: type[T], parts: Callable[[Question], list[str | Path]]) -> dict[str, T]:
+        chats = [
+            [Message("user", [_DATA, as_data({"phrase": row.phrase, "sentence": row.sentence}), *parts(row)])]
+            for row in remaining
+        ]
+        answers = list(
+            zip(remaining, answer_chats(settings.endpoint, store, chats, schema=schema, step=step), strict=True)
+        )
+        failures.extend(f"{row.compound!r}: {answer.error}" for row, answer in answers if answer.parsed is None)
+        remaining[:] = [row for row, answer in answers if answer.parsed is not None]
+        return {row.id: answer.parsed for row, answer in answers if answer.parsed is not None}
 
-    def choices(row: Question) -> list[str | bytes]:
-        parts: list[str | bytes] = [as_data({"meaning": meanings[row.id].meaning})]
+    def choices(row: Question) -> list[str | Path]:
+        parts: list[str | Path] = [as_data({"meaning": meanings[row.id].meaning})]
         for number, candidate in enumerate(row.candidates, start=1):
-            shown = pictures(str(candidate.picture)).read_bytes() if settings.pictures else as_data(candidate.caption)
+            shown = picture_file(str(candidate.picture)) if settings.pictures else as_data(candidate.caption)
             parts += [f"Picture {number}:", shown]
         return [*parts, _ORDER.format(sense=senses[row.id].sense)]
 

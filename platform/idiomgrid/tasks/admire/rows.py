@@ -1,19 +1,23 @@
-"""Which rows a ranker trains on, and which it is evaluated on."""
+"""Which rows a ranker trains on, which it is evaluated on, and which of those it has seen."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Literal
 
 from idiomgrid.data.admire import Question
 from idiomgrid.data.languages import language_code
 from idiomgrid.data.splits import grouped_folds
+from idiomgrid.data.text import match_key
 from idiomgrid.errors import InputError
 from idiomgrid.spec.admire import Part
-from idiomgrid.spec.base import Settings
+from idiomgrid.spec.base import Settings, digest
 from idiomgrid.spec.benchmark import Cell
 
-_UNTRAINED = ("similarity", "llm", "outside")
+Exposure = Literal["seen compound", "seen candidate", "unseen"]
+"""What a model was trained on, of a row. With a seen candidate, the compound is new."""
+PictureDigest = Callable[[str], str]
+"""From a candidate's `picture` to the digest of its file."""
 
 
 class CrossValidation(Settings):
@@ -22,7 +26,18 @@ class CrossValidation(Settings):
     seed: int
 
     def held_out(self, questions: Sequence[Question], fold: int) -> list[Question]:
-        return cut(in_parts(questions, self.parts), self.folds, self.seed, fold)[1]
+        return split_fold(rows_of(questions, self.parts), self.folds, self.seed, fold)[1]
+
+
+class Sample(Settings):
+    size: int
+    seed: int
+
+    def draw(self, questions: Sequence[Question]) -> list[Question]:
+        """A smaller sample lies within a larger one of the same seed."""
+        shuffled = sorted(questions, key=lambda row: digest([self.seed, row.group, row.sentence]))
+        chosen = {row.id for row in shuffled[: self.size]}
+        return [row for row in questions if row.id in chosen]
 
 
 class TrainingRows(Settings):
@@ -31,6 +46,7 @@ class TrainingRows(Settings):
     parts: tuple[Part, ...]
     languages: tuple[str, ...]
     cross_validation: CrossValidation | None = None
+    sample: Sample | None = None
 
     @property
     def rounds(self) -> range:
@@ -39,52 +55,90 @@ class TrainingRows(Settings):
     def select(self, questions: Sequence[Question], round: int) -> list[Question]:
         held_out = self.cross_validation.held_out(questions, round) if self.cross_validation else []
         banned = {row.group for row in held_out}
-        eligible = in_parts(questions, self.parts)
-        return [row for row in eligible if row.language in self.languages and row.group not in banned]
+        eligible = rows_of(questions, self.parts)
+        rows = [row for row in eligible if row.language in self.languages and row.group not in banned]
+        return self.sample.draw(rows) if self.sample else rows
 
 
-def in_parts(questions: Sequence[Question], parts: Sequence[Part]) -> list[Question]:
+class Fitting(Settings):
+    """What the settings of every ranker's train steps begin with."""
+
+    rows: TrainingRows
+    round: int
+    method_source: str | None = None
+
+
+class Prediction(Settings):
+    """What the settings of every ranker's predict step begin with."""
+
+    parts: tuple[Part, ...]
+    cross_validation: CrossValidation | None = None
+    method_source: str | None = None
+
+    def rounds(self, questions: Sequence[Question]) -> list[list[Question]]:
+        """The rows that each round's models rank."""
+        if self.cross_validation is None:
+            return [rows_of(questions, self.parts)]
+        return [self.cross_validation.held_out(questions, fold) for fold in range(self.cross_validation.folds)]
+
+
+def rows_of(questions: Sequence[Question], parts: Sequence[Part]) -> list[Question]:
     return [row for row in questions if row.part in parts]
 
 
-def cut(questions: Sequence[Question], folds: int, seed: int, fold: int) -> tuple[list[Question], list[Question]]:
+def split_fold(
+    questions: Sequence[Question], folds: int, seed: int, fold: int
+) -> tuple[list[Question], list[Question]]:
     """The rows outside a fold and those in it. A compound is never on both sides."""
     placed = list(zip(questions, grouped_folds([row.group for row in questions], folds, seed), strict=True))
     return [row for row, place in placed if place != fold], [row for row, place in placed if place == fold]
 
 
-def evaluated_parts(cell: Cell) -> tuple[Part, ...]:
-    admire, validating = cell.settings.admire, cell.settings.evaluation.split == "validation"
-    if admire.cross_validation:
-        return ("train", "dev") if validating else ("train", "dev", "test")
-    return ("dev",) if validating else (admire.test_on,)
+class Seen:
+    """The compounds and candidates of some training rows.
+
+    A candidate is known by its caption or by its picture's bytes. Its file name may be anything.
+    """
+
+    def __init__(self, trained: Iterable[Question], pictures: PictureDigest) -> None:
+        rows = list(trained)
+        self._compounds = {row.group for row in rows}
+        self._candidates = {key for row in rows for key in _candidate_keys(row, pictures)}
+
+    def compound(self, row: Question) -> bool:
+        return row.group in self._compounds
+
+    def candidate(self, row: Question, pictures: PictureDigest) -> bool:
+        return not self._candidates.isdisjoint(_candidate_keys(row, pictures))
 
 
-def split_name(cell: Cell) -> str:
-    admire, validating = cell.settings.admire, cell.settings.evaluation.split == "validation"
-    if admire.cross_validation:
-        return f"{admire.cross_validation}-fold" + (" validation" if validating else "")
-    return "validation" if validating else admire.test_on
+def _candidate_keys(row: Question, pictures: PictureDigest) -> list[str]:
+    captions = [match_key(one.caption) for one in row.candidates]
+    return captions + [pictures(one.picture) for one in row.candidates if one.picture]
 
 
-def training_rows(cell: Cell) -> TrainingRows:
-    admire, all_in = cell.settings.admire, cell.variant == "idiomranker_x"
-    evaluated = evaluated_parts(cell)
-    parts: set[Part] = set(admire.train_on or ("train", "dev"))
-    cross_validation = None
-    if all_in and not admire.train_on:
-        parts.add("extended")
-    if admire.cross_validation:
-        cross_validation = CrossValidation(parts=evaluated, folds=admire.cross_validation, seed=cell.seed)
-        parts.update(() if admire.train_on else evaluated)
-    else:
-        parts.difference_update(evaluated)
-    if cell.settings.evaluation.split == "validation":
-        parts &= {"train", "dev"}
-    languages = {language_code(name) for name in admire.train_languages or (("en", "pt") if all_in else ("en",))}
-    return TrainingRows(
-        parts=tuple(sorted(parts)), languages=tuple(sorted(languages)), cross_validation=cross_validation
-    )
+def exposure(compound: bool, candidate: bool) -> Exposure:
+    return "seen compound" if compound else "seen candidate" if candidate else "unseen"
+
+
+def seen_rows(
+    questions: Sequence[Question], training: TrainingRows | None, prediction: Prediction, pictures: PictureDigest
+) -> dict[str, Exposure]:
+    """For each evaluated row, what the models of its own round were trained on."""
+    found = {}
+    for round, evaluated in enumerate(prediction.rounds(questions)):
+        seen = Seen(training.select(questions, round) if training else [], pictures)
+        found |= {row.id: exposure(seen.compound(row), seen.candidate(row, pictures)) for row in evaluated}
+    return found
+
+
+def seen_note(rows: Sequence[Exposure], noun: str = "rows") -> str | None:
+    counts = {
+        "a compound": rows.count("seen compound"),
+        "a new compound but a candidate": rows.count("seen candidate"),
+    }
+    parts = [f"{count} of {len(rows)} {noun} have {what} seen in training" for what, count in counts.items() if count]
+    return ", and ".join(parts) or None
 
 
 @dataclass(frozen=True)
@@ -93,34 +147,95 @@ class CellRows:
 
     cell: Cell
     questions: Sequence[Question]
+    default_parts: tuple[Part, ...] = ()
+    """What its ranker trains on unless the benchmark says otherwise. Empty for a ranker that does not train."""
+    default_languages: tuple[str, ...] = ()
+    method_source: str | None = None
+    """The digest of a user's ranker."""
+
+    @property
+    def _validating(self) -> bool:
+        return self.cell.settings.evaluation.split == "validation"
 
     @cached_property
-    def training(self) -> TrainingRows:
-        return training_rows(self.cell)
+    def _folds(self) -> int | None:
+        own, general = self.cell.settings.admire.cross_validation, self.cell.settings.data.cross_validation
+        if own and general and own != general:
+            raise InputError(
+                f"admire.cross_validation is {own} and data.cross_validation is {general}. They mean the same; "
+                "set one of them to null"
+            )
+        return own or general
+
+    @property
+    def evaluated_parts(self) -> tuple[Part, ...]:
+        if self._folds:
+            return ("train", "dev") if self._validating else ("train", "dev", "test")
+        return ("dev",) if self._validating else (self.cell.settings.admire.test_on,)
+
+    @property
+    def split_name(self) -> str:
+        if self._folds:
+            return f"{self._folds}-fold" + (" validation" if self._validating else "")
+        return "validation" if self._validating else self.cell.settings.admire.test_on
+
+    @cached_property
+    def training(self) -> TrainingRows | None:
+        if not self.default_parts:
+            return None
+        admire, evaluated, seed = self.cell.settings.admire, self.evaluated_parts, self.cell.seed
+        parts = set(admire.train_on or self.default_parts)
+        if self._folds:
+            parts.update(() if admire.train_on else evaluated)
+        else:
+            parts.difference_update(evaluated)
+        if self._validating:
+            parts &= {"train", "dev"}
+        size = self.cell.settings.training.examples
+        return TrainingRows(
+            parts=tuple(sorted(parts)),
+            languages=tuple(sorted(set(map(language_code, admire.train_languages or self.default_languages)))),
+            cross_validation=CrossValidation(parts=evaluated, folds=self._folds, seed=seed) if self._folds else None,
+            sample=Sample(size=size, seed=seed) if size else None,
+        )
 
     @cached_property
     def evaluated(self) -> list[Question]:
-        return in_parts(self.questions, evaluated_parts(self.cell))
+        return rows_of(self.questions, self.evaluated_parts)
 
     @cached_property
     def trained(self) -> list[list[Question]]:
         """For each round."""
-        rounds = () if self.cell.variant in _UNTRAINED else self.training.rounds
-        return [self.training.select(self.questions, round) for round in rounds]
+        return [self.training.select(self.questions, round) for round in self.training.rounds] if self.training else []
 
     @property
-    def prediction(self) -> dict[str, Any]:
-        folds = self.training.cross_validation if self.trained else None
-        return {"parts": evaluated_parts(self.cell), "cross_validation": folds}
+    def fittings(self) -> list[Fitting]:
+        """For each round."""
+        if not (rows := self.training):
+            return []
+        return [Fitting(rows=rows, round=round, method_source=self.method_source) for round in rows.rounds]
+
+    @property
+    def prediction(self) -> Prediction:
+        folds = self.training.cross_validation if self.training else None
+        return Prediction(parts=self.evaluated_parts, cross_validation=folds, method_source=self.method_source)
 
     def check(self) -> None:
         if not self.evaluated or not self.evaluated[0].order:
-            parts = " or ".join(evaluated_parts(self.cell))
+            parts = " or ".join(self.evaluated_parts)
             raise InputError(f"the data has no {parts} rows with answers to evaluate on; see admire.test_on")
-        if not all(self.trained):
+        if not self.training:
+            return
+        fewest = min(map(len, self.trained))
+        if not fewest:
             raise InputError(
                 f"{self.cell.label} has no rows to train on: it takes {' and '.join(self.training.parts) or 'no'} rows "
                 f"in {', '.join(self.training.languages)}; see admire.train_on and admire.train_languages"
+            )
+        if self.training.sample and fewest < self.training.sample.size:
+            raise InputError(
+                f"training.examples is {self.training.sample.size}, but {self.cell.label} has only {fewest} rows "
+                "to train on"
             )
 
     def require_pictures(self) -> None:
@@ -130,10 +245,3 @@ class CellRows:
                 f"{self.cell.label} needs pictures, and the {', '.join(lacking)} rows have none. They belong in a "
                 "folder for each compound, beside the table; or choose other variants with --only"
             )
-
-    def notes(self) -> list[str]:
-        if not self.trained or self.training.cross_validation:
-            return []
-        seen = {row.group for row in self.trained[0]}
-        shared = sum(row.group in seen for row in self.evaluated)
-        return [f"{shared} of {len(self.evaluated)} evaluated rows have a compound seen in training"] if shared else []

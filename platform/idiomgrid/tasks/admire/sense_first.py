@@ -1,4 +1,4 @@
-"""The work of `sense_first` and `sense_first_vision`: weigh the two senses, then order the pictures for them."""
+"""`sense_first`, `gloss_first` and their twins with pictures: weigh the two senses, then order the candidates."""
 
 import json
 from collections.abc import Sequence
@@ -7,15 +7,25 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file
 
-from idiomgrid.data.admire import Question
-from idiomgrid.models.rankers import roles, sense
+from idiomgrid.data.admire import SENSES, Question
+from idiomgrid.errors import InputError
+from idiomgrid.models.methods import method
 from idiomgrid.models.rankers.linear import Array, Features
-from idiomgrid.store.artifacts import Store
-from idiomgrid.store.cells import CellRecord
-from idiomgrid.store.steps import Job, stored_settings
-from idiomgrid.tasks.admire.features import compute, save_arrays, stored_features
-from idiomgrid.tasks.admire.orders import Orders, Pictures, round_models, stored_data, vote, write_orders
-from idiomgrid.tasks.admire.settings import Prediction, SenseFirstFitting
+from idiomgrid.spec.benchmark import Cell
+from idiomgrid.store.steps import Job, Step
+from idiomgrid.tasks.admire.features import Encoding, Glossing, encode_step, new_features, save_arrays, stored_features
+from idiomgrid.tasks.admire.ranker import (
+    Orders,
+    Ranker,
+    RankRequest,
+    model_role,
+    orders_by,
+    round_models,
+    soft_vote,
+    stored_data,
+    write_orders,
+)
+from idiomgrid.tasks.admire.rows import CellRows, Fitting, Prediction
 
 MODEL_FILE = "model.safetensors"
 COMPOUNDS_FILE = "compounds.json"
@@ -23,7 +33,80 @@ _GAINS = np.array([3, 1, 0.2, 0.1, 0])
 """DCG's gains, with a little for the next places so that they are ordered too."""
 
 
+class SenseFirstFitting(Fitting):
+    encodings: tuple[Encoding, ...]
+    """Kept with the model, which can then rank new rows."""
+
+
+@method("sense_first")
+class SenseFirst(Ranker):
+    """Two linear models on frozen encoders: one weighs the literal against the idiomatic sense, and one orders the
+    captions for each sense."""
+
+    train_on = ("train", "dev")
+
+    def encodings(self, cell: Cell) -> list[Encoding]:
+        own = cell.settings.admire.sense_first
+        return [
+            Encoding(features="text", encoder=cell.model.checkpoint),
+            Encoding(features="usage", encoder=own.usage_encoder),
+            *([Encoding(features="picture", encoder=own.picture_encoder)] if self.pictures else []),
+        ]
+
+    def predictions(self, rows: CellRows, data: Step) -> Step:
+        if any({row.sense for row in trained} != set(SENSES) for trained in rows.trained):
+            raise InputError(f"{rows.cell.label} needs the sentence_type of every training row, and rows of both types")
+        encodings = tuple(self.encodings(rows.cell))
+        sources = {"data": data} | {encoding.features: encode_step(encoding, data) for encoding in encodings}
+        inputs = dict(sources)
+        for fitting in rows.fittings:
+            settings = SenseFirstFitting(encodings=encodings, **dict(fitting))
+            inputs[model_role(fitting.round, 0)] = Step(
+                "train", "sense and roles", f"{__name__}:train", settings, sources, runs_on="driver"
+            )
+        return Step("predict", "orders by sense", f"{__name__}:predict", rows.prediction, inputs, runs_on="driver")
+
+    def rank(self, request: RankRequest) -> Orders:
+        features = new_features(request.fitting(SenseFirstFitting).encodings, request.questions, request.picture_file)
+        places = [_places(folder, request.questions, features) for folder in request.models]
+        return _orders(request.questions, soft_vote(places, request.voters))
+
+
+@method("sense_first_vision")
+class SenseFirstVision(SenseFirst):
+    """`sense_first` with the pictures as well as their captions."""
+
+    pictures = True
+
+
+@method("gloss_first")
+class GlossFirst(SenseFirst):
+    """`sense_first` with the idiom's figurative meaning, as a frozen language model writes it."""
+
+    def encodings(self, cell: Cell) -> list[Encoding]:
+        admire = cell.settings.admire
+        glossing = Glossing(language_model=admire.gloss_first.language_model, precision=cell.settings.precision)
+        encodings = [
+            *super().encodings(cell),
+            Encoding(features="gloss", encoder=cell.model.checkpoint, glossing=glossing),
+        ]
+        if self.pictures:
+            encodings.append(
+                Encoding(features="picture gloss", encoder=admire.sense_first.picture_encoder, glossing=glossing)
+            )
+        return encodings
+
+
+@method("gloss_first_vision")
+class GlossFirstVision(GlossFirst):
+    """`gloss_first` with the pictures as well as their captions."""
+
+    pictures = True
+
+
 def train(job: Job[SenseFirstFitting]) -> None:
+    from idiomgrid.models.rankers import roles, sense  # scikit-learn would slow down every command.
+
     rows = job.settings.rows.select(stored_data(job).records, job.settings.round)
     features, groups = stored_features(job, rows), [row.group for row in rows]
     literal, gold = np.array([row.sense == "literal" for row in rows]), np.array([row.gold for row in rows])
@@ -37,26 +120,21 @@ def train(job: Job[SenseFirstFitting]) -> None:
 def predict(job: Job[Prediction]) -> None:
     orders: Orders = {}
     for round, questions in enumerate(job.settings.rounds(stored_data(job).records)):
-        orders |= _orders(round_models(job, round), questions, stored_features(job, questions))
+        (folder,) = round_models(job, round)
+        orders |= _orders(questions, _places(folder, questions, stored_features(job, questions)))
     write_orders(job.output.folder, orders)
 
 
-def rank(store: Store, record: CellRecord, questions: Sequence[Question], pictures: Pictures) -> Orders:
-    features: Features = {}
-    for encoding in stored_settings(store, record.artifacts("train")[0], SenseFirstFitting).encodings:
-        features |= compute(encoding, questions, pictures)
-    return _orders([store.open(key) for key in record.artifacts("train")], questions, features)
-
-
-def _orders(models: Sequence[Path], questions: Sequence[Question], features: Features) -> Orders:
+def _orders(questions: Sequence[Question], places: Array) -> Orders:
     """The likeliest best picture comes first, and the others follow by their expected gain."""
-    places = np.mean([_places(folder, questions, features) for folder in models], axis=0)
     gains = places @ _GAINS
     gains[np.arange(len(gains)), places[..., 0].argmax(1)] += _GAINS[0]
-    return vote(questions, [gains])
+    return orders_by(questions, gains)
 
 
 def _places(folder: Path, questions: Sequence[Question], features: Features) -> Array:
+    from idiomgrid.models.rankers import roles, sense
+
     weights = load_file(folder / MODEL_FILE)
     trained = json.loads((folder / COMPOUNDS_FILE).read_text(encoding="utf-8"))
     literal = sense.literal_probability(weights, trained, features, [row.group for row in questions])

@@ -1,15 +1,33 @@
-"""The untrained baseline: the caption nearest to the sentence comes first."""
+"""The untrained ranker."""
 
 from collections.abc import Sequence
 
 from idiomgrid.data.admire import Question
+from idiomgrid.models.methods import method
 from idiomgrid.models.rankers.linear import Features, similarity
-from idiomgrid.store.artifacts import Store
-from idiomgrid.store.cells import CellRecord
-from idiomgrid.store.steps import Job, stored_settings
-from idiomgrid.tasks.admire.features import compute, stored_features
-from idiomgrid.tasks.admire.orders import Orders, Pictures, stored_data, vote, write_orders
-from idiomgrid.tasks.admire.settings import SimilarityPrediction
+from idiomgrid.store.steps import Job, Step
+from idiomgrid.tasks.admire.features import Encoding, encode_step, new_features, stored_features
+from idiomgrid.tasks.admire.ranker import Orders, Ranker, RankRequest, orders_by, stored_data, write_orders
+from idiomgrid.tasks.admire.rows import CellRows, Prediction
+
+
+class SimilarityPrediction(Prediction):
+    encoding: Encoding
+
+
+@method("similarity")
+class Similarity(Ranker):
+    """Untrained: the caption whose embedding is nearest to the sentence's comes first."""
+
+    def predictions(self, rows: CellRows, data: Step) -> Step:
+        encoding = Encoding(features="text", encoder=rows.cell.model.checkpoint)
+        inputs = {"data": data, "text": encode_step(encoding, data)}
+        settings = SimilarityPrediction(encoding=encoding, **dict(rows.prediction))
+        return Step("predict", "orders by similarity", f"{__name__}:predict", settings, inputs, runs_on="driver")
+
+    def rank(self, request: RankRequest) -> Orders:
+        encoding = request.prediction(SimilarityPrediction).encoding
+        return _orders(request.questions, new_features([encoding], request.questions, request.picture_file))
 
 
 def predict(job: Job[SimilarityPrediction]) -> None:
@@ -17,10 +35,5 @@ def predict(job: Job[SimilarityPrediction]) -> None:
     write_orders(job.output.folder, _orders(questions, stored_features(job, questions)))
 
 
-def rank(store: Store, record: CellRecord, questions: Sequence[Question], pictures: Pictures) -> Orders:
-    settings = stored_settings(store, record.artifacts("predict")[0], SimilarityPrediction)
-    return _orders(questions, compute(settings.encoding, questions, pictures))
-
-
 def _orders(questions: Sequence[Question], features: Features) -> Orders:
-    return vote(questions, [similarity(features["caption"], features["sentence"])])
+    return orders_by(questions, similarity(features["caption"], features["sentence"]))
