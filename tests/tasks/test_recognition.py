@@ -6,13 +6,16 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from idiomgrid.data.pictures import open_picture
 from idiomgrid.data.records import Idiom
 from idiomgrid.metrics.stored import read_items, read_summary, statistics_column
+from idiomgrid.models.signals import SignalEncoder
 from idiomgrid.pipeline.grid import Grid, find_document
 from idiomgrid.pipeline.plan import Planner, missing_steps
 from idiomgrid.pipeline.preflight import writable_store
 from idiomgrid.store.steps import run_step
 from idiomgrid.tasks.generative.recognition import LIKELIHOODS_FILE
+from idiomgrid.tasks.generative.trained import load_cell
 from tests import grids, tiny
 
 PROMPT = "What is {text}?"
@@ -112,6 +115,28 @@ def test_a_decoy_comes_with_its_own_picture(tmp_path):
     before, after = likelihoods(rows[:3]), likelihoods([rows[0] | {"image": rows[3]["image"]}, *rows[1:3]])
     changed = {pair for pair in before if abs(before[pair] - after[pair]) > 1e-4}
     assert changed == {("idiom 0", f"idiom {place}") for place in range(3)}
+
+
+@pytest.mark.slow
+def test_a_trained_model_reads_each_decoy_with_its_own_soft_tokens(tmp_path):
+    """Against the training loss of the cell's model, given pixels and signals afresh."""
+    settings = json.loads(grids.benchmark(tmp_path).read_text())
+    settings |= {"scoring": {"metrics": ["recognition"]}, "training": settings["training"] | {"epochs": 1}}
+    settings["data"] |= {"languages": ["hi"], "split": {"train": 0.5, "validation": 0, "test": 0.5}}
+    _, store, found = run(tmp_path, **settings)
+    cell = load_cell(store, planned(tmp_path, **settings)[0].record)
+    signals = SignalEncoder(cell.architecture.signal_encoders, torch.device("cpu"))
+
+    @torch.no_grad()
+    def likelihood(shown: Idiom, meaning):
+        picture = open_picture(tmp_path / shown.image)
+        example = cell.explainer.prompter.example(PROMPT.format(text=shown.idiom), meaning, picture)
+        example |= {"input_ids": example["input_ids"][:-1]} | signals.text(shown.idiom) | signals.picture(picture)
+        return -cell.explainer([example]).item()
+
+    by_id, (record, row) = {record.id: record for record in found}, max(found.items(), key=lambda one: one[1]["decoys"])
+    expected = [likelihood(by_id[id_], record.meaning) for id_ in [record.id, *row["decoys"]]]
+    assert len(expected) > 1 and row["log_likelihoods"][0] == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_meaning_too_long_for_the_context_is_cut_alike_after_every_prompt(tmp_path):
