@@ -10,11 +10,16 @@ import time
 from functools import partial
 from pathlib import Path
 
+import pyarrow.parquet as pq
 from PIL import Image
 from safetensors.torch import load_file
 
+from idiomgrid.pipeline.grid import Grid, find_document
+from idiomgrid.pipeline.plan import Planner, missing_steps, register
+from idiomgrid.pipeline.preflight import writable_store
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import read_cells
+from idiomgrid.store.steps import run_step
 
 REPOSITORY = Path(__file__).parents[1]
 WORDS = {"hi": "आँख", "bn": "চোখ", "th": "ตา"}
@@ -91,3 +96,30 @@ def cell(location, variant="hybrid_moe"):
 
 def weights(location, variant="hybrid_moe"):
     return load_file(Store(location).open(cell(location, variant).artifacts("train")[0]) / "weights.safetensors")
+
+
+def planned(benchmark, location, **changes):
+    store = writable_store(str(location))
+    return Planner(store, ask_hub=True).plan(Grid(find_document(str(benchmark)), changes).cells())
+
+
+def to_do(benchmark, location, **changes):
+    """The names of the steps that a run would do."""
+    cells, store = planned(benchmark, location, **changes), Store(location)
+    return list({step.key: step.name for cell in cells for step in missing_steps(cell, store)}.values())
+
+
+def run_here(benchmark, location, **changes):
+    """Runs a benchmark's steps in this process, which spares the start of Ray. Gives its cells by variant."""
+    cells, store = planned(benchmark, location, **changes), writable_store(str(location))
+    register(cells, store)
+    for cell in cells:
+        cell.source.import_into(store)
+        for step in missing_steps(cell, store):
+            run_step(step, store)
+    return {cell.cell.variant: cell for cell in cells}
+
+
+def predictions(location, cell):
+    folder = Store(location).open(cell.score.inputs["predictions"].key)
+    return {row["id"]: row["prediction"] for row in pq.read_table(folder / "predictions.parquet").to_pylist()}

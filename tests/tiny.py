@@ -241,3 +241,33 @@ def nli(folder):
     labels = dict(enumerate(["contradiction", "neutral", "entailment"]))
     label_ids = {label: i for i, label in labels.items()}
     return _encoder(folder, hf.BertForSequenceClassification, id2label=labels, label2id=label_ids)
+
+
+def t5(folder):
+    tokenizer = _tokenizer(pad_token="<pad>", eos_token="</s>")
+    ending = [("</s>", tokenizer.eos_token_id)]
+    tokenizer.backend_tokenizer.post_processor = processors.TemplateProcessing(single="$A </s>", special_tokens=ending)
+    sizes = {"d_model": WIDTH, "d_kv": 16, "d_ff": 2 * WIDTH, "num_layers": 2, "num_heads": 2, "dropout_rate": 0.0}
+    config = hf.T5Config(**sizes, vocab_size=len(tokenizer), pad_token_id=0, eos_token_id=1, decoder_start_token_id=0)
+    return _save(folder, hf.T5ForConditionalGeneration, config, tokenizer)
+
+
+def llava_next(folder):
+    """Of none of the six families: it cuts a picture into a number of tiles that depends on its shape."""
+    tokenizer = _tokenizer(first="<s>", bos_token="<s>", eos_token="</s>", pad_token="<pad>", image_token="<image>")
+    tiles = {"image_grid_pinpoints": [[32, 64], [64, 32]]}
+    processor = hf.LlavaNextProcessor(
+        hf.LlavaNextImageProcessor(size={"shortest_edge": 32}, crop_size=_SQUARE, **tiles),
+        tokenizer,
+        patch_size=8,
+        vision_feature_select_strategy="default",
+        num_additional_image_tokens=1,
+        chat_template=_chat("", "{{ message.role | upper }}: ", "<image>\n", "{{ ' ' }}", "ASSISTANT:"),
+    )
+    config = hf.LlavaNextConfig(
+        text_config={"model_type": "llama", **_decoder(tokenizer)},
+        vision_config={"model_type": "clip_vision_model", **_VISION},
+        image_token_index=tokenizer.image_token_id,
+        **tiles,
+    )
+    return _save(folder, hf.LlavaNextForConditionalGeneration, config, processor)

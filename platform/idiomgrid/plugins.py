@@ -43,11 +43,12 @@ class Registry(Mapping[str, T]):
         _registries.append(self)
 
     def add(self, name: str, plugin: T) -> T:
-        """A module may register its own name again, as when a notebook's cell is run twice."""
+        """A module that is run again, as a notebook's cell is, replaces what it registered before."""
         definition, earlier = _definition(), self._definitions.get(name)
         if definition:
             self._import_built_in()
-        if name in self._plugins and not (definition and earlier and definition.module == earlier.module):
+        rerun = definition and earlier and definition.module == earlier.module and _FILE_MODULES not in earlier.module
+        if name in self._plugins and not rerun:
             owner = f"{earlier.file} defines" if earlier else "idiomgrid has"
             raise InputError(f"{owner} a {self.kind} named {name!r} already; choose another name")
         self._plugins[name] = plugin

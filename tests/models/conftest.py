@@ -16,6 +16,8 @@ WRITERS = {
     "chat_lm": tiny.causal_lm,
     "base_lm": partial(tiny.causal_lm, chat_template=False),
     "short_lm": partial(tiny.causal_lm, chat_template=False, positions=32),
+    "t5": tiny.t5,
+    "llava_next": tiny.llava_next,
     "bert": tiny.bert,
     "vit": tiny.vit,
 }

@@ -23,7 +23,7 @@ def plan(folder, **overrides):
 @pytest.mark.parametrize(
     ("change", "made_again"),
     [
-        ({"judges__tone__threshold": 0.7}, {"tone verdicts", "tone calibration", "scores"}),
+        ({"judges__tone__threshold": 0.7}, {"tone verdicts", "tone calibration", "baselines", "scores"}),
         ({"generation__max_new_tokens": 9}, TRAINED - {"training"}),
         ({"seeds": [1]}, TRAINED),
         ({"hybrid_moe__experts": 2}, TRAINED),

@@ -23,15 +23,19 @@ _QUIET = {
 }
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Gives the exit status: 0 done, 1 some cell failed, 2 bad input."""
+def quieten_libraries() -> None:
     for name, value in _QUIET.items():
         os.environ.setdefault(name, value)
+    logging.getLogger("httpx").setLevel(logging.WARNING)
+    logging.getLogger("DeepSpeed").disabled = True  # It writes to standard output, which is for results.
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Gives the exit status: 0 done, 1 some cell failed, 2 bad input."""
+    quieten_libraries()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    logging.getLogger("httpx").setLevel(logging.WARNING)
-    logging.getLogger("DeepSpeed").disabled = True  # It writes to standard output, which is for results.
     parser = argparse.ArgumentParser(prog="idiomgrid", description=idiomgrid.__doc__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:

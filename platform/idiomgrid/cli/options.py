@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from idiomgrid.store.artifacts import DEFAULT_LOCATION, Store
 from idiomgrid.store.cells import CellRecord, read_cells
 from idiomgrid.tasks.base import task_named
 
-_SELECTORS = ("model", "variant", "seed", "benchmark", "cell")
+CELL_NAMES = ("model", "variant", "seed", "benchmark")
 
 
 def note(message: str) -> None:
@@ -31,7 +31,7 @@ def pair(text: str) -> tuple[str, str]:
     return key.strip(), value.strip()
 
 
-def _store_location(text: str) -> str:
+def store_location(text: str) -> str:
     """Ray deletes a job's --working-dir when the job ends, so a relative store goes into the home folder instead."""
     if "working_dir_files" in Path.cwd().parts and "://" not in text:
         return str(Path.home() / Path(text).expanduser())
@@ -40,7 +40,7 @@ def _store_location(text: str) -> str:
 
 def add_store(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--out", type=_store_location, default=DEFAULT_LOCATION, metavar="DIR|URI", help="the store (%(default)s)"
+        "--out", type=store_location, default=DEFAULT_LOCATION, metavar="DIR|URI", help="the store (%(default)s)"
     )
 
 
@@ -77,20 +77,27 @@ def _value(key: str, text: str) -> Any:
     return parse_yaml(text, f"--set {key}")
 
 
+def with_data(settings: Mapping[str, Any], data: str | Path | None) -> Overrides:
+    """A data set that the user names here is found from the working directory, not from the benchmark's file."""
+    path = data or settings.get("data.path")
+    return {**settings, "data.path": str(data_location(path))} if path else dict(settings)
+
+
 def overrides(args: argparse.Namespace) -> Overrides:
-    found = {key: _value(key, text) for key, text in args.set}
-    if path := getattr(args, "data", None) or found.get("data.path"):
-        found["data.path"] = str(data_location(path))
+    return with_data({key: _value(key, text) for key, text in args.set}, getattr(args, "data", None))
+
+
+def chosen(pairs: Iterable[tuple[str, str]], keys: Collection[str]) -> Selection:
+    found: dict[str, list[str]] = {}
+    for key, value in pairs:
+        if key not in keys:
+            raise InputError(f"--only {key}: {suggest(key, keys)}")
+        found.setdefault(key, []).append(value)
     return found
 
 
-def selection(args: argparse.Namespace, keys: Collection[str] = _SELECTORS) -> Selection:
-    chosen: dict[str, list[str]] = {}
-    for key, value in args.only:
-        if key not in keys:
-            raise InputError(f"--only {key}: {suggest(key, keys)}")
-        chosen.setdefault(key, []).extend(value.split(","))
-    return chosen
+def selection(args: argparse.Namespace, keys: Collection[str] = (*CELL_NAMES, "cell")) -> Selection:
+    return chosen(((key, value) for key, values in args.only for value in values.split(",")), keys)
 
 
 def load_benchmark(args: argparse.Namespace) -> Benchmark:
@@ -107,16 +114,16 @@ def task_grid(args: argparse.Namespace) -> Grid:
 
 
 def load_cells(args: argparse.Namespace) -> list[Cell]:
-    return Grid(find_document(args.benchmark), overrides(args)).cells(selection(args, _SELECTORS[:-1]))
+    return Grid(find_document(args.benchmark), overrides(args)).cells(selection(args, CELL_NAMES))
 
 
 def selected(records: Sequence[CellRecord], args: argparse.Namespace) -> list[CellRecord]:
-    chosen = selection(args)
+    wanted = selection(args)
     return [
         record
         for record in records
         if matches(
-            chosen,
+            wanted,
             model=record.model,
             variant=record.variant,
             seed=record.seed,

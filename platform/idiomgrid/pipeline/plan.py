@@ -10,9 +10,9 @@ from typing import Any, cast
 
 from idiomgrid.errors import InputError
 from idiomgrid.pipeline.importing import Source
-from idiomgrid.pipeline.revisions import Revisions, checkpoints_in
+from idiomgrid.pipeline.revisions import Revisions
 from idiomgrid.plugins import PluginFiles
-from idiomgrid.spec.base import digest, recipe
+from idiomgrid.spec.base import checkpoints_in, digest, recipe
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.spec.judges import Judges
 from idiomgrid.store.artifacts import DamagedArtifactError, Store

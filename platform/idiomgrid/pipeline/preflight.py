@@ -7,7 +7,8 @@ from idiomgrid.errors import InputError, StepError
 from idiomgrid.judges.chat import api_key
 from idiomgrid.judges.client import check_service
 from idiomgrid.pipeline.plan import PlannedCell, discard_damaged, judges_of, missing_steps
-from idiomgrid.pipeline.revisions import checkpoints_in, reach
+from idiomgrid.pipeline.revisions import reach
+from idiomgrid.spec.base import checkpoints_in
 from idiomgrid.spec.judges import Endpoint
 from idiomgrid.store.artifacts import Store
 

@@ -1,6 +1,6 @@
 """Pins each pretrained model to a revision. A store keeps its pins, so a hub's later commits change no result."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -13,16 +13,6 @@ from idiomgrid.store.artifacts import Store
 
 T = TypeVar("T")
 _CONFIG_FILES = ("config.json", "open_clip_config.json")
-
-
-def checkpoints_in(value: Any) -> Iterator[Checkpoint]:
-    if isinstance(value, Checkpoint):
-        yield value
-    elif isinstance(value, BaseModel | Mapping):
-        yield from checkpoints_in(list(dict(value).values()))
-    elif isinstance(value, list | tuple):
-        for entry in value:
-            yield from checkpoints_in(entry)
 
 
 def reach(checkpoint: Checkpoint) -> str:

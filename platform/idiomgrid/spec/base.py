@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -53,6 +53,16 @@ class Checkpoint(Settings):
     def loading(self) -> dict[str, Any]:
         """Keywords for `from_pretrained(checkpoint.id, **checkpoint.loading)`."""
         return {"revision": None if self.is_local else self.revision, "trust_remote_code": self.trust_remote_code}
+
+
+def checkpoints_in(value: Any) -> Iterator[Checkpoint]:
+    if isinstance(value, Checkpoint):
+        yield value
+    elif isinstance(value, BaseModel | Mapping):
+        yield from checkpoints_in(list(dict(value).values()))
+    elif isinstance(value, list | tuple):
+        for entry in value:
+            yield from checkpoints_in(entry)
 
 
 def recipe(value: Any) -> Any:

@@ -38,6 +38,8 @@ class Model(Checkpoint):
     """An OpenAI-compatible API, up to and including `/v1`. The id is then the name that it knows the model by."""
     api_key_env: VariableName | None = None
     requests: Requests = Requests()
+    temperature: float = Field(default=0.0, ge=0)
+    """Some hosted models refuse 0. Above it, each of the benchmark's seeds is asked apart."""
     sees_pictures: bool = True
     """Turn this off for an endpoint that takes text only."""
 

@@ -77,7 +77,8 @@ class Document:
         cause = error["msg"].removeprefix("Value error, ")
         if error["type"] == "extra_forbidden":
             cause = f"unknown setting; {suggest(str(location[-1]), _fields_at(settings_type, location[:-1]))}"
-        elif not isinstance(error["input"], dict):
+        # A key or a password that was pasted there must not reach a job's log.
+        elif not isinstance(error["input"], dict) and not any(str(part).endswith(("_env", "url")) for part in location):
             cause += f" (got {error['input']!r})"
         return ": ".join(filter(None, [f"{self.path}{self._line(location)}", ".".join(map(str, location)), cause]))
 

@@ -80,6 +80,8 @@ class CellPlan:
             revision=model.revision,
             api_key_env=model.api_key_env,
             max_tokens=settings.generation.max_new_tokens,
+            temperature=model.temperature,
+            seed=self.cell.seed if model.temperature else None,
             **dict(model.requests),
         )
         shared = {"endpoint": endpoint, "max_pixels": settings.pictures.max_pixels, "evaluation": settings.evaluation}

@@ -1,17 +1,15 @@
 """Which of the wanted metrics the data, the judges and the models at hand can support."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
-from pydantic import BaseModel
-
 from idiomgrid.errors import InputError, suggest
 from idiomgrid.metrics.base import Metric, Needs, Request, Unavailable
 from idiomgrid.metrics.registry import METRICS
-from idiomgrid.spec.base import Checkpoint
+from idiomgrid.spec.base import checkpoints_in
 
 _FIELD_NAMES = {"literal": "a literal translation", "image": "a picture"}
 _installed = cache(version)
@@ -91,13 +89,3 @@ def versions(name: str) -> str:
         return "|".join([*parts, *(f"{library}:{_installed(library)}" for library in metric.libraries)])
     except PackageNotFoundError as error:
         raise InputError(f"metric {key_of(name)!r} needs {error.name}, which is not installed") from None
-
-
-def checkpoints_in(value: Any) -> Iterator[Checkpoint]:
-    if isinstance(value, Checkpoint):
-        yield value
-    elif isinstance(value, BaseModel | Mapping):
-        yield from checkpoints_in(list(dict(value).values()))
-    elif isinstance(value, list | tuple):
-        for entry in value:
-            yield from checkpoints_in(entry)

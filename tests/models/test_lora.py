@@ -1,0 +1,66 @@
+import pytest
+import torch
+import transformers as hf
+from peft import PeftModel
+
+from idiomgrid.errors import InputError
+from idiomgrid.models import export
+from idiomgrid.models.lora import peft_config
+from idiomgrid.spec.generative import Generation
+from idiomgrid.spec.training import Lora
+from idiomgrid.training.weights import trainable
+from tests.models.support import architecture, build
+
+
+def with_options(checkpoint, name, **options):
+    return architecture(checkpoint, name, "finetune").model_copy(update={"lora": Lora(rank=4, **options)})
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"use_dora": True},
+        {"use_rslora": True},
+        {"target_modules": ["q_proj", "lm_head"], "rank_pattern": {"q_proj": 2}},
+        {"layers_to_transform": [1], "modules_to_save": ["norm"]},
+        {"init_lora_weights": "olora"},
+    ],
+    ids=lambda options: next(iter(options)),
+)
+def test_an_option_gives_plain_pefts_logits_and_survives_export(checkpoint, tmp_path, options):
+    settings = with_options(checkpoint, "chat_lm", **options)
+    explainer = build(settings)
+    with torch.no_grad():
+        for weight in trainable(explainer).values():
+            weight += 0.05 * torch.randn_like(weight)
+    example = explainer.prompter.example("Why?", "because", None)
+    ours = explainer.answer_logits([example])
+    export.export(export.Pipeline(explainer, settings, "{text}", Generation()), tmp_path)
+
+    base = hf.AutoModelForCausalLM.from_pretrained(settings.backbone.id)
+    untuned = base(example["input_ids"][None, :-1]).logits[0, -len(ours) :]
+    theirs = PeftModel.from_pretrained(base, tmp_path)(example["input_ids"][None, :-1]).logits[0, -len(ours) :]
+    assert not torch.allclose(ours, untuned, atol=1e-2)
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
+    merged = export.load(tmp_path, device=torch.device("cpu")).explainer
+    torch.testing.assert_close(merged.answer_logits([example]), theirs, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("targets", [["q_proj"], "all-linear"])
+def test_named_targets_leave_the_vision_tower_frozen(checkpoint, targets):
+    names = trainable(build(with_options(checkpoint, "smolvlm", target_modules=targets)))
+    assert names
+    assert all(".text_model." in name for name in names)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"use_dorra": True}, "did you mean 'use_dora'"), ({"init_lora_weights": "eva"}, "needs a pass over data")],
+)
+def test_an_option_that_cannot_work_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        peft_config(Lora(**options))
+
+
+def test_pefts_names_for_our_settings_are_the_same_settings():
+    assert Lora(r=4, lora_alpha=8) == Lora(rank=4, alpha=8)
