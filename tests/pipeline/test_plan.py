@@ -12,7 +12,7 @@ from idiomgrid.spec.base import Checkpoint
 from idiomgrid.store.artifacts import Store
 from tests import grids
 
-TRAINED = {"training", "predictions", "tone verdicts", "iv verdicts", "scores"}
+TRAINED = {"training", "predictions", "tone verdicts", "iv verdicts", "meaning verdicts", "swap test", "scores"}
 
 
 def plan(folder, **overrides):
@@ -24,7 +24,7 @@ def plan(folder, **overrides):
     ("change", "made_again"),
     [
         ({"judges__tone__threshold": 0.7}, {"tone verdicts", "tone calibration", "baselines", "scores"}),
-        ({"generation__max_new_tokens": 9}, TRAINED - {"training"}),
+        ({"generation__max_new_tokens": 9}, TRAINED - {"training", "swap test"}),
         ({"seeds": [1]}, TRAINED),
         ({"hybrid_moe__experts": 2}, TRAINED),
         ({"prompt": "What is {text}?"}, TRAINED | {"tokens"}),

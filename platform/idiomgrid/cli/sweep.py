@@ -5,7 +5,6 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from idiomgrid.cli import options
-from idiomgrid.errors import StepError
 from idiomgrid.pipeline.grid import Grid, find_document
 from idiomgrid.spec.data import data_location
 from idiomgrid.spec.loading import overridden
@@ -47,7 +46,8 @@ def sweep(args: argparse.Namespace) -> int:
     from idiomgrid.pipeline.plan import Planner
     from idiomgrid.pipeline.preflight import writable_store
     from idiomgrid.pipeline.sweeping import best_benchmark, plan_trials
-    from idiomgrid.report.sweeps import print_trials, trial_plot
+    from idiomgrid.report.sweeps import Trial as Outcome
+    from idiomgrid.report.sweeps import conclude, sweep_folder
 
     settings, grid = _load(args)
     store = writable_store(args.out)
@@ -60,14 +60,11 @@ def sweep(args: argparse.Namespace) -> int:
             failures = run_trials(settings, trials, store, session.runner)
     status = session.publish(failures)
 
-    rows = [(trial.point, *_outcome(trial, settings.metric, failures, store)) for trial in trials]
-    print_trials(rows, settings.metric)
-    scores = {index: score for index, (_, score, _) in enumerate(rows) if score is not None}
-    if not scores:
-        raise StepError(f"no trial has a value of {settings.metric}")
-    best = trials[(min if settings.metric == VALIDATION_LOSS else max)(scores, key=scores.__getitem__)]
-    folder = f"sweeps/{settings.name.replace('/', '-').strip('.')}"
-    store.files.write(f"{folder}/trials.png", trial_plot(rows, settings.metric, "png"))
+    outcomes = [
+        Outcome(trial.point, *_outcome(trial, settings.metric, failures, store), [cell.record for cell in trial.cells])
+        for trial in trials
+    ]
+    best, folder = trials[conclude(store, settings.name, settings.metric, outcomes)], sweep_folder(settings.name)
     store.files.write(f"{folder}/best.yaml", best_benchmark(settings, grid, best).encode())
     options.note(f"The plot and best.yaml, a benchmark with the best settings, are in {store.files.location}/{folder}")
     return status

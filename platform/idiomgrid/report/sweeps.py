@@ -183,17 +183,3 @@ def _setting(value: Any) -> Entry:
 
 def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
-
-
-def _unstored(trials: Sequence[Any], metric: str) -> SweepResult:
-    return SweepResult(
-        name="", label=metric, higher_is_better=metric != VALIDATION_LOSS, trials=list(trials), winner=None
-    )
-
-
-def print_trials(trials: Sequence[Any], metric: str) -> None:
-    print_tables([trial_table(_unstored(trials, metric))])
-
-
-def trial_plot(trials: Sequence[Any], metric: str, kind: str) -> bytes:
-    return sweep_plot(_unstored(trials, metric), kind)

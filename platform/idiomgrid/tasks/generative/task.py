@@ -37,6 +37,7 @@ class GenerativeTask(Task):
     """The record's fields that a prompt may not show."""
     continues_prompt: ClassVar[bool] = False
     """Without a chat template, the answer follows the prompt after a space, and not on a line of its own."""
+    _checked: tuple[Dataset[Any], str, list[str]] | None = None
 
     @abstractmethod
     def default_prompt(self, dataset: Dataset[Any]) -> str:
@@ -46,7 +47,10 @@ class GenerativeTask(Task):
         return read_records(path, settings, self.record_type, decode_pictures=decode_pictures)
 
     def check_prompt(self, template: str, dataset: Dataset[Any]) -> list[str]:
-        return check_prompt(template, dataset.records, self.answer_fields)
+        # It reads every record, and a grid's cells mostly share their data and prompt.
+        if self._checked is None or self._checked[0] is not dataset or self._checked[1] != template:
+            self._checked = dataset, template, check_prompt(template, dataset.records, self.answer_fields)
+        return list(self._checked[2])
 
     def plan(self, cell: Cell, data: Step, dataset: Dataset[Any]) -> CellPlan:
         return CellPlan(cell, data, dataset, self.prompt(cell, dataset), self.continues_prompt)
