@@ -5,7 +5,7 @@ from safetensors.torch import load_file
 from idiomgrid.errors import StepError
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.curves import checkpoint_key, read_curve, request_stop, withdraw_stop
-from idiomgrid.store.steps import carry_out
+from idiomgrid.store.steps import run_step
 from idiomgrid.training.batches import epoch_batches
 from idiomgrid.training.weights import load_weights
 from tests.training import toy
@@ -18,7 +18,7 @@ def outcome(step, folder):
 
 
 def trained(step, folder):
-    carry_out(step, Store(folder))
+    run_step(step, Store(folder))
     return outcome(step, folder)
 
 
@@ -27,7 +27,7 @@ def interrupt(step, folder, steps):
     request_stop(store, step.key)
     for _ in range(steps):
         with pytest.raises(StepError, match="stopped on request"):
-            carry_out(step, store)
+            run_step(step, store)
     withdraw_stop(store, step.key)
 
 
@@ -90,7 +90,7 @@ def test_two_workers_equal_one_in_both_stages_and_resume_its_checkpoint(tmp_path
 
 def test_best_keeps_the_epoch_with_the_lowest_validation_loss(tmp_path):
     step, store = toy.step(epochs=6, learning_rate=0.3, keep="best"), Store(tmp_path)
-    carry_out(step, store)
+    run_step(step, store)
     validated = [point["validation_loss"] for point in read_curve(store, step.key) if "validation_loss" in point]
     net = toy.model()
     load_weights(net, store.open(step.key))
@@ -102,19 +102,19 @@ def test_best_keeps_the_epoch_with_the_lowest_validation_loss(tmp_path):
 
 def test_bf16_leaves_buffers_such_as_rotary_frequencies_in_fp32(tmp_path):
     step = toy.step("bf16", epochs=1)
-    carry_out(step, Store(tmp_path))
+    run_step(step, Store(tmp_path))
     assert Store(tmp_path).manifest(step.key).meta["frequency"] == pytest.approx(1 / 3, abs=1e-7)
 
 
 def test_a_nan_loss_fails_with_advice_and_publishes_nothing(tmp_path):
     step = toy.step(poisoned=True)
     with pytest.raises(StepError, match=r"Lower training\.learning_rate"):
-        carry_out(step, Store(tmp_path))
+        run_step(step, Store(tmp_path))
     assert not Store(tmp_path).has(step.key)
 
 
 def test_weights_that_lack_a_trained_parameter_are_refused(tmp_path):
     step = toy.step(epochs=1)
-    carry_out(step, Store(tmp_path))
+    run_step(step, Store(tmp_path))
     with pytest.raises(StepError, match=r"0\.bias"):
         load_weights(toy.model().requires_grad_(True), Store(tmp_path).open(step.key))

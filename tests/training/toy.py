@@ -8,7 +8,7 @@ from torch import nn
 from idiomgrid.spec.base import Settings
 from idiomgrid.spec.training import Precision, Training
 from idiomgrid.store.artifacts import Store
-from idiomgrid.store.steps import Step, carry_out
+from idiomgrid.store.steps import Step, run_step
 from idiomgrid.training.fit import fit
 
 
@@ -63,4 +63,4 @@ def on_one_of_two(rank, meeting, runs):
     os.environ.update(RANK=str(rank), LOCAL_RANK="0", WORLD_SIZE="2", GLOO_SOCKET_IFNAME="lo")
     torch.distributed.init_process_group("gloo", meeting.as_uri(), rank=rank, world_size=2)
     for planned, folder in runs:
-        carry_out(planned, Store(folder), publish=rank == 0)
+        run_step(planned, Store(folder), publish=rank == 0)

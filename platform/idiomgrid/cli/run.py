@@ -12,14 +12,9 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from idiomgrid.cli.session import Session
-    from idiomgrid.pipeline.plan import Planner
-    from idiomgrid.pipeline.preflight import writable_store
+    from idiomgrid.cli.session import run_grid
     from idiomgrid.report.terminal import print_leaderboard
 
-    cells = options.load_cells(args)
-    store = writable_store(args.out)
-    session = Session(Planner(store, ask_hub=True).plan(cells), store)
-    status = session.complete()
-    print_leaderboard(store, [planned.record for planned in session.cells])
-    return status
+    outcome = run_grid(options.load_cells(args), args.out)
+    print_leaderboard(outcome.store, [planned.record for planned in outcome.cells])
+    return 1 if outcome.failed else 0

@@ -3,18 +3,37 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from idiomgrid.cli.options import note
 from idiomgrid.cli.watching import Watcher
 from idiomgrid.errors import InputError, reason
-from idiomgrid.pipeline.plan import PlannedCell, missing_steps, register, warnings
-from idiomgrid.pipeline.preflight import prepare
+from idiomgrid.pipeline.plan import PlannedCell, Planner, missing_steps, register, warnings
+from idiomgrid.pipeline.preflight import prepare, writable_store
 from idiomgrid.report.tracking import Tracker, TrackingError
+from idiomgrid.spec.benchmark import Cell
 from idiomgrid.store.artifacts import Store
+from idiomgrid.store.curves import describe_losses, read_curve
 
 if TYPE_CHECKING:
-    from idiomgrid.cluster.runner import Runner
+    from idiomgrid.cluster.runner import Assignment, Runner
+
+
+@dataclass(frozen=True)
+class Outcome:
+    store: Store
+    cells: Sequence[PlannedCell]
+    failed: Sequence[tuple[str, str]]
+    """The label of each cell that failed, and why."""
+
+
+def run_grid(cells: Sequence[Cell], out: str) -> Outcome:
+    """Runs what the store lacks of these cells. Raises InputError before any work; a cell that fails is listed."""
+    store = writable_store(out)
+    session = Session(Planner(store, ask_hub=True).plan(cells), store)
+    session.complete()
+    return Outcome(store, session.cells, session.failed)
 
 
 class Session:
@@ -29,6 +48,7 @@ class Session:
             self._tracker.check()
         except TrackingError as error:
             raise InputError(f"{error}. Start it, or change tracking_uri or MLFLOW_TRACKING_URI") from None
+        self.failed: list[tuple[str, str]] = []
         self._started = time.monotonic()
 
     def say(self, message: str) -> None:
@@ -39,14 +59,16 @@ class Session:
     def on_cluster(self) -> Iterator[None]:
         from idiomgrid.cluster.connection import connect
         from idiomgrid.cluster.preflight import check_cluster
-        from idiomgrid.cluster.runner import orders_for
+        from idiomgrid.cluster.runner import assignments_for
 
-        orders = orders_for(self.cells, self.store)
-        self.say(f"{len(self.cells)} cells, {len(orders)} steps to do; the store is {self.store.files.location}")
+        missing = assignments_for(self.cells, self.store)
+        self.say(f"{len(self.cells)} cells, {len(missing)} steps to do; the store is {self.store.files.location}")
+        labels = {each.step.key: each.label for each in missing}
+        self._watcher = Watcher(self.cells, labels, self.store, self._tracker)
         with connect():
-            check_cluster(orders, self.store)
+            check_cluster(missing, self.store)
             register(self.cells, self.store)
-            with Watcher(self.cells, self.store, self._tracker).watching():
+            with self._watcher.watching():
                 yield
 
     def complete(self) -> int:
@@ -60,7 +82,14 @@ class Session:
     def runner(self) -> "Runner":
         from idiomgrid.cluster.runner import Runner
 
-        return Runner(self.store, lambda order, error: self.say(f"{order.label} {'FAILED' if error else 'done'}"))
+        return Runner(self.store, self._finished)
+
+    def _finished(self, assignment: "Assignment", error: Exception | None) -> None:
+        step, losses = assignment.step, ""
+        if step.runs_on == "trainers" and not error and (curve := read_curve(self.store, step.key)):
+            losses = f", {describe_losses(curve[-1])}"
+        self.say(f"{assignment.label} {'FAILED' if error else 'done'}{losses}")
+        self._watcher.finished(step.key)
 
     def publish(self, failures: Mapping[str, str]) -> int:
         """Takes why steps failed, by key. Says which cells that cost, and gives the exit status."""
@@ -70,8 +99,9 @@ class Session:
             for planned in self.cells
             for why in dict.fromkeys(failures[key] for key in planned.record.steps if key in failures)
         ]
-        for planned, why in failed:
-            note(f"failed: {planned.cell.label}: {why}")
+        self.failed = [(planned.cell.label, why) for planned, why in failed]
+        for label, why in self.failed:
+            note(f"failed: {label}: {why}")
         unjudged = [
             planned
             for planned in self.cells

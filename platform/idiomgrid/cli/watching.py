@@ -1,67 +1,114 @@
-"""While cells run, follows the store: prints their progress and keeps MLflow up to date."""
+"""While cells run, shows how far their steps are, and keeps MLflow up to date."""
 
+import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from datetime import timedelta
+from queue import SimpleQueue
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TextColumn
 
 from idiomgrid.cli.options import note
 from idiomgrid.pipeline.plan import PlannedCell
 from idiomgrid.report.tracking import Tracker, TrackingError
 from idiomgrid.store.artifacts import Store
-from idiomgrid.store.curves import read_curve
+from idiomgrid.store.progress import Status, read_statuses
 
-POLL_SECONDS = 3
+POLL_SECONDS = 2
 PRINT_SECONDS = 30
+SYNC_SECONDS = 10
 RETRY_SECONDS = 60
 
 
-class Watcher:
-    def __init__(self, cells: Sequence[PlannedCell], store: Store, tracker: Tracker) -> None:
-        self._store, self._tracker = store, tracker
-        self._unfinished = [planned for planned in cells if not store.has(planned.score.key)]
-        # What was there already is no news.
-        self._shown = {key: (len(read_curve(store, key)), 0.0) for key in self._training(self._unfinished)}
-        self._retry_at = 0.0
+def _described(status: Status) -> str:
+    left = "" if status.seconds_left is None else f"{timedelta(seconds=round(status.seconds_left))} left"
+    return ", ".join(filter(None, [f"{status.done}/{status.total} {status.unit}", status.detail, left]))
 
-    @staticmethod
-    def _training(cells: Sequence[PlannedCell]) -> dict[str, str]:
-        return {
-            step.key: f"{planned.cell.label}: {step.name}"
-            for planned in cells
-            for step in planned.steps
-            if step.runs_on == "trainers"
-        }
+
+class Display:
+    """A bar for each running step on a terminal. In a log, a line for each now and then."""
+
+    def __init__(self) -> None:
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            BarColumn(20),
+            TextColumn("{task.fields[text]}", markup=False),
+        )
+        self._is_terminal = sys.stderr.isatty()
+        self._bars = Progress(
+            *columns, console=Console(stderr=True), transient=True, redirect_stdout=False, auto_refresh=False
+        )
+        self._tasks: dict[str, TaskID] = {}
+        self._printed: dict[str, float] = {}
+
+    def show(self, key: str, label: str, status: Status) -> None:
+        if self._is_terminal:
+            if key not in self._tasks:
+                self._bars.start()
+                self._tasks[key] = self._bars.add_task(label, text="")
+            text = _described(status)
+            self._bars.update(self._tasks[key], completed=status.done, total=status.total, text=text, refresh=True)
+        elif time.monotonic() - self._printed.get(key, -PRINT_SECONDS) >= PRINT_SECONDS:
+            self._printed[key] = time.monotonic()
+            note(f"        {label}: {_described(status)}")
+
+    def hide(self, key: str) -> None:
+        if key in self._tasks:
+            self._bars.remove_task(self._tasks.pop(key))
+            self._bars.refresh()
+
+    def close(self) -> None:
+        if self._bars.live.is_started:
+            self._bars.stop()
+
+
+class Watcher:
+    """Reads only what running steps write, so its requests to the store do not grow with the number of cells."""
+
+    def __init__(self, cells: Sequence[PlannedCell], labels: Mapping[str, str], store: Store, tracker: Tracker) -> None:
+        """`labels` names the steps to watch, by key."""
+        self._cells, self._labels, self._store, self._tracker = cells, dict(labels), store, tracker
+        self._display = Display()
+        # What a killed run left is no news.
+        self._seen = read_statuses(store, labels)
+        self._finished: SimpleQueue[str] = SimpleQueue()
+        self._changed: set[str] = set()
+        self._sync_at = 0.0
+
+    def finished(self, key: str) -> None:
+        self._finished.put(key)
 
     def _look(self) -> None:
-        changed = []
-        for planned in list(self._unfinished):
-            grew = [self._show(key, label) for key, label in self._training([planned]).items()]
-            finished = self._store.manifest(planned.score.key) is not None
-            if finished:
-                self._unfinished.remove(planned)
-            if finished or any(grew):
-                changed.append(planned.record)
-        if changed and time.monotonic() >= self._retry_at:
-            try:
-                self._tracker.sync(changed)
-            except TrackingError as error:
-                self._retry_at = time.monotonic() + RETRY_SECONDS
-                note(f"warning: {error}. The run goes on, and the store keeps everything")
+        statuses = read_statuses(self._store, self._labels)
+        ended = set(self._seen) - set(statuses)
+        while not self._finished.empty():
+            ended.add(key := self._finished.get())
+            statuses.pop(key, None)
+            self._labels.pop(key, None)
+        for key in ended:
+            self._display.hide(key)
+        advanced = [key for key, status in statuses.items() if status != self._seen.get(key)]
+        for key in advanced:
+            self._display.show(key, self._labels[key], statuses[key])
+        self._seen = statuses
+        self._changed |= {*ended, *advanced}
+        if time.monotonic() >= self._sync_at:
+            self._sync()
 
-    def _show(self, key: str, label: str) -> bool:
-        """Whether the curve has grown."""
-        curve = read_curve(self._store, key)
-        length, printed = self._shown[key]
-        if len(curve) == length or not curve:
-            return False
-        last = curve[-1]
-        if time.monotonic() - printed >= PRINT_SECONDS or last["step"] == last["steps"]:
-            printed = time.monotonic()
-            validation = f", validation {last['validation_loss']:.3f}" if "validation_loss" in last else ""
-            note(f"        {label}, step {last['step']}/{last['steps']}, loss {last['loss']:.3f}{validation}")
-        self._shown[key] = len(curve), printed
-        return True
+    def _sync(self) -> None:
+        """Of the cells that have trained further, or have been scored."""
+        records = [planned.record for planned in self._cells]
+        changed = [record for record in records if self._changed & {*record.artifacts("train"), record.score}]
+        try:
+            if changed:
+                self._tracker.sync(changed)
+            self._changed, self._sync_at = set(), time.monotonic() + SYNC_SECONDS
+        except TrackingError as error:
+            self._sync_at = time.monotonic() + RETRY_SECONDS
+            note(f"warning: {error}. The run goes on, and the store keeps everything")
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -77,6 +124,8 @@ class Watcher:
         thread.start()
         try:
             yield
+            done.set()
+            thread.join()
         finally:
             done.set()
-        thread.join()
+            self._display.close()

@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
-from unittest.mock import patch
 
 import ray
 from ray._private import ray_constants
@@ -32,6 +31,31 @@ _WORKER_ENVIRONMENT = {
 }
 # Ray keeps the first token that a process reads, so every embedded Ray of this process shares one.
 _TOKEN = secrets.token_hex(32)
+
+
+@contextmanager
+def environment(**variables: str) -> Iterator[None]:
+    """Sets environment variables, and then puts back what was there."""
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def _on_loopback() -> Iterator[None]:
+    """Ray reads its variable for this as it is imported, which a notebook may have done long ago."""
+    before, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
+    try:
+        yield
+    finally:
+        ray_constants.ENABLE_RAY_CLUSTER = before
 
 
 def is_embedded() -> bool:
@@ -66,27 +90,31 @@ def _join() -> Iterator[None]:
 @contextmanager
 def _start_embedded() -> Iterator[None]:
     loopback = "lo0" if sys.platform == "darwin" else "lo"
-    environment = {
+    variables = {
         _EMBEDDED: "1",
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": _TOKEN,
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_raylet_start_wait_time_s": "300",
-        # A step's process outlives the training in between, so the next step need not import torch again.
-        "RAY_idle_worker_killing_time_threshold_ms": "3600000",
+        # Processes that Ray starts ahead lack the job's environment, and so are never used.
+        "RAY_enable_worker_prestart": "0",
+        "RAY_prestart_worker_first_driver": "0",
+        # At Ray's default, any other program on the machine starves the training.
+        "RAY_worker_niceness": os.environ.get("RAY_worker_niceness", "0"),  # noqa: SIM112
+        "RAY_TRAIN_METRICS_ENABLED": "0",
         "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
-        ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "GLOO_SOCKET_IFNAME": loopback,
         "NCCL_SOCKET_IFNAME": loopback,
     }
     with (
         TemporaryDirectory(prefix="idiomgrid-ray-") as home,
-        patch.dict(os.environ, environment | _WORKER_ENVIRONMENT),
-        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        environment(**variables, **_WORKER_ENVIRONMENT),
+        _on_loopback(),
     ):
         # Ray asks cloud metadata addresses which provider it is on, unless this file lies in its home.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}", encoding="utf-8")
         runtime_env = {"env_vars": {"HOME": str(Path.home())}}
-        with patch.dict(os.environ, HOME=home):
+        with environment(HOME=home):
             _init(runtime_env, address="local", include_dashboard=False, object_store_memory=200 * 2**20)
         yield

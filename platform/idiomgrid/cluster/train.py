@@ -1,23 +1,24 @@
-"""Carries out one step as a Ray Train job."""
+"""A Ray Train job whose workers take one step after another."""
 
 import os
+import socket
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import ray
 import ray.train
 from ray.train.backend import Backend, BackendConfig
+from ray.train.collective import broadcast_from_rank_zero
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from idiomgrid.cluster.connection import is_embedded
-from idiomgrid.cluster.resources import Worker, live_nodes, worker_for
-from idiomgrid.cluster.workers import OUT_OF_MEMORY, as_worker
+from idiomgrid.cluster.resources import Shape, Worker
+from idiomgrid.cluster.workers import as_worker, work_on
 from idiomgrid.errors import InputError, StepError
-from idiomgrid.spec.training import Resources
-from idiomgrid.store.artifacts import Store
-from idiomgrid.store.steps import Step, carry_out
+from idiomgrid.store.files import Files
 
 
 class _SharedGpus(Backend):
@@ -36,9 +37,9 @@ class _OwnProcessGroup(BackendConfig):
 
 
 @dataclass(frozen=True)
-class _Training:
-    step: Step
-    store: Store
+class _Loop:
+    source: Any
+    """The actor that has the steps."""
     worker: Worker
     meeting_file: Path | None
     """Where workers that share a machine find each other."""
@@ -46,6 +47,14 @@ class _Training:
     def on_each_worker(self) -> None:
         context = ray.train.get_context()
         rank, workers = context.get_world_rank(), context.get_world_size()
+        self._join(rank, workers)
+        error = None
+        while parcel := ray.get(self.source.next_step.remote(rank, error)):
+            error = work_on(parcel, self.worker, publish=rank == 0)
+            if error and workers > 1:
+                raise error  # The others may be waiting for this one, and only the job's end frees them.
+
+    def _join(self, rank: int, workers: int) -> None:
         with as_worker(self.worker):
             import torch
 
@@ -57,57 +66,40 @@ class _Training:
             os.environ.update(RANK=str(rank), WORLD_SIZE=str(workers), LOCAL_RANK=str(device))
             if workers > 1:
                 backend = "nccl" if self.worker.gpus else "gloo"
-                torch.distributed.init_process_group(backend, self._meeting(), rank=rank, world_size=workers)
-            carry_out(self.step, self.store, publish=rank == 0)
-
-    def _meeting(self) -> str:
-        if self.meeting_file:
-            return self.meeting_file.as_uri()
-        from ray.train._internal.utils import get_address_and_port
-        from ray.train.collective import broadcast_from_rank_zero
-
-        host, port = broadcast_from_rank_zero(get_address_and_port())
-        return f"tcp://{host}:{port}"
+                meeting = self.meeting_file.as_uri() if self.meeting_file else broadcast_from_rank_zero(_free_address())
+                torch.distributed.init_process_group(backend, meeting, rank=rank, world_size=workers)
 
 
-def run_training(step: Step, store: Store, resources: Resources) -> None:
-    """After a lost worker or node the job starts again, and the loop resumes from its checkpoint."""
-    for retries_left in range(resources.retries, -1, -1):
-        try:
-            _fit(step, store, resources)
-            return
-        except ray.train.WorkerGroupError as error:
-            causes = list(error.worker_failures.values())
-            for cause in causes:
-                if isinstance(cause, InputError | StepError):
-                    raise cause from None
-            if store.has(step.key):
-                return
-            if not retries_left:
-                if any("low on memory" in str(cause) for cause in causes):
-                    raise StepError(OUT_OF_MEMORY) from error
-                raise
+def _free_address() -> str:
+    host = ray.util.get_node_ip_address()
+    with socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
+        return f"tcp://{f'[{host}]' if ':' in host else host}:{probe.getsockname()[1]}"
 
 
-def _fit(step: Step, store: Store, resources: Resources) -> None:
-    worker = worker_for(resources, live_nodes())
-    name = f"{step.key}-{uuid.uuid4().hex[:8]}"
+def run_train_job(source: Any, shape: Shape, files: Files) -> None:
+    """Returns once the source has no more steps. A failure that a worker foresaw is raised as it was."""
+    worker, name = shape.worker, f"idiomgrid-{uuid.uuid4().hex[:12]}"
     with TemporaryDirectory(prefix="idiomgrid-") as scratch:
-        training = _Training(step, store, worker, Path(scratch, "meeting") if is_embedded() else None)
+        loop = _Loop(source, worker, Path(scratch, "meeting") if is_embedded() else None)
         trainer = DataParallelTrainer(
-            lambda: training.on_each_worker(),
+            lambda: loop.on_each_worker(),
             backend_config=_OwnProcessGroup(),
             scaling_config=ray.train.ScalingConfig(
-                num_workers=resources.workers,
+                num_workers=shape.workers,
                 use_gpu=bool(worker.gpus),
                 resources_per_worker={"CPU": worker.cpus} | ({"GPU": worker.gpus} if worker.gpus else {}),
-                placement_strategy="STRICT_SPREAD" if resources.spread else "PACK",
+                placement_strategy="STRICT_SPREAD" if shape.spread else "PACK",
             ),
             run_config=ray.train.RunConfig(
-                name=name, storage_path=store.files.full("ray"), storage_filesystem=store.files.filesystem
+                name=name, storage_path=files.full("ray"), storage_filesystem=files.filesystem
             ),
         )
         try:
             trainer.fit()
+        except ray.train.WorkerGroupError as error:
+            causes = [cause for cause in error.worker_failures.values() if isinstance(cause, InputError | StepError)]
+            if causes:
+                raise causes[0] from None
+            raise
         finally:
-            store.files.remove(f"ray/{name}")
+            files.remove(f"ray/{name}")

@@ -1,13 +1,11 @@
 """Runs a sweep's trials under Ray Tune."""
 
-import os
 import threading
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from io import StringIO
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import ray
@@ -15,8 +13,9 @@ from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.variant_generator import generate_variants
 
+from idiomgrid.cluster.connection import environment
 from idiomgrid.cluster.resources import capacity, live_nodes
-from idiomgrid.cluster.runner import Runner, orders_for
+from idiomgrid.cluster.runner import Runner, assignments_for
 from idiomgrid.errors import reason
 from idiomgrid.pipeline.sweeping import Trial
 from idiomgrid.spec.base import digest
@@ -56,15 +55,16 @@ class _TrialDriver(tune.Trainable):
     """Trains one trial's cells, and reports each epoch that the store shows. It holds no CPU while it waits."""
 
     def setup(self, config: dict[str, Any], trials: Sequence[Trial], store: Store) -> None:
-        self._trial, self._store = trials[config["trial"]], store
+        self._trial, self._store, self._share = trials[config["trial"]], store, 1 / len(trials)
         self._failures: dict[str, str] = {}
         self._thread = threading.Thread(target=self._train, daemon=True)
 
     def _train(self) -> None:
-        orders = [order for order in orders_for(self._trial.cells, self._store) if order.step.runs_on == "trainers"]
+        missing = [each for each in assignments_for(self._trial.cells, self._store) if each.step.runs_on == "trainers"]
         # What they rest on is missing only if it failed, and is not worth a second try here.
-        ready = [order for order in orders if all(self._store.has(step.key) for step in order.step.inputs.values())]
-        self._failures = {key: reason(error) for key, error in Runner(self._store).run(ready).items()}
+        ready = [each for each in missing if all(self._store.has(step.key) for step in each.step.inputs.values())]
+        failures = Runner(self._store, share=self._share).run(ready)
+        self._failures = {key: reason(error) for key, error in failures.items()}
 
     def step(self) -> dict[str, Any]:
         while True:
@@ -124,7 +124,7 @@ def _tune(sweep: Sweep, trials: Sequence[Trial], store: Store) -> tune.ResultGri
     )
     quiet = ("TUNE_DISABLE_AUTO_CALLBACK_LOGGERS", "TUNE_DISABLE_SIGINT_HANDLER", "TUNE_DISABLE_STRICT_METRIC_CHECKING")
     try:
-        with patch.dict(os.environ, dict.fromkeys(quiet, "1")), redirect_stdout(StringIO()):
+        with environment(**dict.fromkeys(quiet, "1")), redirect_stdout(StringIO()):
             return tuner.fit()
     finally:
         store.files.remove(f"ray/{name}")
@@ -135,8 +135,8 @@ def run_trials(sweep: Sweep, trials: Sequence[Trial], store: Store, runner: Call
 
     Gives why steps failed, by key.
     """
-    orders = orders_for([cell for trial in trials for cell in trial.cells], store)
-    features = runner().run([order for order in orders if order.step.kind == "encode"])
+    missing = assignments_for([cell for trial in trials for cell in trial.cells], store)
+    features = runner().run([each for each in missing if each.step.kind == "encode"])
     failures = {key: reason(error) for key, error in features.items()}
     for trial in trials:
         for key in trial.training_keys:

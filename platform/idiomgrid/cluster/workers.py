@@ -1,75 +1,85 @@
-"""Carries out one step as a Ray task."""
+"""What a worker's process does with a step. The process outlives the step, so it starts each from the same state."""
 
 import gc
 import os
-import sys
+import pickle
+import random
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import ray
-
-from idiomgrid.cluster.resources import Worker, live_nodes, worker_for
+from idiomgrid.cluster.resources import Worker
 from idiomgrid.errors import InputError, StepError
-from idiomgrid.spec.training import Resources
-from idiomgrid.store.artifacts import Store
-from idiomgrid.store.steps import Step, carry_out
+from idiomgrid.store.steps import run_step
 
 OUT_OF_MEMORY = (
-    "out of memory. Lower training.micro_batch_size or generation.batch_size (neither changes the result), set "
+    "out of memory. Lower training.micro_batch_size or generation.batch_size, set "
     "training.activation_checkpointing, set precision to bf16, or spread the cell with resources.workers and "
     "training.zero_stage=3"
 )
+
+
+class WorkerError(StepError):
+    """A failure after which the process is given no more work: a CUDA error, for one, stays with it."""
+
+
+class OutOfMemoryError(WorkerError):
+    def __init__(self, message: str = OUT_OF_MEMORY) -> None:
+        super().__init__(message)
 
 
 @contextmanager
 def as_worker(worker: Worker) -> Iterator[None]:
     """Keeps a step to the resources that it was given, and turns running out of memory into advice."""
     os.environ["OMP_NUM_THREADS"] = str(worker.cpus)
-    # Full garbage collections take a quarter of the time that importing torch and its kin does, so make them rare.
-    gc.set_threshold(*gc.get_threshold()[:2], 1000)
     if not worker.gpus:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        from idiomgrid.models.kernels import use_fastest_kernels
+    # Full garbage collections take a quarter of the time that importing torch and its kin does, so make them rare.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    import numpy as np
+    import torch
 
-        use_fastest_kernels()
-    if torch := sys.modules.get("torch"):
-        torch.set_num_threads(worker.cpus)
+    from idiomgrid.models.kernels import use_fastest_kernels
+    from idiomgrid.models.resident import keeping_a_model
+
+    if worker.gpus and not torch.cuda.is_available():
+        raise StepError(
+            f"a GPU was reserved on {os.uname().nodename}, but torch {torch.__version__} sees none there. Check the "
+            "driver with nvidia-smi and that torch is a CUDA build, or set resources.gpus_per_worker=0 to use the CPU"
+        )
+    use_fastest_kernels()
+    torch.set_num_threads(worker.cpus)
+    torch.set_grad_enabled(True)
+    torch.set_default_dtype(torch.float32)
+    for seed in (random.seed, np.random.seed, torch.manual_seed):
+        seed(0)
     try:
-        yield
+        with keeping_a_model():
+            yield
     except (MemoryError, RuntimeError) as error:
         if isinstance(error, MemoryError) or any(sign in str(error) for sign in ("out of memory", "allocate memory")):
-            raise StepError(OUT_OF_MEMORY) from error
+            raise OutOfMemoryError from error
         raise
 
 
-def _work(step: Step, store: Store, worker: Worker) -> None:
+def work_on(parcel: bytes, worker: Worker, *, publish: bool = True) -> Exception | None:
+    """Runs a pickled step on its store, and gives its failure in a form that any process can read."""
     try:
         with as_worker(worker):
-            carry_out(step, store)
+            step, store = pickle.loads(parcel)
+            run_step(step, store, publish=publish)
+    except (InputError, StepError) as error:
+        return pickle.loads(pickle.dumps(error))  # Without the traceback, which holds the step's model.
+    except Exception:
+        return WorkerError(traceback.format_exc())
     finally:
-        gc.collect()  # The process may live on, but the step's model must not.
+        _free_memory()
+    return None
 
 
-# A process gives its GPU memory back only by ending; without a GPU, reusing it saves importing torch again.
-_reusing_process, _in_new_process = ray.remote(_work), ray.remote(max_calls=1)(_work)
+def _free_memory() -> None:
+    import torch
 
-
-def run_task(step: Step, store: Store, resources: Resources) -> None:
-    worker = worker_for(resources, live_nodes())
-    task = (_in_new_process if worker.gpus else _reusing_process).options(
-        name=step.name,
-        num_cpus=worker.cpus,
-        num_gpus=worker.gpus,
-        max_retries=resources.retries,
-        scheduling_strategy="DEFAULT",
-        # An environment of their own keeps these processes from being used up as Ray Train's actors.
-        runtime_env={"env_vars": {"IDIOMGRID_STEP_PROCESS": "1"}},
-    )
-    try:
-        ray.get(task.remote(step, store, worker))
-    except ray.exceptions.OutOfMemoryError as error:
-        raise StepError(OUT_OF_MEMORY) from error
-    except ray.exceptions.RayTaskError as error:
-        if isinstance(error.cause, InputError | StepError):
-            raise error.cause from None
-        raise
+    gc.collect()
+    if torch.cuda.is_initialized():
+        torch.cuda.empty_cache()

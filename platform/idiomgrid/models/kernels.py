@@ -1,4 +1,4 @@
-"""The fastest fp32 kernels for this processor."""
+"""The fastest kernels for this GPU or processor."""
 
 from contextlib import nullcontext
 from typing import Any
@@ -10,6 +10,13 @@ _LEAST_TOKENS_TO_FUSE = 384
 
 
 def use_fastest_kernels() -> None:
+    # torch prefers cuDNN's attention on an H100, which plans anew for each shape, and every batch of ours has its own.
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    if not torch.cuda.is_available():
+        _use_onednn()
+
+
+def _use_onednn() -> None:
     """On recent AMD processors, has oneDNN multiply this process's matrices, at twice the rate of MKL.
 
     Allowing bf16 is torch's only switch for that. oneDNN takes up the offer only on a processor with matrix tiles,

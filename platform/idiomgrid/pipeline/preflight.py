@@ -11,6 +11,7 @@ from idiomgrid.pipeline.revisions import reach
 from idiomgrid.spec.base import checkpoints_in
 from idiomgrid.spec.judges import Endpoint
 from idiomgrid.store.artifacts import Store
+from idiomgrid.store.curves import read_curve
 
 
 def writable_store(location: str) -> Store:
@@ -22,9 +23,17 @@ def writable_store(location: str) -> Store:
     return store
 
 
+def _mend(cells: Sequence[PlannedCell], store: Store) -> None:
+    discard_damaged(cells, store)
+    for key, kind in {step.key: step.kind for planned in cells for step in planned.steps}.items():
+        if kind == "train":
+            read_curve(store, key)  # In a bucket, nothing else checks it.
+        store.keep_cost(key)  # The first release kept no such note.
+
+
 def prepare(cells: Sequence[PlannedCell], store: Store) -> None:
     """Imports the data, and makes sure that the models and services which missing steps need can be had."""
-    discard_damaged(cells, store)
+    _mend(cells, store)
     for planned in cells:
         planned.source.import_into(store)
     missing = [step for planned in cells for step in missing_steps(planned, store)]

@@ -33,6 +33,8 @@ def measured(*, on_worker: bool) -> Iterator[dict[str, float]]:
         # Linux can forget the peak that an earlier step left in a reused process.
         with suppress(OSError):
             Path("/proc/self/clear_refs").write_text("5")
+        if gpu := _gpu():
+            gpu.reset_peak_memory_stats()
     cost: dict[str, float] = {}
     started = time.perf_counter()
     yield cost

@@ -10,6 +10,11 @@ Point = dict[str, float]
 CURVE_FILE = "curve.json"
 
 
+def describe_losses(point: Point) -> str:
+    validation = f", validation {point['validation_loss']:.3f}" if "validation_loss" in point else ""
+    return f"loss {point['loss']:.3f}{validation}"
+
+
 def write_live_curve(store: Store, key: str, curve: list[Point]) -> None:
     store.files.write(f"training/{key}/{CURVE_FILE}", json.dumps(curve).encode())
 

@@ -37,6 +37,12 @@ def read_status(store: Store, key: str) -> Status | None:
         return None
 
 
+def read_statuses(store: Store, keys: Collection[str]) -> dict[str, Status]:
+    """Of those of the steps that are under way, or were when their run was killed."""
+    started = [key for key in store.files.names(progress_folder("")) if key in keys]
+    return {key: status for key in started if (status := read_status(store, key))}
+
+
 class Progress:
     """Tells the driver, through the store, how far a step is. A step that ends within moments writes nothing."""
 

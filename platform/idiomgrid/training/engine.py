@@ -41,6 +41,19 @@ def _config(settings: Training, precision: Precision, parameters: int) -> dict[s
     }
 
 
+class _KnownGradients(torch.autograd.Function):
+    """A stand-in for a loss whose gradients are at hand."""
+
+    @staticmethod
+    def forward(context: Any, gradients: list[Tensor | None], *parameters: Tensor) -> Tensor:
+        context.gradients = gradients
+        return parameters[0].new_zeros(())
+
+    @staticmethod
+    def backward(context: Any, _: Tensor) -> tuple[Tensor | None, ...]:
+        return None, *context.gradients
+
+
 class Engine(Generic[E]):
     """Every method is collective: all workers call it, with the same arguments."""
 
@@ -56,8 +69,14 @@ class Engine(Generic[E]):
         self._adam = torch.optim.AdamW(
             self._parameters.values(), lr=settings.learning_rate, weight_decay=settings.weight_decay, fused=True
         )
+        # Not where DeepSpeed shards the weights or sums in more bits, nor through reentrant checkpointing.
+        self._sums_locally = precision == "fp32" and settings.zero_stage == 2 and not settings.activation_checkpointing
         config = _config(settings, precision, self.size)
         self._engine = deepspeed.initialize(model=model, optimizer=self._adam, config=config)[0]
+
+    def close(self) -> None:
+        """DeepSpeed's hooks would keep the model in memory for as long as the worker lives."""
+        self._engine.destroy()
 
     def _share(self, batch: Sequence[E]) -> Iterator[MicroBatch[E]]:
         # Longest first, so that a batch that cannot fit fails at once.
@@ -78,11 +97,20 @@ class Engine(Generic[E]):
         self._engine.train()
         terms = self._terms(batch)
         loss = torch.zeros((), device=self._engine.device)
+        parameters = list(self._parameters.values())
+        sums: list[Tensor | None] = [None] * len(parameters)
         for part in self._share(batch):
-            share = self._objective.loss(self._engine, part.examples) * (part.weight / terms)
-            # DeepSpeed averages gradients over workers, where we want their sum.
-            self._engine.backward(share * self.workers, scale_wrt_gas=False)
+            model = self._model if self._sums_locally else self._engine
+            share = self._objective.loss(model, part.examples) * (part.weight / terms)
             loss += share.detach()
+            # DeepSpeed averages gradients over workers, where we want their sum.
+            if self._sums_locally:
+                _accumulate(sums, torch.autograd.grad(share * self.workers, parameters, allow_unused=True))
+            else:
+                self._engine.backward(share * self.workers, scale_wrt_gas=False)
+        if self._sums_locally:
+            # ZeRO-2 copies and reduces every gradient on each backward pass, so it is given one for the whole batch.
+            self._engine.backward(_KnownGradients.apply(sums, *parameters), scale_wrt_gas=False)
         for group in self._adam.param_groups:
             group["lr"] = learning_rate
         self._engine.step()
@@ -134,6 +162,15 @@ class Engine(Generic[E]):
             set_weight(shard, value)
         else:
             set_moment(shard, value, moment)
+
+
+def _accumulate(sums: list[Tensor | None], gradients: Sequence[Tensor | None]) -> None:
+    for index, (total, gradient) in enumerate(zip(sums, gradients, strict=True)):
+        if gradient is not None:
+            # A copy, since autograd may give two parameters one tensor, or a view that cannot be added to.
+            sums[index] = (
+                gradient.clone(memory_format=torch.contiguous_format) if total is None else total.add_(gradient)
+            )
 
 
 def _copy(tensor: Tensor) -> Tensor:

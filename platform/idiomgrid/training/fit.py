@@ -5,6 +5,7 @@ import math
 import random
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,7 +17,8 @@ from torch import nn
 from idiomgrid.errors import StepError
 from idiomgrid.spec.training import Precision, Training
 from idiomgrid.store.cost import gpu_count
-from idiomgrid.store.curves import CURVE_FILE, Point, stop_requested, write_live_curve
+from idiomgrid.store.curves import CURVE_FILE, Point, describe_losses, stop_requested, write_live_curve
+from idiomgrid.store.progress import Progress
 from idiomgrid.store.steps import Job
 from idiomgrid.training.batches import epoch_batches, learning_rate
 from idiomgrid.training.checkpoints import Checkpoints, Snapshot
@@ -25,6 +27,9 @@ from idiomgrid.training.objective import Objective
 from idiomgrid.training.weights import WEIGHTS_FILE
 
 E = TypeVar("E")
+
+# A request to a bucket can take as long as a step on a GPU.
+_BUCKET_SECONDS = 10
 
 
 def fit(
@@ -40,8 +45,14 @@ def fit(
     """Trains, from the last checkpoint if there is one, and fills the job's artifact. Runs on every worker."""
     if settings.keep == "best" and not validation:
         raise StepError("training.keep is best, but there is no validation data to judge the epochs on")
-    started = last_saved = time.monotonic()
-    engine = Engine(model, objective, settings, precision)
+    with closing(Engine(model, objective, settings, precision)) as engine:
+        _train(job, engine, train, validation, settings, seed)
+
+
+def _train(
+    job: Job[Any], engine: Engine[E], train: Sequence[E], validation: Sequence[E], settings: Training, seed: int
+) -> None:
+    started = last_saved = last_told = time.monotonic()
     leads = engine.rank == 0
     checkpoints = Checkpoints(job.store, job.step.key)
     curve, best = _resume(engine, checkpoints, train[0])
@@ -54,6 +65,7 @@ def fit(
         for batch in epoch_batches(train, settings.batch_size, seed, epoch)
     ]
     steps = len(schedule)
+    progress = Progress(job.store, job.step.key, steps, "steps", done=resumed_at)
     for step, (epoch, batch) in enumerate(schedule[resumed_at:], start=resumed_at + 1):
         _seed_step(seed, step, engine.rank)
         loss = engine.step(batch, learning_rate(settings, step - 1, steps))
@@ -69,11 +81,17 @@ def fit(
         curve.append(point)
         if settings.keep == "best" and _best_point(curve) is point:
             best = engine.weights()
+        tells = (
+            job.store.files.is_local or "validation_loss" in point or time.monotonic() - last_told >= _BUCKET_SECONDS
+        )
         if leads:
+            progress.advance(detail=describe_losses(point))
+        if leads and tells:
             write_live_curve(job.store, job.step.key, curve)
+            last_told = time.monotonic()
 
         # The first worker decides, so that all of them take part in the same collective calls.
-        stop = engine.total(leads and stop_requested(job.store, job.step.key))
+        stop = engine.total(leads and tells and stop_requested(job.store, job.step.key))
         due = engine.total(leads and time.monotonic() - last_saved >= settings.checkpoint_seconds)
         if (stop or due) and step < steps:
             snapshot = Snapshot(curve, {"weights": engine.weights(), "best": best, **engine.moments()})

@@ -10,10 +10,12 @@ from idiomgrid.errors import InputError
 from idiomgrid.models.backbones.families import family_of
 from idiomgrid.models.device import DTYPES
 from idiomgrid.models.examples import PICTURE_KEYS, Example
+from idiomgrid.models.resident import resident
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.training import Precision
 
 
+@resident
 def load_backbone(checkpoint: Checkpoint, precision: Precision) -> PreTrainedModel:
     """The whole model, frozen, on the CPU."""
     config = AutoConfig.from_pretrained(checkpoint.id, **checkpoint.loading)
