@@ -1,11 +1,9 @@
-"""Runs each side in turn, in a process of its own, and prints the ratios. The last line is JSON."""
+"""Has the sides take turns, each in a process of its own, and prints the ratios. The last line is JSON."""
 
 import argparse
 import json
 import math
 import os
-import pickle
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -13,6 +11,7 @@ from statistics import mean, median
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from benchmarks.speed.sides import alone, in_turns
 from benchmarks.speed.workload import Workload
 from idiomgrid.cli import options
 from idiomgrid.cluster.connection import HUGE_PAGES
@@ -20,34 +19,24 @@ from idiomgrid.errors import InputError
 
 _HERE = Path(__file__).parent
 _LOSS_TOLERANCE = {"fp32": 1e-3, "bf16": 3e-2}
-_CHILD = """import json, pathlib, pickle, pkgutil, sys
-pathlib.Path(sys.argv[2]).write_text(json.dumps(pkgutil.resolve_name(sys.argv[1])(*pickle.load(sys.stdin.buffer))))"""
 
 
-def alone(work: str, workload: Workload, *arguments: object) -> Any:
-    """A new process, so that imports and peak memory count for their own side."""
-    options.note(f"{time.strftime('%X')} {work} {' '.join(map(str, arguments))}")
-    result = workload.scratch / "result.json"
-    command = [sys.executable, "-c", _CHILD, f"{__package__}.{work}", str(result)]
-    child = subprocess.run(
-        command, input=pickle.dumps((workload, *arguments)), capture_output=True, env=os.environ | HUGE_PAGES
-    )
-    if child.returncode:
-        sys.exit(f"{work} failed:\n{child.stderr.decode(errors='replace')[-4000:]}")
-    return json.loads(result.read_bytes())
+def _spread(numerators: list[float], denominators: list[float]) -> list[float]:
+    """The least and the greatest ratio of two steps of one round."""
+    ratios = [above / below for above, below in zip(numerators, denominators, strict=True)]
+    return [min(ratios), max(ratios)]
 
 
 def steady(workload: Workload, steps: int, profile: bool) -> dict[str, Any]:
     workload = workload.one_batch()
     machine = alone("machine:describe", workload)
     encoding = alone("ours:encode", workload, "finetune")
-    ours = alone("ours:steps", workload, "finetune", steps, profile)
-    trl = alone("baseline:steps", workload, steps)
+    alone("ours:encode", workload, "hybrid_moe")
+    sides = [("ours:steps", "finetune", steps, profile), ("ours:steps", "hybrid_moe", steps, False)]
+    ours, hybrid, trl = in_turns(workload, [*sides, ("baseline:steps", steps)], steps)
     tolerance = _LOSS_TOLERANCE[workload.cells()[0].settings.precision]
     if not all(math.isclose(*pair, rel_tol=tolerance) for pair in zip(ours["losses"], trl["losses"], strict=True)):
         sys.exit(f"the two sides do not train the same thing: losses {ours['losses']} against TRL's {trl['losses']}")
-    alone("ours:encode", workload, "hybrid_moe")
-    hybrid = alone("ours:steps", workload, "hybrid_moe", steps, False)
     step, peak = median(ours["seconds"]), max(ours["peak_memory"], encoding["peak_memory"])
     return machine | {
         "examples_per_step": ours["examples"],
@@ -57,7 +46,11 @@ def steady(workload: Workload, steps: int, profile: bool) -> dict[str, Any]:
         "trl_step_seconds": trl["seconds"],
         "hybrid_moe_step_seconds": hybrid["seconds"],
         "train_step_ratio": median(trl["seconds"]) / step,
+        "train_step_ratio_range": _spread(trl["seconds"], ours["seconds"]),
+        "train_step_cpu_ratio": median(trl["cpu_seconds"]) / median(ours["cpu_seconds"]),
         "hybrid_moe_overhead": median(hybrid["seconds"]) / step,
+        "hybrid_moe_overhead_range": _spread(hybrid["seconds"], ours["seconds"]),
+        "hybrid_moe_cpu_overhead": median(hybrid["cpu_seconds"]) / median(ours["cpu_seconds"]),
         "peak_memory_gib": peak / 2**30,
         "trl_peak_memory_gib": trl["peak_memory"] / 2**30,
         "achieved_gflops": ours["flops"] / step / 1e9,
@@ -87,7 +80,9 @@ def main() -> None:
     parser.add_argument("benchmark", nargs="?", default=str(_HERE / "speed.yaml"))
     options.add_data(parser)
     options.add_set(parser)
-    parser.add_argument("--steps", type=int, default=2, help="timed steps, after one to warm up (%(default)s)")
+    parser.add_argument(
+        "--steps", type=int, default=5, help="timed steps of each side, after one to warm up (%(default)s)"
+    )
     parser.add_argument("--long", action="store_true", help="also time the whole grid, from an empty store")
     parser.add_argument(
         "--trl-runs", type=int, help="time only so many of TRL's runs, and count the rest at their mean"
@@ -100,6 +95,7 @@ def main() -> None:
         parser.error("--steps must be at least 1")
     # Ray gives a worker every core, whatever this says, so the other side must have them all too.
     os.environ.pop("OMP_NUM_THREADS", None)
+    os.environ.update(HUGE_PAGES)
     with TemporaryDirectory(prefix="idiomgrid-speed-") as scratch:
         try:
             workload = Workload(args.benchmark, options.overrides(args), Path(scratch))
@@ -115,7 +111,8 @@ def main() -> None:
     if not args.json:
         for name, value in figures.items():
             if isinstance(value, float):
-                print(f"{name:24} {value:10.2f}")
+                spread = " to ".join(f"{end:.2f}" for end in figures.get(f"{name}_range", ()))
+                print(f"{name:24} {value:10.2f}  {spread}".rstrip())
     print(json.dumps(figures))
 
 

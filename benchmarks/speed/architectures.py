@@ -58,3 +58,29 @@ CONFIGS = {
         ),
     ),
 }
+
+_TINY = {
+    **dict.fromkeys(["hidden_size", "out_hidden_size", "encoder_hidden_size"], 32),
+    **dict.fromkeys(["projection_dim", "word_embed_proj_dim", "intermediate_size", "ffn_dim"], 32),
+    **dict.fromkeys(["num_hidden_layers", "depth", "num_attention_heads", "num_key_value_heads", "num_heads"], 2),
+    "head_dim": 16,
+    "vocab_size": 512,
+    "mrope_section": [2, 3, 3],
+    "fullatt_block_indexes": [1],
+    "initializer_range": 0.1,
+}
+
+
+def tiny(config: hf.PreTrainedConfig) -> hf.PreTrainedConfig:
+    """The same architecture and picture size, with two narrow layers."""
+
+    def shrunk(name: str, value: object) -> object:
+        if isinstance(value, dict):
+            return {key: shrunk(str(key), entry) for key, entry in value.items()}
+        if name == "layer_types" and isinstance(value, list):
+            return value[:2]
+        if name.endswith(("token_id", "token_index")) and isinstance(value, int) and value >= 300:
+            return 300 + value % 211
+        return _TINY.get(name, value)
+
+    return type(config).from_dict(shrunk("", config.to_dict()))

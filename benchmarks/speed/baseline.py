@@ -1,6 +1,8 @@
 """TRL's side: SFTTrainer on the same tokens, set up to be as fast as it can be."""
 
 import time
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import datasets
@@ -8,6 +10,7 @@ import torch
 from transformers import AutoProcessor, TrainerCallback
 from trl import SFTConfig, SFTTrainer
 
+from benchmarks.speed.sides import Turns
 from benchmarks.speed.workload import Workload, dataset_of
 from idiomgrid.data.pictures import open_picture
 from idiomgrid.errors import InputError
@@ -17,21 +20,49 @@ from idiomgrid.models.backbones.weights import load_backbone
 from idiomgrid.models.kernels import use_fastest_kernels
 from idiomgrid.models.lora import lora_config
 from idiomgrid.spec.benchmark import Cell
+from idiomgrid.spec.training import Precision, Training
 from idiomgrid.store.cost import peak_memory_bytes
-from idiomgrid.tasks.explain import default_prompt
-from idiomgrid.tasks.generative.prompts import render
+from idiomgrid.tasks.base import task_named
+from idiomgrid.tasks.generative.prompts import fill, prompt_fields
 
 
-class _Clock(TrainerCallback):
-    """Loading a batch happens between steps, so a step is timed from the end of the one before."""
+class EachStep(TrainerCallback):
+    """Loading a batch happens between steps, so a step lasts from the end of the one before."""
 
-    def __init__(self) -> None:
-        self.ends: list[float] = []
+    def __init__(self, ended: Callable[[], object]) -> None:
+        self._ended = ended
 
     def on_step_end(self, *_: Any, **__: Any) -> None:
-        if torch.cuda.is_available():
-            torch.cuda.synchronize()
-        self.ends.append(time.perf_counter())
+        self._ended()
+
+
+def sft_settings(training: Training, precision: Precision, scratch: Path, **changes: Any) -> SFTConfig:
+    gpu = torch.cuda.is_available()
+    settings = {
+        "output_dir": str(scratch / "trl"),
+        "per_device_train_batch_size": training.micro_batch_size,
+        "per_device_eval_batch_size": training.micro_batch_size,
+        "gradient_accumulation_steps": -(-training.batch_size // training.micro_batch_size),
+        "learning_rate": training.learning_rate,
+        "lr_scheduler_type": "constant",
+        "weight_decay": training.weight_decay,
+        "max_grad_norm": training.max_grad_norm,
+        "optim": "adamw_torch_fused",
+        "use_cpu": not gpu,
+        "bf16": precision == "bf16",
+        "gradient_checkpointing": training.activation_checkpointing,
+        "max_length": None,
+        "train_sampling_strategy": "group_by_length",
+        "remove_unused_columns": False,
+        # On a CPU, loader processes would only take cores from the model.
+        "dataloader_num_workers": 4 * gpu,
+        "dataloader_persistent_workers": gpu,
+        "save_strategy": "no",
+        "logging_steps": 1,
+        "report_to": "none",
+        "disable_tqdm": True,
+    }
+    return SFTConfig(**settings | changes)
 
 
 class _Run:
@@ -51,7 +82,7 @@ class _Run:
         """As plain text: given messages, TRL would also supervise what the template writes after the stop token."""
         settings, rows = self.cell.settings, []
         for record in (record for record in self.dataset.records if record.split == split):
-            question = render(settings.prompt or default_prompt(self.dataset), record)
+            question = fill(task_named(settings.task).prompt(self.cell, self.dataset), prompt_fields(record))
             message = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": question}]}
             tokens = self.prompter.example(question, record.description, None)
             picture = open_picture(self.dataset.pictures[record.image])
@@ -66,34 +97,9 @@ class _Run:
         return rows
 
     def trainer(self, train: list[Any], validation: list[Any], epochs: int) -> SFTTrainer:
-        settings, training, gpu = self.cell.settings, self.cell.settings.training, torch.cuda.is_available()
-        arguments = SFTConfig(
-            output_dir=str(self.workload.scratch / "trl"),
-            seed=self.cell.seed,
-            num_train_epochs=epochs,
-            per_device_train_batch_size=training.micro_batch_size,
-            per_device_eval_batch_size=training.micro_batch_size,
-            gradient_accumulation_steps=-(-training.batch_size // training.micro_batch_size),
-            learning_rate=training.learning_rate,
-            lr_scheduler_type="constant",
-            weight_decay=training.weight_decay,
-            max_grad_norm=training.max_grad_norm,
-            optim="adamw_torch_fused",
-            use_cpu=not gpu,
-            bf16=settings.precision == "bf16",
-            gradient_checkpointing=training.activation_checkpointing,
-            max_length=None,
-            train_sampling_strategy="group_by_length",
-            remove_unused_columns=False,
-            # On a CPU, loader processes would only take cores from the model.
-            dataloader_num_workers=4 * gpu,
-            dataloader_persistent_workers=gpu,
-            eval_strategy="epoch" if validation else "no",
-            save_strategy="no",
-            logging_steps=1,
-            report_to="none",
-            disable_tqdm=True,
-        )
+        settings = self.cell.settings
+        own = {"seed": self.cell.seed, "num_train_epochs": epochs, "eval_strategy": "epoch" if validation else "no"}
+        arguments = sft_settings(settings.training, settings.precision, self.workload.scratch, **own)
         return SFTTrainer(
             self.model,
             arguments,
@@ -104,15 +110,14 @@ class _Run:
         )
 
 
-def steps(workload: Workload, count: int) -> dict[str, Any]:
+def steps(workload: Workload, turns: Turns, count: int) -> dict[str, Any]:
     """Optimiser steps on one batch, of which the first warms up."""
-    run, clock = _Run(workload, workload.cells()[0]), _Clock()
+    run = _Run(workload, workload.cells()[0])
     trainer = run.trainer(run.rows("train")[: run.cell.settings.training.batch_size], [], epochs=1 + count)
-    trainer.add_callback(clock)
+    trainer.add_callback(EachStep(turns.end))
     trainer.train()
     return {
         "losses": [entry["loss"] for entry in trainer.state.log_history if "loss" in entry],
-        "seconds": [end - start for start, end in zip(clock.ends, clock.ends[1:], strict=False)],
         "peak_memory": peak_memory_bytes(),
     }
 

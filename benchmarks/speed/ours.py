@@ -4,6 +4,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
+from benchmarks.speed.sides import Turns
 from benchmarks.speed.workload import Workload
 from idiomgrid.pipeline.importing import Source
 from idiomgrid.pipeline.plan import PlannedCell
@@ -11,15 +12,15 @@ from idiomgrid.pipeline.preflight import writable_store
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.store.artifacts import Draft, Store
 from idiomgrid.store.cost import peak_memory_bytes
-from idiomgrid.store.steps import Job, carry_out
-from idiomgrid.tasks import explain
+from idiomgrid.store.steps import Job, run_step
+from idiomgrid.tasks.base import task_named
 
 
 def _up_to_predictions(cell: Cell, store: Store) -> PlannedCell:
     """Judging and scoring are no part of the comparison, so their models need not be at hand."""
     source = Source(cell.settings.task, cell.settings.data)
     source.import_into(store)
-    chain = explain.steps(cell, source.step, source.dataset).chain()
+    chain = task_named(cell.settings.task).steps(cell, source.step, source.dataset).chain()
     return PlannedCell(cell, source, next(step for step in chain if step.kind == "predict"))
 
 
@@ -28,7 +29,7 @@ def _training_job(workload: Workload, variant: str) -> Job[Any]:
 
     use_fastest_kernels()
     store = writable_store(str(workload.scratch / "steps"))
-    planned = _up_to_predictions(replace(workload.cells()[0], variant=variant), store)
+    planned = _up_to_predictions(replace(workload.cells()[0], variant=variant, base=variant), store)
     step = next(step for step in planned.steps if step.kind == "train")
     return Job(step, step.settings, store, Draft(workload.scratch))
 
@@ -38,12 +39,12 @@ def encode(workload: Workload, variant: str) -> dict[str, Any]:
     for step in job.step.inputs.values():
         if not job.store.has(step.key):
             started = time.perf_counter()
-            carry_out(step, job.store)
+            run_step(step, job.store)
             seconds[step.name] = time.perf_counter() - started
     return {"seconds": seconds, "peak_memory": peak_memory_bytes()}
 
 
-def steps(workload: Workload, variant: str, count: int, profile: bool) -> dict[str, Any]:
+def steps(workload: Workload, turns: Turns, variant: str, count: int, profile: bool) -> dict[str, Any]:
     """Optimiser steps on one batch. The first, which warms up, counts floating-point operations."""
     import torch
     from torch.utils.flop_counter import FlopCounterMode
@@ -63,12 +64,11 @@ def steps(workload: Workload, variant: str, count: int, profile: bool) -> dict[s
     engine = Engine(model, AnswerLoss(Features(job)), training, architecture.precision)
     with FlopCounterMode(display=False) as counter:
         losses = [engine.step(batch, training.learning_rate)]
-    seconds = []
+    turns.end()
     for _ in range(count):
-        started = time.perf_counter()
         losses.append(engine.step(batch, training.learning_rate))
-        seconds.append(time.perf_counter() - started)
-    figures = {"losses": losses, "seconds": seconds, "peak_memory": peak_memory_bytes(), "examples": len(batch)}
+        turns.end()
+    figures = {"losses": losses, "peak_memory": peak_memory_bytes(), "examples": len(batch)}
     if profile:
         with torch.profiler.profile() as profiler:
             engine.step(batch, training.learning_rate)
@@ -83,14 +83,16 @@ def steps(workload: Workload, variant: str, count: int, profile: bool) -> dict[s
 def grid(workload: Workload) -> dict[str, Any]:
     """From an empty store to every cell's predictions, on Ray."""
     from idiomgrid.cluster.connection import connect
-    from idiomgrid.cluster.runner import Runner, orders_for
+    from idiomgrid.cluster.runner import Runner, assignments_for
 
     store = writable_store(str(workload.scratch / "grid"))
-    orders = orders_for([_up_to_predictions(cell, store) for cell in workload.cells()], store)
+    assignments = assignments_for([_up_to_predictions(cell, store) for cell in workload.cells()], store)
     with connect():
-        for error in Runner(store).run(orders).values():
+        for error in Runner(store).run(assignments).values():
             raise error
     seconds: dict[str, float] = {}
-    for order in orders:
-        seconds[order.step.name] = seconds.get(order.step.name, 0) + store.manifest(order.step.key).meta["seconds"]
+    for assignment in assignments:
+        seconds[assignment.step.name] = (
+            seconds.get(assignment.step.name, 0) + store.manifest(assignment.step.key).meta["seconds"]
+        )
     return {"seconds": seconds}

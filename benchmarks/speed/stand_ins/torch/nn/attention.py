@@ -1,0 +1,1 @@
+SDPBackend = sdpa_kernel = None

@@ -1,0 +1,1 @@
+"""What the rehearsal's judges start in place of vLLM."""

@@ -1,0 +1,53 @@
+"""The rehearsal's work: waits, as long as the real work is estimated to take. None of it was measured on a GPU."""
+
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+# Seconds on one H100, for a model of 7 billion parameters and a corpus of 3,533 idioms of which 707 are evaluated.
+WORK = {"picture features": 120, "signal features": 90, "train": 350, "predict": 90, "score": 20, "encode": 60}
+JUDGING = {"tones": 106, "literal": 44, "same": 7}
+"""Of one cell's answers, by a field of the verdict, with vLLM's queue full."""
+IMPORTS, LOADING, VLLM_START = 15, 30, 120
+"""A GPU that is held for these counts as idle."""
+
+SCALE, LOG, REQUEST_SHARES = "REHEARSAL_SCALE", "REHEARSAL_LOG", "REHEARSAL_REQUEST_SHARES"
+_loaded: str | None = None
+
+
+def wait(seconds: float) -> None:
+    time.sleep(seconds * float(os.environ[SCALE]))
+
+
+def work(seconds: float) -> None:
+    """Waits, and notes the time if this process holds a GPU."""
+    wait(seconds)
+    if os.environ.get("CUDA_VISIBLE_DEVICES"):
+        with Path(os.environ[LOG]).open("a", encoding="utf-8") as log:
+            log.write(f"{seconds * float(os.environ[SCALE])}\n")
+
+
+def step(job: Any) -> None:
+    """Reads its inputs, as the real step would, and keeps one backbone loaded, as a real worker does."""
+    from idiomgrid.store.progress import Progress
+    from idiomgrid.tasks.generative.inputs import stored_data
+    from idiomgrid.tasks.generative.outputs import write_predictions
+
+    global _loaded
+    for role in job.step.inputs:
+        job.input(role)
+    settings, name = job.settings, job.step.name
+    backbone = getattr(getattr(settings, "architecture", settings), "backbone", None)
+    if backbone and name != "tokens" and backbone.id != _loaded:
+        wait(LOADING)
+        _loaded = backbone.id
+    progress = Progress(job.store, job.step.key, 10, "parts")
+    for _ in range(10):
+        work(WORK.get(name, WORK[job.step.kind]) / 10)
+        progress.advance()
+    if job.step.kind == "predict":
+        ids = [record.id for record in stored_data(job).split("test")]
+        write_predictions(job.output, ids, [f"What {job.step.key} says of {id_}." for id_ in ids], None)
+    else:
+        (job.output.folder / "result").write_text(job.step.key, encoding="utf-8")
