@@ -7,9 +7,12 @@ import argparse
 import gc
 import json
 import math
+import os
 import sys
 import time
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
@@ -17,10 +20,11 @@ from typing import Any
 
 import datasets
 import torch
+from peft import get_peft_model
 from safetensors.torch import save_file
 from tokenizers import Tokenizer, models
 from torch.nn.functional import cross_entropy
-from transformers import AutoModelForImageTextToText, PreTrainedConfig, PreTrainedModel, TokenizersBackend
+from transformers import AutoModelForImageTextToText, PreTrainedConfig, PreTrainedModel, TokenizersBackend, Trainer
 from trl import SFTTrainer
 
 from benchmarks.speed.architectures import CONFIGS, tiny
@@ -132,6 +136,17 @@ def _ours(config: PreTrainedConfig, training: Training, scratch: Path) -> tuple[
     }, examples
 
 
+@contextmanager
+def _undistributed() -> Iterator[None]:
+    """DeepSpeed's variables would make TRL wrap its model for several GPUs."""
+    hidden = {name: os.environ.pop(name) for name in ("RANK", "LOCAL_RANK", "WORLD_SIZE") if name in os.environ}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
+
+
+@_undistributed()
 def _trl(config: PreTrainedConfig, examples: list[Example], training: Training, scratch: Path) -> dict[str, Any]:
     def collate(rows: list[dict[str, int]]) -> Example:
         chosen = [examples[row["index"]] for row in rows]
@@ -143,25 +158,28 @@ def _trl(config: PreTrainedConfig, examples: list[Example], training: Training, 
         return inputs | family_of(config).attention_inputs(is_picture, is_prompt.expand_as(ids))
 
     model, ends = _backbone(config), []
-    words = Tokenizer(models.WordLevel({"<pad>": 0, "<end>": 1}, "<pad>"))
-    trainer = SFTTrainer(
-        model,
-        sft_settings(
-            training,
-            "bf16",
-            scratch,
-            num_train_epochs=STEPS,
-            train_sampling_strategy="sequential",
-            dataloader_num_workers=0,
-            dataloader_persistent_workers=False,
-            dataset_kwargs={"skip_prepare_dataset": True},
-        ),
-        data_collator=collate,
-        train_dataset=datasets.Dataset.from_dict({"index": list(range(len(examples)))}),
-        processing_class=TokenizersBackend(tokenizer_object=words, pad_token="<pad>", eos_token="<end>"),
-        peft_config=lora_config(model, Lora()),
-        callbacks=[EachStep(lambda: ends.append(_now()))],
+    loading = {
+        "train_sampling_strategy": "sequential",
+        "dataloader_num_workers": 0,
+        "dataloader_persistent_workers": False,
+    }
+    settings = sft_settings(
+        training, "bf16", scratch, num_train_epochs=STEPS, dataset_kwargs={"skip_prepare_dataset": True}, **loading
     )
+    shared = {
+        "data_collator": collate,
+        "train_dataset": datasets.Dataset.from_dict({"index": list(range(len(examples)))}),
+        "callbacks": [EachStep(lambda: ends.append(_now()))],
+    }
+    lora = lora_config(model, Lora())
+    if family_of(config).language_model:
+        # TRL cannot reach the hidden states of BLIP-2's inner language model, so its base class stands in.
+        trainer = Trainer(get_peft_model(model, lora), settings, **shared)
+        trainer.model_accepts_loss_kwargs = False
+    else:
+        words = Tokenizer(models.WordLevel({"<pad>": 0, "<end>": 1}, "<pad>"))
+        tokenizer = TokenizersBackend(tokenizer_object=words, pad_token="<pad>", eos_token="<end>")
+        trainer = SFTTrainer(model, settings, processing_class=tokenizer, peft_config=lora, **shared)
     trainer.train()
     return {
         "trl_losses": [entry["loss"] for entry in trainer.state.log_history if "loss" in entry],
@@ -175,7 +193,7 @@ def check(name: str, small: bool) -> dict[str, Any]:
     training = Training(batch_size=2, micro_batch_size=1, learning_rate=1e-2) if small else Training()
     found: dict[str, Any] = {}
     try:
-        with TemporaryDirectory(prefix="idiomgrid-gpu-check-") as scratch:
+        with TemporaryDirectory(prefix="idiomgrid-gpu-check-") as scratch, redirect_stdout(sys.stderr):
             found, examples = _ours(config, training, Path(scratch))
             found |= _trl(config, examples, training, Path(scratch))
     except Exception:

@@ -64,11 +64,13 @@ def _train(
         for epoch in range(1, settings.epochs + 1)
         for batch in epoch_batches(train, settings.batch_size, seed, epoch)
     ]
-    steps = len(schedule)
+    steps, drew = len(schedule), False
     progress = Progress(job.store, job.step.key, steps, "steps", done=resumed_at)
     for step, (epoch, batch) in enumerate(schedule[resumed_at:], start=resumed_at + 1):
         _seed_step(seed, step, engine.rank)
+        seeded = _random_state()
         loss = engine.step(batch, learning_rate(settings, step - 1, steps))
+        drew = drew or not torch.equal(seeded, _random_state())
         point: Point = {"step": step, "steps": steps, "epoch": epoch, "loss": loss}
         if validation and (step == steps or schedule[step][0] != epoch):
             point["validation_loss"] = engine.evaluate(validation)
@@ -114,6 +116,10 @@ def _train(
             "resumed_at_step": resumed_at,
             "workers": engine.workers,
             "seconds": seconds,
+            # Dropout's draws follow how a batch is split, so with it these decide the weights as a seed does.
+            "drawn_with": {"training.micro_batch_size": settings.micro_batch_size, "resources.workers": engine.workers}
+            if drew
+            else None,
             "gpu_hours": gpu_count() * engine.workers * seconds / 3600,
         }
 
@@ -136,6 +142,10 @@ def _seed_step(seed: int, step: int, rank: int) -> None:
     state = int(np.random.SeedSequence([seed, step, rank]).generate_state(1)[0])
     torch.manual_seed(state)
     random.seed(state)
+
+
+def _random_state() -> torch.Tensor:
+    return torch.cat([torch.get_rng_state(), *([torch.cuda.get_rng_state()] if gpu_count() else [])])
 
 
 def _best_point(curve: list[Point]) -> Point | None:
