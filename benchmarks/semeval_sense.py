@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from safetensors.numpy import load_file
-from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.metrics import roc_auc_score
 
 from idiomgrid.cli import options
 from idiomgrid.data.admire import Question
 from idiomgrid.data.stored import StoredData
 from idiomgrid.data.text import match_key
+from idiomgrid.models.kernels import use_fastest_kernels
 from idiomgrid.models.rankers import features, sense
 from idiomgrid.models.rankers.encoders import TokenEncoder
 from idiomgrid.models.rankers.linear import Array, Features
@@ -76,7 +77,8 @@ def _scores(literal: Array, logits: Array, phrases: Array) -> dict[str, Any]:
     """The interval is a bootstrap over compounds, since a compound's rows tend to share their label."""
 
     def macro_f1(truth: Array, said: Array) -> float:
-        return float(f1_score(truth, said, labels=[False, True], average="macro", zero_division=0))
+        sides = [(truth, said), (~truth, ~said)]
+        return float(np.mean([2 * (gold & own).sum() / max(gold.sum() + own.sum(), 1) for gold, own in sides]))
 
     rows_of = [np.flatnonzero(phrases == phrase) for phrase in np.unique(phrases)]
     draws = np.random.default_rng(0).integers(len(rows_of), size=(RESAMPLES, len(rows_of)))
@@ -99,6 +101,7 @@ def main() -> None:
     options.add_store(parser)
     options.add_selection(parser)
     args = parser.parse_args()
+    use_fastest_kernels()
     print(json.dumps(measure(*options.trained_cell(args, ["admire"]), read_dev(args.folder))))
 
 

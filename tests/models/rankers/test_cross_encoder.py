@@ -3,7 +3,7 @@ import torch
 from torch import nn
 from transformers import AutoModelForSequenceClassification
 
-from idiomgrid.models.rankers.cross_encoder import CrossEncoder, MarginObjective
+from idiomgrid.models.rankers.cross_encoder import CrossEncoder, MarginObjective, candidate_scores
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.training import Lora
 from tests import tiny
@@ -70,3 +70,25 @@ def test_only_the_caption_is_cut(nli, sentence):
     text = model.tokenizer.decode(model.tokens((question(["x" * 900] * 5, sentence=sentence), 0))["input_ids"])
     assert f"hot potato: {sentence}" in text
     assert 20 < text.count("x") < 80
+
+
+def test_hardest_negatives_make_equal_scores_look_better_than_a_ranker_that_is_right_half_the_time():
+    """Why `training.keep: best` can keep the least trained epoch."""
+    rows, objective = [question(order="abcde"), question(order="bacde")], MarginObjective(0.5, "hardest")
+    assert objective.loss(Table(0.0, 0.0, 0.0, 0.0, 0.0).eval(), rows).item() == 1
+    assert objective.loss(Table(1.0, 0.0, 0.0, 0.0, 0.0).eval(), rows).item() == 1.5
+
+
+@pytest.mark.parametrize(("negative", "lora"), [("hardest", Lora(rank=4)), ("random", None)])
+def test_it_learns_to_put_its_worst_caption_first(nli, negative, lora):
+    torch.manual_seed(0)
+    model, objective = CrossEncoder(nli, lora, 160), MarginObjective(0.5, negative)
+    captions = [letter * 8 for letter in "abcde"]
+    before = candidate_scores(model.eval(), [question(captions)])[0].argsort().tolist()
+    rows = [question(captions, order=["abcde"[index] for index in before])]
+    optimiser = torch.optim.AdamW([one for one in model.parameters() if one.requires_grad], lr=3e-3)
+    for _ in range(25):
+        optimiser.zero_grad()
+        objective.loss(model.train(), rows).backward()
+        optimiser.step()
+    assert candidate_scores(model.eval(), rows).argmax().item() == before[0]
