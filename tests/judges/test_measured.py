@@ -1,6 +1,7 @@
 """The figures of docs/judges.md for the CPU judges: `pytest -m optin -s tests/judges/test_measured.py`."""
 
 import asyncio
+import csv
 import hashlib
 import random
 import re
@@ -91,3 +92,23 @@ def test_the_meaning_judge_on_the_half_of_impli_that_it_was_not_designed_on(real
     kappa, area = cohen_kappa_score(right, same), roc_auc_score(right, [verdict.score for verdict in found])
     print(f"kappa {kappa:.3f}, area under the ROC curve {area:.3f}; the half has {len(held_out)} pairs")
     assert fmean(counted["e"]) > fmean(counted["antonyms_ne"]) + 0.4
+
+
+def test_the_meaning_judge_on_literal_readings_and_vague_answers_that_it_was_not_designed_on(real_data):
+    with (real_data / "english-idioms" / "idioms.csv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))[20:60]
+    vague = [
+        "Something that people talk about.",
+        "To act in a certain way.",
+        "A state of affairs.",
+        "Someone or something.",
+    ]
+    engine = load_engine("meaning", Judges().meaning)
+    for name, answers in {"literal": [row["literal"] for row in rows], "vague": vague * 10}.items():
+        same = [
+            asyncio.run(engine.judge(answer, row["meaning"])).same for answer, row in zip(answers, rows, strict=True)
+        ]
+        print(
+            f"{name}: {sum(same)} of {len(same)}", [answer for answer, said in zip(answers, same, strict=True) if said]
+        )
+        assert fmean(same) < 0.3

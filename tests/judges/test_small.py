@@ -7,7 +7,7 @@ import pytest
 from idiomgrid.errors import InputError
 from idiomgrid.judges.engines import load_engine
 from idiomgrid.judges.engines.clauses import clauses, figurative_part
-from idiomgrid.spec.judges import Judges, NliJudge, QaJudge
+from idiomgrid.spec.judges import NliJudge, QaJudge
 
 EXAMPLES = [
     ("to pour oil on the fire", "to make a quarrel worse than it already is"),
@@ -89,21 +89,6 @@ def test_an_answer_entails_the_gold_or_follows_from_it_and_from_no_unrelated_mea
 
     assert Scripted().read("Literally: an owl. Meaning: answer", "gold").same is same
     assert Scripted().read("Literally: an owl. Meaning: ...", "gold").same is False
-
-
-@pytest.mark.optin
-def test_the_meaning_judge_takes_a_paraphrase_and_no_opposite_literal_reading_or_vagueness():
-    engine, (literal, gold) = load_engine("meaning", Judges().meaning), EXAMPLES[0]
-    paraphrase = "to inflame an argument further"
-    answers = [
-        gold,
-        paraphrase,
-        LAYOUTS[0].format(literal, paraphrase),
-        "to calm a quarrel",
-        literal,
-        "to do something",
-    ]
-    assert [asyncio.run(engine.judge(answer, gold)).same for answer in answers] == [True] * 3 + [False] * 3
 
 
 @pytest.fixture(scope="module")

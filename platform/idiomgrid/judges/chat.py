@@ -1,13 +1,11 @@
 """Requests to OpenAI-compatible chat APIs, and their replies: free text, or JSON that is bound to a schema."""
 
-import asyncio
 import base64
 import io
 import json
 import math
 import re
 from collections.abc import Sequence
-from contextlib import aclosing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
@@ -17,7 +15,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from idiomgrid.data.pictures import open_picture
 from idiomgrid.errors import InputError
-from idiomgrid.judges.http import Connection, RequestError, read_secret
+from idiomgrid.judges.http import RequestError, read_secret
 from idiomgrid.spec.judges import Endpoint
 
 T = TypeVar("T", bound=BaseModel)
@@ -58,21 +56,6 @@ def api_key(endpoint: Endpoint) -> str | None:
     return key
 
 
-def ask_all(endpoint: Endpoint, questions: Sequence[Sequence[Any]], schema: type[T]) -> list[Reply[T]]:
-    async def one(connection: Connection, question: Sequence[Any]) -> Reply[T]:
-        body = request_body(endpoint, [Message("user", question)], schema)
-        try:
-            return parse_reply(await connection.send(ROUTE, body), schema)
-        except RequestError as error:
-            return Reply(None, error.raw, str(error))
-
-    async def ask() -> list[Reply[T]]:
-        async with aclosing(Connection(endpoint.base_url, api_key(endpoint), endpoint)) as connection:
-            return await asyncio.gather(*(one(connection, question) for question in questions))
-
-    return asyncio.run(ask())
-
-
 def request_body(
     endpoint: Endpoint,
     chat: Sequence[Message],
@@ -109,7 +92,7 @@ def _content(parts: Sequence[str | Path], max_pixels: int | None) -> str | list[
 
 def _data_url(path: Path, max_pixels: int | None) -> str:
     """The pixels that a local model would get. Servers differ on transparency and EXIF, and take few formats."""
-    content = path if isinstance(path, bytes) else path.read_bytes()
+    content = path.read_bytes()
     picture, file = open_picture(path), Image.open(io.BytesIO(content))
     scale = math.sqrt((max_pixels or math.inf) / (picture.width * picture.height))
     if scale < 1:
