@@ -158,6 +158,29 @@ def test_cost_has_the_features_and_the_judges_gpu_hours_and_outlasts_the_cache(s
     assert costs.items() <= all_boards(store)[0].rows[0].cost.items()
 
 
+def test_a_metric_that_doubts_itself_is_marked_and_never_wins(store):
+    for variant, gain in (("finetune", 0), ("hybrid_moe", 0.2)):
+        add_cell(store, variant, {"rougeL": BASE + gain}, cautions={"rougeL": "it cannot read Thai"})
+    [board] = all_boards(store)
+    table = score_table(board)
+    assert (
+        table.finding.startswith("R-L cannot be trusted") and "R-L is unreliable: it cannot read Thai." in table.notes
+    )
+    assert [(row[2].warnings, row[-1].best) for row in table.rows] == [(("R-L cannot be trusted here",), False)] * 2
+
+
+def test_an_unhashed_setting_that_acted_like_a_seed_is_named(store):
+    for variant, size in (("finetune", 2), ("hybrid_moe", 8)):
+        record = start_cell(store, variant)
+        with store.create(record.artifacts("train")[0], {}) as draft:
+            draft.meta["drawn_with"] = {"training.micro_batch_size": size, "resources.workers": 1}
+        finish_cell(store, record, {"rougeL": BASE})
+    notes = [note for note in score_table(all_boards(store)[0]).notes if "like a seed" in note]
+    assert notes == [
+        "With dropout, training.micro_batch_size acts like a seed, and it differs: 2 for finetune; 8 for hybrid_moe."
+    ]
+
+
 def test_an_item_counts_under_its_language_and_each_of_its_tones(store):
     add_cell(store, "finetune", {"rougeL": BASE})
     [board] = all_boards(store)

@@ -40,7 +40,13 @@ def fill(store):
     ]
     add_cell(store, "similarity", {"top1": [0.0, 0.0]}, items=items, fields={"task": "admire", "benchmark": "admire"})
     for name, count in (("fig-qa", 12), ("impli", 14)):
-        choice = {"options": ["slow", "quick"], "gold": "quick", "prediction": "slow", "pictures": [], "verdict": None}
+        choice = {
+            "gold.options": ["slow", "quick"],
+            "gold": "quick",
+            "prediction": "slow",
+            "pictures": [],
+            "verdict": None,
+        }
         options = {
             "items": [item | choice for item in make_items(count)],
             "baselines": {"chance": {"solved": [0.5] * count}},

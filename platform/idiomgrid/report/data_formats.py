@@ -146,6 +146,8 @@ def _metrics(row: Row) -> dict[str, dict[str, Any]]:
             entry |= {"coverage": score.coverage, "ranked": score.ranked}
         if judged or not score.reliable:
             entry["reliable"] = score.reliable
+        if caution := row.sources[key][0].summary.cautions.get(key):
+            entry["caution"] = caution
         floor = score.floor
         entry |= {"floor": floor and floor.value, "above_floor": score.above_floor}
         entry |= {"floor_baseline": floor.baseline, "floor_p": floor.p} if floor else {}

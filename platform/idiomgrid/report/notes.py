@@ -40,7 +40,7 @@ def mark_notes(scores: Iterable[Score]) -> list[str]:
 
 def board_notes(board: Board) -> list[str]:
     scores = [score for row in board.rows for score in row.scores.values()]
-    return [*_reading(board), *mark_notes(scores), *_judges(board), *_about_rows(board)]
+    return [*_reading(board), *mark_notes(scores), *_judges(board), *_draws(board), *_about_rows(board)]
 
 
 def _reading(board: Board) -> Iterator[str]:
@@ -85,6 +85,17 @@ def _judges(board: Board) -> Iterator[str]:
     judged = [key for key, metric in board.metrics.items() if metric.judged]
     if judged and all(summary.coverage.get(key, 1) == 1 for summary in summaries for key in judged):
         yield "Coverage: every verdict is there (100%)."
+
+
+def _draws(board: Board) -> Iterator[str]:
+    drawn = [(row, result.drawn_with) for row in board.rows for result in row.results if result.drawn_with]
+    for name in dict.fromkeys(name for _, settings in drawn for name in settings):
+        rows: dict[object, dict[str, None]] = {}
+        for row, settings in drawn:
+            rows.setdefault(settings.get(name), {})[board.label(row)] = None
+        if len(rows) > 1:
+            values = "; ".join(f"{value} for {', '.join(labels)}" for value, labels in rows.items())
+            yield f"With dropout, {name} acts like a seed, and it differs: {values}."
 
 
 def _about_rows(board: Board) -> Iterator[str]:

@@ -20,6 +20,7 @@ from idiomgrid.metrics.significance import by_group, interval
 from idiomgrid.report.data_formats import csv_text
 from idiomgrid.report.identity import grouped, identify
 from idiomgrid.report.leaderboard import Board
+from idiomgrid.report.results import OPTIONS
 from idiomgrid.report.tables import Entry, Table, interval_text
 from idiomgrid.spec.base import digest
 from idiomgrid.store.artifacts import Store
@@ -42,7 +43,7 @@ class Output(BaseModel):
 def is_ratable(board: Board) -> bool:
     """Whether its rows write text of their own, and do not order pictures or pick an option."""
     result = board.rows[0].results[0]
-    return "options" not in result.column_names and isinstance(result.column("gold")[0], str)
+    return OPTIONS not in result.column_names and isinstance(result.column("gold")[0], str)
 
 
 def rating_sheet(store: Store, board: Board, items: int | None, seed: int) -> str:

@@ -35,6 +35,8 @@ MIN_COVERAGE = 0.9
 """A score of a smaller share of its items is shown, but not ranked."""
 BREAKDOWNS = {"language": "language", "tone": "tones", "sense": "sense"}
 """What scores can be split by in any data that has it, to the items' column."""
+OPTIONS = f"{GOLD_PREFIX}options"
+"""The column of the answers to choose from, in tasks that have some."""
 CACHED_BYTES = 128 * 2**20
 
 
@@ -186,6 +188,11 @@ class Result:
     @cached_property
     def diagnostics(self) -> dict[str, float]:
         return {name: value for meta in self._metas("predict") for name, value in meta.get("diagnostics", {}).items()}
+
+    @cached_property
+    def drawn_with(self) -> dict[str, Any]:
+        """The unhashed settings that decided training's random draws, if it made any."""
+        return {name: value for meta in self._metas("train") for name, value in (meta.get("drawn_with") or {}).items()}
 
     @cached_property
     def routing(self) -> dict[str, dict[str, Any]]:

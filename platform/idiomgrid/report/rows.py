@@ -12,7 +12,7 @@ from idiomgrid.metrics.aggregators import Array
 from idiomgrid.metrics.base import Description
 from idiomgrid.metrics.significance import ALPHA, by_group, interval, paired_test, pooled
 from idiomgrid.metrics.stored import Summary
-from idiomgrid.report.identity import as_text, identify
+from idiomgrid.report.identity import as_text, grouped, identify
 from idiomgrid.report.results import MIN_COVERAGE, Result
 from idiomgrid.store.cells import CellRecord
 
@@ -119,10 +119,14 @@ class Row:
 
     @property
     def warnings(self) -> list[str]:
-        """What is wrong with the answers. Those of only some seeds say which."""
+        """What is wrong with the answers, or with a score of them. Those of only some seeds say which."""
         seeds: dict[str, list[str]] = {}
         for result in () if self.baseline else self.results:
-            for warning in dict.fromkeys(result.summary.warnings):
+            cautions = grouped(
+                (key for key in result.summary.cautions if key in self.sources), result.summary.cautions.get
+            )
+            doubts = [f"{', '.join(map(result.summary.label, keys))} cannot be trusted here" for keys in cautions]
+            for warning in dict.fromkeys([*result.summary.warnings, *doubts]):
                 seeds.setdefault(warning, []).append(str(result.record.seed))
         return [
             warning if len(of) == len(self.results) else f"seed {', '.join(of)}: {warning}"

@@ -9,7 +9,7 @@ import numpy as np
 
 from idiomgrid.data.pictures import open_picture
 from idiomgrid.report.leaderboard import Board
-from idiomgrid.report.results import BREAKDOWNS
+from idiomgrid.report.results import BREAKDOWNS, OPTIONS
 from idiomgrid.report.rows import Row
 
 MOST_ITEMS = 4000
@@ -42,7 +42,8 @@ def browser_data(board: Board) -> dict[str, Any]:
             key: {"label": metric.label, "decimals": metric.decimals, "sign": 1 if metric.higher_is_better else -1}
             for key, metric in board.metrics.items()
         },
-        "items": {name: column(rows[0], name) for name in ("id", "language", "text", "gold", "pictures", "options")},
+        "items": {name: column(rows[0], name) for name in ("id", "language", "text", "gold", "pictures")}
+        | {"options": column(rows[0], OPTIONS) if OPTIONS in first.column_names else [None] * len(shown)},
         "rows": [
             {
                 "label": board.label(row),
