@@ -126,3 +126,12 @@ def test_a_file_whose_name_shows_no_language_takes_the_setting(tmp_path):
     assert {question.language for question in read(write(tmp_path / "mine.tsv", ROWS), language="Greek").records} == {
         "el"
     }
+
+
+def test_labels_that_are_not_asked_for_are_not_checked(tmp_path):
+    file, problems = write(tmp_path / "t.tsv", [ROWS[0] | {"sentence_type": "#N/A"}]), Problems()
+    [found] = read_rows(file, problems, labels=False)
+    problems.check()
+    assert not found.cells["sentence_type"] and "sentence_type" in found.positions
+    with pytest.raises(InputError, match="sentence_type holds the spreadsheet error"):
+        read(file)

@@ -106,3 +106,9 @@ def test_the_layout_of_flutes_shared_task_is_matched_on_its_sentences(tmp_path):
 
 def test_a_copy_of_the_gold_label_is_never_taken_for_the_prediction(tmp_path):
     assert "needs a column 'prediction'" in refusal(tmp_path, [["id", "label"], ["1", "entailment"]], CLAIMS)
+
+
+def test_a_predicted_label_that_is_none_is_counted_aloud(tmp_path):
+    warnings, table = [], [["id", "predicted_label"], ["1", "neutral"], ["2", "ENTAILMENT."]]
+    read_predictions(save_text(tmp_path / "p.csv", table), CLAIMS, warnings)
+    assert warnings == [f"1 predicted labels are not entailment or contradiction: {tmp_path / 'p.csv'}, row 2"]

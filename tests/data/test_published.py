@@ -197,3 +197,19 @@ def test_text_is_read_without_its_pictures_unless_they_are_to_be_decoded(tmp_pat
     dataset = read_claims(path, Data(), decode_pictures=False)
     assert dataset.records[0].image == "a/1.png" and dataset.lacks_pictures and not dataset.pictures
     assert "is missing" in problems(path, read_claims)[0]
+
+
+def test_an_ods_file_is_read_and_says_that_its_errors_look_empty(tmp_path):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    rows = "".join(
+        f"<table:table-row>{''.join(map(cell.format, row))}</table:table-row>"
+        for row in ([*HEADER, "literal"], ["a", "en", "m"])
+    )
+    with zipfile.ZipFile(tmp_path / "t.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr(
+            "content.xml", f'<office:spreadsheet><table:table table:name="s">{rows}</table:table></office:spreadsheet>'
+        )
+    dataset = read(tmp_path / "t.ods")
+    assert dataset.records[0].meaning == "m" and "save the workbook as xlsx" in dataset.warnings[0]

@@ -74,10 +74,17 @@ class Question(Record):
         return [names.index(name) for name in self.order or ()]
 
 
-def read_rows(file: Path, problems: Problems, settings: Data | None = None) -> list[Row]:
-    columns, sheets = (settings.columns, settings.sheets) if settings else (None, None)
-    optional = (*LABELS, "image1_caption_pt")
-    return read_table(file, required=INPUTS, optional=optional, columns=columns, sheets=sheets, problems=problems)
+def read_rows(file: Path, problems: Problems, settings: Data | None = None, *, labels: bool = True) -> list[Row]:
+    """Without `labels`, whatever the label columns hold has no effect."""
+    return read_table(
+        file,
+        required=INPUTS,
+        optional=(*LABELS, "image1_caption_pt"),
+        columns=settings.columns if settings else None,
+        sheets=settings.sheets if settings else None,
+        unread=() if labels else LABELS,
+        problems=problems,
+    )
 
 
 def holds_guesses(file: Path, rows: Sequence[Row]) -> bool:

@@ -61,6 +61,9 @@ def read_predictions(path: Path, records: Sequence[Record], warnings: list[str] 
         problems.warnings.append(
             f"{len(wordless)} of {len(texts)} predictions hold no word, and are scored as they are: {some(wordless)}"
         )
+    labelled = [row for row in rows if "predicted_label" in row.positions]
+    if odd := [row.where for row in labelled if keyword(row.cells["predicted_label"]) not in get_args(Label)]:
+        problems.warnings.append(f"{len(odd)} predicted labels are not {' or '.join(get_args(Label))}: {some(odd)}")
     problems.warnings += odd_characters(rows)
     return {record.id: texts[record.id] for record in records if record.id in texts}
 

@@ -86,17 +86,19 @@ def read_table(
     columns: Mapping[str, str] | None = None,
     sheets: Sequence[str] | None = None,
     answers: Sequence[str] = (),
+    unread: Sequence[str] = (),
     problems: Problems | None = None,
 ) -> list[Row]:
     """The rows of a CSV, TSV, workbook, JSON Lines or Parquet file. `required` columns must exist, but may be empty.
 
     `columns` and `sheets` are the user's settings; `columns` maps our names to theirs, and overrides names and aliases.
     A file that lacks only the `answers` columns, or has nothing in the first of them, is refused as blind.
+    `unread` columns are located, but their cells are neither checked nor given.
     With `problems`, unreadable rows are noted there and left out, so that the caller can add its own findings.
     """
     found, wanted = problems or Problems(), Columns(required, optional, aliases, columns, answers)
     headers = find_headers(path, wanted, sheets, found.warnings)
-    rows = [row for header in headers for row in _rows(path, header, list(wanted.spellings), found)]
+    rows = [row for header in headers for row in _rows(path, header, list(wanted.spellings), unread, found)]
     if answers and rows and not any(row.cells[answers[0]] for row in rows):
         raise InputError(f"{path}: {answers[0]} is empty in every row: {BLIND}")
     if not headers[0].sheet.shows_errors:
@@ -111,17 +113,18 @@ def read_table(
     return rows
 
 
-def _rows(path: Path, header: Header, names: Sequence[str], problems: Problems) -> Iterator[Row]:
+def _rows(path: Path, header: Header, names: Sequence[str], unread: Sequence[str], problems: Problems) -> Iterator[Row]:
     sheet, lines, width = header.sheet, _lines_below(header), len(header.cells)
     if not lines:
         raise InputError(f"{sheet.name}: has a header but no rows")
     positions = {name: found[0] for name, found in header.matches.items()}
+    read = {name: position for name, position in positions.items() if name not in unread}
     # Some programs end every row with a delimiter. One row that is longer than the others has a stray one.
     widest = max(width, min(len(cells) for _, cells in lines))
     for number, cells in lines:
         where = f"{sheet.name}, row {number}"
         raw = cells[:width] + [""] * (width - len(cells))
-        too_long = [name for name, position in positions.items() if len(raw[position]) > MAX_CELL_CHARACTERS]
+        too_long = [name for name, position in read.items() if len(raw[position]) > MAX_CELL_CHARACTERS]
         if swallowed := _swallowed_rows(cells, width, sheet):
             cause = f"a quoted cell runs over {swallowed} lines that each look like a row; is a quotation mark stray?"
             # With two columns, one comma makes a line look like a row.
@@ -135,8 +138,8 @@ def _rows(path: Path, header: Header, names: Sequence[str], problems: Problems) 
         elif too_long:
             problems.add(where, f"{too_long[0]} is longer than the limit of {MAX_CELL_CHARACTERS:,} characters")
         else:
-            cleaned = {name: clean(raw[positions[name]]) if name in positions else "" for name in names}
-            for name, position in positions.items():
+            cleaned = {name: clean(raw[read[name]]) if name in read else "" for name in names}
+            for name, position in read.items():
                 if isinstance(cell := raw[position], Unreadable):
                     problems.add(where, f"{name} {cell.cause}")
                 elif _SPREADSHEET_ERROR.fullmatch(cleaned[name]):
