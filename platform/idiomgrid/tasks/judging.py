@@ -136,13 +136,10 @@ class Pool:
 
 def judge(job: Job[Judging]) -> None:
     pool, which = job.judge_service, job.settings.which
-    if not isinstance(pool, Pool):
-        judges = job.settings.judges
-        pool, start = Pool(judges, job.store), pool
+    if pool is None:
+        pool = Pool(job.settings.judges, job.store)
         pool.add(job.step)
         pool.look_up()
-        if start and pool.unjudged and not judges.url:
-            pool.judges = judges.model_copy(update={"url": start()})
         pool.ask()
 
     rows = [{"id": id_, **verdict.model_dump()} for id_, verdict in pool.verdicts(job.step)]
