@@ -64,6 +64,13 @@ def test_lora_trains_adapters_of_its_rank_and_the_head(nli, rank):
     assert trained == adapters + head
 
 
+def test_pefts_other_options_are_honoured(nli):
+    model = CrossEncoder(nli, Lora(rank=2, use_dora=True, target_modules=["query"]), 160)
+    trained = [name for name, one in model.model.base_model.encoder.named_parameters() if one.requires_grad]
+    assert all(".query." in name for name in trained)
+    assert any("magnitude" in name for name in trained)
+
+
 @pytest.mark.parametrize("sentence", ["Short.", "So long. " * 20])
 def test_only_the_caption_is_cut(nli, sentence):
     model = CrossEncoder(nli, None, 80)

@@ -118,6 +118,8 @@ def test_a_named_variant_is_its_base_with_other_settings(cells, data):
         ("sense_first", {"admire.train_languages": ["Hindi"]}, "no rows to train on"),
         ("similarity", {"admire.test_on": "admire2"}, "no admire2 rows"),
         ("idiomranker_submitted", {"admire.idiomranker.folds": 16}, "16 folds"),
+        ("similarity", {"shots": 2}, "shots is a setting of the generative tasks"),
+        ("similarity", {"models": [{"id": "mine", "base_url": "http://127.0.0.1:1/v1"}]}, "needs a model's weights"),
         ("sense_first", {"training.examples": 16}, "only 15 rows"),
         ("sense_first", {"admire.cross_validation": 3, "data.cross_validation": 4}, "They mean the same"),
     ],
@@ -125,6 +127,13 @@ def test_a_named_variant_is_its_base_with_other_settings(cells, data):
 def test_a_cell_that_cannot_run_is_refused_when_planned(cells, data, variant, settings, message):
     with pytest.raises(InputError, match=message):
         planned(*cells(data, variant, settings))
+
+
+def test_llm_takes_its_endpoint_from_the_model_or_from_its_settings(cells, data):
+    url = "http://127.0.0.1:1/v1"
+    ways = [{"models": [{"id": "mine", "base_url": url}]}, {"models": ["mine"], "admire.llm.base_url": url}]
+    first, second = (planned(*cells(data, "llm", settings, "admire-llm"))[0][-1].key for settings in ways)
+    assert first == second
 
 
 def test_a_row_counts_only_its_own_voters():

@@ -81,7 +81,7 @@ def test_neither_candidate_order_nor_labels_change_a_ranking(trained, tmp_path, 
     tied = row(33) | {f"image{place}_caption": "The same." for place in range(1, 6)}
     rows = [row(30), row(31), tied]
     expected = orders(trained[variant], write(tmp_path / "rows.tsv", list(map(blind, rows)), pictures=True))
-    misleading = [shuffled(cells, 1) | {"sentence_type": "junk", "expected_order": "junk"} for cells in rows]
+    misleading = [shuffled(cells, 1) | {"sentence_type": "#N/A", "expected_order": "junk"} for cells in rows]
     assert orders(trained[variant], write(tmp_path / "rows.tsv", misleading)) == expected
 
 

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import torch
-from peft import LoraConfig, inject_adapter_in_model
+from peft import inject_adapter_in_model
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
 
 from idiomgrid.data.admire import Question
+from idiomgrid.models.lora import peft_config
 from idiomgrid.spec.admire import Negative
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.training import Lora
@@ -53,10 +54,10 @@ def _adapt(encoder: nn.Module, lora: Lora) -> None:
     """LoRA on the linear layers of the blocks. A pooler is part of the head, and is trained whole."""
     linear = [name for name, module in encoder.named_modules() if isinstance(module, nn.Linear)]
     targets = [name for name in linear if not name.startswith("pooler")]
-    config = LoraConfig(r=lora.rank, lora_alpha=lora.alpha, lora_dropout=lora.dropout, target_modules=targets)
-    inject_adapter_in_model(config, encoder)
+    theirs = (lora.model_extra or {}).get("target_modules")
+    inject_adapter_in_model(peft_config(lora, target_modules=theirs or targets), encoder)
     for name, parameter in encoder.named_parameters():
-        parameter.requires_grad_("lora_" in name or name.startswith("pooler"))
+        parameter.requires_grad |= name.startswith("pooler")
 
 
 @torch.no_grad()

@@ -50,9 +50,17 @@ class Admire(Task):
         return CellRows(cell, dataset.records, ranker.train_on, ranker.train_languages, METHODS.origin(cell.method))
 
     def steps(self, cell: Cell, data: Step, dataset: Dataset[Question]) -> Step:
-        if cell.settings.evaluation.shuffle_pictures:
-            raise InputError("evaluation.shuffle_pictures is a control for explain and entail, not for admire")
-        ranker, rows = self.methods[cell.method], self.rows(cell, dataset)
+        ranker, rows, settings = self.methods[cell.method], self.rows(cell, dataset), cell.settings
+        foreign = {
+            "evaluation.shuffle_pictures": settings.evaluation.shuffle_pictures,
+            "shots": settings.shots,
+            "system_prompt": settings.system_prompt,
+            "chat": not settings.chat,
+        }
+        if given := [name for name, value in foreign.items() if value]:
+            raise InputError(*(f"{name} is a setting of the generative tasks, not of admire" for name in given))
+        if cell.model.base_url and not ranker.remote:
+            raise InputError(f"{cell.label}: {cell.method} needs a model's weights, and this model has a base_url")
         rows.check()
         if ranker.pictures:
             rows.require_pictures()

@@ -69,6 +69,10 @@ class IdiomRanker(Ranker):
     def predictions(self, rows: CellRows, data: Step) -> Step:
         cell, benchmark, own = rows.cell, rows.cell.settings, rows.cell.settings.admire.idiomranker
         lora = benchmark.lora if (self.lora if own.lora is None else own.lora) else None
+        if lora and lora.model_extra:
+            from idiomgrid.models.lora import peft_config  # Only PEFT can check its options, and it loads torch.
+
+            peft_config(lora)
         architecture = Architecture(backbone=cell.model.checkpoint, lora=lora, max_tokens=own.max_tokens)
         inputs = {"data": data}
         for fitting, trained in zip(rows.fittings, rows.trained, strict=True):

@@ -61,8 +61,15 @@ class LlmPrediction(Prediction):
 class Llm(Ranker):
     """A chat model with no training, asked in turn for the sense, the meaning and the order."""
 
+    remote = True
+
     def predictions(self, rows: CellRows, data: Step) -> Step:
         model, own = rows.cell.model, rows.cell.settings.admire.llm
+        if model.base_url:
+            given = model.model_dump(include={"base_url", "api_key_env", "temperature"}, exclude_defaults=True)
+            own = own.model_copy(update=given | model.requests.model_dump(exclude_defaults=True))
+        if own.pictures and not model.sees_pictures:
+            raise InputError(f"admire.llm.pictures is on, but {model.name} has sees_pictures off")
         if own.base_url is None:
             raise InputError(f"{self.name} needs an OpenAI-compatible endpoint: --set admire.llm.base_url=URL")
         if own.pictures:

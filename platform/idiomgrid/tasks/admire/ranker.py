@@ -67,6 +67,8 @@ class Ranker(Method):
     train_languages: ClassVar[tuple[str, ...]] = ("en",)
     pictures: ClassVar[bool] = False
     """It looks at the pictures, and not only at their captions."""
+    remote: ClassVar[bool] = False
+    """Its model is behind an endpoint."""
 
     def scores(self, row: Question, picture_file: PictureFile, model: Checkpoint, options: Any) -> ArrayLike:
         """A number for each of `row.candidates`, highest for the best. The row comes without its labels."""

@@ -92,7 +92,7 @@ def _read(files: Sequence[Path], pictures: dict[str, Path] | None, problems: Pro
     tables: dict[str, _Table] = {}
     for file in files:
         with problems.at():
-            rows = read_rows(file, problems)
+            rows = read_rows(file, problems, labels=False)
             questions = parse_questions(file, rows, problems)
             if pictures is not None:
                 for index, row in enumerate(rows):
