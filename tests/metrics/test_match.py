@@ -80,6 +80,20 @@ def test_a_labelled_literal_translation_is_left_out(answer, meaning):
     assert match.stated_meaning(answer) == meaning
 
 
+@pytest.mark.parametrize(
+    ("idiom", "meaning", "answer", "read"),
+    [
+        ("copy cat", "an imitator", 'The idiom "Copy-cat" means: copycats mimic.', "The idiom means: mimic."),
+        ("hot air", "empty talk", "A hot airport, or a shot air.", "A hot airport, or a shot air."),
+        ("नाक कटना", "to be shamed", "नाक कटना।", ""),
+        ("กบในกะลา", "คนรู้น้อย", "กบในกะลาคือคนโง่", "คือคนโง่"),
+        ("red tape", "red tape; bureaucracy", "red tape", "red tape"),
+    ],
+)
+def test_the_idiom_itself_is_left_out_unless_the_gold_has_it(idiom, meaning, answer, read):
+    assert match.without_idiom(answer, idioms([meaning], idiom)[0]) == read
+
+
 def test_an_answer_that_knows_only_language_form_and_fold_gets_one_half(encoder, monkeypatch):
     monkeypatch.setattr(decoys, "MAX_POOL", 4)
     words = ["fear", "great joy", "a slow horse", "rain", "the end of it", "luck", "hunger"]
@@ -138,7 +152,7 @@ def test_items_without_a_decoy_are_counted_aloud(tmp_path, encoder):
     step = run(store, records, said, scoring={"metrics": ["rougeL", "match"], "match": {"model": encoder}})
     summary = read_summary(store, step.key)
     assert (summary.headline, summary.scores["match"]) == ("match", 1)
-    assert summary.baselines["constant"].scores["match"] == 0.5
+    assert [summary.baselines[name].scores["match"] for name in ("constant", "echo")] == [0.5, 0.5]
     assert any(note.startswith("1 of 3 items have no decoy") for note in summary.notes)
     assert "no item has a decoy" in plan(records[1:]).settings.omitted["match"]
 

@@ -45,6 +45,19 @@ def stated_meaning(answer: str) -> str:
     return " ".join(" ".join(parts).split()) if parts else answer.strip()
 
 
+def without_idiom(text: str, record: Idiom) -> str:
+    """The encoder knows many idioms, so quoting one would borrow its understanding. Only a gold that does may."""
+    words = re.findall(r"[^\s,;.!?।-]+", canonical(record.idiom))
+    if not words or words[0].lower() not in text.lower():
+        return text
+    phrase = r"[\s,;.!?।-]*".join(map(re.escape, words))
+    quoted = re.compile(rf"""["“‘'*]*(?<![a-z0-9]){phrase}s?(?![a-z0-9])(?:[,.]?["”’'*]+)?""", re.IGNORECASE)
+    if any(quoted.search(canonical(meaning)) for meaning in record.meanings):
+        return text
+    rest = " ".join(quoted.sub(" ", text).split())
+    return rest if any(map(str.isalnum, rest)) else ""
+
+
 def _sample(records: Sequence[Idiom]) -> list[str]:
     return sorted(record.meaning for record in records)[:: max(1, len(records) // _SAMPLE)]
 
@@ -93,7 +106,8 @@ class Match(AgainstDecoys):
             golds = encoder.encode([canonical(meaning) for index in pool for meaning in records[index].meanings])
             firsts = np.cumsum([0, *(len(records[index].meanings) for index in pool[:-1])])
             for answers, column in zip(systems, columns, strict=True):
-                texts = [canonical(stated_meaning(answers.predictions[index] or "")) for index in pool]
+                stated = (canonical(stated_meaning(answers.predictions[index] or "")) for index in pool)
+                texts = [without_idiom(text, records[index]) for text, index in zip(stated, pool, strict=True)]
                 # An item with several meanings, as a decoy too, is as near as the nearest of them.
                 cosines = np.maximum.reduceat(encoder.encode(texts) @ golds.T, firsts, axis=1)
                 # An empty answer is no nearer to one meaning than to another.
@@ -104,7 +118,7 @@ class Match(AgainstDecoys):
         return columns
 
     def signature(self, answers: Answers) -> str:
-        return f"{model_signature(answers.settings)}|{DECOY_SIGNATURE}|references:best|{CANONICAL}"
+        return f"{model_signature(answers.settings)}|{DECOY_SIGNATURE}|references:best|idiom:removed|{CANONICAL}"
 
     def baselines(self, answers: Answers) -> dict[str, Baseline]:
         models = form.form_models(answers.records, answers.partitions)
@@ -130,6 +144,7 @@ METRICS.add(
         "Match",
         meaning="The share of decoys' meanings that are less like the answer than its own idiom's is; 0.5 is chance.",
         libraries=("sentence-transformers", "transformers"),
+        version=2,
         leads=True,
         optional=True,
     ),
