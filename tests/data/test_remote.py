@@ -1,53 +1,34 @@
-"""Data in a bucket of a real S3 server, on loopback."""
+"""Data in a bucket of an S3 server on loopback."""
 
-import shutil
 from functools import partial
 from pathlib import Path
 
 import pytest
 from huggingface_hub import cached_assets_path
 from PIL import Image
-from pyarrow import fs
 
+from benchmarks.speed.bucket import serving_bucket
 from idiomgrid.data.stored import content_digest
 from idiomgrid.errors import InputError
 from idiomgrid.pipeline.importing import read_data
 from idiomgrid.spec.data import Data, data_location
+from idiomgrid.store.files import Files
 from tests.admire_files import row, write
-from tests.cluster.services import WEED_OPTIONS, Cluster, answers, free_port
 from tests.data.saving import save_text
 
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.skipif(not shutil.which("weed"), reason="needs SeaweedFS's `weed` on the PATH, as the S3 server"),
-]
 
-
-@pytest.fixture(scope="module")
-def bucket(tmp_path_factory):
-    services = Cluster(tmp_path_factory.mktemp("s3"))
-    ports = {
-        f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
-    }
-    options = [f"-{name}={port}" for name, port in (ports | {"s3.port": services.ports["s3"]}).items()]
-    try:
-        services.launch(
-            "weed", "server", "-s3", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", *WEED_OPTIONS, *options
-        )
-        services.wait_for(lambda: answers(services.urls["s3"]))
-        with pytest.MonkeyPatch.context() as patch:
-            for name, value in services.aws.items():
-                patch.setenv(name, value)
-            patch.setattr("huggingface_hub.cached_assets_path", partial(cached_assets_path, assets_dir=services.folder))
-            s3 = fs.S3FileSystem(endpoint_override=services.urls["s3"], allow_bucket_creation=True)
-            s3.create_dir("idioms")
-            yield s3
-    finally:
-        services.stop()
+@pytest.fixture
+def bucket(monkeypatch, tmp_path_factory):
+    copies = partial(cached_assets_path, assets_dir=tmp_path_factory.mktemp("copies"))
+    monkeypatch.setattr("huggingface_hub.cached_assets_path", copies)
+    with serving_bucket() as server:
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
+        yield Files("s3://idioms")
 
 
 def upload(bucket, folder, key):
-    fs.copy_files(str(folder), f"idioms/{key}", fs.LocalFileSystem(), bucket)
+    bucket.upload(folder, key)
     return f"s3://idioms/{key}"
 
 
@@ -69,7 +50,7 @@ def test_a_table_comes_with_the_pictures_that_it_names_and_follows_the_bucket(bu
     Image.new("RGB", (30, 30), "red").save(tmp_path / "images/a.png")
     upload(bucket, tmp_path, "corpus")
     assert content_digest(read("explain", uri)) == content_digest(read("explain", table))
-    bucket.delete_file("idioms/corpus/images/a.png")
+    bucket.remove("corpus/images/a.png")
     with pytest.raises(InputError, match=f"^{uri}, row 2: picture .* is missing from s3://idioms/corpus$"):
         read("explain", uri)
 
