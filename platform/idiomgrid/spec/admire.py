@@ -33,7 +33,7 @@ class SenseFirst(Settings):
 
 
 class GlossFirst(Settings):
-    language_model: Checkpoint = Checkpoint(id="HuggingFaceTB/SmolLM2-1.7B-Instruct")
+    language_model: Checkpoint = Checkpoint(id="HuggingFaceTB/SmolLM2-360M-Instruct")
     """A causal language model that writes each idiom's figurative meaning. The encoders are `sense_first`'s."""
 
 
