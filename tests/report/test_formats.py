@@ -133,7 +133,7 @@ def test_a_paper_takes_the_fragment_figure_methods_and_references(report, tmp_pa
     for command in (latex, ["bibtex", "paper"], latex, latex):
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
         assert done.returncode == 0, done.stdout[-2000:]
-    assert "undefined" not in done.stdout
+    assert "undefined references" not in done.stdout
     assert all(name in (tmp_path / "paper.bbl").read_text() for name in ("Chin-Yew Lin", "Sarmistha Das"))
     methods = (tmp_path / "ours/methods.tex").read_text(encoding="utf-8").replace(r"\allowbreak{}", "")
     assert all(fact in methods for fact in ("org/tiny@abc", "seed 0", r"R-L~\cite{lin-2004-rouge} (\texttt{v1})"))

@@ -188,6 +188,23 @@ def test_an_item_counts_under_its_language_and_each_of_its_tones(store):
     assert board.parts("tone")["Fear"].rows[0].value("rougeL") == pytest.approx(np.delete(BASE, np.s_[::3]).mean())
 
 
+def test_an_item_counts_as_seen_if_any_row_has_seen_it(store):
+    rows = {
+        "ranker": ["seen compound", "seen candidate", "unseen"],
+        "outside": ["unknown"] * 3,
+        "similarity": ["unseen"] * 3,
+    }
+    for variant, seen in rows.items():
+        items = [item | {"seen": value} for item, value in zip(make_items(3), seen, strict=True)]
+        add_cell(store, variant, {"top1": [1, 0, 0]}, items=items)
+    places = all_boards(store)[0].places("seen")
+    assert {name: list(items) for name, items in places.items()} == {
+        "seen compound": [0],
+        "seen candidate": [1],
+        "unseen": [2],
+    }
+
+
 def test_memory_stays_bounded_on_35000_items(store):
     values, items = np.random.default_rng(0).random(35_000), make_items(35_000)
     for variant, gain in (("finetune", 0), ("hybrid_moe", 0.01)):

@@ -10,12 +10,13 @@ import numpy as np
 from idiomgrid.errors import InputError
 from idiomgrid.metrics.base import Description
 from idiomgrid.report.identity import cell_identity, differences, grouped, identify
-from idiomgrid.report.results import MIN_COVERAGE, Result, read_result, read_results
+from idiomgrid.report.results import MIN_COVERAGE, Result, places_by_value, read_result, read_results
 from idiomgrid.report.rows import Row, merit
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import CellRecord
 
 MOST_PARTS = 1000
+SEEN = ("seen compound", "seen candidate", "unseen")
 
 Scorings = dict[str, dict[str, list[Result]]]
 """All of one row's scores: by metric and then by signature, newest first, the result of each seed."""
@@ -116,10 +117,20 @@ class Board:
         results = [result for row in self.rows for results in row.sources.values() for result in results]
         return {by: result for result in sorted(results, key=lambda one: one.last_run) for by in result.breakdowns}
 
+    def places(self, by: str) -> dict[str, np.ndarray]:
+        """The items that have each value."""
+        if by != "seen":
+            return self.breakdowns[by].parts(by) if by in self.breakdowns else {}
+        # Rows train on different items, but are compared on the same: an item is as seen as any row has seen it.
+        columns = [result.column(by) for row in self.rows for result in row.results]
+        return places_by_value(
+            [next((one for one in SEEN if one in values), None) for values in zip(*columns, strict=True)]
+        )
+
     def parts(self, by: str) -> dict[str, "Board"]:
         """The same rows on each language, tone, or value of a column."""
         if by not in self._parts:
-            parts = result.parts(by) if (result := self.breakdowns.get(by)) else {}
+            parts = self.places(by)
             if len(parts) > MOST_PARTS:
                 raise InputError(f"--by {by}: it has {len(parts):,} values; pick a column with {MOST_PARTS:,} at most")
             self._parts[by] = {

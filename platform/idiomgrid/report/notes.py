@@ -54,6 +54,8 @@ def _reading(board: Board) -> Iterator[str]:
         yield f"Too small a test set to tell any but large differences: {board.groups} independent items."
     if board.rows[0].summary.average_languages:
         yield "Each score is the mean of the languages' scores."
+    if any(result.is_released for row in board.rows for result in row.results):
+        yield "The first release scored no baselines. `idiomgrid run` adds them and the floors, without training."
     for key in board.rescored:
         yield f"{board.metrics[key].label} was scored in several ways; `report --metric {key}` ranks each apart."
 

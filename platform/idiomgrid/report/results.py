@@ -33,7 +33,7 @@ from idiomgrid.store.steps import Kind
 
 MIN_COVERAGE = 0.9
 """A score of a smaller share of its items is shown, but not ranked."""
-BREAKDOWNS = {"language": "language", "tone": "tones", "sense": "sense"}
+BREAKDOWNS = {"language": "language", "tone": "tones", "sense": "sense", "seen": "seen"}
 """What scores can be split by in any data that has it, to the items' column."""
 OPTIONS = f"{GOLD_PREFIX}options"
 """The column of the answers to choose from, in tasks that have some."""
@@ -132,13 +132,7 @@ class Result:
         return dict(self.fields) | {by: name for by, name in BREAKDOWNS.items() if name in self.column_names}
 
     def parts(self, by: str) -> dict[str, np.ndarray]:
-        """The places of the items that have each value. An item counts under each of a list, such as its tones."""
-        places = defaultdict(list)
-        for place, entry in enumerate(self.column(self.breakdowns[by]) if by in self.breakdowns else ()):
-            for value in dict.fromkeys(map(str, entry if isinstance(entry, list) else [entry])):
-                if entry is not None and value:
-                    places[value].append(place)
-        return {name: np.array(places[name]) for name in sorted(places)}
+        return places_by_value(self.column(self.breakdowns[by]) if by in self.breakdowns else ())
 
     def picture(self, name: str) -> Path:
         return self.store.open(self.record.artifacts("data")[0]) / "pictures" / name
@@ -197,6 +191,16 @@ class Result:
     @cached_property
     def routing(self) -> dict[str, dict[str, Any]]:
         return {name: use for meta in self._metas("predict") for name, use in (meta.get("routing") or {}).items()}
+
+
+def places_by_value(column: Sequence[Any]) -> dict[str, np.ndarray]:
+    """An item counts under each value of a list, such as its tones, and under none if it has none."""
+    places = defaultdict(list)
+    for place, entry in enumerate(column):
+        for value in dict.fromkeys(map(str, entry if isinstance(entry, list) else [entry])):
+            if entry is not None and value:
+                places[value].append(place)
+    return {name: np.array(places[name]) for name in sorted(places)}
 
 
 def read_result(store: Store, record: CellRecord) -> Result | None:

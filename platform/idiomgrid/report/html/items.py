@@ -85,8 +85,8 @@ def _most_telling(board: Board, rows: list[Row]) -> np.ndarray:
 def _filters(board: Board, shown: np.ndarray) -> list[dict[str, Any]]:
     """For each column with a few values, the items that have each, as their gold data says."""
     found: list[dict[str, Any]] = []
-    for by, result in sorted(board.breakdowns.items(), key=lambda entry: entry[0] not in BREAKDOWNS):
-        parts = result.parts(by)
+    for by in sorted(board.breakdowns, key=lambda by: by not in BREAKDOWNS):
+        parts = board.places(by)
         if len(parts) > 1 and (by in BREAKDOWNS or len(parts) <= min(MOST_FILTER_VALUES, board.items // 2)):
             values = {name: np.flatnonzero(np.isin(shown, places)).tolist() for name, places in parts.items()}
             if all(other["values"] != values for other in found):
