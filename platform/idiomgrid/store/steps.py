@@ -99,9 +99,6 @@ def run_step(step: Step, store: Store, judge_service: Any = None, *, publish: bo
         clear_training(store, step.key)
 
 
-carry_out = run_step
-
-
 @contextmanager
 def _unpublished() -> Iterator[Draft]:
     with TemporaryDirectory() as folder:
