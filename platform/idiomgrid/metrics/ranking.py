@@ -99,6 +99,3 @@ METRICS.add(
         defined_by="spearman|places",
     ),
 )
-
-RANKING: dict[str, Callable[[Order, Order], float]] = {"top1": top1, "dcg": dcg, "ndcg": ndcg, "spearman": spearman}
-SIGNATURES = {"top1": "top1", "dcg": "dcg|gains:3,1", "ndcg": "ndcg|gains:3,1", "spearman": "spearman|places"}
