@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from typing import Any
 
 from idiomgrid.data.checks import some
@@ -82,10 +83,10 @@ def near_duplicates(records: Sequence[Any]) -> list[tuple[Any, Any]]:
         found = sorted((postings[shingle] for shingle in _shingles(keys[at], 4) if shingle in postings), key=len)
         # Under cross-validation a row is among its own postings.
         shared = [rows for rows in found if rows != [at]][:_RAREST]
-        votes = Counter(
-            row for rows in shared for row in rows if record.fold is None or records[row].fold != record.fold
-        )
-        twins = [row for row, _ in votes.most_common(_CANDIDATES) if _alike(keys[at], keys[row])]
+        votes = Counter(chain.from_iterable(shared))
+        ranked = sorted(votes, key=votes.__getitem__, reverse=True)
+        others = (row for row in ranked if record.fold is None or records[row].fold != record.fold)
+        twins = [row for row in islice(others, _CANDIDATES) if _alike(keys[at], keys[row])]
         if meanings[at]:
             twins += [
                 row
