@@ -78,7 +78,8 @@ def test_the_finding_says_what_differs_and_what_the_items_cannot_tell(store):
         add(store, variant, gain)
     assert finding(only_board(store)).split(". ")[1:] == [
         f"hybrid_moe ({FLOOR.mean() + 0.31:.3f} in R-L) is better than zero_shot, though other seeds are untested",
-        "These 40 items cannot tell it from finetune; a gap is known to about ±0.065.",
+        "These 40 items cannot tell it from finetune; a gap is known to about ±0.065",
+        f"But no row beats the baseline echo ({FLOOR.mean() + 0.4:.3f}), which needs no model.",
     ]
 
 
@@ -153,4 +154,5 @@ def test_a_suite_ends_in_one_table_of_models_by_test_set(store):
         ["api", "zero_shot", "0.950¶", "0.950¶"],
         ["baseline", "chance", "0.500", "0.500"],
     ]
+    assert table.finding.endswith("large zero_shot on 2 of 2, api zero_shot on 2 of 2 and small zero_shot on 0 of 2.")
     assert table.rows[0][2].best and table.rows[0][2].details == ("[0.763, 0.972]",)

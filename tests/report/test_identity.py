@@ -34,6 +34,18 @@ def test_one_more_metric_repeats_no_row_and_changes_no_test(store):
     assert before[0][0] == pytest.approx(3 * 2 / 2**8)
 
 
+@pytest.mark.parametrize("references", [None, ["gold", "another"]])
+def test_a_corrected_score_replaces_the_first_releases(store, references):
+    old = store.manifest(add_cell(store, "finetune", {"bertscore": [0.25] * 8}).score)
+    del old.meta["descriptions"]
+    store.files.write(f"artifacts/{old.key}/manifest.json", old.model_dump_json().encode())
+    assert all_boards(store)[0].rows[0].scores["bertscore"].outdated
+    items = [item | {"references": references} for item in make_items(8)]
+    add_cell(store, "finetune", {"bertscore": [0.5] * 8}, items=items, signature="v2", fields={"scoring": "again"})
+    scores = [row.scores["bertscore"] for board in all_boards(store) for row in board.rows]
+    assert [(score.value, score.outdated) for score in scores] == [(0.5, False)]
+
+
 def test_a_metric_that_only_one_seed_has_says_so(store):
     add_cell(store, "finetune", SCORES | {"rouge1": BASE})
     add_cell(store, "finetune", SCORES, seed=1)

@@ -5,7 +5,7 @@ from statistics import median
 
 from idiomgrid.report.comparisons import compare
 from idiomgrid.report.leaderboard import Board
-from idiomgrid.report.rows import Row
+from idiomgrid.report.rows import Row, merit
 
 MOST_NAMES = 3
 
@@ -17,7 +17,10 @@ def finding(board: Board) -> str:
         return f"No row has enough scored items to be ranked in {metric.label}."
     if not any(row.scores[board.headline].reliable for row in rows):
         return f"{metric.label} cannot be trusted on this data, so no row is shown to be good, or better than another."
-    sentences = [*_floor(board, rows), *([] if is_on_floor(board) else _lead(board, rows))]
+    sentences = [
+        *_floor(board, rows),
+        *([] if is_on_floor(board) else [*_lead(board, rows), *_without_model(board, rows)]),
+    ]
     if any(row.scores[board.headline].outdated for row in rows):
         sentences.append("These scores are outdated.")
     return " ".join(sentences)
@@ -62,6 +65,16 @@ def _floor(board: Board, rows: Sequence[Row]) -> Iterator[str]:
         yield f"{f'{above[0]} is' if len(rows) == 1 else 'Every row is'} {floor}."
     else:
         yield f"{len(above)} of {len(rows)} rows {'is' if len(above) == 1 else 'are'} {floor}: {listed(above)}."
+
+
+def _without_model(board: Board, rows: Sequence[Row]) -> Iterator[str]:
+    """A baseline that reads the input sets no floor, but a reader must know if no row beats it."""
+    key, metric = board.headline, board.metrics[board.headline]
+    values = {row: row.scores[key].value for row in board.baselines if key in row.scores and not row.ignores_input}
+    best = max(values, key=lambda row: merit(metric, values[row]), default=None)
+    if best and merit(metric, values[best]) >= merit(metric, rows[0].scores[key].value):
+        figure = f"{values[best]:.{metric.decimals}f}"
+        yield f"But no row beats the baseline {best.variant} ({figure}), which needs no model."
 
 
 def _lead(board: Board, rows: Sequence[Row]) -> Iterator[str]:

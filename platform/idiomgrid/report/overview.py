@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from idiomgrid.report.findings import listed
 from idiomgrid.report.identity import grouped, identify
 from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.notes import mark_notes
@@ -63,4 +64,20 @@ def _table(columns: Sequence[_Column]) -> Table:
     notes.append("Parentheses hold the number of items, and brackets 95% intervals.")
     notes += mark_notes(score for column in columns for _, score, _ in column.rows.values())
     header = ["Model", "Variant", *(f"{column.name} ({column.board.items:,})" for column in columns)]
-    return Table(f"{columns[0].benchmark}: models by test set", header, rows, 2, notes, baselines, name="overview")
+    title = f"{columns[0].benchmark}: models by test set"
+    return Table(title, header, rows, 2, notes, baselines, _finding(columns), "overview")
+
+
+def _finding(columns: Sequence[_Column]) -> str:
+    tested: dict[Names, list[bool]] = {}
+    for column in columns:
+        for names, (_, score, _) in column.rows.items():
+            if score.above_floor is not None:
+                tested.setdefault(names, []).append(score.above_floor)
+    if not any(map(any, tested.values())):
+        return "No row is above the floor on any test set." * bool(tested)
+    counts = [
+        f"{' '.join(names)} on {sum(above)} of {len(above)}"
+        for names, above in sorted(tested.items(), key=lambda entry: -sum(entry[1]))
+    ]
+    return f"Above the floor, by test sets: {listed(counts)}."

@@ -178,7 +178,8 @@ def _floor(board: Board, key: str) -> Entry:
 
 def score_entry(board: Board, key: str, score: Score, *, best: bool) -> Entry:
     digits = board.metrics[key].decimals
-    details = interval_text(score.low, score.high, digits)
+    exact = score.floor is None and score.low is not None and score.high is not None and score.high - score.low < 1e-9
+    details = () if exact else interval_text(score.low, score.high, digits)  # Chance has no interval worth showing.
     if score.spread is not None:
         details += (f"±{score.spread:.{digits}f}",)
     if score.coverage < 1:

@@ -41,6 +41,7 @@ def as_html(report: Report, store: Store, records: Sequence[CellRecord]) -> str:
         lstrip_blocks=True,
     )
     templates.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":"), "sort_keys": True}
+    templates.globals["alike"] = _alike
     templates.filters["svg_uri"] = lambda svg: f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
     sweeps = [{"table": trial_table(sweep), "plot": sweep_plot(sweep, "svg")} for sweep in read_sweeps(store, records)]
     return templates.get_template("page.html").render(
@@ -98,11 +99,19 @@ def _narrow(table: Table, board: Board) -> list[dict[str, Any]]:
             ]
 
         header = [table.header[column] for column in columns]
-        part = Table(table.title, header, cut(table.rows), table.names, baselines=cut(table.baselines))
+        baselines = [row for row in cut(table.baselines) if any(entry.text != "-" for entry in row[table.names :])]
+        part = Table(table.title, header, cut(table.rows), table.names, baselines=baselines, name=table.name)
         meanings = {table.header[table.names + place]: _meaning(metrics[place]) for place in places}
         found.append({"table": part, "meanings": meanings})
     found[-1]["notes"] = table.notes
     return found
+
+
+def _alike(table: Table) -> list[int]:
+    """The columns of names that a narrow screen can do without: seeds, and a model that all rows share."""
+    shared = [column for column in range(table.names) if len({row[column].text for row in table.rows}) == 1]
+    spare = {"Seeds", *(table.header[column] for column in shared)} - {"Variant"} if table.name == "scores" else set()
+    return [column for column in range(table.names) if table.header[column] in spare]
 
 
 def _meaning(metric: Description) -> str:
@@ -135,7 +144,9 @@ def _intervals(board: Board, key: str) -> dict[str, Any] | None:
     values = [value for point in points for value in point.values() if value is not None]
     if not values:
         return None
-    ticks = MaxNLocator(4).tick_values(min(values), max(max(values), min(values) + 10 ** -board.metrics[key].decimals))
+    ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(
+        min(values), max(max(values), min(values) + 10 ** -board.metrics[key].decimals)
+    )
 
     def placed(value: float | None) -> float | None:
         return None if value is None else round(float(100 * (value - ticks[0]) / (ticks[-1] - ticks[0])), 2)
