@@ -115,6 +115,7 @@ class _Handler(BaseHTTPRequestHandler):
             objects.pop(key, None)
         elif "uploadId" in query:
             objects[key] = b"".join(part for _, part in sorted(uploads.pop(query["uploadId"]).items()))
+            reply = b"<CompleteMultipartUploadResult><ETag>0</ETag></CompleteMultipartUploadResult>"
         elif key:
             objects[key] = body
         self._send(200, reply if self.command == "POST" else b"")

@@ -110,7 +110,7 @@ def main() -> None:
     parser.add_argument(
         "--scale",
         type=float,
-        default=0.2,
+        default=0.25,
         help="a wait's length, as a share of its estimate (%(default)s). Ray's own overhead does not shrink with it",
     )
     args = parser.parse_args()

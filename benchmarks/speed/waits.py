@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-# Seconds on one H100, for a model of 7 billion parameters and a corpus of 3,533 idioms of which 707 are evaluated.
+# Seconds on one H100, for a model of 7 billion parameters and a corpus of 3,533 idioms of which 353 are evaluated.
 WORK = {"picture features": 120, "signal features": 90, "train": 350, "predict": 90, "score": 20, "encode": 60}
 JUDGING = {"tones": 106, "literal": 44, "same": 7}
 """Of one cell's answers, by a field of the verdict, with vLLM's queue full."""

@@ -30,5 +30,6 @@ def test_running_out_of_memory_gives_advice(monkeypatch):
     import torch
 
     monkeypatch.setattr("os.environ", {})
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     with pytest.raises(StepError, match="micro_batch_size"), as_worker(Worker(torch.get_num_threads(), 1)):
         torch.empty(2**60, dtype=torch.uint8)

@@ -175,11 +175,12 @@ class Runner:
         return min(pairs, key=order, default=None)
 
     def _resize(self, ready: Sequence[Assignment]) -> None:
-        """Starts as many executors as the work can use and the cluster holds, and gives back GPUs that it cannot."""
+        """Starts as many executors as the work can use and the cluster holds, and gives back the rest."""
         stalled = {shape for each in ready if (shape := self._shape(each))}
         wanted = self._wanted()
-        for executor in [executor for executor in self._executors if executor.is_idle and executor.shape.worker.gpus]:
-            if self._count(executor.shape) > wanted[executor.shape]:
+        for executor in [executor for executor in self._executors if executor.is_idle]:
+            # One without a GPU may stay for the scores: judges need none of its cores.
+            if self._count(executor.shape) > max(wanted[executor.shape], not executor.shape.worker.gpus):
                 self._close(executor)
         # Executors start ahead of their work, but not in the room that a stalled step is waiting for.
         lacking = [shape for shape in wanted if shape in stalled and self._count(shape) < wanted[shape]]
