@@ -133,11 +133,16 @@ def test_logits_are_made_only_where_they_are_read(checkpoint):
 
 
 def test_an_encoder_decoder_gets_the_loss_that_transformers_gives(tmp_path):
-    tokenizer = hf.AutoTokenizer.from_pretrained(tiny.causal_lm(tmp_path, chat_template=False))
-    sizes = {"d_model": 32, "d_kv": 16, "d_ff": 64, "num_layers": 1, "num_heads": 2, "vocab_size": len(tokenizer)}
-    hf.T5ForConditionalGeneration(hf.T5Config(**sizes, decoder_start_token_id=0)).save_pretrained(tmp_path)
-    explainer = build(architecture(lambda _: Checkpoint(id=str(tmp_path)), "t5", "zero_shot"))
+    explainer = build(architecture(lambda _: Checkpoint(id=tiny.t5(tmp_path)), "t5", "zero_shot"))
     batch = [explainer.prompter.example(prompt, answer, None) for prompt, answer, _ in ITEMS[12:17]]
     for example, found in zip(batch, token_log_probabilities(explainer, batch, [0] * len(batch)), strict=True):
         prompt, answer = example["input_ids"][None].tensor_split([int(example["prompt_length"])], dim=1)
         assert -found.mean() == pytest.approx(explainer.backbone(prompt, labels=answer).loss.item(), abs=1e-4)
+
+
+def test_a_vision_model_of_no_known_family_tells_its_pictures_apart(tmp_path):
+    explainer = build(architecture(lambda _: Checkpoint(id=tiny.llava_next(tmp_path)), "llava_next", "zero_shot"))
+    batch = [explainer.prompter.example("an owl", "late", noise(40, 40, seed)) for seed in (1, 2)]
+    first, second = log_likelihoods(explainer, batch)
+    assert [first, second] == pytest.approx([plain(explainer, example).sum() for example in batch], abs=1e-4)
+    assert abs(first - second) > 1e-3

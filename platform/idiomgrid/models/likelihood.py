@@ -207,6 +207,7 @@ def _shared(explainer: Explainer, rows: Sequence[_Row], size: int) -> list[NDArr
                 use_cache=True,
             ).logits[0]
         values[targets[here]] = _picked(logits, tensor(source_of), tensor(ids[targets[here]]))
+        del logits
     return [values[path[row.is_read]] for row, path in zip(rows, tree.paths, strict=True)]
 
 
@@ -233,7 +234,9 @@ def _windowed(explainer: Explainer, sees: Tensor, distance: Tensor, dtype: torch
 
 
 def _picked(logits: Tensor, places: Tensor, tokens: Tensor) -> NDArray[np.float64]:
-    return logits.log_softmax(-1, dtype=torch.float32)[places, tokens].cpu().double().numpy()
+    """The log-softmax at these places only. A few rows at a time, since a copy of the logits would set the peak."""
+    totals = torch.cat([rows.float().logsumexp(-1) for rows in logits.split(16)])
+    return (logits[places, tokens].float() - totals[places]).cpu().double().numpy()
 
 
 def _batches(rows: Sequence[_Row], size: int) -> Iterator[list[int]]:

@@ -103,12 +103,25 @@ def test_cross_validation_scores_every_row_once(tmp_path, model):
     assert summary.items == 12
 
 
-def test_the_picture_matters(tmp_path):
-    settings = {"models": [tiny.smolvlm(tmp_path / "vlm")], "pictures": {"tiling": False}}
+@pytest.mark.parametrize("family", ["smolvlm", "llava_next"])
+def test_the_picture_matters(tmp_path, family):
+    settings = {"models": [getattr(tiny, family)(tmp_path / "vlm")], "pictures": {"tiling": False}}
     _, own = run(tmp_path, **settings)
     _, others = run(tmp_path, **settings, evaluation={"shuffle_pictures": True})
     for (_, first), (_, second) in zip(own, others, strict=True):
         assert first["log_probability"] != pytest.approx(second["log_probability"], abs=1e-4)
+
+
+@pytest.mark.slow
+def test_training_teaches_the_right_option_with_soft_tokens_too(tmp_path, model):
+    encoders = {"image": tiny.vit(tmp_path / "vit"), "text": tiny.bert(tmp_path / "bert")}
+    settings = {"models": [model], "chat": False, "signal_encoders": encoders, "hybrid_moe": {"expert_width": 7}}
+    training = {"epochs": 12, "batch_size": 6, "learning_rate": 0.01}
+    _, before = run(tmp_path, **settings)
+    summary, after = run(tmp_path, **settings, variants=["hybrid_moe"], training=training)
+    for (question, untrained), (_, trained) in zip(before, after, strict=True):
+        assert trained["log_probability"][question.answer] > untrained["log_probability"][question.answer] + 5
+    assert summary.baselines["options_only"].scores["accuracy"] == 0.5, "no signal of the item may reach it"
 
 
 def test_a_prompt_cannot_hold_the_answer(tmp_path, model):
@@ -137,8 +150,7 @@ def test_an_endpoint_answers_by_letter_in_both_orders(tmp_path, script, accuracy
         summary, _ = run(tmp_path, models=[{"id": "served", "base_url": url}], shots=1)
     assert (summary.scores["accuracy"], "accuracy_mean" in summary.scores) == (accuracy, False)
     assert "letter" in summary.signatures["accuracy"]
-    if script is knowing:
-        assert summary.scores["pair_accuracy"] == pairs
+    assert summary.scores["pair_accuracy"] == pairs
     assert any("12 of 12 answers name no option" in note for note in summary.notes) == (accuracy == 0)
 
 

@@ -162,7 +162,7 @@ def _majority(answers: Answers) -> Picks:
     """The commonest label where every row has the same options, or else the commonest place."""
     questions, picks = answers.records, {}
     by_label = _are_labels(questions)
-    for train, evaluated in [(part.train, part.evaluated) for part in answers.partitions] or [([], questions)]:
+    for train, evaluated in [(part.train, part.evaluated) for part in answers.partitions] or [([], list(questions))]:
         counts = Counter(one.description if by_label else one.answer for one in train or evaluated)
         for question in evaluated:
             names = question.options if by_label else range(len(question.options))
