@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import ray
 from ray import serve
@@ -38,8 +38,8 @@ class Replica:
             threading.Thread(target=watch_owner, daemon=True).start()
         (role, judge), *others = judges.items()
         os.environ["OMP_NUM_THREADS"] = str(int(judge.cpus) or min(MOST_THREADS, int(_node_cpus()) or 1))
-        self._engine: Any = load_engine(role, judge)
-        self._engines = {role: self._engine} | {other[0]: self._engine.sibling(*other) for other in others}
+        self._engine = engine = cast(Any, load_engine(role, judge))
+        self._engines = {role: engine} | {other[0]: engine.sibling(*other) for other in others}
 
     async def judge(self, role: Role, *case: str) -> Verdict:
         return await self._engines[role].judge(*case)

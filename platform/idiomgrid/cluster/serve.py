@@ -99,7 +99,7 @@ def _judge(group: Sequence[Pool]) -> None:
                 pool.ask()
             return
         replicas = first.judge.replicas or _replicas_for(pools)
-        sized = {pool.role: pool.judge.model_copy(update={"replicas": replicas}) for pool in pools}
+        sized = {str(pool.role): pool.judge.model_copy(update={"replicas": replicas}) for pool in pools}
         host, starting = Deployed(), first.progress()
         with deployed(first.judges.model_copy(update=sized), host, lambda: starting.advance(0, "starting the judge")):
             for pool in pools:

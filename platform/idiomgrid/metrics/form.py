@@ -88,7 +88,7 @@ def form_models(records: Sequence[Idiom], partitions: Sequence[Partition]) -> li
     """For each record, the model of its own fold's train rows. None where there are no such rows."""
     if not partitions or not all(partition.train for partition in partitions):
         return None
-    by_id = {}
+    by_id: dict[str, FormModel] = {}
     for partition in partitions:
         by_id |= dict.fromkeys((record.id for record in partition.evaluated), FormModel(partition.train))
     return [by_id[record.id] for record in records]

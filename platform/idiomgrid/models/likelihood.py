@@ -94,7 +94,7 @@ class _Contents:
     def _digest(self, tensor: Tensor) -> tuple[Any, ...]:
         if id(tensor) not in self._digests:
             raw = tensor.cpu().contiguous().flatten().view(torch.uint8).numpy()
-            self._digests[id(tensor)] = (tensor.shape, hashlib.sha256(raw).digest())
+            self._digests[id(tensor)] = (tensor.shape, hashlib.sha256(raw.data).digest())
         return self._digests[id(tensor)]
 
 

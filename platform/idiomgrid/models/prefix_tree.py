@@ -20,7 +20,7 @@ class PrefixTree:
         owners, depths, parents = [], [], []
         previous: Sequence[int] = ()
         path, count = np.empty(0, np.int64), 0
-        for index in sorted(range(len(sequences)), key=lambda index: sequences[index]):
+        for index in sorted(range(len(sequences)), key=lambda index: list(sequences[index])):
             sequence = sequences[index]
             shared = common_prefix(previous, sequence)
             new = len(sequence) - shared

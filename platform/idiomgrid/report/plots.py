@@ -57,7 +57,7 @@ def interval_plot(board: Board, key: str, kind: str) -> bytes:
         panel = figure.subplots()
         for place, row in enumerate(rows):
             score = row.scores[key]
-            if score.low is not None:
+            if score.low is not None and score.high is not None:
                 panel.plot([score.low, score.high], [place, place], color=COLOURS[0])
             panel.plot(score.value, place, "o", color=COLOURS[0], mfc="white" if score.above_floor is False else None)
             if score.floor:
@@ -96,7 +96,7 @@ def _loss_plot(model: str, name: str, trained: Sequence[tuple[str, list[list[Poi
                 losses = [point[name] for point in curve if name in point]
                 panel.plot(steps, losses, "-" if name == "loss" else ".-", color=colour, linewidth=1.2, alpha=0.85)
         panel.set(xlabel="step", ylabel=LOSSES[name])
-        panel.xaxis.get_major_locator().set_params(integer=True)
+        panel.locator_params(axis="x", integer=True)
         panel.set_title(model, loc="left")
         keys = [Line2D([], [], color=colour) for colour in COLOURS[: len(trained)]]
         figure.legend(keys, [f" {label}" for label, _ in trained], loc="outside lower left")

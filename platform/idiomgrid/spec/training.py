@@ -33,7 +33,7 @@ class Lora(Settings):
         for name in named.keys() - cls.model_fields.keys():
             if get_close_matches(str(name), cls.model_fields, cutoff=0.75):
                 raise ValidationError.from_exception_data(
-                    "", [{"type": "extra_forbidden", "loc": (name,), "input": {}}]
+                    "", [{"type": "extra_forbidden", "loc": (str(name),), "input": {}}]
                 )
         return named
 

@@ -138,8 +138,8 @@ def _intervals(board: Board, key: str) -> dict[str, Any] | None:
     """Each row's score, interval and floor, as percentages of one axis."""
     rows = [row for row in (*(row for _, row in board.ranking), *board.baselines) if key in row.scores]
     points = [
-        {"value": score.value, "low": score.low, "high": score.high, "floor": score.floor and score.floor.value}
-        for score in (row.scores[key] for row in rows)
+        {"value": one.value, "low": one.low, "high": one.high, "floor": one.floor.value if one.floor else None}
+        for one in (row.scores[key] for row in rows)
     ]
     values = [value for point in points for value in point.values() if value is not None]
     if not values:
@@ -166,7 +166,7 @@ def _intervals(board: Board, key: str) -> dict[str, Any] | None:
     ]
     return {
         "lines": lines,
-        "ticks": [(placed(tick), f"{tick:z.4g}") for tick in ticks.round(10)],
+        "ticks": [(placed(tick), f"{round(tick, 10):z.4g}") for tick in ticks],
         "has_floor": bool(floors),
         "notes": mark_notes(row.scores[key] for row in rows),
     }

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from idiomgrid.data.admire import CANDIDATES, Question
 from idiomgrid.models.methods import method
-from idiomgrid.spec.admire import Negative
+from idiomgrid.spec.admire import Negative, Part
 from idiomgrid.spec.base import Checkpoint, Settings
 from idiomgrid.spec.training import Lora, Precision, Training
 from idiomgrid.store.progress import in_parts
@@ -62,7 +62,7 @@ class IdiomRankerPrediction(Prediction):
 class IdiomRanker(Ranker):
     """Colak's submitted system: a cross-encoder of sentence and caption, fully tuned against random negatives."""
 
-    train_on = ("train", "dev")
+    train_on: ClassVar[tuple[Part, ...]] = ("train", "dev")
     lora: ClassVar[bool] = False
     negative: ClassVar[Negative] = "random"
 
@@ -153,7 +153,8 @@ def predict(job: Job[IdiomRankerPrediction]) -> None:
             _load(model, loaded := folder)
         return _logits(model, [row]).tolist()
 
-    logits, orders = in_parts(job, asked, work, "rankings"), {}
+    logits = in_parts(job, asked, work, "rankings")
+    orders: Orders = {}
     for round, questions in enumerate(rounds):
         members = range(len(round_models(job, round)))
         outputs = [np.array([logits[f"{round} {one} {row.id}"] for row in questions], np.float32) for one in members]

@@ -108,7 +108,8 @@ def predict(job: Job[ScoredPrediction]) -> None:
 def _by_scores(settings: ScoredPrediction, questions: Sequence[Question], picture_file: PictureFile) -> Orders:
     ranker = METHODS.named(settings.method)
     assert isinstance(ranker, Ranker)
-    options, orders = ranker.Options.model_validate(settings.options), {}
+    options = ranker.Options.model_validate(settings.options)
+    orders: Orders = {}
     for row in questions:
         blind = row.model_copy(update={"sense": None, "order": None})
         try:

@@ -125,7 +125,7 @@ def seen_rows(
     questions: Sequence[Question], training: TrainingRows | None, prediction: Prediction, pictures: PictureDigest
 ) -> dict[str, Exposure]:
     """For each evaluated row, what the models of its own round were trained on."""
-    found = {}
+    found: dict[str, Exposure] = {}
     for round, evaluated in enumerate(prediction.rounds(questions)):
         seen = Seen(training.select(questions, round) if training else [], pictures)
         found |= {row.id: exposure(seen.compound(row), seen.candidate(row, pictures)) for row in evaluated}

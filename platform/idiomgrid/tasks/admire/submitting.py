@@ -57,11 +57,12 @@ def rank_files(
     voters = np.ones_like(compounds)
     if unseen and len(voters):
         rows = [row for table in tables.values() for row in table.rows]
-        _refuse_seen([(row, one) for row, one, seen in zip(rows, questions, compounds.all(0), strict=True) if seen])
+        seen_by_all = np.ravel(compounds.all(0))
+        _refuse_seen([(row, one) for row, one, seen in zip(rows, questions, seen_by_all, strict=True) if seen])
         # Better still are the models that saw none of its candidates either, where there are any.
         strangers = ~compounds & ~candidates
         voters = np.where(strangers.any(0), strangers, ~compounds)
-    exposures = map(exposure, (compounds & voters).any(0), (candidates & voters).any(0))
+    exposures = map(exposure, np.ravel((compounds & voters).any(0)), np.ravel((candidates & voters).any(0)))
     for table in tables.values():
         yield from _seen_warning(table, list(islice(exposures, len(table.questions))))
 

@@ -55,8 +55,9 @@ class CellPlan:
             return self.on_endpoint(name, f"{_HERE}.asking:ask")
         batch_size = settings.generation.batch_size
         rounds_otherwise = settings.precision == "bf16" and batch_size != Generation().batch_size
-        own = {"generation": settings.generation, "bf16_batch_size": batch_size if rounds_otherwise else None}
-        return self.on_model(name, f"{_HERE}.predicting:predict", Prediction, **own)
+        shown = batch_size if rounds_otherwise else None
+        work = f"{_HERE}.predicting:predict"
+        return self.on_model(name, work, Prediction, generation=settings.generation, bf16_batch_size=shown)
 
     def on_model(
         self, name: str, work: str, settings_type: type[Inference] = Inference, kind: Kind = "predict", **own: Any

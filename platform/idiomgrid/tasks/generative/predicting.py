@@ -45,7 +45,8 @@ class LoadedModel(EvaluatedItems):
     def __init__(self, job: Job[Any]) -> None:
         super().__init__(job)
         training = job.step.inputs.get("weights")
-        weights, seed = training and job.input("weights"), training_seed(job.store, training and training.key)
+        weights = job.input("weights") if training else None
+        seed = training_seed(job.store, training.key if training else None)
         self.explainer = trained_explainer(job.settings.architecture, weights, seed, keep_vision_tower=False)
         self.explainer.to(default_device()).merge_lora()
         self._features = Features(job)

@@ -114,7 +114,7 @@ def _check_rows(cell: Cell, dataset: Dataset[Any]) -> None:
     settings, trains = cell.settings, _trains(cell)
     shots = 0 if cell.variant == OUTSIDE else settings.shots
     for partition in partitions(dataset.records, settings.evaluation.split):
-        needed = {settings.evaluation.split: partition.evaluated}
+        needed: dict[str, list[Any]] = {settings.evaluation.split: partition.evaluated}
         if trains or shots:
             needed["train"] = partition.train
         if trains and settings.training.keep == "best":
