@@ -12,10 +12,10 @@ from trl import SFTConfig, SFTTrainer
 
 from benchmarks.speed.sides import Turns
 from benchmarks.speed.workload import Workload, dataset_of
-from idiomgrid.data.pictures import open_picture
+from idiomgrid.data.pictures import open_picture, shrunk
 from idiomgrid.errors import InputError
 from idiomgrid.models.backbones.families import family_of
-from idiomgrid.models.backbones.prompter import Prompter, shrunk
+from idiomgrid.models.backbones.prompter import Prompter
 from idiomgrid.models.backbones.weights import load_backbone
 from idiomgrid.models.kernels import use_fastest_kernels
 from idiomgrid.models.lora import lora_config

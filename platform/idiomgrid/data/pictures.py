@@ -1,6 +1,7 @@
 """Finding, checking and opening users' pictures."""
 
 import io
+import math
 import os
 import stat
 from collections import defaultdict
@@ -35,6 +36,13 @@ def open_picture(source: Path | bytes) -> Image.Image:
         raise InputError(f"{name} is broken, or is none of {', '.join(FORMATS)}") from error
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         raise InputError(f"{name} is broken ({error})") from error
+
+
+def shrunk(picture: Image.Image, max_pixels: int | None) -> Image.Image:
+    scale = math.sqrt((max_pixels or math.inf) / (picture.width * picture.height))
+    if scale < 1:
+        picture = picture.resize((max(int(picture.width * scale), 1), max(int(picture.height * scale), 1)))
+    return picture.convert("RGB")
 
 
 def _in_eight_bits(picture: Image.Image, tiff_tags: Mapping[int, Any], name: str) -> Image.Image:

@@ -3,7 +3,6 @@
 import base64
 import io
 import json
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 from PIL import Image
 from pydantic import BaseModel, Field, ValidationError
 
-from idiomgrid.data.pictures import open_picture
+from idiomgrid.data.pictures import open_picture, shrunk
 from idiomgrid.errors import InputError
 from idiomgrid.judges.http import RequestError, read_secret
 from idiomgrid.spec.judges import Endpoint
@@ -93,11 +92,8 @@ def _content(parts: Sequence[str | Path], max_pixels: int | None) -> str | list[
 def _data_url(path: Path, max_pixels: int | None) -> str:
     """The pixels that a local model would get. Servers differ on transparency and EXIF, and take few formats."""
     content = path.read_bytes()
-    picture, file = open_picture(path), Image.open(io.BytesIO(content))
-    scale = math.sqrt((max_pixels or math.inf) / (picture.width * picture.height))
-    if scale < 1:
-        picture = picture.resize((max(int(picture.width * scale), 1), max(int(picture.height * scale), 1)))
-    elif file.format == "JPEG" and file.mode == "RGB" and not file.getexif():
+    picture, file = shrunk(open_picture(path), max_pixels), Image.open(io.BytesIO(content))
+    if picture.size == file.size and file.format == "JPEG" and file.mode == "RGB" and not file.getexif():
         return f"data:image/jpeg;base64,{base64.b64encode(content).decode()}"
     lossless = io.BytesIO()
     picture.save(lossless, "PNG")

@@ -4,15 +4,16 @@ from pathlib import Path
 
 from idiomgrid.data.entail import read_claims
 from idiomgrid.data.records import Claim, Dataset
+from idiomgrid.metrics.registry import TEXT_KEYS
 from idiomgrid.spec.data import Data
 from idiomgrid.tasks.base import task
-from idiomgrid.tasks.generative.task import TEXT_METRICS, GenerativeTask
+from idiomgrid.tasks.generative.task import GenerativeTask
 
 
 @task("entail")
 class Entail(GenerativeTask):
     record_type = Claim
-    metrics = ("accuracy", "macro_f1", *TEXT_METRICS)
+    metrics = ("accuracy", "macro_f1", *TEXT_KEYS)
     answer_fields = ("label", "explanation")
     first_benchmark = "flute"
     where_to_get_data = (

@@ -4,17 +4,17 @@ from pathlib import Path
 
 from idiomgrid.data.corpus import read_corpus
 from idiomgrid.data.records import Dataset, Idiom
-from idiomgrid.metrics.registry import JUDGED_KEYS
+from idiomgrid.metrics.registry import JUDGED_KEYS, TEXT_KEYS
 from idiomgrid.spec.data import Data
 from idiomgrid.tasks.base import task
 from idiomgrid.tasks.generative import recognition
-from idiomgrid.tasks.generative.task import TEXT_METRICS, GenerativeTask
+from idiomgrid.tasks.generative.task import GenerativeTask
 
 
 @task("explain")
 class Explain(GenerativeTask):
     record_type = Idiom
-    metrics = ("match", recognition.KEY, "same_meaning", *TEXT_METRICS, *JUDGED_KEYS)
+    metrics = ("match", recognition.KEY, "same_meaning", *TEXT_KEYS, *JUDGED_KEYS)
     answer_fields = ("meaning", "meanings")
     first_benchmark = "quickstart"
     where_to_get_data = (

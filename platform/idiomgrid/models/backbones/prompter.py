@@ -10,6 +10,7 @@ from jinja2 import TemplateError
 from PIL.Image import Image
 from transformers import AutoConfig, AutoProcessor, AutoTokenizer
 
+from idiomgrid.data.pictures import shrunk
 from idiomgrid.errors import InputError
 from idiomgrid.models.backbones.families import family_of, is_encoder_decoder
 from idiomgrid.models.examples import ALIGNED, PICTURE_KEYS, PIXELS, SOFT_TOKENS, Example
@@ -21,13 +22,6 @@ _PROMPT, _ANSWER = "\ue000", "\ue001"
 """Stand-ins, by which the text around a prompt and an answer is found."""
 # Some templates write today's date, which would change results from day to day.
 _FIXED_DATE = "{% macro strftime_now(format) %}26 Jul 2024{% endmacro %}{{ '' }}"
-
-
-def shrunk(picture: Image, max_pixels: int | None) -> Image:
-    scale = math.sqrt((max_pixels or math.inf) / (picture.width * picture.height))
-    if scale < 1:
-        picture = picture.resize((max(int(picture.width * scale), 1), max(int(picture.height * scale), 1)))
-    return picture.convert("RGB")
 
 
 class Prompter:

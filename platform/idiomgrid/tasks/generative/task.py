@@ -10,7 +10,6 @@ from idiomgrid.data.reading import read_records
 from idiomgrid.data.records import Dataset
 from idiomgrid.data.splits import partitions
 from idiomgrid.errors import InputError
-from idiomgrid.metrics.registry import TEXT_KEYS
 from idiomgrid.models.methods import METHODS, GenerativeMethod
 from idiomgrid.models.support import check_support
 from idiomgrid.spec.base import digest
@@ -26,7 +25,6 @@ from idiomgrid.tasks.scoring import score_step
 from idiomgrid.tasks.scoring.files import score_files
 
 FEW_STEPS = 10
-TEXT_METRICS = TEXT_KEYS
 
 
 class GenerativeTask(Task):
