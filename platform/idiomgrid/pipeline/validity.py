@@ -15,7 +15,7 @@ from idiomgrid.spec.benchmark import OUTSIDE, Cell, Model
 from idiomgrid.spec.shipped import SHIPPED
 from idiomgrid.store.artifacts import Store
 
-DATA = SHIPPED / "starter" / "validity.csv"
+DATA = SHIPPED / "validity.csv"
 WRITTEN = ("paraphrase", "literal_reading", "opposite")
 """The columns that stand in for an idiom's meaning."""
 
