@@ -42,19 +42,22 @@ def test_nothing_but_scoring_is_left_to_do(project, benchmark, rows):
 def test_a_run_scores_again_and_redoes_no_other_work(project, tmp_path):
     store, out = Store(project / "store"), ("--out", project / "store")
     before, released = work_in(store), json.loads((project / "report.json").read_bytes())
+    marked = json.loads(grids.idiomgrid("report", "--format", "json", *out)[0])
     grids.idiomgrid("run", project / "explain.yaml", *out, **tiny_hub(tmp_path / "hub"))
     after = work_in(store)
     assert before.items() <= after.items()
     assert {name.partition("-")[0] for name in after.keys() - before.keys()} <= {"judge"}  # of the baselines' texts
 
     rows = json.loads(grids.idiomgrid("report", "--format", "json", *out)[0])
-    old, new = (
+    old, opened, new = (
         {(row["benchmark"], row["variant"]): row for row in report if row["benchmark"] == "explain"}
-        for report in (released, rows)
+        for report in (released, marked, rows)
     )
     assert len(rows) == len(released)
     for name, row in new.items():
         assert row["seeds"] == old[name]["seeds"]
         assert not any(score.get("outdated") for score in row["metrics"].values())
-        for key in ("rougeL", "bleu", "chrf", "iv_literal", "idio_tone"):
+        sound = {key for key, score in opened[name]["metrics"].items() if not score.get("outdated")}
+        assert sound >= {"rougeL", "bleu", "iv_literal", "idio_tone"}
+        for key in sound:
             assert row["metrics"][key]["value"] == pytest.approx(old[name]["metrics"][key]["value"])

@@ -165,7 +165,7 @@ def test_store_requests_grow_with_the_work_in_one_run_or_in_many(bench, cache_re
 
 def test_cells_share_a_text_and_its_cost(bench):
     bench.judge(["known"])
-    pool = bench.pooled([["a", "b", "shared", "known"], ["shared", "shared", ""], ["known"]])
+    pool = bench.pooled([["a", "b", "shared", "known"], ["shared", "shared", ""], ["known", "known"]])
     pool.cost = {"gpu_hours": 6.0}
     for step in pool.steps:
         run_step(step, bench.store, pool)

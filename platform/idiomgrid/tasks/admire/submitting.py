@@ -62,7 +62,7 @@ def rank_files(
         # Better still are the models that saw none of its candidates either, where there are any.
         strangers = ~compounds & ~candidates
         voters = np.where(strangers.any(0), strangers, ~compounds)
-    exposures = map(exposure, np.ravel((compounds & voters).any(0)), np.ravel((candidates & voters).any(0)))
+    exposures = map(exposure, *(np.ravel((seen & voters).any(0)).tolist() for seen in (compounds, candidates)))
     for table in tables.values():
         yield from _seen_warning(table, list(islice(exposures, len(table.questions))))
 
