@@ -100,7 +100,8 @@ class GenerativeTask(Task):
         rows = training.examples or len(partitions(dataset.records, settings.evaluation.split)[0].train)
         updates = training.epochs * -(-rows // training.batch_size)
         if _trains(cell) and updates < FEW_STEPS:
-            found.append(f"a cell trains for only {updates} steps; lower training.batch_size or raise training.epochs")
+            steps = "one step" if updates == 1 else f"{updates} steps"
+            found.append(f"a cell trains for only {steps}; lower training.batch_size or raise training.epochs")
         return found
 
 
