@@ -5,14 +5,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from idiomgrid.metrics import released
-from idiomgrid.metrics.stored import read_items, read_summary
+from idiomgrid.scoring import released
+from idiomgrid.scoring.stored import read_items, read_summary
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import read_cells
 
 
 def test_the_released_store_is_described_and_only_corrected_scores_are_outdated(tmp_path):
-    with tarfile.open(Path(__file__).parents[1] / "release" / "format-1.tar.xz") as archive:
+    with tarfile.open(Path(__file__).parents[1] / "release" / "0e3d074.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     store = Store(tmp_path / "store")
     cells = [cell for cell in read_cells(store) if not cell.sweep]

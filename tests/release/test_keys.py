@@ -5,7 +5,7 @@ import pytest
 
 from tests.release.keys import step_keys
 
-RELEASED = json.loads((Path(__file__).parent / "format-1-keys.json").read_text())
+RELEASED = json.loads((Path(__file__).parent / "0e3d074-keys.json").read_text())
 
 
 @pytest.mark.parametrize("name", RELEASED)
