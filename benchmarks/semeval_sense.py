@@ -15,19 +15,19 @@ import pandas as pd
 from safetensors.numpy import load_file
 from sklearn.metrics import roc_auc_score
 
+from idiomgrid.builtin.admire.features import FEATURES_FILE, run_with_bar
+from idiomgrid.builtin.admire.models import features, sense
+from idiomgrid.builtin.admire.models.encoders import TokenEncoder
+from idiomgrid.builtin.admire.models.linear import Array, Features
+from idiomgrid.builtin.admire.records import Question
+from idiomgrid.builtin.admire.sense_first import MODEL_FILE, SenseFirstFitting
 from idiomgrid.cli import options
-from idiomgrid.data.admire import Question
 from idiomgrid.data.stored import StoredData
 from idiomgrid.data.text import match_key
 from idiomgrid.models.kernels import use_fastest_kernels
-from idiomgrid.models.rankers import features, sense
-from idiomgrid.models.rankers.encoders import TokenEncoder
-from idiomgrid.models.rankers.linear import Array, Features
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import CellRecord
 from idiomgrid.store.steps import stored_settings
-from idiomgrid.tasks.admire.features import FEATURES_FILE, run_with_bar
-from idiomgrid.tasks.admire.sense_first import MODEL_FILE, SenseFirstFitting
 
 RESAMPLES = 1000
 

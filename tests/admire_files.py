@@ -5,7 +5,7 @@ import random
 
 from PIL import Image
 
-from idiomgrid.data.admire import Candidate, Question
+from idiomgrid.builtin.admire.records import Candidate, Question
 
 WORDS = ["amber", "brick", "cloud", "drum", "eagle", "fern", "grape", "horn", "iris", "jade", "kite", "lamp"]
 

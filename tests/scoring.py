@@ -5,9 +5,10 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from idiomgrid.data.records import Dataset, Idiom
+from idiomgrid.builtin.explain.records import Idiom
+from idiomgrid.data.records import Dataset
 from idiomgrid.data.stored import content_digest, save, save_columns
-from idiomgrid.metrics.answers import Answers
+from idiomgrid.scoring.answers import Answers
 from idiomgrid.spec.base import Settings
 from idiomgrid.spec.benchmark import Benchmark, Cell
 from idiomgrid.store.steps import Step, run_step

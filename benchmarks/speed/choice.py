@@ -73,10 +73,10 @@ def ours(overrides: dict[str, Any], location: str) -> dict[str, Any]:
     import pyarrow.parquet as pq
     import torch
 
+    from idiomgrid.builtin.choice.likelihoods import score_options
     from idiomgrid.models.kernels import use_fastest_kernels
     from idiomgrid.store.cost import peak_memory_bytes
     from idiomgrid.store.steps import Job
-    from idiomgrid.tasks.choice.likelihoods import score_options
     from idiomgrid.tasks.generative.predicting import LoadedModel
 
     use_fastest_kernels()

@@ -34,7 +34,7 @@ from idiomgrid.models.backbones.families import family_of
 from idiomgrid.models.backbones.weights import free, picture_features
 from idiomgrid.models.device import default_device
 from idiomgrid.models.examples import PICTURE_KEYS, Example, answer_tokens, with_features
-from idiomgrid.models.explainer import Explainer
+from idiomgrid.models.generative_model import GenerativeModel
 from idiomgrid.models.kernels import use_fastest_kernels
 from idiomgrid.models.lora import attach_lora, lora_config
 from idiomgrid.models.memory import gpu_memory_estimate
@@ -106,7 +106,9 @@ def _ours(config: PreTrainedConfig, training: Training, scratch: Path) -> tuple[
         control_tokens={},
         decode=lambda ids: " ".join(map(str, ids)),
     )
-    model = Explainer(backbone, prompter, None, lambda logits, answers: cross_entropy(logits, answers, reduction="sum"))
+    model = GenerativeModel(
+        backbone, prompter, None, lambda logits, answers: cross_entropy(logits, answers, reduction="sum")
+    )
     if torch.cuda.is_available():
         torch.cuda.reset_peak_memory_stats()
     engine = Engine(model, _OBJECTIVE, training, "bf16")

@@ -49,7 +49,7 @@ def steps(workload: Workload, turns: Turns, variant: str, count: int, profile: b
     import torch
     from torch.utils.flop_counter import FlopCounterMode
 
-    from idiomgrid.models.building import build_explainer
+    from idiomgrid.models.building import build_model
     from idiomgrid.tasks.generative.encoding import Features
     from idiomgrid.tasks.generative.tuning import AnswerLoss, training_examples
     from idiomgrid.training.engine import Engine
@@ -58,7 +58,7 @@ def steps(workload: Workload, turns: Turns, variant: str, count: int, profile: b
     architecture, training = job.settings.architecture, job.settings.training
     batch = training_examples(job)[0][: training.batch_size]
     torch.manual_seed(job.settings.seed)
-    model = build_explainer(
+    model = build_model(
         architecture, keep_vision_tower=False, activation_checkpointing=training.activation_checkpointing
     )
     engine = Engine(model, AnswerLoss(Features(job)), training, architecture.precision)

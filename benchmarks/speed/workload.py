@@ -8,7 +8,8 @@ from typing import Any, Self
 from idiomgrid.errors import InputError
 from idiomgrid.pipeline.grid import Grid, find_document
 from idiomgrid.pipeline.importing import Source
-from idiomgrid.spec.benchmark import Cell, Overrides
+from idiomgrid.spec.base import Overrides
+from idiomgrid.spec.benchmark import Cell
 
 
 @dataclass(frozen=True)

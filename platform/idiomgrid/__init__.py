@@ -7,10 +7,10 @@ if TYPE_CHECKING:
     from idiomgrid.cli.notebook import run
     from idiomgrid.data.records import Dataset, Record
     from idiomgrid.errors import InputError, StepError
-    from idiomgrid.metrics.registry import metric
     from idiomgrid.models.methods import Backbone, GenerativeMethod, method
     from idiomgrid.pipeline.scoring import score
     from idiomgrid.report.frames import items, results
+    from idiomgrid.scoring.registry import metric
     from idiomgrid.spec.base import Settings
     from idiomgrid.tasks.base import task
     from idiomgrid.tasks.generative.task import GenerativeTask
@@ -20,7 +20,7 @@ _MODULES = {
     "cli.notebook": ["run"],
     "data.records": ["Dataset", "Record"],
     "errors": ["InputError", "StepError"],
-    "metrics.registry": ["metric"],
+    "scoring.registry": ["metric"],
     "models.methods": ["Backbone", "GenerativeMethod", "method"],
     "pipeline.scoring": ["score"],
     "report.frames": ["items", "results"],

@@ -7,7 +7,7 @@ import linecache
 import sys
 import threading
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
@@ -34,10 +34,10 @@ class _Definition:
 
 
 class Registry(Mapping[str, T]):
-    """Plug-ins of one kind, by name. The `built_in` modules, which register ours, are imported on first use."""
+    """Plug-ins of one kind, by name. Ours and the installed ones are imported on first use."""
 
-    def __init__(self, kind: str, built_in: Sequence[str] = ()) -> None:
-        self.kind, self._built_in = kind, built_in
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
         self._plugins: dict[str, T] = {}
         self._definitions: dict[str, _Definition] = {}
         _registries.append(self)
@@ -46,7 +46,7 @@ class Registry(Mapping[str, T]):
         """A module that is run again, as a notebook's cell is, replaces what it registered before."""
         definition, earlier = _definition(), self._definitions.get(name)
         if definition:
-            self._import_built_in()
+            import_built_in()
         rerun = definition and earlier and definition.module == earlier.module and _FILE_MODULES not in earlier.module
         if name in self._plugins and not rerun:
             owner = f"{earlier.file} defines" if earlier else "idiomgrid has"
@@ -55,6 +55,17 @@ class Registry(Mapping[str, T]):
         if definition:
             self._definitions[name] = definition
         return plugin
+
+    def instance_of(self, name: str) -> Any:
+        """A decorator that registers an instance of its class, under a `name` that the instance knows."""
+
+        def register(plugin_type: Any) -> Any:
+            plugin = plugin_type()
+            plugin.name = name
+            self.add(name, plugin)
+            return plugin_type
+
+        return register
 
     def named(self, name: str) -> T:
         if name not in self:
@@ -74,12 +85,8 @@ class Registry(Mapping[str, T]):
         others = [file.read_text(encoding="utf-8") for file in files if file != Path(definition.file)]
         return hashlib.sha256("\0".join([*_statements_behind(definition), *others]).encode()).hexdigest()[:24]
 
-    def _import_built_in(self) -> None:
-        for module in self._built_in:
-            import_module(module)
-
     def _complete(self) -> dict[str, T]:
-        self._import_built_in()
+        import_built_in()
         _load_entry_points()
         return self._plugins
 
@@ -94,6 +101,12 @@ class Registry(Mapping[str, T]):
 
 
 _registries: list[Registry[Any]] = []
+
+
+def import_built_in() -> None:
+    package = import_module(f"{__package__}.builtin")
+    for module in package.MODULES:
+        import_module(f"{package.__name__}.{module}")
 
 
 def _definition() -> _Definition | None:

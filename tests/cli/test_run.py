@@ -13,9 +13,9 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 
+from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.cli import main
 from idiomgrid.data.pictures import open_picture
-from idiomgrid.data.records import Idiom
 from idiomgrid.data.stored import StoredData
 from idiomgrid.models.export import load
 from idiomgrid.store.artifacts import Store

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from idiomgrid.builtin.explain.decoys import Decoys
 from idiomgrid.cli import main
-from idiomgrid.data.decoys import Decoys
 from idiomgrid.pipeline.grid import Grid, find_document
 from idiomgrid.pipeline.importing import Source
 from idiomgrid.pipeline.plan import missing_steps

@@ -17,8 +17,8 @@ import yaml
 from idiomgrid.errors import StepError
 from idiomgrid.judges.client import ask_service, check_service
 from idiomgrid.judges.engines import load_engine
-from idiomgrid.judges.http import wait_for
 from idiomgrid.judges.server import bound_socket
+from idiomgrid.models.endpoint.http import wait_for
 from idiomgrid.spec.judges import Judges
 from idiomgrid.store.artifacts import Store
 from tests.judges.scripted import faithful, scripted_endpoint

@@ -5,10 +5,10 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from idiomgrid.data.admire import NAMES, read_rows
-from idiomgrid.data.admire_names import identify
-from idiomgrid.data.admire_release import read_release
-from idiomgrid.data.admire_submissions import read_gold, submission_text
+from idiomgrid.builtin.admire.file_names import identify
+from idiomgrid.builtin.admire.records import NAMES, read_rows
+from idiomgrid.builtin.admire.release import read_release
+from idiomgrid.builtin.admire.submissions import read_gold, submission_text
 from idiomgrid.data.problems import Problems
 from idiomgrid.errors import InputError
 from idiomgrid.spec.data import Data

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from idiomgrid.data.choice import read_questions
+from idiomgrid.builtin.choice.questions import read_questions
 from idiomgrid.data.splits import record_groups
 from idiomgrid.errors import InputError
 from idiomgrid.spec.data import Data

@@ -10,7 +10,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from idiomgrid.data.choice_sets import SETS, read_public_set
+from idiomgrid.builtin.choice.sets import SETS, read_public_set
 from idiomgrid.errors import InputError
 from idiomgrid.spec.data import Data
 

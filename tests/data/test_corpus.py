@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from idiomgrid.data.corpus import read_corpus
+from idiomgrid.builtin.explain.corpus import read_corpus
+from idiomgrid.builtin.explain.records import TONES
+from idiomgrid.builtin.explain.tones import parse_tones
 from idiomgrid.data.languages import language_code
-from idiomgrid.data.records import TONES
 from idiomgrid.data.stored import content_digest
-from idiomgrid.data.tones import parse_tones
 from idiomgrid.errors import InputError
 from idiomgrid.spec.data import Data
 from tests.data.saving import WAYS, save_text

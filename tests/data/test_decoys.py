@@ -3,9 +3,9 @@ from collections import Counter
 
 import pytest
 
-from idiomgrid.data import decoys
-from idiomgrid.data.decoys import Decoys, any_decoy, form_of
-from idiomgrid.data.records import Idiom
+from idiomgrid.builtin.explain import decoys
+from idiomgrid.builtin.explain.decoys import Decoys, any_decoy, form_of
+from idiomgrid.builtin.explain.records import Idiom
 
 
 def idiom(text, meaning, language="en", **fields):

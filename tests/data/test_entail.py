@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 from PIL import Image
 
-from idiomgrid.data.entail import read_claims
+from idiomgrid.builtin.entail.reading import read_claims
 from idiomgrid.errors import InputError
 from idiomgrid.spec.data import Data
 from tests.data.saving import WAYS, objects, save_lines, save_parquet, save_text

@@ -1,6 +1,6 @@
 import pytest
 
-from idiomgrid.data.records import Idiom
+from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.data.stored import StoredData, with_columns
 from idiomgrid.errors import InputError
 from idiomgrid.pipeline.importing import Source

@@ -1,7 +1,8 @@
 import pytest
 
+from idiomgrid.builtin.entail.records import Claim
+from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.data.predictions import read_predictions
-from idiomgrid.data.records import Claim, Idiom
 from idiomgrid.errors import InputError
 from tests.data.saving import WAYS, save_lines, save_text
 

@@ -9,9 +9,9 @@ import zipfile
 import openpyxl
 import pytest
 
+from idiomgrid.builtin.entail.reading import read_claims
+from idiomgrid.builtin.explain.corpus import read_corpus
 from idiomgrid.cli import main
-from idiomgrid.data.corpus import read_corpus
-from idiomgrid.data.entail import read_claims
 from idiomgrid.errors import InputError
 from idiomgrid.spec.data import Data
 from tests.data.saving import save_lines, save_parquet, save_text, save_workbook

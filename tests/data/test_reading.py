@@ -7,10 +7,11 @@ from typing import Literal
 import pytest
 from PIL import Image
 
+from idiomgrid.builtin.explain.corpus import read_corpus
+from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.data.audit import audit, cross_references, near_duplicates
-from idiomgrid.data.corpus import read_corpus
 from idiomgrid.data.reading import read_records
-from idiomgrid.data.records import Idiom, Record
+from idiomgrid.data.records import Record
 from idiomgrid.data.splits import partitions
 from idiomgrid.errors import InputError
 from idiomgrid.spec.data import Data

@@ -2,9 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from idiomgrid.data.corpus import read_corpus
+from idiomgrid.builtin.entail.records import Claim
+from idiomgrid.builtin.explain.corpus import read_corpus
+from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.data.predictions import read_predictions
-from idiomgrid.data.records import Claim, Idiom
 from idiomgrid.data.splits import record_groups
 from idiomgrid.data.text import canonical, match_key, plain_key
 from idiomgrid.errors import InputError

@@ -8,7 +8,7 @@ import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from idiomgrid.data.records import TONES
+from idiomgrid.builtin.explain.records import TONES
 from idiomgrid.judges.engines import load_engine
 from idiomgrid.judges.server import bound_socket, running
 from idiomgrid.judges.service import Service

@@ -3,7 +3,8 @@
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from idiomgrid.data.records import Dataset, Idiom
+from idiomgrid.builtin.explain.records import Idiom
+from idiomgrid.data.records import Dataset
 from idiomgrid.data.stored import save
 from idiomgrid.spec.base import Settings
 from idiomgrid.store.steps import Step

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from idiomgrid.data.records import TONES
+from idiomgrid.builtin.explain.records import TONES
 from idiomgrid.errors import InputError
-from idiomgrid.judges.chat import as_data, parse_reply
 from idiomgrid.judges.engines import load_engine
 from idiomgrid.judges.engines.endpoint import Reading, Tones
-from idiomgrid.judges.http import wait_for
+from idiomgrid.models.endpoint.chat import as_data, parse_reply
+from idiomgrid.models.endpoint.http import wait_for
 from idiomgrid.spec.judges import EndpointJudge
 from tests.judges.scripted import completion, scripted_endpoint
 

@@ -9,11 +9,11 @@ from statistics import fmean
 
 import pytest
 
-from idiomgrid.data.corpus import read_corpus
+from idiomgrid.builtin.explain.corpus import read_corpus
+from idiomgrid.builtin.explain.tone import calibrate
 from idiomgrid.judges.contract import IvItem
 from idiomgrid.judges.engines import load_engine
 from idiomgrid.judges.scores import score_iv
-from idiomgrid.metrics.tone import calibrate
 from idiomgrid.spec.data import Data
 from idiomgrid.spec.judges import Judges, NliJudge, QaJudge
 from idiomgrid.spec.scoring import Scoring

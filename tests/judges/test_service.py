@@ -123,7 +123,8 @@ def test_samples_vote_and_most_must_be_valid(samples, verdict):
 
 @pytest.mark.slow
 def test_iv_terms_are_those_of_the_metrics(tmp_path):
-    from idiomgrid.metrics import bertscore, clip
+    from idiomgrid.builtin.explain import clip
+    from idiomgrid.builtin.metrics import bertscore
     from tests import tiny
 
     scoring = Scoring(

@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
+from idiomgrid.builtin.judges.clauses import clauses, figurative_part
 from idiomgrid.errors import InputError
 from idiomgrid.judges.engines import load_engine
-from idiomgrid.judges.engines.clauses import clauses, figurative_part
 from idiomgrid.spec.judges import NliJudge, QaJudge
 
 EXAMPLES = [
@@ -77,7 +77,7 @@ def test_a_text_with_one_part_is_shown_whole(text):
 def test_an_answer_entails_the_gold_or_follows_from_it_and_from_no_unrelated_meaning(
     entails, follows, from_unrelated, same
 ):
-    from idiomgrid.judges.engines.nli import NliEngine
+    from idiomgrid.builtin.judges.nli import NliEngine
 
     class Scripted(NliEngine):
         def __init__(self):

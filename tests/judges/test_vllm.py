@@ -9,13 +9,14 @@ import httpx
 import psutil
 import pytest
 
-from idiomgrid.judges.chat import Message, request_body
 from idiomgrid.judges.engines.endpoint import ANSWERS
 from idiomgrid.judges.engines.vllm import SERVED_NAME, VllmEngine, server_arguments
-from idiomgrid.judges.http import wait_for
-from idiomgrid.spec.judges import Endpoint, Judges
+from idiomgrid.models.endpoint.answers import answer_chats, require_answers
+from idiomgrid.models.endpoint.chat import Message, request_body
+from idiomgrid.models.endpoint.http import wait_for
+from idiomgrid.spec.endpoint import Endpoint
+from idiomgrid.spec.judges import Judges
 from idiomgrid.store.artifacts import Store
-from idiomgrid.tasks.generative.endpoint import answer_chats, require_answers
 
 pytestmark = pytest.mark.optin
 

@@ -5,9 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
 
-from idiomgrid.data.records import Claim, Idiom
+from idiomgrid.builtin.entail.records import Claim
+from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.data.splits import Partition
-from idiomgrid.metrics import baselines, degenerate
+from idiomgrid.scoring import baselines, degenerate
 from tests.scoring import answers_to
 
 

@@ -2,10 +2,10 @@ import pytest
 import torch
 from transformers import AutoTokenizer, T5Config, T5EncoderModel, T5ForConditionalGeneration
 
-from idiomgrid.metrics import bertscore
-from idiomgrid.metrics.scripts import unread_script
+from idiomgrid.builtin.metrics import bertscore
+from idiomgrid.builtin.metrics.bertscore import BertScore
+from idiomgrid.scoring.scripts import unread_script
 from idiomgrid.spec.base import Checkpoint
-from idiomgrid.spec.scoring import BertScore
 from tests import tiny
 
 # Two pairs and their F1 from tests/test_score_function.py of github.com/Tiiiger/bert_score, which transformers 4 made.

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
 
-from idiomgrid.metrics import overlap
-from idiomgrid.metrics.registry import METRICS, TEXT_KEYS
-from idiomgrid.metrics.words import words
+from idiomgrid.builtin.metrics import overlap
+from idiomgrid.scoring.registry import METRICS, TEXT_KEYS
+from idiomgrid.scoring.words import words
 from tests.scoring import answers_to
 
 WORDS = ["the", "The", "cat", "sat", "on", "a", "mat.", "don't", "3.5", "well-known", "“so”", "x_y", "\n", "(it)"]

@@ -3,10 +3,10 @@ import pytest
 import sacrebleu
 from scipy import stats
 
-from idiomgrid.metrics.agreement import krippendorff_alpha
-from idiomgrid.metrics.base import as_array, coverage
-from idiomgrid.metrics.registry import METRICS
-from idiomgrid.metrics.significance import by_group, holm, interval, paired_test, smallest_p, welch
+from idiomgrid.scoring.agreement import krippendorff_alpha
+from idiomgrid.scoring.base import as_array, coverage
+from idiomgrid.scoring.registry import METRICS
+from idiomgrid.scoring.significance import by_group, holm, interval, paired_test, smallest_p, welch
 from tests.scoring import answers_to
 
 MEAN = METRICS["rougeL"]

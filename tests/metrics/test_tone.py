@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from sklearn.metrics import cohen_kappa_score
 
-from idiomgrid.data.corpus import read_corpus
-from idiomgrid.data.records import TONES
-from idiomgrid.metrics.tone import best_constant, calibrate, set_f1
+from idiomgrid.builtin.explain.corpus import read_corpus
+from idiomgrid.builtin.explain.records import TONES
+from idiomgrid.builtin.explain.tone import best_constant, calibrate, set_f1
 from idiomgrid.spec.data import Data
 
 GOLDS = [["Fear"], ["Fear"], ["Fear", "Sorrow"], ["Humor"]]

@@ -4,10 +4,11 @@ import numpy as np
 import torch
 from PIL import Image
 
-from idiomgrid.models.building import build_explainer
+from idiomgrid.builtin.hybrid_moe.settings import HybridMoe
+from idiomgrid.models.building import build_model
 from idiomgrid.models.methods import METHODS
 from idiomgrid.spec.benchmark import Benchmark
-from idiomgrid.spec.generative import HybridMoe, Pictures, SignalEncoders
+from idiomgrid.spec.generative import Pictures, SignalEncoders
 from idiomgrid.spec.training import Lora
 from tests.tiny import WIDTH
 
@@ -43,7 +44,7 @@ def architecture(checkpoint, name, variant="hybrid_moe", precision="fp32", tilin
 def build(settings, keep_vision_tower=True, **options):
     """An explainer whose LoRA already has an effect, as after training."""
     torch.manual_seed(0)
-    explainer = build_explainer(settings, keep_vision_tower=keep_vision_tower, **options)
+    explainer = build_model(settings, keep_vision_tower=keep_vision_tower, **options)
     for name, parameter in explainer.named_parameters():
         if "lora_B" in name:
             torch.nn.init.normal_(parameter, std=0.02)

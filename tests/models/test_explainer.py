@@ -7,14 +7,15 @@ import transformers as hf
 from safetensors.torch import load_file, save_file
 from torch.testing import assert_close
 
+from idiomgrid.builtin.hybrid_moe.settings import HybridMoe
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.models import export
 from idiomgrid.models.backbones import Prompter
-from idiomgrid.models.building import build_explainer
+from idiomgrid.models.building import build_model
 from idiomgrid.models.memory import gpu_memory_estimate
 from idiomgrid.models.signals import SignalEncoder
 from idiomgrid.spec.base import Checkpoint, digest
-from idiomgrid.spec.generative import Generation, HybridMoe, Pictures
+from idiomgrid.spec.generative import Generation, Pictures
 from idiomgrid.spec.training import Training
 from idiomgrid.tasks.base import TASKS
 from tests.models.support import ITEMS, architecture, build, examples, noise
@@ -30,9 +31,7 @@ def at(folder, variant="finetune"):
 def test_variants_of_one_seed_start_from_the_same_values(checkpoint):
     def start(variant, seed=0):
         torch.manual_seed(seed)
-        explainer = build_explainer(
-            architecture(checkpoint, "smolvlm", variant), keep_vision_tower=variant == "finetune"
-        )
+        explainer = build_model(architecture(checkpoint, "smolvlm", variant), keep_vision_tower=variant == "finetune")
         return {name: parameter for name, parameter in explainer.named_parameters() if parameter.requires_grad}
 
     starts = {variant: start(variant) for variant in VARIANTS}

@@ -5,10 +5,10 @@ import torch
 from transformers import AutoModelForImageTextToText
 
 from benchmarks.speed.architectures import CONFIGS
+from idiomgrid.builtin.hybrid_moe.settings import HybridMoe
 from idiomgrid.models.backbones.families import family_of
 from idiomgrid.models.building import adapt
 from idiomgrid.models.memory import _BILLIONS_OF_PARAMETERS
-from idiomgrid.spec.generative import HybridMoe
 from tests.models.support import architecture
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from idiomgrid.errors import InputError
-from idiomgrid.metrics.stored import COLUMN_PREFIX, GOLD_PREFIX
 from idiomgrid.report.frames import items, results
+from idiomgrid.scoring.stored import COLUMN_PREFIX, GOLD_PREFIX
 from idiomgrid.store.artifacts import Store
 from tests.report.stores import add_cell, make_items
 

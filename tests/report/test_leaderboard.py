@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from idiomgrid.metrics.tone import calibrate
+from idiomgrid.builtin.explain.tone import calibrate
 from idiomgrid.report.comparisons import compare
 from idiomgrid.report.leaderboard import boards, cell_scores
 from idiomgrid.report.tables import score_table

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from idiomgrid.cli import main
-from idiomgrid.metrics.registry import METRICS
 from idiomgrid.report.plots import COLOURS as VARIANT_COLOURS
 from idiomgrid.report.sweeps import Trial, conclude
+from idiomgrid.scoring.registry import METRICS
 from idiomgrid.store.artifacts import Store
 from tests.report.stores import COLOURS, IDIOMS, add_cell, make_items
 

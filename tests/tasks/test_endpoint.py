@@ -11,10 +11,10 @@ from PIL import Image
 from pydantic import BaseModel
 
 from idiomgrid.errors import StepError
-from idiomgrid.judges.http import wait_for
-from idiomgrid.spec.judges import Endpoint
+from idiomgrid.models.endpoint.answers import Message, answer_chats, require_answers
+from idiomgrid.models.endpoint.http import wait_for
+from idiomgrid.spec.endpoint import Endpoint
 from idiomgrid.store.artifacts import Store
-from idiomgrid.tasks.generative.endpoint import Message, answer_chats, require_answers
 from tests.judges.scripted import completion, scripted_endpoint
 
 

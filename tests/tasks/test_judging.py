@@ -7,11 +7,12 @@ import pytest
 from pydantic import ValidationError
 
 from idiomgrid.errors import StepError
-from idiomgrid.judges import cache, prompts
+from idiomgrid.judges import prompts
 from idiomgrid.judges.engines.vllm import server_arguments
 from idiomgrid.spec import judges as spec
 from idiomgrid.spec.base import UNHASHED, Settings, digest
 from idiomgrid.spec.judges import Judges
+from idiomgrid.store import cache
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.files import Files
 from idiomgrid.store.steps import Step, run_step

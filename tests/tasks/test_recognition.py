@@ -6,15 +6,15 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from idiomgrid.builtin.explain.recognition import LIKELIHOODS_FILE
+from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.data.pictures import open_picture
-from idiomgrid.data.records import Idiom
-from idiomgrid.metrics.stored import read_items, read_summary, statistics_column
 from idiomgrid.models.signals import SignalEncoder
 from idiomgrid.pipeline.grid import Grid, find_document
 from idiomgrid.pipeline.plan import Planner, missing_steps
 from idiomgrid.pipeline.preflight import writable_store
+from idiomgrid.scoring.stored import read_items, read_summary, statistics_column
 from idiomgrid.store.steps import run_step
-from idiomgrid.tasks.generative.recognition import LIKELIHOODS_FILE
 from idiomgrid.tasks.generative.trained import load_cell
 from tests import grids, tiny
 

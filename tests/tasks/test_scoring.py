@@ -8,20 +8,21 @@ from PIL import Image
 from safetensors.torch import save_file
 from transformers import AutoTokenizer
 
-from idiomgrid.data.records import Claim, Idiom
+from idiomgrid.builtin.entail.records import Claim
+from idiomgrid.builtin.explain import clip
+from idiomgrid.builtin.explain.iv import Clip
+from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.errors import InputError, StepError
-from idiomgrid.metrics import clip
-from idiomgrid.metrics.registry import JUDGED_KEYS, TEXT_KEYS
-from idiomgrid.metrics.stored import headline_of, read_items, read_summary, statistics_column
 from idiomgrid.plugins import PluginFile, PluginFiles
-from idiomgrid.spec.scoring import Clip
+from idiomgrid.scoring.registry import JUDGED_KEYS, TEXT_KEYS
+from idiomgrid.scoring.stored import headline_of, read_items, read_summary, statistics_column
 from idiomgrid.store.artifacts import Store
 from idiomgrid.tasks.base import TASKS
 from tests import tiny
 from tests.scoring import plan, run
 
 PAPERS = [*TEXT_KEYS, *JUDGED_KEYS]
-PLUGIN_START = "from idiomgrid.metrics.base import *\nfrom idiomgrid.metrics.registry import METRICS, metric\n"
+PLUGIN_START = "from idiomgrid.metrics.base import *\nfrom idiomgrid.scoring.registry import METRICS, metric\n"
 
 
 def idiom(name, **fields):

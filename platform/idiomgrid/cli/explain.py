@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
+from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.cli import options
-from idiomgrid.data.records import Idiom
 from idiomgrid.errors import InputError
 from idiomgrid.pipeline.grid import Grid, find_document
 from idiomgrid.plugins import PluginFiles

@@ -9,7 +9,8 @@ from typing import Any
 
 from idiomgrid.errors import InputError, suggest
 from idiomgrid.pipeline.grid import Grid, Selection, default_document, find_document, matches
-from idiomgrid.spec.benchmark import OUTSIDE, Benchmark, Cell, Overrides
+from idiomgrid.spec.base import Overrides
+from idiomgrid.spec.benchmark import OUTSIDE, Benchmark, Cell
 from idiomgrid.spec.data import data_location
 from idiomgrid.spec.loading import parse_yaml
 from idiomgrid.store.artifacts import DEFAULT_LOCATION, Store

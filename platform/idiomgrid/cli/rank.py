@@ -20,8 +20,8 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 
 def rank(args: argparse.Namespace) -> int:
+    from idiomgrid.builtin.admire.submitting import rank_files
     from idiomgrid.models.kernels import use_fastest_kernels
-    from idiomgrid.tasks.admire.submitting import rank_files
 
     if args.benchmark:
         Grid(find_document(args.benchmark)).plugins.load()

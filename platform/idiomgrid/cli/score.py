@@ -9,8 +9,9 @@ from idiomgrid.data.splits import parse_split
 from idiomgrid.errors import InputError
 from idiomgrid.pipeline.grid import Grid
 from idiomgrid.pipeline.scoring import all_warnings, score_paths
-from idiomgrid.spec.benchmark import OUTSIDE, Cell, Model
+from idiomgrid.spec.benchmark import OUTSIDE, Cell
 from idiomgrid.spec.data import data_location
+from idiomgrid.spec.model import ModelEntry
 from idiomgrid.tasks.scoring.files import Scores
 
 CAUTION = "!"
@@ -52,15 +53,15 @@ def score(args: argparse.Namespace) -> int:
 
 def _add_to_leaderboard(args: argparse.Namespace, grid: Grid) -> Scores:
     from idiomgrid.cli.session import Session
-    from idiomgrid.metrics.stored import read_summary
     from idiomgrid.pipeline.plan import Planner
     from idiomgrid.pipeline.preflight import writable_store
     from idiomgrid.report.leaderboard import cell_scores
+    from idiomgrid.scoring.stored import read_summary
 
     if not args.name.strip():
         raise InputError("--name is empty")
     store = writable_store(args.out)
-    cell = Cell(grid.settings(), Model(id=args.name, name=args.name), OUTSIDE, 0, plugins=grid.plugins)
+    cell = Cell(grid.settings(), ModelEntry(id=args.name, name=args.name), OUTSIDE, 0, plugins=grid.plugins)
     session = Session(Planner(store, ask_hub=True).plan([cell], outside=args.pred.absolute()), store)
     if session.complete():
         return Scores()

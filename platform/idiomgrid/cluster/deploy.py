@@ -15,8 +15,7 @@ from idiomgrid.judges.contract import MAX_PENDING_ITEMS
 from idiomgrid.judges.guard import token_for
 from idiomgrid.judges.service import Service
 from idiomgrid.pipeline.grid import Grid, find_document
-from idiomgrid.spec.base import Settings
-from idiomgrid.spec.benchmark import Overrides
+from idiomgrid.spec.base import Overrides, Settings
 from idiomgrid.spec.judges import Judges, Role
 from idiomgrid.spec.scoring import Scoring
 

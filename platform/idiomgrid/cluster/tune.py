@@ -18,8 +18,7 @@ from idiomgrid.cluster.resources import capacity, live_nodes
 from idiomgrid.cluster.runner import Runner, assignments_for
 from idiomgrid.errors import reason
 from idiomgrid.pipeline.sweeping import Trial
-from idiomgrid.spec.base import digest
-from idiomgrid.spec.benchmark import Overrides
+from idiomgrid.spec.base import Overrides, digest
 from idiomgrid.spec.sweep import VALIDATION_LOSS, Range, Sweep
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.curves import request_stop, withdraw_stop

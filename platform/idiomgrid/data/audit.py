@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
+from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.data.checks import some
-from idiomgrid.data.records import Idiom, Record
+from idiomgrid.data.records import Record
 from idiomgrid.data.text import match_key
 
 MIN_DICE = 0.75

@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
+from idiomgrid.builtin.entail.records import Claim, Label
+from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.data.checks import odd_characters, some
 from idiomgrid.data.languages import language_code
 from idiomgrid.data.problems import Problems
-from idiomgrid.data.records import Claim, Idiom, Label, Record
+from idiomgrid.data.records import Record
 from idiomgrid.data.sheets import ABSENT
 from idiomgrid.data.tables import Row, as_list, read_table
 from idiomgrid.data.text import check_intact, keyword, match_key, match_keys, plain_key

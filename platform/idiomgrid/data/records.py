@@ -4,18 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Generic, Literal, TypeVar, get_args
+from typing import Annotated, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from idiomgrid.data.text import match_keys, plain_key
+from idiomgrid.data.text import match_keys
 from idiomgrid.spec.base import UNHASHED
 from idiomgrid.store.files import file_digest
 
 SplitName = Literal["train", "validation", "test"]
-Tone = Literal["Humor", "Ridicule", "Affection", "Aspiration", "Fear", "Sorrow", "Deception"]
-TONES: tuple[Tone, ...] = get_args(Tone)
-Label = Literal["entailment", "contradiction"]
 
 
 class Record(BaseModel):
@@ -61,113 +58,6 @@ class Record(BaseModel):
 
     def _as_written(self, text: str) -> str:
         return self.line_breaks.get(text, text)
-
-
-class Idiom(Record):
-    idiom: str
-    meaning: str
-    other_meanings: tuple[str, ...] | None = None
-    literal: str | None = None
-    tones: tuple[Tone, ...] | None = None
-    """None where the corpus gives none; empty where it says that no tone applies."""
-    image: str | None = None
-    pronunciation: str | None = None
-
-    @property
-    def text(self) -> str:
-        """The figurative words."""
-        return self.idiom
-
-    @property
-    def meanings(self) -> tuple[str, ...]:
-        """Every gold meaning, `meaning` first."""
-        return (self.meaning, *(self.other_meanings or ()))
-
-    @property
-    def description(self) -> str:
-        """What a model is trained to write."""
-        return _described(self.literal, self.meaning)
-
-    @property
-    def references(self) -> tuple[str, ...]:
-        """What text metrics compare with: a description for each meaning, with the file's line breaks."""
-        literal = self.literal and self._as_written(self.literal)
-        return tuple(_described(literal, self._as_written(meaning)) for meaning in self.meanings)
-
-    @property
-    def identity(self) -> str:
-        return f"{self.language} {self.idiom} | {self.meaning}"
-
-    @property
-    def split_key(self) -> str:
-        return plain_key(self.idiom) or self.idiom
-
-
-def _described(literal: str | None, meaning: str) -> str:
-    if literal is None:
-        return meaning
-    stop = "" if literal.endswith((".", "!", "?")) else "."
-    return f"Literally: {literal}{stop} Meaning: {meaning}"
-
-
-class Claim(Record):
-    """A figurative claim that a premise, in words (FLUTE) or as a picture (V-FLUTE), entails or contradicts."""
-
-    claim: str
-    label: Label
-    explanation: str
-    other_explanations: tuple[str, ...] | None = None
-    premise: str | None = None
-    image: str | None = None
-    idiom: str | None = None
-    phenomenon: str | None = None
-
-    @property
-    def text(self) -> str:
-        """The figurative words."""
-        return self.claim
-
-    @property
-    def description(self) -> str:
-        """What a model is trained to write."""
-        return f"{self.label.capitalize()}. {self.explanation}"
-
-    @property
-    def explanations(self) -> tuple[str, ...]:
-        """Every gold explanation, `explanation` first, with the file's line breaks."""
-        return tuple(map(self._as_written, (self.explanation, *(self.other_explanations or ()))))
-
-    @property
-    def references(self) -> tuple[str, ...]:
-        """A description for each explanation."""
-        return tuple(f"{self.label.capitalize()}. {explanation}" for explanation in self.explanations)
-
-    @property
-    def identity(self) -> str:
-        return f"{self.claim} | {self.premise} | {self.image}"
-
-    @property
-    def _shared(self) -> list[tuple[str, str]]:
-        named = [("text", self.claim), ("text", self.premise), ("idiom", self.idiom)]
-        return [(kind, text) for kind, text in named if text]
-
-    @property
-    def _picture_link(self) -> list[str]:
-        return [f"image {self.image}"] if self.image else []
-
-    @property
-    def links(self) -> tuple[str, ...]:
-        """A pair shares its claim, its premise, its idiom or its picture."""
-        words = [f"{kind} {key}" for kind, text in self._shared for key in match_keys(text, self.language)]
-        return (*words, *self._picture_link)
-
-    @property
-    def split_key(self) -> str:
-        return min([f"{kind} {plain_key(text)}" for kind, text in self._shared] + self._picture_link)
-
-    @property
-    def stratum(self) -> str:
-        return f"{self.language} {self.phenomenon}"
 
 
 R = TypeVar("R", bound=Record)

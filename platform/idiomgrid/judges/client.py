@@ -8,9 +8,9 @@ from pydantic import ValidationError
 
 from idiomgrid.errors import StepError
 from idiomgrid.judges.contract import CASE_FIELDS, ROUTES, Hosted, Results
-from idiomgrid.judges.http import Connection, RequestError, read_secret, wait_for, work_through
 from idiomgrid.judges.prompts import signature
 from idiomgrid.judges.verdicts import VERDICTS, Case, Engine, UnavailableError, Verdict
+from idiomgrid.models.endpoint.http import Connection, RequestError, read_secret, wait_for, work_through
 from idiomgrid.spec.judges import Judges, Role
 
 BATCH_SIZE = 4

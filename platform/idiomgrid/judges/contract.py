@@ -4,7 +4,7 @@ from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
 
-from idiomgrid.data.records import Tone
+from idiomgrid.builtin.explain.records import Tone
 from idiomgrid.judges.verdicts import Case, IvVerdict, ToneVerdict
 from idiomgrid.spec.judges import Role
 

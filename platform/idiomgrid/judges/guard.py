@@ -7,7 +7,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from idiomgrid.errors import InputError
-from idiomgrid.judges.http import is_loopback, read_secret
+from idiomgrid.models.endpoint.http import is_loopback, read_secret
 from idiomgrid.spec.judges import Judges
 
 OPEN_PATHS = ("/health", "/docs", "/openapi.json")

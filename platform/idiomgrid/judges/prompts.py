@@ -1,6 +1,6 @@
 """All the words that judges are given, and the signature that tells one judge from another."""
 
-from idiomgrid.data.records import Tone
+from idiomgrid.builtin.explain.records import Tone
 from idiomgrid.spec.base import Checkpoint, digest
 from idiomgrid.spec.judges import ChatJudge, Judge, NliJudge, Role
 

@@ -8,12 +8,12 @@ from contextlib import suppress
 
 from PIL import Image
 
+from idiomgrid.builtin.explain import iv
+from idiomgrid.builtin.explain.tone import set_f1
 from idiomgrid.data.pictures import FORMATS, open_picture
 from idiomgrid.errors import InputError
 from idiomgrid.judges.contract import MAX_PIXELS, IvItem, IvResult, ToneItem, ToneResult
 from idiomgrid.judges.verdicts import Verdict
-from idiomgrid.metrics import iv
-from idiomgrid.metrics.tone import set_f1
 from idiomgrid.spec.scoring import Scoring
 
 

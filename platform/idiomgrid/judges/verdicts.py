@@ -5,7 +5,7 @@ from typing import Protocol
 
 from pydantic import BaseModel
 
-from idiomgrid.data.records import Tone
+from idiomgrid.builtin.explain.records import Tone
 from idiomgrid.spec.judges import Role
 
 Case = tuple[str, ...]

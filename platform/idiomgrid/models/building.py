@@ -11,17 +11,17 @@ from idiomgrid.errors import InputError
 from idiomgrid.models.backbones.families import family_of
 from idiomgrid.models.backbones.prompter import Prompter
 from idiomgrid.models.backbones.weights import free, load_backbone
-from idiomgrid.models.explainer import Explainer
+from idiomgrid.models.generative_model import GenerativeModel
 from idiomgrid.models.lora import attach_lora
 from idiomgrid.models.methods import METHODS, Backbone, GenerativeMethod
-from idiomgrid.models.plain import PlainExplainer
+from idiomgrid.models.plain import PlainModel
 from idiomgrid.spec.base import Settings
 from idiomgrid.spec.generative import Architecture
 
 
-def build_explainer(
+def build_model(
     architecture: Architecture, *, keep_vision_tower: bool, activation_checkpointing: bool = False
-) -> Explainer:
+) -> GenerativeModel:
     """On the CPU and in evaluation mode."""
     backbone = load_backbone(architecture.backbone, architecture.precision)
     family = family_of(backbone.config)
@@ -36,7 +36,7 @@ def build_explainer(
         free(backbone, family.tower)
     prompter = Prompter(architecture.backbone, architecture.pictures, architecture.layout)
     method, options = _method_of(architecture)
-    explainer_type = PlainExplainer if family.plain else Explainer
+    explainer_type = PlainModel if family.plain else GenerativeModel
     explainer = explainer_type(backbone, prompter, soft_tokens, partial(method.loss, options=options))
     # Merging replaces layers, on which a user's method may have hung hooks or modules.
     explainer.may_merge = architecture.method_source is None

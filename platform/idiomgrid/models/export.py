@@ -13,10 +13,10 @@ from torch import Tensor
 
 from idiomgrid.data.text import match_key
 from idiomgrid.errors import InputError
-from idiomgrid.models.building import build_explainer
+from idiomgrid.models.building import build_model
 from idiomgrid.models.device import default_device
-from idiomgrid.models.explainer import Explainer
 from idiomgrid.models.folders import check_unchanged
+from idiomgrid.models.generative_model import GenerativeModel
 from idiomgrid.models.prompt import Prompt, fill
 from idiomgrid.models.signals import SignalEncoder
 from idiomgrid.plugins import PluginFile, PluginFiles
@@ -48,7 +48,7 @@ class _Exported(Settings):
 class Pipeline:
     """Answers one question at a time. To be shown pictures, the explainer needs its vision tower."""
 
-    explainer: Explainer
+    explainer: GenerativeModel
     architecture: Architecture
     prompt_template: str
     generation: Generation
@@ -95,7 +95,7 @@ def export(pipeline: Pipeline, folder: str | Path, plugins: Sequence[PluginFile]
     (folder / _SETTINGS).write_text(settings.model_dump_json(indent=2), encoding="utf-8")
 
 
-def _trained(explainer: Explainer) -> dict[str, Tensor]:
+def _trained(explainer: GenerativeModel) -> dict[str, Tensor]:
     return {name: weight.data for name, weight in explainer.backbone.named_parameters() if weight.requires_grad}
 
 
@@ -117,7 +117,7 @@ def load(folder: str | Path, *, device: torch.device | None = None, trust_remote
         PluginFiles(tuple(PluginFile(path.name, path.read_text(encoding="utf-8")) for path in paths)).load()
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
-        explainer = build_explainer(architecture, keep_vision_tower=True)
+        explainer = build_model(architecture, keep_vision_tower=True)
     if architecture.lora:
         adapter = {name.removeprefix(_PEFT_PREFIX): weight for name, weight in load_file(folder / _ADAPTER).items()}
         if adapter.keys() != get_peft_model_state_dict(explainer.backbone, save_embedding_layers=False).keys():

@@ -20,7 +20,7 @@ from transformers import DynamicCache
 
 from idiomgrid.models.backbones.weights import picture_features
 from idiomgrid.models.examples import PICTURE_KEYS, Example, with_features
-from idiomgrid.models.explainer import Explainer
+from idiomgrid.models.generative_model import GenerativeModel
 from idiomgrid.models.prefix_tree import PrefixTree
 
 SHARING = frozenset({
@@ -39,14 +39,14 @@ def continued(prompt: Example, tokens: Sequence[int]) -> Example:
     return prompt | {"input_ids": torch.cat([ids, torch.tensor(tokens, dtype=ids.dtype)])}
 
 
-def log_likelihoods(explainer: Explainer, examples: Sequence[Example]) -> list[float]:
+def log_likelihoods(explainer: GenerativeModel, examples: Sequence[Example]) -> list[float]:
     """The summed log-probability of each example's answer tokens. Equal examples get exactly equal values."""
     return [float(tokens.sum()) for tokens in token_log_probabilities(explainer, examples)]
 
 
 @torch.inference_mode()
 def token_log_probabilities(
-    explainer: Explainer,
+    explainer: GenerativeModel,
     examples: Sequence[Example],
     starts: Sequence[int] | None = None,
     *,
@@ -72,7 +72,7 @@ def token_log_probabilities(
 class _Contents:
     """Negative numbers for what is no token, equal where the contents are; and each picture's features, made once."""
 
-    def __init__(self, explainer: Explainer) -> None:
+    def __init__(self, explainer: GenerativeModel) -> None:
         self._explainer = explainer
         self._numbers: dict[object, int] = {}
         self._digests: dict[int, tuple[Any, ...]] = {}
@@ -115,7 +115,7 @@ class _Row:
     """Runs of tokens that all see each other."""
 
     @classmethod
-    def of(cls, explainer: Explainer, example: Example, start: int, contents: _Contents) -> "_Row":
+    def of(cls, explainer: GenerativeModel, example: Example, start: int, contents: _Contents) -> "_Row":
         example = contents.with_features(example)
         batch = explainer.collate([example], "right")
         ids, is_picture, is_soft = (part[0].cpu().numpy() for part in (batch.ids, batch.is_picture, batch.is_soft))
@@ -143,7 +143,7 @@ def _window(config: Any) -> int | None:
     return getattr(config, "sliding_window", None) if "sliding_attention" in kinds else None
 
 
-def _can_share(explainer: Explainer, rows: Sequence[_Row]) -> bool:
+def _can_share(explainer: GenerativeModel, rows: Sequence[_Row]) -> bool:
     config = explainer.language_model.config.get_text_config()
     longest_block = max((block.stop - block.start for row in rows for block in row.blocks), default=0)
     # These rescale every position by the longest text of the pass.
@@ -159,7 +159,7 @@ def _can_share(explainer: Explainer, rows: Sequence[_Row]) -> bool:
     )
 
 
-def _shared(explainer: Explainer, rows: Sequence[_Row], size: int) -> list[NDArray[np.float64]]:
+def _shared(explainer: GenerativeModel, rows: Sequence[_Row], size: int) -> list[NDArray[np.float64]]:
     tree, model = PrefixTree([row.keys for row in rows]), explainer.language_model
     ids, block = np.zeros(len(tree), np.int64), np.zeros(len(tree), np.int64)
     positions = np.zeros((*rows[0].positions.shape[:-1], len(tree)), np.int64)
@@ -219,7 +219,9 @@ def _logits_only_at(model: Any, wanted: Tensor) -> AbstractContextManager[Any]:
     return model.get_output_embeddings().register_forward_pre_hook(lambda _, arguments: arguments[0][:, wanted])
 
 
-def _windowed(explainer: Explainer, sees: Tensor, distance: Tensor, dtype: torch.dtype) -> AbstractContextManager[Any]:
+def _windowed(
+    explainer: GenerativeModel, sees: Tensor, distance: Tensor, dtype: torch.dtype
+) -> AbstractContextManager[Any]:
     """Gives layers with a sliding window a mask of their own. Only the decoder takes two, not every model around it."""
     config = explainer.language_model.config.get_text_config()
     if (window := _window(config)) is None:
@@ -247,7 +249,7 @@ def _batches(rows: Sequence[_Row], size: int) -> Iterator[list[int]]:
         yield waiting[start : (start := start + max(1, size // len(rows[waiting[start]].keys)))]
 
 
-def _unshared(explainer: Explainer, rows: Sequence[_Row], size: int) -> list[NDArray[np.float64]]:
+def _unshared(explainer: GenerativeModel, rows: Sequence[_Row], size: int) -> list[NDArray[np.float64]]:
     values: dict[int, NDArray[np.float64]] = {}
     for chosen in _batches(rows, size):
         examples = [rows[index].example for index in chosen]
@@ -262,7 +264,7 @@ def _unshared(explainer: Explainer, rows: Sequence[_Row], size: int) -> list[NDA
     return [values[index] for index in range(len(rows))]
 
 
-def _plain(explainer: Explainer, rows: Sequence[_Row], size: int) -> list[NDArray[np.float64]]:
+def _plain(explainer: GenerativeModel, rows: Sequence[_Row], size: int) -> list[NDArray[np.float64]]:
     """An encoder, or a family that we do not know, may read the prompt both ways: only the answer is scored."""
     values: dict[int, NDArray[np.float64]] = {}
     for chosen in _batches(rows, size):

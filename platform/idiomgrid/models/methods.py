@@ -25,19 +25,9 @@ class Method:
         return " ".join(inspect.cleandoc(type(self).__doc__ or "").partition("\n\n")[0].split())
 
 
-METHODS = Registry[Method]("method", built_in=[__name__, "idiomgrid.tasks.admire"])
-
-
-def method(name: str) -> Any:
-    """Registers the decorated subclass of Method."""
-
-    def register(method_type: type[Method]) -> type[Method]:
-        instance = method_type()
-        instance.name = name
-        METHODS.add(name, instance)
-        return method_type
-
-    return register
+METHODS = Registry[Method]("method")
+method = METHODS.instance_of
+"""Registers the decorated subclass of Method."""
 
 
 @dataclass(frozen=True)
@@ -90,59 +80,3 @@ class GenerativeMethod(Method):
             options=settings.options_of(self.name, self.Options).model_dump(mode="json") or None,
             method_source=METHODS.origin(self.name),
         )
-
-
-@method("zero_shot")
-class ZeroShot(GenerativeMethod):
-    """The pretrained model as it is, with no training."""
-
-    trains = False
-
-
-@method("finetune")
-class Finetune(GenerativeMethod):
-    """The model with LoRA adapters, trained on the training split."""
-
-
-class _MixedSignals(GenerativeMethod):
-    signals = True
-    experts = ips = True
-
-    def architecture(self, backbone: Checkpoint, settings: Benchmark) -> Architecture:
-        return super().architecture(backbone, settings).model_copy(update={"hybrid_moe": settings.hybrid_moe})
-
-    def soft_tokens(self, backbone: Backbone, options: Any) -> "nn.Module":
-        from idiomgrid.models.signals import signal_width
-        from idiomgrid.models.soft_tokens import SoftTokens
-
-        settings, encoders = backbone.architecture.hybrid_moe, backbone.architecture.signal_encoders
-        assert settings and encoders
-        return SoftTokens(
-            settings,
-            experts=self.experts,
-            ips=self.ips,
-            width=signal_width(encoders.text),
-            picture_width=signal_width(encoders.image),
-            decoder_width=backbone.width,
-            scale=backbone.embedding_scale,
-        )
-
-
-@method("hybrid_moe")
-class WithExpertsAndIps(_MixedSignals):
-    """LoRA plus four soft tokens from a mixture of experts over the idiom and its picture, with the Idiomatic
-    Property Signal (IPS): what the idiom and the picture each draw from the other, gated."""
-
-
-@method("hybrid_moe_no_ips")
-class WithExperts(_MixedSignals):
-    """HybridMoE's experts and soft tokens without its Idiomatic Property Signal (IPS)."""
-
-    ips = False
-
-
-@method("mlp_control")
-class MlpControl(_MixedSignals):
-    """A control for HybridMoE: one plain MLP with as many parameters as its experts and IPS."""
-
-    experts = ips = False

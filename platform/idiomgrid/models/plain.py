@@ -8,13 +8,13 @@ from torch.nn.utils.rnn import pad_sequence
 
 from idiomgrid.models.backbones.families import is_encoder_decoder
 from idiomgrid.models.examples import ALIGNED, PIXELS, Example
-from idiomgrid.models.explainer import Explainer, Generated
+from idiomgrid.models.generative_model import Generated, GenerativeModel
 
 # A checkpoint's own generation settings would otherwise apply.
 _GREEDY = {"do_sample": False, "num_beams": 1, "repetition_penalty": 1.0, "no_repeat_ngram_size": 0, "min_length": 0}
 
 
-class PlainExplainer(Explainer):
+class PlainModel(GenerativeModel):
     """Text for an encoder is batched. Examples of a vision model go one at a time: each pads in its own way."""
 
     def answer_logits(self, examples: Sequence[Example]) -> Tensor:

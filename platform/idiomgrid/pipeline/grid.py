@@ -11,15 +11,23 @@ from typing import Any
 from idiomgrid.data.text import read_text
 from idiomgrid.errors import InputError, suggest
 from idiomgrid.plugins import PluginFile, PluginFiles
-from idiomgrid.spec.benchmark import OUTSIDE, Benchmark, Cell, Model, Overrides, Variant
+from idiomgrid.spec.base import Overrides, Settings
+from idiomgrid.spec.benchmark import OUTSIDE, Benchmark, Cell, Variant
 from idiomgrid.spec.data import data_location
 from idiomgrid.spec.loading import Document, overridden
+from idiomgrid.spec.model import ModelEntry
 from idiomgrid.spec.shipped import SHIPPED
 from idiomgrid.tasks.base import METHODS, TASKS, task_named
 
 Selection = Mapping[str, Sequence[str]]
 """`model`, `variant`, `seed` or `benchmark`, to the values to keep."""
 _NOT_INCLUDED = ("name", "plugins", "models", "variants", "seeds", "conditions")
+
+
+class _PluginPaths(Settings, extra="ignore", frozen=True):
+    """Read first, since plug-ins decide which other settings there are."""
+
+    plugins: tuple[Path, ...] = ()
 
 
 def find_document(name: str, shipped: Path = SHIPPED, beside: Path = Path()) -> Document:
@@ -77,7 +85,7 @@ class Grid:
 
     @cached_property
     def plugins(self) -> PluginFiles:
-        paths = [self._beside(path) for path in self.document.validate(Benchmark, self.raw()).plugins]
+        paths = [self._beside(path) for path in self.document.validate(_PluginPaths, self.raw()).plugins]
         if missing := [path for path in paths if not path.is_file()]:
             raise InputError(*(f"{self.document.path}: plugins: there is no file {path}" for path in missing))
         files = tuple(PluginFile(path.name, read_text(path)) for path in paths)
@@ -87,8 +95,8 @@ class Grid:
 
     def settings(self, *layers: Overrides) -> Benchmark:
         """Loads the benchmark's plug-ins too."""
-        benchmark = self.document.validate(Benchmark, self.raw(*layers))
         self.plugins.load()
+        benchmark = self.document.validate(Benchmark, self.raw(*layers))
         if benchmark.task not in TASKS:
             raise InputError(f"{self.document.path}: unknown task {benchmark.task!r}; {suggest(benchmark.task, TASKS)}")
         data = benchmark.data
@@ -141,7 +149,7 @@ class Grid:
             settings.options_of(name, METHODS[name].Options)
 
 
-def _rows(benchmark: Benchmark) -> list[tuple[Model, Variant]]:
+def _rows(benchmark: Benchmark) -> list[tuple[ModelEntry, Variant]]:
     return [
         (model, variant)
         for model in benchmark.models

@@ -18,6 +18,7 @@ from idiomgrid.spec.judges import Judges
 from idiomgrid.store.artifacts import DamagedArtifactError, Store
 from idiomgrid.store.cells import CellRecord, read_cell, save_cell
 from idiomgrid.store.steps import Step
+from idiomgrid.tasks.backends import backend_of
 from idiomgrid.tasks.base import METHODS, task_named
 
 
@@ -110,6 +111,8 @@ class Planner:
         if outside:
             score = task_named(task).outside_steps(cell, source.step, source.dataset, outside)
         else:
+            backend = backend_of(cell.model)
+            cell = replace(cell, model=backend.resolve(cell.model, self.store, self._revisions.pin))
             score = task_named(task).steps(cell, source.step, source.dataset)
         return PlannedCell(cell, source, self._pinned(score, cell.plugins), sweep)
 

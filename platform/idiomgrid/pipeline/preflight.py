@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from idiomgrid.errors import InputError, StepError
-from idiomgrid.judges.chat import api_key
 from idiomgrid.judges.client import check_service
+from idiomgrid.models.endpoint.chat import api_key
 from idiomgrid.pipeline.plan import PlannedCell, discard_damaged, judges_of, missing_steps
 from idiomgrid.pipeline.revisions import reach
 from idiomgrid.spec.base import checkpoints_in
-from idiomgrid.spec.judges import Endpoint
+from idiomgrid.spec.endpoint import Endpoint
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.curves import read_curve
 

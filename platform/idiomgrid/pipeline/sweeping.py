@@ -8,10 +8,10 @@ from statistics import fmean
 from ruamel.yaml import YAML
 
 from idiomgrid.errors import InputError, suggest
-from idiomgrid.metrics.registry import METRICS
 from idiomgrid.pipeline.grid import Grid, Selection
 from idiomgrid.pipeline.plan import PlannedCell, Planner
-from idiomgrid.spec.benchmark import Overrides
+from idiomgrid.scoring.registry import METRICS
+from idiomgrid.spec.base import Overrides
 from idiomgrid.spec.sweep import VALIDATION_LOSS, Sweep
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.curves import read_curve

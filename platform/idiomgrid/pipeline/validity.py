@@ -4,14 +4,15 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from idiomgrid.data.records import Idiom
+from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.data.splits import partitions
 from idiomgrid.errors import InputError
-from idiomgrid.metrics.baselines import constant, shuffled
 from idiomgrid.pipeline.grid import Grid
 from idiomgrid.pipeline.importing import Source
 from idiomgrid.pipeline.plan import PlannedCell, Planner
-from idiomgrid.spec.benchmark import OUTSIDE, Cell, Model
+from idiomgrid.scoring.baselines import constant, shuffled
+from idiomgrid.spec.benchmark import OUTSIDE, Cell
+from idiomgrid.spec.model import ModelEntry
 from idiomgrid.spec.shipped import SHIPPED
 from idiomgrid.store.artifacts import Store
 
@@ -45,6 +46,6 @@ def plan_validity(grid: Grid, store: Store, folder: Path) -> list[PlannedCell]:
     for kind, answers in known_answers(source, settings.evaluation.split).items():
         lines = [json.dumps({"id": id_, "prediction": text}) for id_, text in answers.items()]
         (file := folder / f"{kind}.jsonl").write_text("\n".join(lines), encoding="utf-8")
-        cell = Cell(settings, Model(id=kind, name=kind), OUTSIDE, 0, plugins=grid.plugins)
+        cell = Cell(settings, ModelEntry(id=kind, name=kind), OUTSIDE, 0, plugins=grid.plugins)
         planned += planner.plan([cell], outside=file)
     return planned

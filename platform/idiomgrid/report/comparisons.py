@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 from weakref import WeakKeyDictionary
 
-from idiomgrid.metrics.significance import ALPHA, holm, interval, paired_test, pooled, smallest_p, welch
 from idiomgrid.report.identity import grouped
 from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.rows import Row, merit, paired_totals
+from idiomgrid.scoring.significance import ALPHA, holm, interval, paired_test, pooled, smallest_p, welch
 
 MOST_ROWS_IN_PAIRS = 8
 """More rows than this are each compared with the one that ran first, since their pairs grow too fast."""

@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from idiomgrid.errors import InputError
-from idiomgrid.metrics.base import Description
 from idiomgrid.report.identity import cell_identity, differences, grouped, identify
 from idiomgrid.report.results import MIN_COVERAGE, Result, places_by_value, read_result, read_results
 from idiomgrid.report.rows import Row, merit
+from idiomgrid.scoring.base import Description
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import CellRecord
 

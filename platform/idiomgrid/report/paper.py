@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib import metadata, resources
 
-from idiomgrid.metrics.base import Description
-from idiomgrid.metrics.significance import ALPHA
 from idiomgrid.report.document import Report
 from idiomgrid.report.identity import as_text, identify
 from idiomgrid.report.latex import as_fragment, escaped, slug
 from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.tables import Table
+from idiomgrid.scoring.base import Description
+from idiomgrid.scoring.significance import ALPHA
 
 FIGURE_KINDS = ("pdf", "png")
 

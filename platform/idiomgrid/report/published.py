@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from idiomgrid.metrics.registry import METRICS
 from idiomgrid.report.tables import Entry, Table
+from idiomgrid.scoring.registry import METRICS
 from idiomgrid.spec.loading import parse_yaml
 from idiomgrid.spec.shipped import SHIPPED
 from idiomgrid.store.cells import CellRecord

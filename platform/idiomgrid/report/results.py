@@ -17,8 +17,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from cachetools import LRUCache, cached
 
-from idiomgrid.metrics.aggregators import Array
-from idiomgrid.metrics.stored import (
+from idiomgrid.scoring.aggregators import Array
+from idiomgrid.scoring.stored import (
     COLUMN_PREFIX,
     GOLD_PREFIX,
     ITEMS_FILE,

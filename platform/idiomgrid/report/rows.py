@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from idiomgrid.metrics.aggregators import Array
-from idiomgrid.metrics.base import Description
-from idiomgrid.metrics.significance import ALPHA, by_group, interval, paired_test, pooled
-from idiomgrid.metrics.stored import Summary
 from idiomgrid.report.identity import as_text, grouped, identify
 from idiomgrid.report.results import MIN_COVERAGE, Result
+from idiomgrid.scoring.aggregators import Array
+from idiomgrid.scoring.base import Description
+from idiomgrid.scoring.significance import ALPHA, by_group, interval, paired_test, pooled
+from idiomgrid.scoring.stored import Summary
 from idiomgrid.store.cells import CellRecord
 
 

@@ -11,6 +11,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validat
 UNHASHED = object()
 """Marks a field, as `Annotated[int, UNHASHED]`, that changes how or where work is done but not its result."""
 
+Overrides = dict[str, Any]
+"""Dotted setting names, such as `lora.rank`, to values."""
+
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)

@@ -2,58 +2,25 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import Field, ValidationError, model_validator
 
 from idiomgrid.errors import InputError, suggest
 from idiomgrid.plugins import PluginFiles
-from idiomgrid.spec.admire import Admire
-from idiomgrid.spec.base import UNHASHED, Checkpoint, Settings
+from idiomgrid.spec.base import UNHASHED, Overrides, Settings
 from idiomgrid.spec.data import Data
-from idiomgrid.spec.generative import Generation, HybridMoe, Pictures, SignalEncoders
-from idiomgrid.spec.judges import Judges, Requests, Url, VariableName
+from idiomgrid.spec.generative import Generation, Pictures, SignalEncoders
+from idiomgrid.spec.judges import Judges
+from idiomgrid.spec.model import ModelEntry
 from idiomgrid.spec.scoring import Scoring
+from idiomgrid.spec.sections import WithSections
 from idiomgrid.spec.training import Lora, Precision, Resources, Training
 
 S = TypeVar("S", bound=Settings)
 OUTSIDE = "outside"
 """The variant of predictions that were made elsewhere."""
-
-Overrides = dict[str, Any]
-"""Dotted setting names, such as `lora.rank`, to values."""
-
-
-class Model(Checkpoint):
-    """One row of the grid. A bare string is taken as the id."""
-
-    name: str = Field(min_length=1)
-    """Default: the last part of the id."""
-    variants: tuple[str, ...] | None = None
-    """Run only these of the benchmark's variants."""
-    set: Overrides = Field(default_factory=dict)
-    """Settings that differ for this model."""
-    base_url: Url | None = None
-    """An OpenAI-compatible API, up to and including `/v1`. The id is then the name that it knows the model by."""
-    api_key_env: VariableName | None = None
-    requests: Requests = Requests()
-    temperature: float = Field(default=0.0, ge=0)
-    """Some hosted models refuse 0. Above it, each of the benchmark's seeds is asked apart."""
-    sees_pictures: bool = True
-    """Turn this off for an endpoint that takes text only."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_id(cls, value: Any) -> Any:
-        entry = {"id": value} if isinstance(value, str) else value
-        if isinstance(entry, dict) and isinstance(entry.get("id"), str):
-            return {"name": PurePath(entry["id"]).name, **entry}
-        return entry
-
-    @property
-    def checkpoint(self) -> Checkpoint:
-        return Checkpoint(id=self.id, revision=self.revision, trust_remote_code=self.trust_remote_code)
 
 
 class Variant(Settings):
@@ -84,12 +51,14 @@ class Evaluation(Settings):
     """A control: each evaluated item gets another item's picture."""
 
 
-class Benchmark(Settings):
+class Benchmark(WithSections):
+    """A plug-in's own settings, such as `admire`, are read with `section`."""
+
     name: str = Field(min_length=1)
     plugins: tuple[Path, ...] = ()
     """Python files that register metrics, methods and tasks."""
     task: str = "explain"
-    models: tuple[Model, ...] = Field(min_length=1)
+    models: tuple[ModelEntry, ...] = Field(min_length=1)
     variants: tuple[Variant, ...] = Field(min_length=1)
     seeds: tuple[Annotated[int, Field(ge=0, lt=2**32)], ...] = Field(default=(0,), min_length=1)
     conditions: dict[str, Overrides] = Field(default_factory=dict)
@@ -108,9 +77,7 @@ class Benchmark(Settings):
     lora: Lora = Lora()
     training: Training = Training()
     signal_encoders: SignalEncoders = SignalEncoders()
-    hybrid_moe: HybridMoe = HybridMoe()
     generation: Generation = Generation()
-    admire: Admire = Admire()
     evaluation: Evaluation = Evaluation()
     judges: Judges = Judges()
     scoring: Scoring = Scoring()
@@ -141,7 +108,7 @@ class Cell:
     plugins: PluginFiles = field(default=PluginFiles(), kw_only=True)
     settings: Benchmark
     """The benchmark, with this cell's condition and its model's and variant's own settings applied."""
-    model: Model
+    model: ModelEntry
     variant: str
     seed: int
     base: str | None = None

@@ -1,10 +1,11 @@
 """Settings of the generative variants."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from idiomgrid.spec.base import UNHASHED, Checkpoint, Settings
+from idiomgrid.spec.sections import WithSections
 from idiomgrid.spec.training import Lora, Precision
 
 
@@ -24,21 +25,6 @@ class SignalEncoders(Settings):
     text: Checkpoint = Checkpoint(id="google-bert/bert-base-multilingual-cased")
 
 
-class HybridMoe(Settings):
-    experts: int = Field(default=4, gt=0)
-    modules: int = Field(default=3, gt=0)
-    expert_width: int = Field(default=1024, gt=0)
-    mean_pull: float = Field(default=0.5, ge=0, le=1)
-    top_k: int | None = Field(default=None, gt=0)
-    hypernetwork: bool = False
-
-    @model_validator(mode="after")
-    def _enough_experts(self) -> Self:
-        if self.top_k and self.top_k > self.experts:
-            raise ValueError(f"top_k is {self.top_k}, but there are only {self.experts} experts")
-        return self
-
-
 class Generation(Settings):
     max_new_tokens: int = Field(default=128, gt=0)
     batch_size: Annotated[int, UNHASHED] = Field(default=16, gt=0)
@@ -54,7 +40,7 @@ class Layout(Settings):
     """Without a template, the answer follows the prompt after a space, and not on a line of its own."""
 
 
-class Architecture(Settings):
+class Architecture(WithSections):
     """All that is needed to build a cell's model. The parts that its variant does not use are None."""
 
     backbone: Checkpoint
@@ -63,7 +49,6 @@ class Architecture(Settings):
     variant: str
     """The method's name."""
     lora: Lora | None = None
-    hybrid_moe: HybridMoe | None = None
     signal_encoders: SignalEncoders | None = None
     layout: Layout | None = None
     """None stands for the default."""

@@ -1,31 +1,13 @@
-"""Settings of the judges, and of the chat endpoints that judges and rankers call."""
+"""Settings of the judges."""
 
 from typing import Annotated, Any, Literal, Self, cast, get_args
 
-from pydantic import AfterValidator, Field, HttpUrl, ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from idiomgrid.spec.base import UNHASHED, Checkpoint, Settings
+from idiomgrid.spec.endpoint import Chat, Endpoint, Requests, Url, VariableName
 
 Role = Literal["tone", "iv", "meaning"]
-
-
-def _plain_url(text: str) -> str:
-    url = HttpUrl(text)
-    if url.username or url.password or url.query or url.fragment:
-        raise ValueError("settings are stored and shown, so a URL may hold no password or query")
-    return text.rstrip("/")
-
-
-Url = Annotated[str, AfterValidator(_plain_url)]
-VariableName = Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")]
-"""The name of the environment variable that holds a secret. The secret itself is never a setting."""
-
-
-class Requests(Settings):
-    concurrency: Annotated[int, UNHASHED] = Field(default=16, gt=0)
-    retries: Annotated[int, UNHASHED] = Field(default=3, ge=0)
-    timeout_seconds: Annotated[float, UNHASHED] = Field(default=300.0, gt=0)
-    """How long a server may stay silent in one attempt."""
 
 
 class ServiceRequests(Requests):
@@ -33,24 +15,6 @@ class ServiceRequests(Requests):
 
     retries: Annotated[int, UNHASHED] = Field(default=11, ge=0)
     timeout_seconds: Annotated[float, UNHASHED] = Field(default=1800.0, gt=0)
-
-
-class Chat(Requests):
-    temperature: float = Field(default=0.0, ge=0)
-    max_tokens: int = Field(default=1024, gt=0)
-    """For the reasoning and the answer together."""
-    seed: int | None = None
-
-
-class Endpoint(Chat):
-    """Any OpenAI-compatible API."""
-
-    base_url: Url
-    """Up to and including `/v1`. It is part of a result's address, since servers can give one name to any model."""
-    model: str = Field(min_length=1)
-    revision: str | None = None
-    """A label of your own. Change it when the model behind the name changes."""
-    api_key_env: Annotated[VariableName | None, UNHASHED] = None
 
 
 class Replicas(Settings):

@@ -11,8 +11,8 @@ from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML, YAMLError
 
 from idiomgrid.errors import InputError, suggest
-from idiomgrid.spec.base import Settings
-from idiomgrid.spec.benchmark import Overrides
+from idiomgrid.spec.base import Overrides, Settings
+from idiomgrid.spec.sections import WithSections
 
 S = TypeVar("S", bound=Settings)
 Location = Sequence[int | str]
@@ -99,10 +99,15 @@ def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
         yield from _models_in(argument)
 
 
+def fields_of(model: type[BaseModel]) -> dict[str, Any]:
+    """The type of each setting that may be written there."""
+    sections = model.sections() if issubclass(model, WithSections) else {}
+    return {name: field.annotation for name, field in model.model_fields.items()} | sections
+
+
 def _fields_at(settings_type: type[BaseModel], location: Location) -> set[str]:
     models = [settings_type]
     for key in location:
-        fields = [model.model_fields[key] for model in models if isinstance(key, str) and key in model.model_fields]
         # List indices and the tags of unions are not fields, and leave the candidates as they are.
-        models = [model for field in fields for model in _models_in(field.annotation)] or models
-    return {name for model in models for name in model.model_fields}
+        models = [inner for model in models for inner in _models_in(fields_of(model).get(str(key)))] or models
+    return {name for model in models for name in fields_of(model)}

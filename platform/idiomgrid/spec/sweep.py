@@ -4,8 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from idiomgrid.spec.base import Settings
-from idiomgrid.spec.benchmark import Overrides
+from idiomgrid.spec.base import Overrides, Settings
 
 VALIDATION_LOSS = "validation_loss"
 

@@ -58,17 +58,7 @@ class Task(ABC):
         return []
 
 
-TASKS = Registry[Task]("task", built_in=[f"{__package__}.{name}" for name in ("explain", "entail", "admire", "choice")])
+TASKS = Registry[Task]("task")
 task_named = TASKS.named
-
-
-def task(name: str) -> Any:
-    """Registers the decorated subclass of Task."""
-
-    def register(task_type: type[Task]) -> type[Task]:
-        instance = task_type()
-        instance.name = name
-        TASKS.add(name, instance)
-        return task_type
-
-    return register
+task = TASKS.instance_of
+"""Registers the decorated subclass of Task."""

@@ -11,19 +11,19 @@ from typing import cast
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from idiomgrid.data.records import Idiom
+from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.data.stored import StoredData
 from idiomgrid.errors import StepError
-from idiomgrid.judges.cache import Cache
 from idiomgrid.judges.client import ask_engine, ask_service
 from idiomgrid.judges.contract import MAX_CHARACTERS
 from idiomgrid.judges.engines import load_engine
-from idiomgrid.judges.http import wait_for
 from idiomgrid.judges.prompts import prompt_digest, signature
 from idiomgrid.judges.verdicts import OF_NOTHING, VERDICTS, Case, Engine, Verdict, best
+from idiomgrid.models.endpoint.http import wait_for
 from idiomgrid.spec.base import Settings, digest
 from idiomgrid.spec.judges import EndpointJudge, Judges, Role
 from idiomgrid.store.artifacts import Store
+from idiomgrid.store.cache import Cache
 from idiomgrid.store.progress import Progress
 from idiomgrid.store.steps import Job, Step
 

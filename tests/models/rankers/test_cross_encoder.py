@@ -3,7 +3,7 @@ import torch
 from torch import nn
 from transformers import AutoModelForSequenceClassification
 
-from idiomgrid.models.rankers.cross_encoder import CrossEncoder, MarginObjective, candidate_scores
+from idiomgrid.builtin.admire.models.cross_encoder import CrossEncoder, MarginObjective, candidate_scores
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.training import Lora
 from tests import tiny

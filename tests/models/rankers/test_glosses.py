@@ -1,9 +1,9 @@
 import pytest
 from transformers import AutoTokenizer
 
-from idiomgrid.models.rankers.glosses import first_sentence, prompt, write_glosses
+from idiomgrid.builtin.admire.features import run_with_bar
+from idiomgrid.builtin.admire.models.glosses import first_sentence, prompt, write_glosses
 from idiomgrid.spec.base import Checkpoint
-from idiomgrid.tasks.admire.features import run_with_bar
 from tests import tiny
 
 

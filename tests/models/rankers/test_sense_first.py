@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from idiomgrid.models.rankers import roles, sense
-from idiomgrid.models.rankers.features import find_phrase
+from idiomgrid.builtin.admire.models import roles, sense
+from idiomgrid.builtin.admire.models.features import find_phrase
 
 
 def noise(rows, seed, width=12):

@@ -6,8 +6,8 @@ import re
 
 import pytest
 
+from idiomgrid.builtin.admire.submitting import rank_files
 from idiomgrid.errors import InputError, StepError
-from idiomgrid.tasks.admire.submitting import rank_files
 from tests.admire_files import release
 from tests.judges.scripted import completion, scripted_endpoint
 

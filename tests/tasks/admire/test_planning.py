@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from idiomgrid.builtin.admire.ranker import orders_by, soft_vote
+from idiomgrid.builtin.admire.rows import split_fold
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.pipeline.importing import Source
-from idiomgrid.tasks.admire.ranker import orders_by, soft_vote
-from idiomgrid.tasks.admire.rows import split_fold
 from idiomgrid.tasks.base import TASKS
 from tests.admire_files import question, release
 

@@ -15,13 +15,13 @@ import pytest
 import transformers as hf
 from safetensors.numpy import load_file
 
+from idiomgrid.builtin.admire.features import Encoding, new_features
+from idiomgrid.builtin.admire.ranker import read_orders
+from idiomgrid.builtin.admire.submitting import rank_files
 from idiomgrid.errors import InputError, StepError
-from idiomgrid.metrics.stored import read_items, read_summary
+from idiomgrid.scoring.stored import read_items, read_summary
 from idiomgrid.spec.data import Data
 from idiomgrid.spec.scoring import Scoring
-from idiomgrid.tasks.admire.features import Encoding, new_features
-from idiomgrid.tasks.admire.ranker import read_orders
-from idiomgrid.tasks.admire.submitting import rank_files
 from idiomgrid.tasks.base import TASKS
 from tests import tiny
 from tests.admire_files import blind, release, row, shuffled, write
@@ -208,7 +208,7 @@ def test_an_encoder_is_pooled_its_own_way_and_only_the_mean_keeps_its_address(
 
 
 PLUGIN = """
-from idiomgrid.tasks.admire import Ranker
+from idiomgrid.builtin.admire.task import Ranker
 from idiomgrid.tasks.base import method
 
 @method("last_letter")

@@ -10,16 +10,16 @@ import transformers as hf
 from PIL import Image
 from sklearn.metrics import f1_score
 
-from idiomgrid.data.choice import Question
+from idiomgrid.builtin.choice.letters import read_letter
+from idiomgrid.builtin.choice.questions import Question
 from idiomgrid.errors import InputError
-from idiomgrid.metrics.answers import Answers
-from idiomgrid.metrics.registry import METRICS
-from idiomgrid.metrics.stored import read_summary
 from idiomgrid.pipeline.grid import Grid, find_document
 from idiomgrid.pipeline.plan import Planner, missing_steps
 from idiomgrid.pipeline.preflight import writable_store
+from idiomgrid.scoring.answers import Answers
+from idiomgrid.scoring.registry import METRICS
+from idiomgrid.scoring.stored import read_summary
 from idiomgrid.store.steps import run_step
-from idiomgrid.tasks.choice.letters import read_letter
 from tests import tiny
 from tests.judges.scripted import completion, scripted_endpoint
 

@@ -2,8 +2,8 @@ import argparse
 
 import pytest
 
+from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.cli import main, options
-from idiomgrid.data.records import Idiom
 from idiomgrid.errors import InputError
 from idiomgrid.tasks.generative.prompts import Prompts, check_prompt
 from idiomgrid.tasks.generative.settings import Prompting, Shots

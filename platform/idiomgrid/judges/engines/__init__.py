@@ -6,12 +6,12 @@ from idiomgrid.judges.verdicts import Engine
 from idiomgrid.spec.judges import Judge, Role
 
 ENGINES = {
-    "nli": "nli:NliEngine",
-    "qa": "qa:QaEngine",
-    "openai": "endpoint:EndpointEngine",
-    "vllm": "vllm:VllmEngine",
+    "nli": "builtin.judges.nli:NliEngine",
+    "qa": "builtin.judges.qa:QaEngine",
+    "openai": "judges.engines.endpoint:EndpointEngine",
+    "vllm": "judges.engines.vllm:VllmEngine",
 }
 
 
 def load_engine(role: Role, judge: Judge) -> Engine:
-    return pkgutil.resolve_name(f"{__name__}.{ENGINES[judge.engine]}")(role, judge)
+    return pkgutil.resolve_name(f"idiomgrid.{ENGINES[judge.engine]}")(role, judge)

@@ -9,13 +9,13 @@ from typing import Any
 from pydantic import Field
 from sacrebleu import sentence_chrf
 
-from idiomgrid.data.records import TONES, Tone
-from idiomgrid.judges.chat import ROUTE, Message, Reply, api_key, as_data, parse_reply, request_body
+from idiomgrid.builtin.explain.records import TONES, Tone
+from idiomgrid.builtin.explain.tone import set_f1
 from idiomgrid.judges.contract import Strict
-from idiomgrid.judges.http import Connection, RequestError
 from idiomgrid.judges.prompts import chat_prompt
 from idiomgrid.judges.verdicts import VERDICTS, Verdict
-from idiomgrid.metrics.tone import set_f1
+from idiomgrid.models.endpoint.chat import ROUTE, Message, Reply, api_key, as_data, parse_reply, request_body
+from idiomgrid.models.endpoint.http import Connection, RequestError
 from idiomgrid.spec.judges import EndpointJudge, Role
 
 

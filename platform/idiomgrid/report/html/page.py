@@ -9,7 +9,6 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.ticker import MaxNLocator
 
-from idiomgrid.metrics.base import Description
 from idiomgrid.report import tables
 from idiomgrid.report.comparisons import CONCLUSIONS, Comparison, compare
 from idiomgrid.report.document import Report
@@ -24,6 +23,7 @@ from idiomgrid.report.sweeps import read_sweeps, sweep_plot, trial_table
 from idiomgrid.report.tables import Table
 from idiomgrid.report.tracking import Tracker
 from idiomgrid.report.tracking.contents import experiment_name
+from idiomgrid.scoring.base import Description
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import CellRecord, read_cells
 

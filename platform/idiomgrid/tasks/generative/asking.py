@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from idiomgrid.models.endpoint.answers import Message, answer_chats, require_answers
 from idiomgrid.models.prompt import Prompt
 from idiomgrid.store.steps import Job
-from idiomgrid.tasks.generative.endpoint import Message, answer_chats, require_answers
 from idiomgrid.tasks.generative.inputs import EvaluatedItems
 from idiomgrid.tasks.generative.outputs import write_predictions
 from idiomgrid.tasks.generative.settings import EndpointPrediction

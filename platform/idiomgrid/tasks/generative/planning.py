@@ -10,8 +10,8 @@ from idiomgrid.data.stored import with_columns
 from idiomgrid.models.methods import METHODS, GenerativeMethod
 from idiomgrid.spec.base import digest
 from idiomgrid.spec.benchmark import Cell
+from idiomgrid.spec.endpoint import Endpoint
 from idiomgrid.spec.generative import Architecture, Generation, Layout
-from idiomgrid.spec.judges import Endpoint
 from idiomgrid.store.steps import Kind, Step
 from idiomgrid.tasks.base import TASKS
 from idiomgrid.tasks.generative.prompts import used_fields
@@ -19,10 +19,10 @@ from idiomgrid.tasks.generative.settings import (
     EndpointPrediction,
     Finetuning,
     Inference,
-    OfTask,
     Prediction,
     Shots,
     SignalFeatures,
+    TaskSettings,
     Tokenisation,
     VisionFeatures,
 )
@@ -102,7 +102,9 @@ class CellPlan:
         if len(folds) == 1:
             return first
         inputs = {f"fold {fold}": step for fold, step in enumerate(folds)}
-        return Step(first.kind, f"{first.name} of all folds", work, OfTask(**self._task), inputs, runs_on="driver")
+        return Step(
+            first.kind, f"{first.name} of all folds", work, TaskSettings(**self._task), inputs, runs_on="driver"
+        )
 
     @cached_property
     def _task(self) -> dict[str, Any]:
@@ -127,7 +129,7 @@ class CellPlan:
             return {"data": self.data}
         cells = digest({record.id: {name: record.columns.get(name) for name in names} for record in records})
         work, inputs = f"{_HERE}.inputs:copy_columns", with_columns(self.data, self.dataset)
-        columns = Step("encode", "prompt columns", work, OfTask(**self._task), inputs, cells, runs_on="driver")
+        columns = Step("encode", "prompt columns", work, TaskSettings(**self._task), inputs, cells, runs_on="driver")
         return {"data": self.data, "columns": columns}
 
     @cached_property

@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from idiomgrid.models.building import build_explainer
+from idiomgrid.models.building import build_model
 from idiomgrid.models.device import default_device
 from idiomgrid.models.examples import Example
-from idiomgrid.models.explainer import Explainer
+from idiomgrid.models.generative_model import GenerativeModel
 from idiomgrid.plugins import blaming
 from idiomgrid.spec.generative import Architecture
 from idiomgrid.store.artifacts import Store
@@ -28,12 +28,12 @@ def training_seed(store: Store, key: str | None) -> int:
     return stored_settings(store, key, Finetuning).seed if key else 0
 
 
-def trained_explainer(
+def trained_model(
     architecture: Architecture, weights: Path | None, seed: int, *, keep_vision_tower: bool
-) -> Explainer:
+) -> GenerativeModel:
     # As in training, since a method may draw values that are neither trained nor stored.
     torch.manual_seed(seed)
-    explainer = build_explainer(architecture, keep_vision_tower=keep_vision_tower)
+    explainer = build_model(architecture, keep_vision_tower=keep_vision_tower)
     if weights:
         load_weights(explainer, weights)
     return explainer
@@ -47,7 +47,7 @@ class LoadedModel(EvaluatedItems):
         training = job.step.inputs.get("weights")
         weights = job.input("weights") if training else None
         seed = training_seed(job.store, training.key if training else None)
-        self.explainer = trained_explainer(job.settings.architecture, weights, seed, keep_vision_tower=False)
+        self.explainer = trained_model(job.settings.architecture, weights, seed, keep_vision_tower=False)
         self.explainer.to(default_device()).merge_lora()
         self._features = Features(job)
 

@@ -5,13 +5,13 @@ from typing import Annotated, Any
 
 from idiomgrid.spec.base import UNHASHED, Checkpoint, Settings
 from idiomgrid.spec.benchmark import Evaluation
+from idiomgrid.spec.endpoint import Endpoint
 from idiomgrid.spec.generative import Architecture, Generation, Layout, Pictures, SignalEncoders
-from idiomgrid.spec.judges import Endpoint
 from idiomgrid.spec.training import Precision, Training
 from idiomgrid.tasks.base import task_named
 
 
-class OfTask(Settings):
+class TaskSettings(Settings):
     task: str
     task_source: str | None = None
     """A digest of the task's code, if it is a user's."""
@@ -26,7 +26,7 @@ class Shots(Settings):
     seed: int
 
 
-class Prompting(OfTask):
+class Prompting(TaskSettings):
     prompt: str
     system_prompt: str | None = None
     shots: Shots | None = None
@@ -40,17 +40,17 @@ class Tokenisation(Prompting):
     layout: Layout | None = None
 
 
-class VisionFeatures(OfTask):
+class VisionFeatures(TaskSettings):
     backbone: Checkpoint
     pictures: Pictures
     precision: Precision
 
 
-class SignalFeatures(OfTask):
+class SignalFeatures(TaskSettings):
     signal_encoders: SignalEncoders
 
 
-class Finetuning(OfTask):
+class Finetuning(TaskSettings):
     architecture: Architecture
     training: Training
     seed: int
@@ -77,7 +77,7 @@ class EndpointPrediction(Prompting):
     evaluation: Evaluation
 
 
-class Outside(OfTask):
+class Outside(TaskSettings):
     """Someone else's predictions."""
 
     predictions: str

@@ -9,7 +9,7 @@ from idiomgrid.spec.generative import Generation
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import CellRecord
 from idiomgrid.store.steps import stored_meta
-from idiomgrid.tasks.generative.predicting import trained_explainer, training_seed
+from idiomgrid.tasks.generative.predicting import trained_model, training_seed
 from idiomgrid.tasks.generative.prompts import Prompts, seeded_order, used_fields
 from idiomgrid.tasks.generative.settings import Inference, Prediction
 
@@ -41,7 +41,7 @@ def load_cell(store: Store, record: CellRecord) -> Pipeline:
     for checkpoint in settings.architecture.checkpoints:
         check_unchanged(checkpoint)
     weights, seed = store.open(training) if training else None, training_seed(store, training)
-    explainer = trained_explainer(settings.architecture, weights, seed, keep_vision_tower=True)
+    explainer = trained_model(settings.architecture, weights, seed, keep_vision_tower=True)
     shots = _shots(store, record, settings)
     return Pipeline(
         explainer, settings.architecture, settings.prompt, settings.generation, settings.system_prompt, shots, seed

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from idiomgrid.errors import InputError
-from idiomgrid.models.building import build_explainer
+from idiomgrid.models.building import build_model
 from idiomgrid.models.examples import Example, answer_tokens
 from idiomgrid.plugins import blaming
 from idiomgrid.store.steps import Job
@@ -62,7 +62,7 @@ def finetune(job: Job[Finetuning]) -> None:
     objective, (train, validation) = AnswerLoss(Features(job)), training_examples(job)
     torch.manual_seed(settings.seed)
     with blaming(f"the method {architecture.variant}", architecture.method_source):
-        model = build_explainer(
+        model = build_model(
             architecture, keep_vision_tower=False, activation_checkpointing=training.activation_checkpointing
         )
         if not trainable(model):

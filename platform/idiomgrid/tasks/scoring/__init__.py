@@ -13,9 +13,9 @@ from pydantic import Field
 
 from idiomgrid.data.records import Dataset
 from idiomgrid.data.stored import with_columns
-from idiomgrid.metrics.base import Needs, Request, Unavailable
-from idiomgrid.metrics.baselines import TEXT_BASELINES
-from idiomgrid.metrics.registry import METRICS
+from idiomgrid.scoring.base import Needs, Request, Unavailable
+from idiomgrid.scoring.baselines import TEXT_BASELINES
+from idiomgrid.scoring.registry import METRICS
 from idiomgrid.spec.base import UNHASHED, Settings
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.store.steps import Step

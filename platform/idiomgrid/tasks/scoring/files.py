@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from idiomgrid.data.predictions import read_predictions
 from idiomgrid.data.splits import Partition
 from idiomgrid.errors import InputError
-from idiomgrid.metrics import degenerate
-from idiomgrid.metrics.answers import Answers
-from idiomgrid.metrics.base import Request, Unavailable
-from idiomgrid.metrics.registry import METRICS
+from idiomgrid.scoring import degenerate
+from idiomgrid.scoring.answers import Answers
+from idiomgrid.scoring.base import Request, Unavailable
+from idiomgrid.scoring.registry import METRICS
 from idiomgrid.spec.data import Data
 from idiomgrid.spec.scoring import Scoring
 from idiomgrid.store.steps import Step

@@ -9,9 +9,9 @@ from typing import Any
 from idiomgrid.data.splits import Partition, partitions
 from idiomgrid.data.stored import StoredData
 from idiomgrid.errors import InputError, StepError
-from idiomgrid.metrics.answers import Answers
-from idiomgrid.metrics.base import Statistics
-from idiomgrid.metrics.registry import METRICS
+from idiomgrid.scoring.answers import Answers
+from idiomgrid.scoring.base import Statistics
+from idiomgrid.scoring.registry import METRICS
 from idiomgrid.store.steps import Job
 from idiomgrid.tasks.scoring import role
 from idiomgrid.tasks.scoring.selection import key_of, versions

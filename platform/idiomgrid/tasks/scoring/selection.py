@@ -7,8 +7,8 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 from idiomgrid.errors import InputError, suggest
-from idiomgrid.metrics.base import Metric, Needs, Request, Unavailable
-from idiomgrid.metrics.registry import METRICS
+from idiomgrid.scoring.base import Metric, Needs, Request, Unavailable
+from idiomgrid.scoring.registry import METRICS
 from idiomgrid.spec.base import checkpoints_in
 
 _FIELD_NAMES = {"literal": "a literal translation", "image": "a picture"}

@@ -11,11 +11,11 @@ from pydantic import BaseModel, Field
 
 from idiomgrid.data.splits import Partition
 from idiomgrid.errors import StepError
-from idiomgrid.metrics.answers import Answers
-from idiomgrid.metrics.base import Baseline, Calibration, Statistics
-from idiomgrid.metrics.baselines import TEXT_BASELINES
-from idiomgrid.metrics.registry import METRICS
-from idiomgrid.metrics.stored import STATISTICS_TYPE, statistics_column
+from idiomgrid.scoring.answers import Answers
+from idiomgrid.scoring.base import Baseline, Calibration, Statistics
+from idiomgrid.scoring.baselines import TEXT_BASELINES
+from idiomgrid.scoring.registry import METRICS
+from idiomgrid.scoring.stored import STATISTICS_TYPE, statistics_column
 from idiomgrid.store.progress import track
 from idiomgrid.store.steps import Job
 from idiomgrid.tasks.scoring import GOLD, BaselineAnswers, Shared

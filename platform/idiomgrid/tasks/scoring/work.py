@@ -10,11 +10,11 @@ from idiomgrid.data.records import Record
 from idiomgrid.data.splits import Partition, record_groups
 from idiomgrid.data.stored import StoredData
 from idiomgrid.errors import StepError
-from idiomgrid.metrics import degenerate
-from idiomgrid.metrics.answers import Answers
-from idiomgrid.metrics.base import Baseline
-from idiomgrid.metrics.registry import METRICS
-from idiomgrid.metrics.stored import COLUMN_PREFIX, GOLD_PREFIX, headline_of, write_scores
+from idiomgrid.scoring import degenerate
+from idiomgrid.scoring.answers import Answers
+from idiomgrid.scoring.base import Baseline
+from idiomgrid.scoring.registry import METRICS
+from idiomgrid.scoring.stored import COLUMN_PREFIX, GOLD_PREFIX, headline_of, write_scores
 from idiomgrid.store.progress import track
 from idiomgrid.store.steps import Job
 from idiomgrid.tasks.scoring import OWN, Scored, has_text

@@ -1,0 +1,21 @@
+"""The tasks, methods, metrics and judges that ship with idiomgrid. They are plug-ins, and the core imports none."""
+
+MODULES = (
+    "methods",
+    "backends.transformers",
+    "backends.endpoint",
+    "hybrid_moe.methods",
+    "explain.match",
+    "entail.metrics",
+    "metrics.overlap",
+    "metrics.bertscore",
+    "explain.iv",
+    "explain.tone",
+    "explain.meaning",
+    "admire.metrics",
+    "explain.task",
+    "entail.task",
+    "admire.task",
+    "choice.task",
+)
+"""Those that register something. None of them imports torch."""

@@ -1,0 +1,101 @@
+"""Scores a cell's orders, or anyone's submission."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet as pq
+
+from idiomgrid.builtin.admire.ranker import read_orders
+from idiomgrid.builtin.admire.records import SENSES, Question
+from idiomgrid.builtin.admire.rows import Exposure, Fitting, Prediction, rows_of, seen_rows
+from idiomgrid.builtin.admire.submissions import read_gold, read_submission
+from idiomgrid.data.splits import Partition
+from idiomgrid.data.stored import StoredData
+from idiomgrid.scoring.stored import ITEMS_FILE, Summary, statistics_column
+from idiomgrid.spec.data import Data
+from idiomgrid.spec.scoring import Scoring
+from idiomgrid.store.steps import Job, Step
+from idiomgrid.tasks.scoring import Scored
+from idiomgrid.tasks.scoring.files import Scores, score_answers
+
+
+def score_submission(metrics: Sequence[str], gold: Path, submission: Path, scoring: Scoring, data: Data) -> Scores:
+    """Each metric over all rows, and as `<metric>_<sense>` over the rows of each sense that gold names."""
+    warnings: list[str] = []
+    truths = read_gold(gold, data, warnings)
+    orders = read_submission(submission, truths)
+    scores = score_answers(metrics, truths, orders, scoring)
+    scores.warnings += warnings
+    for sense in SENSES:
+        if places := [place for place, truth in enumerate(truths) if truth.sense == sense]:
+            part = score_answers(metrics, [truths[at] for at in places], [orders[at] for at in places], scoring)
+            scores |= {f"{key}_{sense}": value for key, value in part.items()}
+    return scores
+
+
+def score(job: Job[Scored]) -> None:
+    from idiomgrid.tasks.scoring.work import write
+
+    data, orders = StoredData.of(job, Question), read_orders(job.input("predictions"))
+    predictions = job.step.inputs["predictions"]
+    trainings = [step for step in predictions.inputs.values() if step.kind == "train"]
+    seen: Mapping[str, Exposure] = {}
+    if isinstance(prediction := predictions.settings, Prediction):
+        fitting = trainings[0].settings if trainings else None
+        trained = fitting.rows if isinstance(fitting, Fitting) else None
+        seen = seen_rows(data.records, trained, prediction, lambda name: data.picture(name).name)
+    evaluated = [row for row in data.records if row.id in orders]
+    items = [
+        {
+            "id": row.id,
+            "language": row.language,
+            "text": f"{row.compound}: {row.sentence}",
+            "sense": row.sense,
+            "seen": seen.get(row.id, "unknown"),
+            "group": row.group,
+            "gold": _shown(data, row, row.order or ()),
+            "prediction": _shown(data, row, orders[row.id] or ()),
+            "pictures": [data.picture(one.picture).name for one in row.candidates if one.picture],
+        }
+        for row in evaluated
+    ]
+    # The baselines learn from the same rows whatever the ranker, so that a board has one floor.
+    others = [row for row in rows_of(data.records, ("train", "dev")) if row.id not in orders]
+    average_languages = all(row.part == "admire2" for row in evaluated)
+    write(job, [Partition(None, others, [], evaluated)], items, average_languages=average_languages)
+    job.output.meta["notes"] += [*_seen_and_unseen(job), *_how_trained(job, trainings)]
+
+
+def _shown(data: StoredData[Question], row: Question, order: Sequence[str]) -> list[str]:
+    """The stored files of the pictures or, for data without pictures, their names."""
+    files = {one.name: data.picture(one.picture).name for one in row.candidates if one.picture}
+    return [files.get(name, name) for name in order]
+
+
+def _seen_and_unseen(job: Job[Scored]) -> Iterator[str]:
+    """The headline score of each kind of row, where any was seen."""
+    summary = Summary.model_validate(job.output.meta)
+    description, column = summary.descriptions[summary.headline], statistics_column(summary.headline)
+    parts: dict[str, list[dict[str, Any]]] = {}
+    for item in pq.read_table(job.output.folder / ITEMS_FILE, columns=["seen", "language", column]).to_pylist():
+        parts.setdefault(item["seen"], []).append(item)
+    if not parts.keys() - {"unseen", "unknown"}:
+        return
+    scores = []
+    for name, items in sorted(parts.items()):
+        strata = [item["language"] for item in items] if summary.average_languages else None
+        value = description.value([item[column] for item in items], strata)
+        scores.append(f"{value:.{description.decimals}f} on {len(items)} ({name})")
+    yield f"{description.label} is {', '.join(scores)}; see `report --by seen`"
+
+
+def _how_trained(job: Job[Scored], trainings: Sequence[Step]) -> Iterator[str]:
+    """Dropout and random negatives are drawn for each micro-batch, whose size is no part of a step's address."""
+    manifests = [job.store.manifest(step.key) for step in trainings if step.runs_on == "trainers"]
+    ways = {(one.meta["settings"]["training"]["micro_batch_size"], one.meta["workers"]) for one in manifests if one}
+    for size, workers in sorted(ways):
+        yield (
+            f"trained with training.micro_batch_size={size} and resources.workers={workers}; "
+            "other values draw other dropout and negatives, as another seed would"
+        )

@@ -1,0 +1,1 @@
+"""The back ends: transformers, an endpoint, and vLLM."""

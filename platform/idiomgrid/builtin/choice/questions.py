@@ -1,0 +1,191 @@
+"""Reads multiple-choice questions from a user's own table."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from idiomgrid.builtin.choice.answers import LETTERS, Written, named_options
+from idiomgrid.data.reading import Layout, Table
+from idiomgrid.data.records import Dataset, Record
+from idiomgrid.data.sheets import table_files
+from idiomgrid.data.tables import Row, as_list
+from idiomgrid.data.text import canonical, clean, match_key, match_keys
+from idiomgrid.errors import InputError
+from idiomgrid.spec.data import Data
+
+OPTION_COLUMNS = [f"option{number}" for number in range(1, len(LETTERS) + 1)]
+
+
+class Question(Record):
+    context: str
+    options: tuple[str, ...]
+    answer: int
+    """The index of the right option."""
+    pair: str | None = None
+    """The same for twin items, which differ in their context and so in their answer."""
+    idiom: str | None = None
+    image: str | None = None
+
+    @property
+    def text(self) -> str:
+        """The figurative words."""
+        return self.context
+
+    @property
+    def description(self) -> str:
+        """What a model is trained to write."""
+        return self.options[self.answer]
+
+    @property
+    def references(self) -> tuple[str, ...]:
+        return (self.description,)
+
+    @property
+    def has_twin_answer(self) -> bool:
+        """Another option reads the same as the right one, so that choosing it is a tie."""
+        return [canonical(option) for option in self.options].count(canonical(self.description)) > 1
+
+    @property
+    def identity(self) -> str:
+        return " | ".join([self.language, self.context, *self.options, self.image or ""])
+
+    @property
+    def links(self) -> tuple[str, ...]:
+        """One question may be asked of many pictures, so a picture takes the context's place."""
+        shown = [f"image {self.image}"] if self.image else match_keys(self.context, self.language)
+        idioms = match_keys(self.idiom, self.language) if self.idiom else ()
+        pair = [f"pair {self.language} {self.pair}"] if self.pair else []
+        return (*shown, *(f"idiom {key}" for key in idioms), *pair)
+
+
+def _options(row: Row) -> list[str]:
+    options = [row.cells[name] for name in OPTION_COLUMNS]
+    if row.cells["options"]:
+        listed = as_list(row.cells["options"])
+        if any(options):
+            raise InputError("has both a list of options and columns of them; keep one")
+        if listed is None or any(isinstance(entry, list | dict) for entry in listed):
+            raise InputError(f'options is {row.cells["options"][:60]!r}; write a list of texts, as ["one", "two"]')
+        options = ["" if entry is None else clean(str(entry)) for entry in listed]
+    while options and not options[-1]:
+        options.pop()
+    if (count := sum(map(bool, options))) < 2:
+        raise InputError(f"has {count} option{'s' * (count != 1)}; a choice needs at least two")
+    if "" in options:
+        raise InputError(f"option{options.index('') + 1} is empty, but a later one is not; close the gap")
+    if len(options) > len(LETTERS):
+        raise InputError(f"has {len(options)} options, more than the limit of {len(LETTERS)}")
+    return options
+
+
+def _headings(row: Row) -> dict[str, str]:
+    """The file's own heading for each of our columns that it has."""
+    return {name: clean(row.header[position]) for name, position in row.positions.items()}
+
+
+def _fields(row: Row) -> dict[str, Any]:
+    """The answer is read later, since how one is meant shows in all of them together."""
+    if not (row.cells["context"] or row.cells["image"]):
+        raise InputError("context is empty")
+    options = _options(row)
+    # A prompt may show the options, and may call a column what the file calls it.
+    renamed = {
+        heading: row.cells[name]
+        for name, heading in _headings(row).items()
+        if heading != name and name in ("context", "idiom", *OPTION_COLUMNS)
+    }
+    return {
+        "context": row.cells["context"],
+        "options": options,
+        "answer": 0,
+        "pair": row.text("pair") or None,
+        "idiom": row.text("idiom") or None,
+        "columns": row.other_cells() | renamed | dict(zip(OPTION_COLUMNS, options, strict=False)),
+    }
+
+
+LAYOUT = Layout(
+    Question,
+    required=["context", "answer"],
+    optional=["options", *OPTION_COLUMNS, "pair", "idiom", "image"],
+    aliases={
+        "answer": ["label", "labels"],
+        "options": ["choices"],
+        "pair": ["qid"],
+        **{
+            # "Option S" would be the column of lists.
+            name: [f"choice{number}", f"ending{number}", *{f"option {LETTERS[number - 1]}"} - {"option S"}]
+            for number, name in enumerate(OPTION_COLUMNS, 1)
+        },
+    },
+    parse=_fields,
+    language="en",
+    may_be_empty=["context"],
+    answers=["answer"],
+)
+
+
+def read_questions(path: Path, settings: Data, *, decode_pictures: bool) -> Dataset[Question]:
+    """Checked and split questions, from one table or from all the tables in a folder."""
+    files = table_files(path)
+    table = Table(files, settings, LAYOUT, decode_pictures=decode_pictures)
+    for row in {row.file: row for row in table.rows}.values():
+        _check_columns(row)
+    table.take_splits_from_names()
+    written = [
+        Written(
+            row.where,
+            row.cells["answer"],
+            question.options,
+            [_headings(row).get(name, name) for name in OPTION_COLUMNS],
+        )
+        for row, question in table.parsed
+    ]
+    answers = named_options(written, settings.first_option, table.problems)
+    table.problems.check()
+    questions = [
+        # Each file may number its pairs afresh.
+        question.model_copy(update={"answer": answer, "pair": question.pair and f"{row.file.stem} {question.pair}"})
+        if len(files) > 1
+        else question.model_copy(update={"answer": answer})
+        for (row, question), answer in zip(table.parsed, answers, strict=True)
+    ]
+    table.warnings += oddities(questions, [row.where for row, _ in table.parsed])
+    return table.dataset(questions)
+
+
+def _check_columns(row: Row) -> None:
+    if not {"options", *OPTION_COLUMNS} & row.positions.keys():
+        raise InputError(
+            f"{row.file}: needs the columns option1, option2, …, or a list in a column 'options'; "
+            "--set data.columns.option1=HEADING gives another heading"
+        )
+    if lost := [name for name in row.other_cells() if re.fullmatch("(option|choice|ending)[0-9]+", match_key(name))]:
+        raise InputError(
+            f"{row.file}: the column {lost[0]!r} would be left out, as options are option1 to {OPTION_COLUMNS[-1]}; "
+            "rename the columns, or map them with data.columns"
+        )
+
+
+def oddities(questions: Sequence[Question], places: Sequence[str]) -> list[str]:
+    """Warnings about rows that are kept."""
+    rows = list(zip(questions, places, strict=True))
+    warnings = []
+    if twins := [place for one, place in rows if len(set(map(canonical, one.options))) < len(one.options)]:
+        warnings.append(
+            f"{len(twins)} rows have identical options (the first is {twins[0]}); "
+            "where one of them is the answer, that is a tie, and counts as wrong"
+        )
+    seen: Counter[tuple[str | None, str]] = Counter()
+    repeated = []
+    for question, place in rows:
+        seen[key := (question.split, question.identity)] += 1
+        repeated += [place] * (seen[key] > 1)
+    if repeated:
+        warnings.append(
+            f"{len(repeated)} rows repeat another's context and options (the first is {repeated[0]}); "
+            "each counts, and they are resampled together"
+        )
+    return warnings

@@ -1,0 +1,1 @@
+"""Figurative entailment: FLUTE and V-FLUTE."""

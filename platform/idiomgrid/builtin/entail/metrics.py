@@ -1,0 +1,67 @@
+"""Accuracy and macro-F1 of entailment labels."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import get_args
+
+import numpy as np
+
+from idiomgrid.builtin.entail.parsing import read_answer
+from idiomgrid.builtin.entail.records import Label
+from idiomgrid.scoring.answers import Answers
+from idiomgrid.scoring.base import CHANCE, MAJORITY, Baseline, Metric, Statistics
+from idiomgrid.scoring.registry import METRICS
+
+LABELS: tuple[Label, ...] = get_args(Label)
+
+
+def _right(label: str | None, gold: str) -> list[float]:
+    return [float(label == gold)]
+
+
+def _hits_and_occurrences(label: str | None, gold: str) -> list[float]:
+    hits = [float(label == gold == known) for known in LABELS]
+    return hits + [float((label, gold).count(known)) for known in LABELS]
+
+
+def _labels(answers: Answers) -> list[str | None]:
+    return [read_answer(prediction)[0] for prediction in answers.predictions]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelMetric(Metric):
+    count: Callable[[str | None, str], list[float]]
+    reads: tuple[str, ...] = ("label",)
+    version: int = 2
+
+    def statistics(self, answers: Answers) -> list[Statistics]:
+        return self._counted(answers.once(_labels), answers)
+
+    def signature(self, answers: Answers) -> str:
+        return "label:first, last or on its own line|unreadable:wrong"
+
+    def baselines(self, answers: Answers) -> Mapping[str, Baseline]:
+        commonest = answers.chosen_on_train("label", lambda labels: Counter(sorted(labels)).most_common(1)[0][0])
+        expected = {gold: np.mean([self.count(label, gold) for label in LABELS], axis=0).tolist() for gold in LABELS}
+        return {
+            "majority": Baseline(MAJORITY, True, self._counted(commonest, answers)),
+            "chance": Baseline(CHANCE, True, [expected[claim.label] for claim in answers.records]),
+        }
+
+    def notes(self, answers: Answers) -> list[str]:
+        labels = answers.once(_labels)
+        unread = labels.count(None)
+        return [f"{unread} of {len(labels)} answers have no label that can be read, and count as wrong"] * bool(unread)
+
+    def _counted(self, labels: Sequence[str | None], answers: Answers) -> list[Statistics]:
+        return [self.count(label, claim.label) for label, claim in zip(labels, answers.records, strict=True)]
+
+
+METRICS.add(
+    "accuracy", LabelMetric("Accuracy", meaning="The share of answers with the right label.", count=_right, leads=True)
+)
+METRICS.add(
+    "macro_f1",
+    LabelMetric("Macro-F1", meaning="The mean of the labels' F1.", aggregator="macro_f1", count=_hits_and_occurrences),
+)

@@ -1,0 +1,68 @@
+"""Reads FLUTE and V-FLUTE, as released."""
+
+from pathlib import Path
+from typing import Any, get_args
+
+from idiomgrid.builtin.entail.records import Claim, Label
+from idiomgrid.data.problems import Problems
+from idiomgrid.data.reading import Layout, Table, name_words
+from idiomgrid.data.records import Dataset
+from idiomgrid.data.sheets import table_files
+from idiomgrid.data.tables import Row
+from idiomgrid.data.text import keyword
+from idiomgrid.errors import InputError
+from idiomgrid.spec.data import Data
+
+_FLUTE_PHENOMENA = {"idiom", "metaphor", "sarcasm", "simile"}
+
+
+def _label(text: str) -> str:
+    if keyword(text) not in get_args(Label):
+        raise InputError(f"unknown label {text!r}; choose from {', '.join(get_args(Label))}")
+    return keyword(text)
+
+
+def _fields(row: Row) -> dict[str, Any]:
+    problems, label = Problems(), None
+    if {"premise", "image"} & row.positions.keys() and not (row.cells["premise"] or row.cells["image"]):
+        problems.add(None, "premise is empty")
+    with problems.at():
+        label = _label(row.cells["label"])
+    problems.check()
+    explanations = list(dict.fromkeys(row.texts("explanation") + row.texts("other_explanations")))
+    named = name_words(row.file.stem) & _FLUTE_PHENOMENA
+    implied = "idiom" if row.cells["idiom"] else min(named) if len(named) == 1 else None
+    return {name: row.text(name) or None for name in ("claim", "premise", "idiom")} | {
+        "label": label,
+        "explanation": explanations[0] if explanations else "",
+        "other_explanations": explanations[1:] or None,
+        "phenomenon": row.text("phenomenon").lower() or implied,
+    }
+
+
+LAYOUT = Layout(
+    Claim,
+    aliases={"claim": ("hypothesis",), "image": ("path",), "phenomenon": ("type",), "explanation": ("explanations",)},
+    parse=_fields,
+    language="en",
+    may_be_empty=["explanation"],
+    answers=["label", "explanation"],
+)
+
+
+def read_claims(path: Path, settings: Data, *, decode_pictures: bool) -> Dataset[Claim]:
+    """Checked and split claims, from one table or from all the tables in a folder."""
+    table = Table(table_files(path), settings, LAYOUT, decode_pictures=decode_pictures)
+    for file in dict.fromkeys(row.file for row in table.rows if not {"premise", "image"} & row.positions.keys()):
+        advice = "--set data.columns.premise=HEADING gives another heading"
+        table.problems.add(file, f"needs a column 'premise', or a column 'path' that names picture files; {advice}")
+    table.take_splits_from_names()
+    table.problems.check()
+    # The released FLUTE has a few of these.
+    if unexplained := [row.where for row, claim in table.parsed if not claim.explanation]:
+        if len(unexplained) == len(table.parsed):
+            raise InputError(f"{path}: no row has an explanation")
+        table.warnings.append(
+            f"{len(unexplained)} rows have no explanation and are left out (the first is {unexplained[0]})"
+        )
+    return table.dataset([claim for claim in table.records if claim.explanation])

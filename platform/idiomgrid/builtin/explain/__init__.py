@@ -1,0 +1,1 @@
+"""Explaining idioms: the task, its corpus and the metrics that need an idiom."""

@@ -1,0 +1,121 @@
+"""Reads an idiom corpus."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from idiomgrid.builtin.explain.records import Idiom
+from idiomgrid.builtin.explain.tones import parse_tones
+from idiomgrid.data.problems import Problems
+from idiomgrid.data.reading import Layout, Table
+from idiomgrid.data.records import Dataset
+from idiomgrid.data.sheets import table_files
+from idiomgrid.data.splits import record_groups
+from idiomgrid.data.tables import Row
+from idiomgrid.data.text import check_intact
+from idiomgrid.errors import InputError
+from idiomgrid.spec.data import Data
+
+
+def _fields(row: Row) -> dict[str, Any]:
+    problems = Problems()
+    fields: dict[str, Any] = {}
+    with problems.at():
+        fields["tones"] = parse_tones(row.cells["tones"])
+    for name in ("idiom", "literal", "pronunciation"):
+        with problems.at():
+            fields[name] = row.text(name) or None
+            check_intact(row.cells[name])
+    with problems.at():
+        meanings = list(dict.fromkeys(row.texts("meaning") + row.texts("other_meanings")))
+        if not meanings:
+            raise InputError("meaning is empty")
+        for meaning in meanings:
+            check_intact(meaning)
+        fields |= {"meaning": meanings[0], "other_meanings": meanings[1:] or None}
+    problems.check()
+    return fields
+
+
+LAYOUT = Layout(
+    Idiom,
+    aliases={
+        "language": ("lang",),
+        "meaning": ("Idiomatic Understanding", "idiomatic meaning", "figurative meaning", "meanings"),
+        "literal": ("Literal Translation", "literal meaning"),
+        "tones": ("Ground Truth", "tone"),
+        "image": ("picture", "image path", "image file"),
+    },
+    parse=_fields,
+    answers=["meaning"],
+)
+
+
+def read_corpus(path: Path, settings: Data, *, decode_pictures: bool) -> Dataset[Idiom]:
+    """Checked and split idioms, in the file's order. `path` is the table, or a folder that holds one table."""
+    file, *others = table_files(path)
+    if others:
+        raise InputError(f"{path}: holds several tables; name one of {', '.join(f.name for f in [file, *others])}")
+    table = Table([file], settings, LAYOUT, decode_pictures=decode_pictures)
+    _check_ids_and_splits(table.rows, table.problems)
+    if not settings.cross_validation:
+        _check_leaks(table)
+    table.problems.check()
+    table.check_splits()
+    table.problems.check()
+    table.warnings += _warnings(file, table.rows, table.records)
+    return table.dataset(_with_blank_tones(table.rows, table.records, table.warnings), add_splits=False)
+
+
+def _check_ids_and_splits(rows: Sequence[Row], problems: Problems) -> None:
+    """Either column is used for every row, or for none."""
+    own = [name for name in ("id", "split") if any(row.cells[name] for row in rows)]
+    first_with_id: dict[str, Row] = {}
+    for row in rows:
+        for name in own:
+            if not row.cells[name]:
+                problems.add(row.where, f"{name} is empty")
+        if row.cells["id"] and (first := first_with_id.setdefault(row.cells["id"], row)) is not row:
+            problems.add(row.where, f"id {row.cells['id']!r} is already used ({first.where})")
+
+
+def _check_leaks(table: Table[Idiom]) -> None:
+    parsed = [(row, idiom) for row, idiom in table.parsed if idiom.split]
+    first_of_group: dict[str, tuple[Row, Idiom]] = {}
+    for (row, idiom), group in zip(parsed, record_groups([idiom for _, idiom in parsed]), strict=True):
+        first_row, first = first_of_group.setdefault(group, (row, idiom))
+        if first.split != idiom.split:
+            spelling = "" if first.idiom == idiom.idiom else f", as {first.idiom!r}"
+            cause = f"{idiom.idiom!r} is in two splits: {idiom.split} here, and {first.split}{spelling}"
+            table.problems.add(row.where, f"{cause} ({first_row.where})")
+
+
+def _with_blank_tones(rows: Sequence[Row], idioms: Sequence[Idiom], warnings: list[str]) -> list[Idiom]:
+    """In a language that has tones, an empty cell says that no tone applies."""
+    labelled = {idiom.language for idiom in idioms if idiom.tones}
+    blank = [at for at, row in enumerate(rows) if not row.cells["tones"] and idioms[at].language in labelled]
+    filled = list(idioms)
+    for at in blank:
+        filled[at] = idioms[at].model_copy(update={"tones": ()})
+    if blank:
+        warnings.append(
+            f"{len(blank)} rows have an empty tones cell, read as 'no tone applies' (the first is "
+            f"{rows[blank[0]].where}). Write 'none' to confirm that, or 'unlabelled' to leave a row unscored"
+        )
+    return filled
+
+
+def _warnings(file: Path, rows: Sequence[Row], idioms: Sequence[Idiom]) -> Iterator[str]:
+    if unread := dict.fromkeys(repr(heading) for idiom in idioms for heading in idiom.columns):
+        yield (
+            f"{file}: these columns are not read: {', '.join(unread)}. They are kept for `report --by`; "
+            "to use one as a field, name it under data.columns"
+        )
+    for name in ("literal", "image"):
+        lacking = [row for row in rows if not row.cells[name]]
+        if 0 < len(lacking) < len(rows):
+            yield f"{len(lacking)} of {len(rows)} rows have no {name} (the first is {lacking[0].where})"
+    copies = Counter((idiom.idiom, idiom.meaning, idiom.language) for idiom in idioms)
+    if repeats := len(rows) - len(copies):
+        yield f"{file}: {repeats} rows repeat another's idiom and meaning, such as {copies.most_common(1)[0][0][0]!r}"

@@ -1,0 +1,94 @@
+"""The `form` baseline, which sees only an idiom's length and ending. What it gets above 0.5, grammar still earns."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from idiomgrid.builtin.explain.decoys import word_count
+from idiomgrid.builtin.explain.records import Idiom
+from idiomgrid.data.splits import Partition
+from idiomgrid.data.text import match_key
+
+NAME = "form"
+MEANING = "a guess from the idiom's length and ending alone, learnt on train"
+
+_ENDING = 2
+_FEW = 3
+"""Fewer train items than this say nothing of their kind."""
+_PRIOR_WEIGHT = 5
+
+
+class _Shape(NamedTuple):
+    language: str
+    ending: str | None = None
+    length: int | None = None
+
+
+def _band(text: str) -> int:
+    """Bands of length, each about 1.4 times the last."""
+    return round(2 * math.log2(max(word_count(text), 1)))
+
+
+def _shapes(record: Idiom) -> list[_Shape]:
+    """From the narrowest kind that the idiom belongs to, to the widest."""
+    language, ending, length = record.language, match_key(record.idiom)[-_ENDING:], _band(record.idiom)
+    return [
+        _Shape(language, ending, length),
+        _Shape(language, ending),
+        _Shape(language, None, length),
+        _Shape(language),
+    ]
+
+
+def _opening(meaning: str) -> str:
+    return match_key(meaning.partition(" ")[0])
+
+
+class FormModel:
+    """How a meaning opens and how long it is, given how its idiom ends and how long that is."""
+
+    def __init__(self, train: Sequence[Idiom]) -> None:
+        openings = Counter(_opening(record.meaning) for record in train)
+        self._common = {word for word, count in openings.items() if count >= _FEW}
+        self._all = sorted(record.meaning for record in train)
+        self._meanings: dict[_Shape, list[str]] = defaultdict(list)
+        self._counts: Counter[tuple[_Shape, Hashable]] = Counter()
+        self._answers: dict[_Shape, str] = {}
+        for record in train:
+            features = self._features(record.meaning)
+            for shape in _shapes(record):
+                self._meanings[shape].append(record.meaning)
+                self._counts.update((shape, feature) for feature in features)
+
+    def _features(self, meaning: str) -> tuple[Hashable, ...]:
+        return _opening(meaning) if _opening(meaning) in self._common else None, _band(meaning)
+
+    def log_likelihood(self, record: Idiom, meaning: str) -> float:
+        """Naive Bayes over the ending and the length, each smoothed towards the whole language."""
+        _, ending, length, language = _shapes(record)
+        total = 0.0
+        for feature in self._features(meaning):
+            prior = (self._counts[language, feature] + 1) / (len(self._meanings[language]) + 2)
+            for shape in (ending, length):
+                seen = self._counts[shape, feature] + _PRIOR_WEIGHT * prior
+                total += math.log(seen / (len(self._meanings[shape]) + _PRIOR_WEIGHT))
+        return total
+
+    def answer(self, record: Idiom) -> str:
+        """The most typical meaning of the train idioms that look most like this one."""
+        shapes = _shapes(record)
+        if shapes[0] not in self._answers:
+            alike = next((self._meanings[shape] for shape in shapes if len(self._meanings[shape]) >= _FEW), self._all)
+            self._answers[shapes[0]] = max(sorted(alike), key=lambda meaning: self.log_likelihood(record, meaning))
+        return self._answers[shapes[0]]
+
+
+def form_models(records: Sequence[Idiom], partitions: Sequence[Partition]) -> list[FormModel] | None:
+    """For each record, the model of its own fold's train rows. None where there are no such rows."""
+    if not partitions or not all(partition.train for partition in partitions):
+        return None
+    by_id: dict[str, FormModel] = {}
+    for partition in partitions:
+        by_id |= dict.fromkeys((record.id for record in partition.evaluated), FormModel(partition.train))
+    return [by_id[record.id] for record in records]

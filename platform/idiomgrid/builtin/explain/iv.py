@@ -1,0 +1,228 @@
+"""Idiomatic Validation: the geometric mean of a literal (λ), a visual (δ) and a meaning (ρ) term, each in [0, 1].
+
+A term is empty where the gold lacks its input, and missing where the verdict failed. An empty prediction's verdict is
+two empty texts, which score 0.
+"""
+
+import json
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from PIL.Image import Image
+
+from idiomgrid.builtin.explain.records import Idiom
+from idiomgrid.builtin.metrics import bertscore
+from idiomgrid.builtin.metrics.bertscore import BertScore
+from idiomgrid.builtin.metrics.overlap import BLEU_SIGNATURE, sentence_bleu
+from idiomgrid.data.pictures import open_picture
+from idiomgrid.data.stored import StoredData
+from idiomgrid.data.text import canonical
+from idiomgrid.scoring.answers import Answers, once_for_each
+from idiomgrid.scoring.base import Metric, Needs, Request, Statistics, Unavailable, model_signature
+from idiomgrid.scoring.registry import HYBRID_MOE_PAPER, METRICS
+from idiomgrid.spec.base import Checkpoint, Settings
+from idiomgrid.spec.scoring import Scoring
+from idiomgrid.spec.sections import section
+from idiomgrid.store.steps import Job, Step
+
+VISUAL_FILE = "visual.json"
+
+
+@section("scoring.clip")
+class Clip(Settings):
+    """The encoder of IV's visual term."""
+
+    model: Checkpoint = Checkpoint(id="timm/ViT-B-16-SigLIP-i18n-256")
+    library: Literal["open_clip", "transformers"] = "open_clip"
+    english_only: bool = False
+    """The encoder cannot read other scripts, so it gets the literal translation in place of the idiom."""
+
+
+def _clamp(value: float) -> float:
+    return min(max(value, 0.0), 1.0)
+
+
+def _literal(read: str | None, gold: str | None) -> Statistics:
+    if not gold:
+        return []
+    return None if read is None else [_clamp(sentence_bleu(read, gold) / 100)]
+
+
+def _visuals(pictures: Iterable[Image], texts: Sequence[str], clip: Clip) -> list[float]:
+    from idiomgrid.builtin.explain.clip import cosines
+    from idiomgrid.models.device import default_device
+
+    return [_clamp((cosine + 1) / 2) for cosine in cosines(pictures, texts, clip, default_device())]
+
+
+def _meanings(
+    systems: Sequence[Sequence[str | None]], golds: Sequence[Sequence[str]], settings: BertScore
+) -> list[list[Statistics]]:
+    texts = [[canonical(text or "") for text in read] for read in systems]
+    found = bertscore.best_f1(texts, [list(map(canonical, meanings)) for meanings in golds], settings)
+    return [
+        [None if text is None else [_clamp(score)] for text, score in zip(read, scores, strict=True)]
+        for read, scores in zip(systems, found, strict=True)
+    ]
+
+
+def _geometric_mean(terms: Sequence[Statistics]) -> Statistics:
+    if [] in terms:
+        return []
+    return None if None in terms else [math.prod(term[0] for term in terms if term) ** (1 / len(terms))]
+
+
+def _encoded_words(item: Any, clip: Clip) -> str | None:
+    return item.literal if clip.english_only else item.idiom
+
+
+def scores_of_item(gold: Any, verdict: Any, picture: Image | None, scoring: Scoring) -> dict[str, float | None]:
+    """For the judge service. `gold` has `idiom`, `literal` and `meaning`, any of which may be None."""
+    words = _encoded_words(gold, scoring.section(Clip))
+    read = gold.meaning and verdict.meaning is not None
+    terms = {
+        "iv_literal": _literal(verdict.literal, gold.literal),
+        "iv_visual": _visuals([picture], [words], scoring.section(Clip)) if picture and words else [],
+        "iv_meaning": _meanings([[verdict.meaning]], [[gold.meaning]], scoring.section(BertScore))[0][0]
+        if read
+        else [],
+    }
+    terms["iv"] = _geometric_mean(list(terms.values()))
+    return {key: term[0] if term else None for key, term in terms.items()}
+
+
+class VisualTerm(Settings):
+    split: str
+    clip: Clip
+
+
+def encode_visual_term(job: Job[VisualTerm]) -> None:
+    """δ depends on the data alone, so all cells share it."""
+    clip, data = job.settings.clip, StoredData(job.input("data"), Idiom)
+    pairs = {
+        idiom.id: (data.picture(idiom.image), text)
+        for idiom in data.split(job.settings.split)
+        if idiom.image and (text := _encoded_words(idiom, clip))
+    }
+    terms = _visuals((open_picture(path) for path, _ in pairs.values()), [text for _, text in pairs.values()], clip)
+    (job.output.folder / VISUAL_FILE).write_text(json.dumps(dict(zip(pairs, terms, strict=True))), encoding="utf-8")
+    encoded = "literal translation" if clip.english_only else "idiom"
+    job.output.meta["signature"] = f"{model_signature(clip.model)}|encodes:{encoded}"
+
+
+def _literal_terms(systems: Sequence[Answers]) -> list[list[Statistics]]:
+    golds = [idiom.literal for idiom in systems[0].records]
+    return [list(map(_literal, [row["literal"] for row in one.table("verdicts")], golds)) for one in systems]
+
+
+def _visual_terms(systems: Sequence[Answers]) -> list[list[Statistics]]:
+    terms = json.loads((systems[0].input("visual") / VISUAL_FILE).read_bytes())
+    return [[[terms[idiom.id]] if idiom.id in terms else [] for idiom in systems[0].records]] * len(systems)
+
+
+def _meaning_terms(systems: Sequence[Answers]) -> list[list[Statistics]]:
+    read = [[row["meaning"] for row in answers.table("verdicts")] for answers in systems]
+    return _meanings(read, [idiom.meanings for idiom in systems[0].records], systems[0].settings)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Iv(Metric):
+    """The geometric mean of some of the terms."""
+
+    terms: tuple[Callable[[Sequence[Answers]], list[list[Statistics]]], ...]
+
+    def plan(self, request: Request) -> Needs:
+        scoring, visual = request.scoring, _visual_terms in self.terms
+        if visual and not any(
+            idiom.image and _encoded_words(idiom, scoring.section(Clip)) for idiom in request.records
+        ):
+            raise Unavailable("no evaluated item has a picture and a literal translation")
+        # Asked for by δ too, which needs none: without the judge, no part of IV is wanted.
+        verdicts = request.verdicts("iv")
+        inputs = {"verdicts": verdicts} if self.judged else {}
+        if visual:
+            assert request.cell and request.data
+            settings = VisualTerm(split=request.cell.settings.evaluation.split, clip=scoring.section(Clip))
+            work = f"{__name__}:encode_visual_term"
+            inputs["visual"] = Step("encode", "visual term", work, settings, {"data": request.data})
+        encodes = _meaning_terms in self.terms
+        return Needs(scoring.section(BertScore) if encodes else None, inputs, worker=encodes)
+
+    def statistics_of_each(self, systems: Sequence[Answers]) -> list[list[Statistics]]:
+        by_system = zip(*(once_for_each(systems, term) for term in self.terms), strict=True)
+        return [list(map(_geometric_mean, zip(*terms, strict=True))) for terms in by_system]
+
+    def signature(self, answers: Answers) -> str:
+        parts = [answers.meta("verdicts")["signature"]] if self.judged else []
+        if _literal_terms in self.terms:
+            parts.append(f"λ:sentence BLEU|{BLEU_SIGNATURE}")
+        if _visual_terms in self.terms:
+            parts.append("δ:" * self.judged + answers.meta("visual")["signature"])
+        if _meaning_terms in self.terms:
+            parts.append(f"ρ:{bertscore.signature(answers.settings)}")
+        return "|".join(parts)
+
+    def caution(self, answers: Answers) -> str | None:
+        return answers.settings and bertscore.caution(answers.settings, (idiom.meaning for idiom in answers.records))
+
+    def shown(self, answers: Answers) -> Sequence[str | None]:
+        if not self.judged:
+            return super().shown(answers)
+        return [
+            f"The iv verdict failed: {row['error']}"
+            if row["error"]
+            else f"Literal: {row['literal'] or 'none'}\nMeaning: {row['meaning'] or 'none'}"
+            for row in answers.table("verdicts")
+        ]
+
+
+_IV = Iv(
+    "IV",
+    meaning="The geometric mean of how well the literal translation, the picture and the meaning fit.",
+    citation=HYBRID_MOE_PAPER,
+    terms=(_literal_terms, _visual_terms, _meaning_terms),
+    reads=("image", "literal"),
+    libraries=("sacrebleu", "pythainlp", *bertscore.LIBRARIES),
+    judged=True,
+    on_gold=True,
+    version=2,
+)
+METRICS.add("iv", _IV)
+METRICS.add(
+    "iv_literal",
+    replace(
+        _IV,
+        label="IV λ",
+        meaning="The sentence BLEU of the literal translation that a judge reads in the answer, against the gold one.",
+        terms=(_literal_terms,),
+        reads=("literal",),
+        libraries=("sacrebleu", "pythainlp"),
+    ),
+)
+METRICS.add(
+    "iv_visual",
+    replace(
+        _IV,
+        label="IV δ",
+        meaning="How well the picture fits the idiom, by CLIP; the same for every model.",
+        terms=(_visual_terms,),
+        reads=("image", "meaning"),
+        libraries=(),
+        judged=False,
+        on_gold=False,
+        version=1,
+    ),
+)
+METRICS.add(
+    "iv_meaning",
+    replace(
+        _IV,
+        label="IV ρ",
+        meaning="The BERTScore of the meaning that a judge reads in the answer, against the gold one.",
+        terms=(_meaning_terms,),
+        reads=("meaning",),
+        libraries=bertscore.LIBRARIES,
+    ),
+)

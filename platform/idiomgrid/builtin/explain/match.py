@@ -1,0 +1,158 @@
+"""`match`: whether an answer is more like its own idiom's meaning than like the decoys' meanings."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from idiomgrid.builtin.explain import form
+from idiomgrid.builtin.explain.contrast import DECOY_SIGNATURE, AgainstDecoys, decoys_of, share_beaten
+from idiomgrid.builtin.explain.records import Idiom
+from idiomgrid.data.text import CANONICAL, canonical
+from idiomgrid.scoring.answers import Answers
+from idiomgrid.scoring.base import Baseline, Needs, Request, Statistics, model_signature
+from idiomgrid.scoring.registry import METRICS
+from idiomgrid.scoring.scripts import NOTICEABLE_SHARE, main_script, unread_script
+from idiomgrid.spec.base import Checkpoint, Settings
+from idiomgrid.spec.sections import section
+
+if TYPE_CHECKING:
+    from idiomgrid.models.sentences import SentenceEncoder
+
+ENGLISH_ENCODER = Checkpoint(id="sentence-transformers/all-mpnet-base-v2")
+MULTILINGUAL_ENCODER = Checkpoint(id="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
+TIED_COSINES = 1e-6
+
+_LABEL = re.compile(
+    r"""[*_]*\b(?:
+        (?P<literal>literally|literal(?:\ english)?(?:\ translation|\ meaning)?|translation)
+        | (?:(?:figurative|idiomatic|actual)\ )?meaning | figuratively
+    )[*_]*:[*_\s]*""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_ENGLISH_WORD = re.compile("the|of|to|that|who|is|and|with|or|for|from|by|one|someone|something")
+_OTHER_WORD = re.compile("de|que|la|el|le|un|une|um|uma|se|en|di|che|der|und|ein|een|het|yang|dan|ya|wa|na|bir")
+_SAMPLE = 200
+_FOREIGN_SHARE = 0.25
+
+
+@section("scoring.match")
+class MatchSettings(Settings):
+    model: Checkpoint | None = None
+    """The sentence encoder. Default: an English one where the meanings are English, or else a multilingual one."""
+
+
+def stated_meaning(answer: str) -> str:
+    """What follows "Meaning:", less a labelled literal translation. An answer with no such label is taken whole."""
+    labels = list(_LABEL.finditer(answer))
+    ends = [*(label.start() for label in labels[1:]), len(answer)]
+    parts = [answer[label.end() : end] for label, end in zip(labels, ends, strict=False) if not label["literal"]]
+    return " ".join(" ".join(parts).split()) if parts else answer.strip()
+
+
+def without_idiom(text: str, record: Idiom) -> str:
+    """The encoder knows many idioms, so quoting one would borrow its understanding. Only a gold that does may."""
+    words = re.findall(r"[^\s,;.!?।-]+", canonical(record.idiom))
+    if not words or words[0].lower() not in text.lower():
+        return text
+    phrase = r"[\s,;.!?।-]*".join(map(re.escape, words))
+    quoted = re.compile(rf"""["“‘'*]*(?<![a-z0-9]){phrase}s?(?![a-z0-9])(?:[,.]?["”’'*]+)?""", re.IGNORECASE)
+    if any(quoted.search(canonical(meaning)) for meaning in record.meanings):
+        return text
+    rest = " ".join(quoted.sub(" ", text).split())
+    return rest if any(map(str.isalnum, rest)) else ""
+
+
+def _sample(records: Sequence[Idiom]) -> list[str]:
+    return sorted(record.meaning for record in records)[:: max(1, len(records) // _SAMPLE)]
+
+
+def _in_other_script(meanings: Sequence[str]) -> bool:
+    return sum(main_script(text) not in (None, "Latin") for text in meanings) >= NOTICEABLE_SHARE * len(meanings)
+
+
+def _latin_but_not_english(meanings: Sequence[str]) -> bool:
+    """Told by accents and by the commonest words."""
+
+    def is_foreign(text: str) -> bool:
+        words = re.findall(r"\w+", text.lower())
+        other = sum(bool(_OTHER_WORD.fullmatch(word)) or not word.isascii() for word in words)
+        return main_script(text) == "Latin" and other > sum(bool(_ENGLISH_WORD.fullmatch(word)) for word in words)
+
+    return sum(map(is_foreign, meanings)) >= _FOREIGN_SHARE * len(meanings)
+
+
+def default_encoder(records: Sequence[Idiom]) -> Checkpoint:
+    meanings = _sample(records)
+    return MULTILINGUAL_ENCODER if _in_other_script(meanings) or _latin_but_not_english(meanings) else ENGLISH_ENCODER
+
+
+@lru_cache(maxsize=1)
+def _load(checkpoint: Checkpoint) -> "SentenceEncoder":
+    from idiomgrid.models.sentences import SentenceEncoder
+
+    return SentenceEncoder(checkpoint)
+
+
+class Match(AgainstDecoys):
+    def plan(self, request: Request) -> Needs:
+        self.require_decoys(request)
+        return Needs(request.scoring.section(MatchSettings).model or default_encoder(request.records), worker=True)
+
+    def statistics(self, answers: Answers) -> Sequence[Statistics]:
+        return self.statistics_of_each([answers])[0]
+
+    def statistics_of_each(self, systems: Sequence[Answers]) -> list[list[Statistics]]:
+        """A pool at a time, so that memory does not grow with the data."""
+        records, decoys, encoder = systems[0].records, systems[0].once(decoys_of), _load(systems[0].settings)
+        columns: list[list[Statistics]] = [[[] for _ in records] for _ in systems]
+        for pool in decoys.pools:
+            is_decoy = decoys.among(pool)
+            golds = encoder.encode([canonical(meaning) for index in pool for meaning in records[index].meanings])
+            firsts = np.cumsum([0, *(len(records[index].meanings) for index in pool[:-1])])
+            for answers, column in zip(systems, columns, strict=True):
+                stated = (canonical(stated_meaning(answers.predictions[index] or "")) for index in pool)
+                texts = [without_idiom(text, records[index]) for text, index in zip(stated, pool, strict=True)]
+                # An item with several meanings, as a decoy too, is as near as the nearest of them.
+                cosines = np.maximum.reduceat(encoder.encode(texts) @ golds.T, firsts, axis=1)
+                # An empty answer is no nearer to one meaning than to another.
+                cosines[[not text for text in texts]] = 0
+                for place in np.flatnonzero(is_decoy.any(axis=1)):
+                    share = share_beaten(cosines[place, place], cosines[place, is_decoy[place]], TIED_COSINES)
+                    column[pool[place]] = None if answers.predictions[pool[place]] is None else [share]
+        return columns
+
+    def signature(self, answers: Answers) -> str:
+        return f"{model_signature(answers.settings)}|{DECOY_SIGNATURE}|references:best|idiom:removed|{CANONICAL}"
+
+    def baselines(self, answers: Answers) -> dict[str, Baseline]:
+        models = form.form_models(answers.records, answers.partitions)
+        if models is None:
+            return {}
+        guesses = [model.answer(record) for model, record in zip(models, answers.records, strict=True)]
+        return {form.NAME: Baseline(form.MEANING, False, self.statistics(answers.saying(guesses)))}
+
+    def caution(self, answers: Answers) -> str | None:
+        meanings = _sample(answers.records)
+        remedy = f"set scoring.match.model to a multilingual one, such as {MULTILINGUAL_ENCODER.id}"
+        if script := unread_script(answers.settings, meanings):
+            return f"its encoder cannot read {script} script, in which the meanings are; {remedy}"
+        # Every multilingual vocabulary has Cyrillic, and no English one has more than its alphabet.
+        if _latin_but_not_english(meanings) and unread_script(answers.settings, ["значение"]):
+            return f"the meanings are not in English, and its encoder is not multilingual; {remedy}"
+        return None
+
+
+METRICS.add(
+    "match",
+    Match(
+        "Match",
+        meaning="The share of decoys' meanings that are less like the answer than its own idiom's is; 0.5 is chance.",
+        libraries=("sentence-transformers", "transformers"),
+        version=2,
+        leads=True,
+        optional=True,
+    ),
+)

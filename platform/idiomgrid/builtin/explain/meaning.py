@@ -1,0 +1,38 @@
+"""`same_meaning`: does a judge find that an answer says what the gold meaning says?"""
+
+from idiomgrid.scoring.answers import Answers
+from idiomgrid.scoring.base import Metric, Needs, Request, Statistics
+from idiomgrid.scoring.registry import METRICS
+
+
+class SameMeaning(Metric):
+    """Any of an item's gold meanings will do. A failed verdict is missing; an empty prediction scores 0."""
+
+    def plan(self, request: Request) -> Needs:
+        return Needs(inputs={"verdicts": request.verdicts("meaning")})
+
+    def statistics(self, answers: Answers) -> list[Statistics]:
+        return [None if row["same"] is None else [float(row["same"])] for row in answers.table("verdicts")]
+
+    def signature(self, answers: Answers) -> str:
+        return f"any reference|{answers.meta('verdicts')['signature']}"
+
+    def shown(self, answers: Answers) -> list[str | None]:
+        return [
+            f"The meaning verdict failed: {row['error']}"
+            if row["error"]
+            else f"Same meaning: {'yes' if row['same'] else 'no'} ({row['score']:.2f})"
+            for row in answers.table("verdicts")
+        ]
+
+
+METRICS.add(
+    "same_meaning",
+    SameMeaning(
+        "Same meaning",
+        meaning="The share of answers that a judge finds to say what the gold meaning says.",
+        reads=("meaning",),
+        judged=True,
+        optional=True,
+    ),
+)

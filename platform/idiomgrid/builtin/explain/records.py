@@ -1,0 +1,56 @@
+"""An idiom with its meanings."""
+
+from typing import Literal, get_args
+
+from idiomgrid.data.records import Record
+from idiomgrid.data.text import plain_key
+
+Tone = Literal["Humor", "Ridicule", "Affection", "Aspiration", "Fear", "Sorrow", "Deception"]
+TONES: tuple[Tone, ...] = get_args(Tone)
+
+
+class Idiom(Record):
+    idiom: str
+    meaning: str
+    other_meanings: tuple[str, ...] | None = None
+    literal: str | None = None
+    tones: tuple[Tone, ...] | None = None
+    """None where the corpus gives none; empty where it says that no tone applies."""
+    image: str | None = None
+    pronunciation: str | None = None
+
+    @property
+    def text(self) -> str:
+        """The figurative words."""
+        return self.idiom
+
+    @property
+    def meanings(self) -> tuple[str, ...]:
+        """Every gold meaning, `meaning` first."""
+        return (self.meaning, *(self.other_meanings or ()))
+
+    @property
+    def description(self) -> str:
+        """What a model is trained to write."""
+        return _described(self.literal, self.meaning)
+
+    @property
+    def references(self) -> tuple[str, ...]:
+        """What text metrics compare with: a description for each meaning, with the file's line breaks."""
+        literal = self.literal and self._as_written(self.literal)
+        return tuple(_described(literal, self._as_written(meaning)) for meaning in self.meanings)
+
+    @property
+    def identity(self) -> str:
+        return f"{self.language} {self.idiom} | {self.meaning}"
+
+    @property
+    def split_key(self) -> str:
+        return plain_key(self.idiom) or self.idiom
+
+
+def _described(literal: str | None, meaning: str) -> str:
+    if literal is None:
+        return meaning
+    stop = "" if literal.endswith((".", "!", "?")) else "."
+    return f"Literally: {literal}{stop} Meaning: {meaning}"

@@ -1,0 +1,32 @@
+"""Explain an idiom: its literal translation, then its meaning."""
+
+from pathlib import Path
+
+from idiomgrid.builtin.explain import recognition
+from idiomgrid.builtin.explain.corpus import read_corpus
+from idiomgrid.builtin.explain.records import Idiom
+from idiomgrid.data.records import Dataset
+from idiomgrid.scoring.registry import JUDGED_KEYS, TEXT_KEYS
+from idiomgrid.spec.data import Data
+from idiomgrid.tasks.base import task
+from idiomgrid.tasks.generative.task import GenerativeTask
+
+
+@task("explain")
+class Explain(GenerativeTask):
+    record_type = Idiom
+    metrics = ("match", recognition.KEY, "same_meaning", *TEXT_KEYS, *JUDGED_KEYS)
+    answer_fields = ("meaning", "meanings")
+    first_benchmark = "quickstart"
+    where_to_get_data = (
+        "Name a table with the columns idiom, language and meaning (see docs/data.md). "
+        "The HybridMoE paper's corpus, Varnika, has to be asked of its authors."
+    )
+
+    def read(self, path: Path, settings: Data, *, decode_pictures: bool) -> Dataset[Idiom]:
+        return read_corpus(path, settings, decode_pictures=decode_pictures)
+
+    def default_prompt(self, dataset: Dataset[Idiom]) -> str:
+        if any(record.literal for record in dataset.records):
+            return "Give in English the literal translation and the meaning of this idiom: {text}"
+        return "Give in English the meaning of this idiom: {text}"

@@ -1,0 +1,1 @@
+"""The judges of tone, of IV and of meaning."""

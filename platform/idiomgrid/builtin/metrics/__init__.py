@@ -1,0 +1,1 @@
+"""Metrics that compare any text with a gold text."""

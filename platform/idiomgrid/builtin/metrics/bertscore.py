@@ -1,0 +1,132 @@
+"""BERTScore F1, not rescaled and without idf weights."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+from pydantic import Field
+
+from idiomgrid.errors import InputError
+from idiomgrid.scoring.answers import SPELLING, Answers
+from idiomgrid.scoring.base import Metric, Needs, Request, Statistics, model_signature
+from idiomgrid.scoring.registry import METRICS
+from idiomgrid.scoring.scripts import unread_script
+from idiomgrid.spec.base import Checkpoint, Settings
+from idiomgrid.spec.sections import section
+
+LIBRARIES = ("bert-score", "transformers")
+BATCH_SIZE = 16
+PAIRS_AT_ONCE = 512
+"""The library keeps every token's embedding of one call in memory."""
+UNSTATED_LENGTH = 512
+"""For a model with relative positions, whose tokenizer names no limit either."""
+
+
+@section("scoring.bertscore")
+class BertScore(Settings):
+    model: Checkpoint = Checkpoint(id="FacebookAI/roberta-large")
+    layer: int | None = Field(default=None, gt=0)
+    """Default: the layer that BERTScore's authors tuned for this model, or else the last."""
+
+
+def f1(candidates: Sequence[str], references: Sequence[str], settings: BertScore, device: Any = "cpu") -> list[float]:
+    """One score for each pair; 0 where either text is empty. Text beyond the model's length is cut."""
+    from bert_score.utils import bert_cos_score_idf
+
+    pairs = list(zip(references, candidates, strict=True))
+    # Sorted, so that a reference's pairs share a call, in which the library encodes each text once.
+    filled = sorted(pair for pair in set(pairs) if all(text.strip() for text in pair))
+    scores = {pair: 1.0 for pair in filled if pair[0] == pair[1]}
+    wanted = [pair for pair in filled if pair not in scores]
+    for start in range(0, len(wanted), PAIRS_AT_ONCE):
+        model, tokenizer = _load(settings, str(device))
+        chunk = wanted[start : start + PAIRS_AT_ONCE]
+        weights = defaultdict(lambda: 1.0, {tokenizer.cls_token_id: 0.0, tokenizer.sep_token_id: 0.0})
+        golds, texts = map(list, zip(*chunk, strict=True))
+        found = bert_cos_score_idf(model, golds, texts, tokenizer, weights, batch_size=BATCH_SIZE, device=device)
+        scores.update(zip(chunk, found[:, 2].tolist(), strict=True))
+    return [scores.get(pair, 0.0) for pair in pairs]
+
+
+def best_f1(systems: Sequence[Sequence[str]], golds: Sequence[Sequence[str]], settings: BertScore) -> list[list[float]]:
+    """Each system's texts, each against the best of its references."""
+    from idiomgrid.models.device import default_device
+
+    candidates = [text for texts in systems for text, references in zip(texts, golds, strict=True) for _ in references]
+    every_gold = [gold for references in golds for gold in references]
+    scores = iter(f1(candidates, every_gold * len(systems), settings, default_device()))
+    return [[max(islice(scores, len(references))) for references in golds] for _ in systems]
+
+
+def signature(settings: BertScore) -> str:
+    return f"F1|{model_signature(settings.model)}|layer:{settings.layer or 'default'}|references:best|{SPELLING}"
+
+
+def caution(settings: BertScore, golds: Iterable[str]) -> str | None:
+    if script := unread_script(settings.model, golds):
+        return (
+            f"its encoder cannot read {script} script, so unrelated texts look alike; "
+            "set scoring.bertscore.model to a multilingual one, such as google-bert/bert-base-multilingual-cased"
+        )
+    return None
+
+
+@lru_cache(maxsize=1)
+def _load(settings: BertScore, device: str) -> tuple[Any, Any]:
+    """Not through the library's loader, which takes no revision."""
+    import torch
+    from bert_score.utils import model2layers
+    from transformers import AutoConfig, AutoModel, AutoTokenizer, GPT2Tokenizer, RobertaTokenizer
+
+    checkpoint = settings.model
+    config = AutoConfig.from_pretrained(checkpoint.id, **checkpoint.loading)
+    tuned = (
+        None if checkpoint.is_local else model2layers.get(checkpoint.id, model2layers.get(checkpoint.id.split("/")[-1]))
+    )
+    layer = settings.layer or tuned or config.num_hidden_layers
+    if layer > config.num_hidden_layers:
+        raise InputError(f"scoring.bertscore.layer is {layer}, but {checkpoint.id} has {config.num_hidden_layers}")
+    config.num_hidden_layers = layer
+    model = AutoModel.from_pretrained(checkpoint.id, config=config, dtype=torch.float32, **checkpoint.loading)
+    if hasattr(model, "encoder") and hasattr(model, "decoder"):
+        model = model.encoder
+
+    tokenizer = AutoTokenizer.from_pretrained(checkpoint.id, **checkpoint.loading)
+    if isinstance(tokenizer, GPT2Tokenizer | RobertaTokenizer):
+        # The metric puts a space before the first word. The library asks `encode` for it, which transformers 5 ignores.
+        tokenizer = AutoTokenizer.from_pretrained(checkpoint.id, add_prefix_space=True, **checkpoint.loading)
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    positions = getattr(config, "max_position_embeddings", UNSTATED_LENGTH + 2)
+    if tokenizer.model_max_length > positions > 0:
+        tokenizer.model_max_length = positions - 2  # RoBERTa's first two positions are unused.
+    return model.to(device).eval(), tokenizer
+
+
+class BertScoreF1(Metric):
+    def plan(self, request: Request) -> Needs:
+        return Needs(request.scoring.section(BertScore), worker=True)
+
+    def statistics_of_each(self, systems: Sequence[Answers]) -> list[list[Statistics]]:
+        found = best_f1([answers.texts for answers in systems], systems[0].references, systems[0].settings)
+        return [[[score] for score in scores] for scores in found]
+
+    def signature(self, answers: Answers) -> str:
+        return signature(answers.settings)
+
+    def caution(self, answers: Answers) -> str | None:
+        return caution(answers.settings, (golds[0] for golds in answers.references))
+
+
+METRICS.add(
+    "bertscore",
+    BertScoreF1(
+        "BERTScore",
+        meaning="The mean F1 of matching the answer's tokens to the gold text's, by their embeddings.",
+        citation="Zhang et al. (2020), BERTScore: Evaluating Text Generation with BERT",
+        reads=("description",),
+        libraries=LIBRARIES,
+        version=2,
+    ),
+)

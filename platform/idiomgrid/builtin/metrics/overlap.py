@@ -1,0 +1,117 @@
+"""ROUGE, BLEU and chrF, from the reference libraries with our word boundaries.
+
+The libraries are imported in the work: they take seconds, and planning needs none of them.
+"""
+
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+from idiomgrid.data.text import canonical
+from idiomgrid.scoring import words
+from idiomgrid.scoring.aggregators import BLEU_ORDER
+from idiomgrid.scoring.answers import SPELLING, Answers
+from idiomgrid.scoring.base import Metric, Statistics
+from idiomgrid.scoring.registry import METRICS
+
+ROUGE_KINDS = {"rouge1": "words", "rouge2": "pairs of words", "rougeL": "the longest common subsequence of words"}
+ROUGE_KINDS["rougeLsum"] = f"{ROUGE_KINDS['rougeL']}, line by line"
+BLEU_SIGNATURE = f"case:mixed|smooth:exp|tok:13a|{words.SIGNATURE}|{SPELLING}"
+
+
+def sentence_bleu(prediction: str, gold: str) -> float:
+    return _bleu_scorer().sentence_score(words.spaced(canonical(prediction)), [words.spaced(canonical(gold))]).score
+
+
+def _bleu_scorer() -> Any:
+    from sacrebleu.metrics import BLEU
+
+    return BLEU(effective_order=True)
+
+
+def _rouge(answers: Answers) -> list[tuple[float, ...]]:
+    from rouge_score.rouge_scorer import RougeScorer
+
+    scorer = RougeScorer(list(ROUGE_KINDS), tokenizer=SimpleNamespace(tokenize=words.words))
+    scores = map(scorer.score_multi, answers.references, answers.texts)
+    return [tuple(float(score[kind].fmeasure) for kind in ROUGE_KINDS) for score in scores]
+
+
+def _bleu(answers: Answers) -> list[list[float]]:
+    scorer = _bleu_scorer()
+    pairs = zip(answers.texts, answers.references, strict=True)
+    scores = (scorer.sentence_score(words.spaced(text), list(map(words.spaced, golds))) for text, golds in pairs)
+    return [[score.sys_len, score.ref_len, *score.counts, *score.totals] for score in scores]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rouge(Metric):
+    kind: str
+    reads: tuple[str, ...] = ("description",)
+    libraries: tuple[str, ...] = ("rouge-score", "pythainlp")
+    citation: str | None = "Lin (2004), ROUGE: A Package for Automatic Evaluation of Summaries"
+    version: int = 2
+
+    def statistics(self, answers: Answers) -> list[Statistics]:
+        place = list(ROUGE_KINDS).index(self.kind)
+        return [[scores[place]] for scores in answers.once(_rouge)]
+
+    def signature(self, answers: Answers) -> str:
+        return f"F-measure|case:no|stem:no|references:best|{words.SIGNATURE}|{SPELLING}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bleu(Metric):
+    order: int | None = None
+    """For the precision of that order alone."""
+    reads: tuple[str, ...] = ("description",)
+    libraries: tuple[str, ...] = ("sacrebleu", "pythainlp")
+    citation: str | None = "Papineni et al. (2002), BLEU: a Method for Automatic Evaluation of Machine Translation"
+    range: tuple[float | None, float | None] = (0.0, 100.0)
+    decimals: int = 1
+    version: int = 2
+
+    def statistics(self, answers: Answers) -> list[Statistics]:
+        return [counts[1 + self.order :: BLEU_ORDER] if self.order else counts for counts in answers.once(_bleu)]
+
+    def signature(self, answers: Answers) -> str:
+        return f"precision|{BLEU_SIGNATURE.replace('smooth:exp|', '')}" if self.order else f"corpus|{BLEU_SIGNATURE}"
+
+
+class Chrf(Metric):
+    def statistics(self, answers: Answers) -> list[Statistics]:
+        from sacrebleu.metrics import CHRF
+
+        # sacrebleu's own significance tests get per-item statistics this way; it has no public one for chrF.
+        counted = CHRF()._extract_corpus_statistics
+        pairs = zip(answers.texts, answers.references, strict=True)
+        return [counted([text], [[gold] for gold in golds])[0] for text, golds in pairs]
+
+    def signature(self, answers: Answers) -> str:
+        return f"corpus|case:mixed|characters:6|words:0|beta:2|references:best|{SPELLING}"
+
+
+for _kind, _unit in ROUGE_KINDS.items():
+    _meaning = f"The mean F-measure of the overlap with the gold text, by {_unit}."
+    METRICS.add(_kind, Rouge(_kind.replace("rouge", "R-"), meaning=_meaning, kind=_kind, leads=_kind == "rougeL"))
+for _order in (1, 2, 3):
+    _meaning = f"The percentage of the answers' {_order}-grams that are in the gold text."
+    METRICS.add(f"bleu{_order}", Bleu(f"B-{_order}", meaning=_meaning, aggregator="precision", order=_order))
+METRICS.add(
+    "bleu",
+    Bleu("BLEU", meaning="The precision of word n-grams up to four, with a penalty for brevity.", aggregator="bleu"),
+)
+METRICS.add(
+    "chrf",
+    Chrf(
+        "chrF",
+        meaning="The F-score of character n-grams against the gold text.",
+        citation="Popović (2015), chrF: character n-gram F-score for automatic MT evaluation",
+        range=(0.0, 100.0),
+        aggregator="chrf",
+        decimals=1,
+        reads=("description",),
+        libraries=("sacrebleu",),
+        version=2,
+    ),
+)

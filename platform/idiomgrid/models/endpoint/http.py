@@ -1,0 +1,128 @@
+"""JSON over HTTP through the `openai` client, which times out, retries and honours Retry-After."""
+
+import asyncio
+import ipaddress
+import json
+import os
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from anyio.from_thread import start_blocking_portal
+
+from idiomgrid.errors import InputError
+from idiomgrid.spec.endpoint import Requests
+
+T = TypeVar("T")
+
+_HEADERS = {"host", "accept", "accept-encoding", "connection", "content-type", "content-length", "user-agent"}
+_SHORTEST_REAL_KEY = 12
+
+
+class RequestError(Exception):
+    def __init__(self, reason: str, raw: str = "") -> None:
+        super().__init__(reason)
+        self.raw = raw
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def read_secret(variable: str) -> str | None:
+    secret = os.environ.get(variable, "").strip()
+    if not (secret.isascii() and secret.isprintable()):
+        raise InputError(f"{variable} holds characters that cannot be sent in an HTTP header")
+    return secret or None
+
+
+class Connection:
+    def __init__(self, base_url: str, token: str | None, settings: Requests) -> None:
+        import openai  # It takes a second, which a run that makes no request should not pay.
+
+        self._url, self._token, self._timeout = base_url, token, settings.timeout_seconds
+        self._slots = asyncio.Semaphore(settings.concurrency)
+        self._client = openai.AsyncOpenAI(
+            base_url=base_url,
+            api_key="unused",
+            max_retries=settings.retries,
+            timeout=settings.timeout_seconds,
+            http_client=openai.DefaultAsyncHttpxClient(
+                follow_redirects=False,
+                # A proxy named in the environment cannot reach this machine's loopback.
+                trust_env=not is_loopback(urlsplit(base_url).hostname or ""),
+                event_hooks={"request": [self._set_headers]},
+            ),
+        )
+
+    async def aclose(self) -> None:
+        await self._client.close()
+
+    async def send(self, path: str, body: dict[str, Any] | None = None) -> str:
+        """The text of a successful response; without a body, to a GET. Raises RequestError after the retries."""
+        import openai
+
+        try:
+            async with self._slots:
+                if body is None:
+                    return await self._client.get(path, cast_to=str)
+                text = await self._client.post(path, cast_to=str, body=body)
+        except openai.APIStatusError as error:
+            raw = self._redacted(error.response.text)
+            raise RequestError(f"HTTP {error.status_code} from {self._url}{path}: {raw[:300]!r}", raw) from None
+        except openai.APITimeoutError:
+            raise RequestError(f"no reply within {self._timeout:g} s") from None
+        except openai.APIConnectionError as error:
+            raise RequestError(self._redacted(f"no reply from {self._url}: {error.__cause__!r}")) from None
+        # A short key, such as the usual "EMPTY", may be a word of a true answer.
+        return self._redacted(text) if len(self._token or "") >= _SHORTEST_REAL_KEY else text
+
+    async def _set_headers(self, request: Any) -> None:
+        """The client adds headers from OPENAI_* variables, which are meant for one provider alone."""
+        for name in request.headers.keys() - _HEADERS:
+            del request.headers[name]
+        if self._token:
+            request.headers["Authorization"] = f"Bearer {self._token}"
+
+    def _redacted(self, text: str) -> str:
+        """Servers echo a refused key, and replies are stored."""
+        if self._token:
+            in_json = json.dumps(self._token)[1:-1]
+            for spelling in (self._token, in_json, in_json.replace("/", "\\/")):
+                text = text.replace(spelling, "[secret]")
+        return text
+
+
+def wait_for(work: Callable[[], Awaitable[T]]) -> T:
+    """In an event loop of its own, on another thread, since a notebook's thread has a running one already."""
+    with start_blocking_portal() as portal:
+        return portal.call(work)
+
+
+async def work_through(items: Iterable[T], attempt: Callable[[T], Awaitable[str | None]], at_once: int) -> str:
+    """Keeps `at_once` attempts under way, each of which gives its error, if any.
+
+    A server that is gone would cost every item its retries, which takes hours. So a long run of failures ends the
+    work, and the result says why the remaining items were not tried.
+    """
+    waiting, failures, most = iter(items), list[str](), max(32, at_once)
+
+    async def work() -> None:
+        for item in waiting:
+            if error := await attempt(item):
+                failures.append(error)
+            else:
+                failures.clear()
+            if len(failures) >= most:
+                return
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            for _ in range(at_once):
+                group.create_task(work())
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+    return f"not asked, after {len(failures)} failures in a row: {failures[-1]}" if failures else ""

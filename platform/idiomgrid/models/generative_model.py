@@ -1,0 +1,160 @@
+"""A backbone with its variant's trainable parts: the model of one generative cell."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+from transformers import PreTrainedModel
+
+from idiomgrid.errors import StepError
+from idiomgrid.models.backbones.families import family_of
+from idiomgrid.models.backbones.prompter import Prompter
+from idiomgrid.models.backbones.weights import picture_features
+from idiomgrid.models.batches import Batch, collate
+from idiomgrid.models.examples import Example, answer_tokens
+from idiomgrid.models.lora import merge_lora
+
+
+class Generated(NamedTuple):
+    text: str
+    cut_off: bool
+
+
+class GenerativeModel(nn.Module):
+    def __init__(
+        self, backbone: PreTrainedModel, prompter: Prompter, soft_tokens: Any, loss: Callable[[Tensor, Tensor], Tensor]
+    ) -> None:
+        super().__init__()
+        self.backbone, self.prompter, self.soft_tokens = backbone, prompter, soft_tokens
+        self.family, self._loss = family_of(backbone.config), loss
+        self.may_merge = True
+
+    answer_tokens = staticmethod(answer_tokens)
+
+    @property
+    def language_model(self) -> PreTrainedModel:
+        return self.backbone.get_submodule(self.family.language_model)
+
+    def train(self, mode: bool = True) -> Self:
+        """The vision tower never drops out, so its features are the same whether cached or not."""
+        super().train(mode)
+        for name, module in self.backbone.named_modules():
+            if name in self.family.tower:
+                module.eval()
+        return self
+
+    def forward(self, examples: Sequence[Example]) -> Tensor:
+        """The method's loss: by default the sum of the answer tokens' cross-entropies."""
+        logits = self.answer_logits(examples)
+        answers = torch.cat([example["input_ids"][int(example["prompt_length"]) :] for example in examples])
+        return self._loss(logits.float(), answers.to(logits.device))
+
+    def answer_logits(self, examples: Sequence[Example]) -> Tensor:
+        """The logits that predict each answer token, example after example: [answer tokens, vocabulary]."""
+        # A stop token predicts nothing, so it is not fed in.
+        batch = self.collate([example | {"input_ids": example["input_ids"][:-1]} for example in examples], "right")
+        predicts_answer = batch.is_token & ~pad(batch.is_prompt[:, 1:], (0, 1))
+        # No token looks ahead at padding on its right, and without a mask attention takes its fastest path.
+        positions = {"position_ids": batch.positions} if batch.positions.ndim == 3 else {}
+        return self.read(examples, batch, predicts_answer, use_cache=False, **positions).logits[0]
+
+    @torch.no_grad()
+    def generate(self, examples: Sequence[Example], max_new_tokens: int) -> list[Generated]:
+        """Greedy answers. A row leaves the batch when it stops, or when it fills the model's context."""
+        if not examples:
+            return []
+        prompts = [example | {"input_ids": example["input_ids"][: example["prompt_length"]]} for example in examples]
+        batch = self.collate(prompts, "left")
+        mask, positions = batch.is_token.long(), batch.positions
+        is_last = pad(torch.ones_like(batch.is_token[:, :1]), (mask.shape[1] - 1, 0))
+        output = self.read(prompts, batch, is_last, attention_mask=mask, position_ids=positions, use_cache=True)
+        cache = getattr(output, "past_key_values", None)
+        if cache is None:
+            raise StepError(f"{self.backbone.name_or_path} has no key-value cache; choose a transformer as backbone")
+        stops = self._stop_tokens()
+        limits = [min(max_new_tokens, self.prompter.context - length) for length in mask.sum(1).tolist()]
+        answers: list[list[int]] = [[] for _ in examples]
+        rows = list(range(len(examples)))
+        while True:
+            tokens = output.logits.flatten(0, 1).argmax(-1, keepdim=True)
+            for row, (token,) in zip(rows, tokens.tolist(), strict=True):
+                answers[row].append(token)
+            going = [
+                i for i, row in enumerate(rows) if answers[row][-1] not in stops and len(answers[row]) < limits[row]
+            ]
+            if not going:
+                break
+            if len(going) < len(rows):
+                cache.reorder_cache(torch.tensor(going, device=mask.device))
+                rows, tokens, mask, positions = (
+                    [rows[i] for i in going],
+                    tokens[going],
+                    mask[going],
+                    positions[..., going, :],
+                )
+            mask, positions = pad(mask, (0, 1), value=1), positions[..., -1:] + 1
+            output = self.language_model(
+                input_ids=tokens, attention_mask=mask, position_ids=positions, past_key_values=cache, use_cache=True
+            )
+        texts = [self.prompter.decode([token for token in answer if token not in stops]) for answer in answers]
+        return [Generated(text, answer[-1] not in stops) for text, answer in zip(texts, answers, strict=True)]
+
+    @torch.no_grad()
+    def routing(self, examples: Sequence[Example]) -> Tensor | None:
+        """Gate weights as [example, text or picture, module, expert], on the CPU, where the variant has gates."""
+        gates = self.soft_tokens.routing(examples) if hasattr(self.soft_tokens, "routing") else None
+        return None if gates is None else gates.float().cpu()
+
+    def merge_lora(self) -> None:
+        """Makes generation faster. The model can then be neither trained nor exported."""
+        if self.may_merge:
+            merge_lora(self.backbone)
+
+    def collate(self, examples: Sequence[Example], side: str) -> Batch:
+        return collate(
+            examples,
+            self.backbone,
+            self.family,
+            picture_token=self.prompter.picture_token,
+            soft_tokens=0 if self.soft_tokens is None else self.soft_tokens.count,
+            side=side,
+            device=next(self.parameters()).device,
+        )
+
+    def embed(self, examples: Sequence[Example], batch: Batch) -> Tensor:
+        """The decoder's inputs: tokens, pictures and soft tokens."""
+        embeddings = self.language_model.get_input_embeddings()(batch.ids)
+        if pictures := [self._features(example) for example in examples if self._shows_picture(example)]:
+            features = torch.cat([picture.to(embeddings) for picture in pictures])
+            embeddings = embeddings.index_put((batch.is_picture,), features)
+        if self.soft_tokens is not None:
+            embeddings = embeddings.index_put((batch.is_soft,), self.soft_tokens(examples).flatten(0, 1).to(embeddings))
+        return embeddings
+
+    def read(self, examples: Sequence[Example], batch: Batch, wanted: Tensor, **inputs: Any) -> Any:
+        """Runs the model, with logits at the wanted tokens only, as [1, wanted, vocabulary]."""
+        embeddings = self.embed(examples, batch)
+        inputs |= self.family.attention_inputs(batch.is_picture, batch.is_prompt)
+        # A hook, so that what a model does after its head, such as capping logits, still happens.
+        head = self.language_model.get_output_embeddings()
+        with head.register_forward_pre_hook(lambda _, arguments: arguments[0][wanted][None]):
+            return self.language_model(inputs_embeds=embeddings, **inputs)
+
+    def _shows_picture(self, example: Example) -> bool:
+        return bool((example["input_ids"] == self.prompter.picture_token).any())
+
+    def _features(self, example: Example) -> Tensor:
+        cached = example.get("picture_features")
+        features = picture_features(self.backbone, example) if cached is None else cached
+        places = int((example["input_ids"] == self.prompter.picture_token).sum())
+        if len(features) != places:
+            raise StepError(f"a picture has {len(features)} features, but its prompt has {places} places for them")
+        return features
+
+    def _stop_tokens(self) -> set[int]:
+        configured = self.language_model.generation_config.eos_token_id
+        others = {self.prompter.tokenizer.eos_token_id, *(configured if isinstance(configured, list) else [configured])}
+        # BLIP-2 is configured to stop at a newline, which an answer may hold.
+        return {self.prompter.stop_token} | others & set(self.prompter.control_tokens.values())

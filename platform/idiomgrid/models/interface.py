@@ -1,0 +1,103 @@
+"""What tasks, judges, glosses and plug-ins may ask of a model, whatever runs it. Importing this loads no torch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+Part = str | Path
+"""A text, or a picture's file."""
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """A prompt in full. A bare text, or a list of texts and pictures, stands for one without the rest."""
+
+    parts: tuple[Part, ...]
+    system: str | None = None
+    shots: tuple[tuple["PromptLike", str], ...] = ()
+    """Earlier prompts with their answers."""
+    subject: str | None = None
+    """The item's figurative words, for a model that also reads them through soft tokens."""
+
+    @classmethod
+    def of(cls, prompt: "PromptLike") -> "Prompt":
+        if isinstance(prompt, Prompt):
+            return prompt
+        parts = [prompt] if isinstance(prompt, str | PathLike) else prompt
+        return cls(tuple(part if isinstance(part, str) else Path(part) for part in parts))
+
+    @property
+    def pictures(self) -> list[Path]:
+        return [part for part in self.parts if isinstance(part, Path)]
+
+
+PromptLike = str | Sequence[Part] | Prompt
+
+
+class Reply(str):
+    """A generated text, without the model's reasoning."""
+
+    cut_off: bool
+    """The limit of tokens ended it."""
+    refusal: str | None
+    """Why the model gave no answer each time that it was asked. The text is then empty."""
+
+    def __new__(cls, text: str = "", cut_off: bool = False, refusal: str | None = None) -> Self:
+        reply = super().__new__(cls, text)
+        reply.cut_off, reply.refusal = cut_off, refusal
+        return reply
+
+    @classmethod
+    def of(cls, text: str) -> "Reply":
+        return text if isinstance(text, Reply) else cls(text)
+
+
+class LogLikelihood(float):
+    """A continuation's summed log-probability."""
+
+    per_token: float | None
+    """The mean over the tokens of the prompt's last text and of the continuation, where the back end knows it."""
+
+    def __new__(cls, total: float, per_token: float | None = None) -> Self:
+        value = super().__new__(cls, total)
+        value.per_token = per_token
+        return value
+
+
+class Model(ABC):
+    """Give it many prompts at once: a back end batches them, and computes what they share only once."""
+
+    @abstractmethod
+    def generate(
+        self,
+        prompts: Sequence[PromptLike],
+        *,
+        max_new_tokens: int = 128,
+        temperature: float | None = None,
+        stop: Sequence[str] = (),
+    ) -> Sequence[str]:
+        """A text for each prompt, up to the first stop string. Ours are instances of Reply.
+
+        Reasoning is left out, and does not count against `max_new_tokens`. The temperature defaults to the one that
+        the benchmark gives the model. Raises StepError if an answer is missing.
+        """
+
+    @abstractmethod
+    def loglikelihood(self, pairs: Sequence[tuple[PromptLike, str]]) -> Sequence[float]:
+        """For each prompt and continuation, the continuation's summed log-probability. Ours are LogLikelihoods.
+
+        Without a chat template the two are joined exactly as given, so a continuation brings its own space. With one,
+        the continuation opens the model's turn, after any reasoning block is closed, and less its leading space.
+        """
+
+    def close(self) -> None:  # noqa: B027
+        """Frees whatever it holds."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self.close()

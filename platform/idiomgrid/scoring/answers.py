@@ -1,0 +1,119 @@
+"""What a metric's work is given: one system's answers, the records, and the metric's own settings and inputs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pyarrow.parquet as pq
+
+from idiomgrid.builtin.entail.parsing import read_answer
+from idiomgrid.builtin.entail.records import Claim
+from idiomgrid.data.splits import Partition
+from idiomgrid.data.text import CANONICAL, canonical
+from idiomgrid.store.artifacts import Store
+
+T = TypeVar("T")
+Row = Mapping[str, Any]
+
+SPELLING = f"spelling:{CANONICAL}"
+"""For the signature of a metric that reads `texts` and `references`."""
+
+
+@dataclass(frozen=True)
+class Answers:
+    records: Sequence[Any]
+    """All the evaluated ones. Every list here is in their order."""
+    rows: Sequence[Row]
+    """The rows of the predictions artifact: `prediction`, and whatever else the task wrote."""
+    partitions: Sequence[Partition[Any]] = ()
+    """What was trained on for which records: one, or one for each fold."""
+    settings: Any = None
+    store: Store | None = None
+    inputs: Mapping[str, str] = field(default_factory=dict)
+    """The keys of the metric's input steps, by name."""
+    _made: dict[Any, Any] = field(default_factory=dict)
+
+    @property
+    def predictions(self) -> list[Any]:
+        """As they were given."""
+        return self.once(_predictions)
+
+    @property
+    def texts(self) -> list[str]:
+        """The part of each prediction that text metrics compare, in canonical spelling."""
+        return self.once(_texts)
+
+    @property
+    def references(self) -> list[list[str]]:
+        """What they are compared with, likewise."""
+        return self.once(_references)
+
+    def saying(self, predictions: Sequence[Any]) -> "Answers":
+        """Another system's answers to the same records."""
+        return replace(self, rows=[{"prediction": prediction} for prediction in predictions], _made={})
+
+    def once(self, work: Callable[["Answers"], T]) -> T:
+        """For work that several metrics share: it is done once for these answers."""
+        if work not in self._made:
+            self._made[work] = work(self)
+        return self._made[work]
+
+    def chosen_on_train(self, name: str, choose: Callable[[list[Any]], T]) -> list[T]:
+        """For each record, a choice made on an attribute in its training set; failing that, in the test set."""
+
+        def values(records: Sequence[Any]) -> list[Any]:
+            return [value for record in records if (value := getattr(record, name)) is not None]
+
+        chosen: dict[str, T] = {}
+        for partition in self.partitions or [Partition(None, [], [], list(self.records))]:
+            choice = choose(values(partition.train) or values(self.records))
+            chosen |= {record.id: choice for record in partition.evaluated}
+        return [chosen[record.id] for record in self.records]
+
+    def input(self, name: str) -> Path:
+        """The folder of an input step's artifact."""
+        assert self.store
+        return self.store.open(self.inputs[name])
+
+    def meta(self, name: str) -> dict[str, Any]:
+        manifest = self.store.manifest(self.inputs[name]) if self.store else None
+        assert manifest
+        return manifest.meta
+
+    def table(self, name: str, file: str = "verdicts.parquet") -> list[dict[str, Any]]:
+        """The rows of an input's file, matched to the records by `id`."""
+        by_id = {row["id"]: row for row in pq.read_table(self.input(name) / file).to_pylist()}
+        return [by_id[record.id] for record in self.records]
+
+
+def once_for_each(systems: Sequence[Answers], work: Callable[[Sequence[Answers]], Sequence[T]]) -> list[T]:
+    """As `Answers.once`, for work that is cheaper when done for several systems together."""
+    if lacking := [answers for answers in systems if work not in answers._made]:
+        for answers, made in zip(lacking, work(lacking), strict=True):
+            answers._made[work] = made
+    return [answers._made[work] for answers in systems]
+
+
+def compared(record: Any, answer: str) -> str:
+    """A claim's label is scored apart, so text metrics see the explanation only."""
+    return read_answer(answer)[1] if isinstance(record, Claim) else answer
+
+
+def gold_texts(record: Any) -> Sequence[str]:
+    """What that part is compared with. A record with one gold answer needs only a `description`."""
+    if isinstance(record, Claim):
+        return record.explanations
+    return getattr(record, "references", None) or [record.description]
+
+
+def _predictions(answers: Answers) -> list[Any]:
+    return [row["prediction"] for row in answers.rows]
+
+
+def _texts(answers: Answers) -> list[str]:
+    return [canonical(compared(*pair)) for pair in zip(answers.records, answers.predictions, strict=True)]
+
+
+def _references(answers: Answers) -> list[list[str]]:
+    return [list(map(canonical, gold_texts(record))) for record in answers.records]

@@ -1,0 +1,194 @@
+"""A metric is one object: its description, what it needs, and its work.
+
+The work gives each item numbers that add up, and an aggregator turns their totals into the score. So one bootstrap and
+one paired test serve every metric, corpus BLEU too.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, fields
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from idiomgrid.errors import suggest
+from idiomgrid.scoring.aggregators import AGGREGATORS, Array, ratio
+from idiomgrid.scoring.answers import Answers
+from idiomgrid.spec.base import Checkpoint, recipe
+from idiomgrid.spec.benchmark import Cell
+from idiomgrid.spec.scoring import Scoring
+from idiomgrid.store.steps import Step
+
+Statistics = list[float] | None
+"""One item's numbers. None: missing, as when a verdict failed. Empty: the item lacks the metric's inputs."""
+
+
+@dataclass(frozen=True)
+class Description:
+    """All that a reader of a score needs. The store keeps it, so reading runs no plug-in."""
+
+    label: str
+    _: KW_ONLY
+    meaning: str = ""
+    """One sentence."""
+    range: tuple[float | None, float | None] = (0.0, 1.0)
+    higher_is_better: bool = True
+    aggregator: str = "mean"
+    decimals: int = 3
+    judged: bool = False
+    """Rests on verdicts, which are dear and can fail."""
+    citation: str | None = None
+    version: int = 1
+    """Raise this when the same answers would now get another score."""
+
+    def __post_init__(self) -> None:
+        if self.aggregator not in AGGREGATORS:
+            raise ValueError(
+                f"{self.label}: no aggregator {self.aggregator!r}; {suggest(self.aggregator, AGGREGATORS)}"
+            )
+
+    def score(self, totals: Array) -> Array:
+        """From totals of shape [..., strata, numbers], the mean over the strata that have items; NaN if none has."""
+        present = totals[..., -1] > 0
+        return ratio((AGGREGATORS[self.aggregator](totals) * present).sum(-1), present.sum(-1), np.nan)
+
+    def value(self, statistics: Sequence[Statistics], strata: Sequence[str] | None = None) -> float:
+        return float(self.score(as_array(statistics, strata).sum(0))) if any(statistics) else float("nan")
+
+
+class Unavailable(Exception):
+    """Raised by a metric's `plan`: it is left out, and the message is the reason."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a metric is told when a score is planned."""
+
+    key: str
+    """The name that the metric's score goes by."""
+    records: Sequence[Any]
+    """The evaluated ones."""
+    scoring: Scoring
+    verdicts: Callable[[str], Step]
+    """The step in which the judge of this role reads the predictions. Raises Unavailable if there is no such judge."""
+    cell: Cell | None = None
+    """This and the rest are None when files are scored without a store."""
+    dataset: Any = None
+    data: Step | None = None
+    predictions: Step | None = None
+
+
+@dataclass(frozen=True)
+class Needs:
+    """A metric's answer to a Request."""
+
+    settings: Any = None
+    """Hashed, with every Checkpoint in them pinned, and given back as `answers.settings`."""
+    inputs: Mapping[str, Step] = field(default_factory=dict)
+    """Steps that run first, by names of the metric's choice, for `answers.input(name)`."""
+    worker: bool = False
+    """The work loads a model, so it runs on a worker."""
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """What a system without a model gets."""
+
+    meaning: str
+    ignores_input: bool
+    """The best of these is a metric's floor."""
+    statistics: Sequence[Statistics]
+
+
+CHANCE = "the expected score of a random guess"
+MAJORITY = "the same labels for every item, those that score best on train"
+
+
+class Calibration(BaseModel):
+    """A judge on gold explanations, against the best answer that ignores the text."""
+
+    items: int
+    coverage: float
+    floor: float
+    constant: list[str]
+    ceiling: float | None
+    kappa: float | None
+    reliable: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metric(Description):
+    """Subclass it, and add an instance to `METRICS`. Its module must import no torch: import that in the work."""
+
+    reads: tuple[str, ...] = ()
+    """The attributes of a record that it needs. It is left out where no evaluated record has them all."""
+    textual: bool = True
+    """It can score any text in a prediction's place, so the text baselines apply, once for all cells."""
+    libraries: tuple[str, ...] = ()
+    """The distributions that decide its value. Their versions end its signature."""
+    leads: bool = False
+    """It orders the leaderboard when the task's first metric is not scored."""
+    optional: bool = False
+    """Unless a benchmark names it, it is left out when its model cannot be had."""
+    on_gold: bool = False
+    """The gold answers are scored too, which shows what its judge can reach."""
+
+    @property
+    def description(self) -> Description:
+        return Description(**{one.name: getattr(self, one.name) for one in fields(Description)})
+
+    def plan(self, request: Request) -> Needs:
+        return Needs(request.scoring.options.get(request.key))
+
+    def statistics(self, answers: Answers) -> Sequence[Statistics]:
+        """An entry for each of `answers.records`. Write this or `statistics_of_each`."""
+        if type(self).statistics_of_each is Metric.statistics_of_each:
+            raise NotImplementedError(f"{type(self).__name__} has no method `statistics`")
+        return self.statistics_of_each([answers])[0]
+
+    def statistics_of_each(self, systems: Sequence[Answers]) -> Sequence[Sequence[Statistics]]:
+        """For several systems' answers to the same records. Override it to encode the gold only once."""
+        return [self.statistics(answers) for answers in systems]
+
+    def signature(self, answers: Answers) -> str:
+        """All that must agree for two of its scores to be compared, besides version and libraries."""
+        return self.label
+
+    def baselines(self, answers: Answers) -> Mapping[str, Baseline]:
+        """Its own, such as chance. A textual metric is given the gold answers, and any other the cell's."""
+        return {}
+
+    def notes(self, answers: Answers) -> Sequence[str]:
+        return ()
+
+    def caution(self, answers: Answers) -> str | None:
+        """Why this score should not be believed on this data. It is marked, and this is a warning."""
+        return None
+
+    def shown(self, answers: Answers) -> Sequence[str | None]:
+        """What a judge read in each answer, for people."""
+        return [None] * len(answers.records)
+
+    def calibration(self, gold: Answers) -> Calibration | None:
+        """With `on_gold`: in place of the gold's score."""
+        return None
+
+
+def as_array(statistics: Sequence[Statistics], strata: Sequence[str] | None = None) -> Array:
+    """Shape [items, strata, numbers + 1]. An item fills only its own stratum, and an unscored one none."""
+    places = np.unique(strata, return_inverse=True)[1] if strata else np.zeros(len(statistics), dtype=int)
+    width = max(len(numbers or ()) for numbers in statistics)
+    array = np.zeros((len(statistics), places.max() + 1, width + 1))
+    if scored := [index for index, numbers in enumerate(statistics) if numbers]:
+        array[scored, places[scored]] = [[*numbers, 1.0] for numbers in statistics if numbers]
+    return array
+
+
+def coverage(statistics: Sequence[Statistics]) -> float:
+    """The share that was scored, of the items that have the metric's inputs."""
+    applicable = [numbers for numbers in statistics if numbers != []]
+    return sum(numbers is not None for numbers in applicable) / max(len(applicable), 1)
+
+
+def model_signature(checkpoint: Checkpoint) -> str:
+    return "@".join(filter(None, recipe(checkpoint).values()))

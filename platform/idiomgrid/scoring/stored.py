@@ -1,0 +1,151 @@
+"""The score artifact, the same for every task: items with their statistics, and a summary in the manifest."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import BaseModel, Field
+
+from idiomgrid.scoring import released
+from idiomgrid.scoring.base import Baseline, Calibration, Description, Statistics, coverage
+from idiomgrid.scoring.registry import METRICS
+from idiomgrid.spec.base import digest
+from idiomgrid.store.artifacts import DamagedArtifactError, Draft, Store
+
+ITEMS_FILE = "items.parquet"
+STATISTICS_PREFIX = "statistics."
+GOLD_PREFIX = "gold."
+"""Before each field of the record."""
+COLUMN_PREFIX = "column."
+"""Before each other column of the user's file."""
+STATISTICS_TYPE = pa.list_(pa.float64())
+
+
+class BaselineSummary(BaseModel):
+    meaning: str
+    ignores_input: bool
+    scores: dict[str, float] = Field(default_factory=dict)
+    """For the metrics that have this baseline."""
+
+
+class Summary(BaseModel):
+    split: str
+    items: int
+    items_hash: str
+    scores: dict[str, float]
+    """Lacks a metric of which no item could be scored."""
+    coverage: dict[str, float]
+    signatures: dict[str, str]
+    omitted: dict[str, str]
+    """Each metric that was left out, to the reason."""
+    notes: list[str]
+    average_languages: bool
+    calibration: Calibration | None
+    gold_scores: dict[str, float]
+    """What the gold descriptions get from a judge."""
+
+    # The first release wrote none of the rest. `read_summary` fills in what can be known.
+    descriptions: dict[str, Description] = Field(default_factory=dict)
+    """Of the metrics in `signatures`, in the order of columns."""
+    omitted_labels: dict[str, str] = Field(default_factory=dict)
+    headline: str = ""
+    baselines: dict[str, BaselineSummary] = Field(default_factory=dict)
+    warnings: list[str] = Field(default_factory=list)
+    """About the answers."""
+    cautions: dict[str, str] = Field(default_factory=dict)
+    """Each score that should not be believed on this data, to the reason."""
+    unreliable: list[str] = Field(default_factory=list)
+    """The metrics whose judge does not beat a constant answer, by `calibration`."""
+    outdated: list[str] = Field(default_factory=list)
+    """The scores that have been corrected since they were written."""
+
+    def label(self, key: str) -> str:
+        return self.descriptions[key].label if key in self.descriptions else self.omitted_labels.get(key, key)
+
+
+def statistics_column(key: str, baseline: str | None = None) -> str:
+    return f"baseline.{baseline}.{key}" if baseline else STATISTICS_PREFIX + key
+
+
+def headline_of(keys: Sequence[str], leading: Sequence[str]) -> str:
+    return next((key for key in (*leading, *keys) if key in keys), "")
+
+
+def write_scores(
+    output: Draft,
+    items: Sequence[Mapping[str, Any]],
+    statistics: Mapping[str, Sequence[Statistics]],
+    signatures: Mapping[str, str],
+    omitted: Mapping[str, str],
+    *,
+    split: str,
+    descriptions: Mapping[str, Description] | None = None,
+    baselines: Mapping[str, Mapping[str, Baseline]] | None = None,
+    average_languages: bool = False,
+    **summarised: Any,
+) -> None:
+    """Items have a unique `id`, `language`, `text`, `gold`, `prediction` and `pictures` (files of the data artifact).
+
+    They may have `tones`, `sense`, `verdict`, and a `group` that items share when they are not independent.
+    With `average_languages`, a score is the mean of the languages' scores. `baselines` are by metric, then by name.
+    Descriptions default to the registered metrics'. `summarised` are other fields of the Summary.
+    """
+    ids = sorted(item["id"] for item in items)
+    if len(set(ids)) < len(ids):
+        raise ValueError("items are paired by id, so ids must be unique")
+    descriptions = descriptions or {key: METRICS[key].description for key in statistics}
+    strata = [item["language"] for item in items] if average_languages else None
+    names = dict.fromkeys(name for item in items for name in item)
+    columns = {name: pa.array([item.get(name) for item in items]) for name in names}
+    summaries: dict[str, BaselineSummary] = {}
+    for key, description in descriptions.items():
+        columns[statistics_column(key)] = pa.array(statistics[key], STATISTICS_TYPE)
+        for name, baseline in (baselines or {}).get(key, {}).items():
+            if any(baseline.statistics):
+                columns[statistics_column(key, name)] = pa.array(baseline.statistics, STATISTICS_TYPE)
+                first = BaselineSummary(meaning=baseline.meaning, ignores_input=baseline.ignores_input)
+                summaries.setdefault(name, first).scores[key] = description.value(baseline.statistics, strata)
+    pq.write_table(pa.table(columns), output.folder / ITEMS_FILE)
+    scores = {key: one.value(statistics[key], strata) for key, one in descriptions.items() if any(statistics[key])}
+    defaults: dict[str, Any] = {"notes": [], "calibration": None, "gold_scores": {}}
+    summary = Summary(
+        split=split,
+        items=len(items),
+        items_hash=digest(ids),
+        scores=scores,
+        coverage={key: coverage(statistics[key]) for key in descriptions},
+        signatures={key: signatures[key] + ("|mean of languages" if average_languages else "") for key in descriptions},
+        omitted=dict(omitted),
+        average_languages=average_languages,
+        descriptions=dict(descriptions),
+        baselines=summaries,
+        **defaults | {"headline": headline_of(list(descriptions), released.HEADLINES)} | summarised,
+    )
+    output.meta.update(summary.model_dump(mode="json"))
+
+
+def read_summary(store: Store, key: str) -> Summary:
+    """Of a score artifact that any release wrote. Runs no plug-in."""
+    manifest = store.manifest(key)
+    if manifest is None:
+        raise DamagedArtifactError(f"artifact {key} is missing from the store; `idiomgrid run` makes it again")
+    summary = Summary.model_validate(manifest.meta)
+    if "descriptions" not in manifest.meta:
+        keys = list(summary.signatures)
+        summary.descriptions = {key: released.description(key) for key in keys}
+        summary.omitted_labels = {key: released.description(key).label for key in summary.omitted}
+        summary.headline = headline_of(keys, released.HEADLINES)
+        summary.unreliable = released.unreliable(summary.calibration)
+        summary.outdated = released.outdated(keys, store.open(key) / ITEMS_FILE)
+    return summary
+
+
+def read_items(store: Store, key: str) -> pa.Table:
+    """A score artifact's items in the order of their ids, with the records' fields whichever release wrote it."""
+    table = pq.read_table(store.open(key) / ITEMS_FILE).sort_by("id")
+    manifest = store.manifest(key)
+    if manifest and "descriptions" not in manifest.meta:
+        for name, column in released.gold_fields(store.open(manifest.recipe["inputs"]["data"]), table["id"]).items():
+            table = table.append_column(GOLD_PREFIX + name, column)
+    return table
