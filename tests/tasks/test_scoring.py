@@ -22,7 +22,7 @@ from tests import tiny
 from tests.scoring import plan, run
 
 PAPERS = [*TEXT_KEYS, *JUDGED_KEYS]
-PLUGIN_START = "from idiomgrid.metrics.base import *\nfrom idiomgrid.scoring.registry import METRICS, metric\n"
+PLUGIN_START = "from idiomgrid.scoring.base import *\nfrom idiomgrid.scoring.registry import METRICS, metric\n"
 
 
 def idiom(name, **fields):
