@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Generic, Literal, TypeVar
+from typing import Annotated, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from idiomgrid.data.text import match_keys
 from idiomgrid.spec.base import UNHASHED
 from idiomgrid.store.files import file_digest
+from idiomgrid.store.steps import Step
 
 SplitName = Literal["train", "validation", "test"]
 
@@ -19,6 +20,10 @@ class Record(BaseModel):
     """One item of any task. A subclass adds the task's fields; a new field defaults to None, or stored work is lost."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
+    found_by: ClassVar[tuple[str, ...]] = ()
+    """The fields by whose words a file of predictions may name a row in place of its id. The first is its `text`."""
+    answer_labels: ClassVar[tuple[str, ...]] = ()
+    """For an answer that is a label and then an explanation, which a file of predictions may give in two columns."""
 
     id: str
     language: str
@@ -56,6 +61,20 @@ class Record(BaseModel):
         """Each stratum is split in the same proportions."""
         return self.language
 
+    @property
+    def sample_key(self) -> str:
+        """Records that share this are scored together, so a sample has all of them or none."""
+        return self.id
+
+    @property
+    def synonym_key(self) -> str | None:
+        """Records of a language that share this are near-duplicates, whatever their words."""
+        return None
+
+    @property
+    def picture_names(self) -> tuple[str, ...]:
+        return (image,) if (image := getattr(self, "image", None)) else ()
+
     def _as_written(self, text: str) -> str:
         return self.line_breaks.get(text, text)
 
@@ -73,6 +92,8 @@ class Dataset(Generic[R]):
     """Read without `decode_pictures`, a data set may name pictures that are not there. Its text can be scored."""
     order_matters: bool = False
     """Whether a row's position is its identity, as in AdMIRe."""
+    training: "TrainingSet[R] | None" = None
+    """With `data.train`: the set whose train and validation rows a model learns from, in place of these."""
     _digests: dict[Path, str] = field(default_factory=dict, repr=False, compare=False)
     """Shared with the copies that `dataclasses.replace` makes, so that each picture is hashed once."""
 
@@ -80,3 +101,8 @@ class Dataset(Generic[R]):
     def picture_digests(self) -> dict[str, str]:
         self._digests.update({path: file_digest(path) for path in set(self.pictures.values()) - self._digests.keys()})
         return {name: self._digests[path] for name, path in self.pictures.items()}
+
+
+class TrainingSet(NamedTuple, Generic[R]):
+    step: Step
+    dataset: Dataset[R]

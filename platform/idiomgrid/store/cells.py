@@ -9,6 +9,36 @@ from idiomgrid.store.artifacts import Store
 from idiomgrid.store.steps import Kind
 
 
+class DataDescription(BaseModel):
+    """What a report must say of the rows that a cell is scored on."""
+
+    title: str | None = None
+    """None for data that no benchmark file describes, as are `makers`, `licence` and `group`."""
+    makers: str | None = None
+    licence: str | None = None
+    group: str | None = None
+    """The heading under which an overview takes the mean of such sets."""
+    languages: list[str] = Field(default_factory=list)
+    """The codes of the evaluated rows' languages."""
+    split: str = "test"
+    """The evaluated split, by its authors' name for it if they have another, such as `dev`."""
+    split_is_ours: bool = False
+    """The evaluated rows are a seeded share that we chose."""
+    our_protocol: str | None = None
+    """What we do that the set's authors do not, in a sentence. None if the protocol is theirs."""
+    items: int = 0
+    sampled_from: int | None = None
+    """How many items there are without `data.limit`. None if all are evaluated."""
+    folds: int | None = None
+    """Under cross-validation, where every row is evaluated once."""
+    trained_on: str | None = None
+    """The title or file of the other set that this cell learns from."""
+    near_duplicates: int = 0
+    """Evaluated rows with a near-duplicate among those that this cell learns from. 0 if it learns from none."""
+    location: str | None = None
+    """The path, URI or address that the data came from."""
+
+
 class CellRecord(BaseModel):
     id: str
     """A hash of the names below and of the score step's recipe."""
@@ -29,6 +59,8 @@ class CellRecord(BaseModel):
     method: str | None = None
     """The variant's base. None in the first release's records, where the variant is the method."""
     method_meaning: str | None = None
+    data: DataDescription | None = None
+    """In no hash. None in older records."""
     sweep: str | None = None
     last_run: float | None = None
     """When a run last asked for this cell, even if it had nothing to do."""

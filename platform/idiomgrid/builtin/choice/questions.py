@@ -27,6 +27,23 @@ class Question(Record):
     """The same for twin items, which differ in their context and so in their answer."""
     idiom: str | None = None
     image: str | None = None
+    more_images: tuple[str, ...] | None = None
+    """The question's pictures after the first."""
+    option_images: tuple[str, ...] | None = None
+    """Where the options are pictures: one for each. `options` then holds labels that no model may be shown."""
+
+    @property
+    def images(self) -> tuple[str, ...]:
+        """The question's own pictures, in order."""
+        return (self.image, *(self.more_images or ())) if self.image else ()
+
+    @property
+    def picture_names(self) -> tuple[str, ...]:
+        return (*self.images, *(self.option_images or ()))
+
+    @property
+    def sample_key(self) -> str:
+        return f"pair {self.language} {self.pair}" if self.pair else self.id
 
     @property
     def text(self) -> str:
