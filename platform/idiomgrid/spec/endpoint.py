@@ -6,6 +6,8 @@ from pydantic import AfterValidator, Field, HttpUrl
 
 from idiomgrid.spec.base import UNHASHED, Settings
 
+REASONING_TOKENS = 8192
+
 
 def _plain_url(text: str) -> str:
     url = HttpUrl(text)
@@ -29,7 +31,9 @@ class Requests(Settings):
 class Chat(Requests):
     temperature: float = Field(default=0.0, ge=0)
     max_tokens: int = Field(default=1024, gt=0)
-    """For the reasoning and the answer together."""
+    """For the answer alone."""
+    reasoning_tokens: int | None = Field(default=None, gt=0)
+    """How many more tokens a model that reasons may spend before its answer. Default: 8,192."""
     seed: int | None = None
 
 

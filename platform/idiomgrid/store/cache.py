@@ -2,10 +2,10 @@
 
 import asyncio
 import uuid
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
@@ -21,8 +21,9 @@ _READERS = 16
 class Cache(Generic[T]):
     """A folder of JSON files, each written whole under a name of its own: jobs cannot clash, and a kill harms none."""
 
-    def __init__(self, files: Files, folder: str, entry_type: type[T]) -> None:
-        self._files, self._folder = files, folder
+    def __init__(self, files: Files, folder: str, entry_type: type[T], rank: Callable[[T], Any] = lambda _: 0) -> None:
+        """Of two entries under one key, the one of higher rank counts."""
+        self._files, self._folder, self._rank = files, folder, rank
         self._batch: TypeAdapter[dict[str, T]] = TypeAdapter(dict[str, entry_type])  # type: ignore[valid-type]
         self._unwritten: dict[str, T] = {}
         self._writing = asyncio.Lock()
@@ -42,7 +43,7 @@ class Cache(Generic[T]):
                     contents = list(threads.map(self._files.read, paths))
                     vanished |= None in contents
                     entries = self._parsed(contents)
-                    found |= {key: entry for key, entry in entries.items() if key in wanted}
+                    self._merge(found, {key: entry for key, entry in entries.items() if key in wanted})
                     if merging and len(names) > 1:
                         seen.add(self._write(entries))
                         list(threads.map(self._files.remove, paths))
@@ -66,8 +67,11 @@ class Cache(Generic[T]):
         for content in contents:
             # What a damaged file held is asked again.
             with suppress(ValidationError):
-                entries |= self._batch.validate_json(content or b"")
+                self._merge(entries, self._batch.validate_json(content or b""))
         return entries
+
+    def _merge(self, entries: dict[str, T], more: Mapping[str, T]) -> None:
+        entries |= {key: max(entries[key], new, key=self._rank) if key in entries else new for key, new in more.items()}
 
     def _write(self, entries: dict[str, T]) -> str:
         name = f"{uuid.uuid4().hex}.json"

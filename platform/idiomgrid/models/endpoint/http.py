@@ -11,18 +11,25 @@ from urllib.parse import urlsplit
 from anyio.from_thread import start_blocking_portal
 
 from idiomgrid.errors import InputError
-from idiomgrid.spec.endpoint import Requests
+from idiomgrid.spec.endpoint import Endpoint, Requests
 
 T = TypeVar("T")
 
 _HEADERS = {"host", "accept", "accept-encoding", "connection", "content-type", "content-length", "user-agent"}
 _SHORTEST_REAL_KEY = 12
+_ABOUT_ONE_REQUEST = {400, 413, 415, 422, 451, 500}
 
 
 class RequestError(Exception):
-    def __init__(self, reason: str, raw: str = "") -> None:
+    """`outage`: the server is down, overloaded or closed to us, so any other request would fail too."""
+
+    def __init__(self, reason: str, raw: str = "", status: int | None = None, outage: bool = False) -> None:
         super().__init__(reason)
-        self.raw = raw
+        self.raw, self.status, self.outage = raw, status, outage
+
+
+class UnavailableError(Exception):
+    """A server of our own cannot answer now, but may soon."""
 
 
 def is_loopback(host: str) -> bool:
@@ -37,6 +44,13 @@ def read_secret(variable: str) -> str | None:
     if not (secret.isascii() and secret.isprintable()):
         raise InputError(f"{variable} holds characters that cannot be sent in an HTTP header")
     return secret or None
+
+
+def api_key(endpoint: Endpoint) -> str | None:
+    key = read_secret(endpoint.api_key_env) if endpoint.api_key_env else None
+    if endpoint.api_key_env and key is None:
+        raise InputError(f"{endpoint.api_key_env} is not set; it should hold the key for {endpoint.base_url}")
+    return key
 
 
 class Connection:
@@ -72,11 +86,12 @@ class Connection:
                 text = await self._client.post(path, cast_to=str, body=body)
         except openai.APIStatusError as error:
             raw = self._redacted(error.response.text)
-            raise RequestError(f"HTTP {error.status_code} from {self._url}{path}: {raw[:300]!r}", raw) from None
+            reason = f"HTTP {error.status_code} from {self._url}{path}: {raw[:300]!r}"
+            raise RequestError(reason, raw, error.status_code, error.status_code not in _ABOUT_ONE_REQUEST) from None
         except openai.APITimeoutError:
-            raise RequestError(f"no reply within {self._timeout:g} s") from None
+            raise RequestError(f"no reply within {self._timeout:g} s", outage=True) from None
         except openai.APIConnectionError as error:
-            raise RequestError(self._redacted(f"no reply from {self._url}: {error.__cause__!r}")) from None
+            raise RequestError(self._redacted(f"no reply from {self._url}: {error.__cause__!r}"), outage=True) from None
         # A short key, such as the usual "EMPTY", may be a word of a true answer.
         return self._redacted(text) if len(self._token or "") >= _SHORTEST_REAL_KEY else text
 
@@ -103,10 +118,10 @@ def wait_for(work: Callable[[], Awaitable[T]]) -> T:
 
 
 async def work_through(items: Iterable[T], attempt: Callable[[T], Awaitable[str | None]], at_once: int) -> str:
-    """Keeps `at_once` attempts under way, each of which gives its error, if any.
+    """Keeps `at_once` attempts under way, each of which gives its error if that is an outage, and else None.
 
-    A server that is gone would cost every item its retries, which takes hours. So a long run of failures ends the
-    work, and the result says why the remaining items were not tried.
+    A server that is gone would cost every item its retries, which takes hours. So a long outage ends the work, and
+    the result says why the remaining items were not tried.
     """
     waiting, failures, most = iter(items), list[str](), max(32, at_once)
 
@@ -125,4 +140,4 @@ async def work_through(items: Iterable[T], attempt: Callable[[T], Awaitable[str 
                 group.create_task(work())
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
-    return f"not asked, after {len(failures)} failures in a row: {failures[-1]}" if failures else ""
+    return f"not asked, after {most} failures in a row: {failures[-1]}" if len(failures) >= most else ""
