@@ -46,3 +46,24 @@ class Endpoint(Chat):
     revision: str | None = None
     """A label of your own. Change it when the model behind the name changes."""
     api_key_env: Annotated[VariableName | None, UNHASHED] = None
+
+
+class Vllm(Settings):
+    """A vLLM server that a run starts."""
+
+    reasoning_parser: str | None = None
+    """Lets a judge think before the schema binds it. Default: `deepseek_r1` for a judge named DeepSeek-R1."""
+    arguments: tuple[str, ...] = ()
+    """More options for vLLM's server, such as `--dtype=float16`."""
+    tensor_parallel: Annotated[int, UNHASHED] = Field(default=1, gt=0)
+    """The number of GPUs, on one node, over which the model is spread."""
+    gpus: Annotated[float | None, UNHASHED] = Field(default=None, ge=0)
+    """For each replica. Default: `tensor_parallel`."""
+    max_model_len: Annotated[int, UNHASHED] = Field(default=8192, gt=0)
+    """The most tokens that a prompt and its reply may have together."""
+    python: Annotated[str | None, UNHASHED] = None
+    """The interpreter that has vLLM, if it lives in an environment of its own."""
+
+    @property
+    def replica_gpus(self) -> float:
+        return self.tensor_parallel if self.gpus is None else self.gpus
