@@ -22,7 +22,7 @@ from tests import tiny
 from tests.scoring import plan, run
 
 PAPERS = [*TEXT_KEYS, *JUDGED_KEYS]
-PLUGIN_START = "from idiomgrid.scoring.base import *\nfrom idiomgrid.scoring.registry import METRICS, metric\n"
+PLUGIN_START = "from idiomgrid.scoring.base import *\nfrom idiomgrid.scoring.registry import metric\n"
 
 
 def idiom(name, **fields):
@@ -285,7 +285,7 @@ class Encoded(Metric):
     def plan(self, request):
         return Needs({"encoder": Checkpoint(id="org/encoder")})
 
-METRICS.add("encoded", Encoded("Encoded", optional=True))
+metric("encoded", label="Encoded", optional=True)(Encoded)
 """
 
 
@@ -297,3 +297,88 @@ def test_an_optional_metric_without_its_model_is_left_out_unless_it_is_named(plu
     assert left_out.omitted == {"encoded": "the hub cannot be reached"}
     assert headline_of(left_out.metrics, left_out.headlines) == "rougeL"
     assert plan(CORPUS, unavailable=unavailable, scoring={"metrics": ["encoded"]}).settings.metrics == ("encoded",)
+
+
+CLASS_METRIC = """
+from idiomgrid.spec.base import Settings
+
+@metric("double", Options=None, meaning="Twice.", textual=False)
+@metric("scaled")
+class Scaled(Metric):
+    'The length, scaled.'
+    range = (0, None)
+
+    class Options(Settings):
+        scale: int = 1
+
+    def statistics(self, answers):
+        return [[len(text) * (answers.settings.scale if answers.settings else 2)] for text in answers.texts]
+
+    def predictions(self, answers):
+        return [text.upper() for text in answers.texts] if answers.settings else None
+"""
+
+
+@pytest.mark.parametrize("written", [{"scaled": {"scale": 3}}, {"options": {"scaled": {"scale": 3}}}])
+def test_a_class_is_a_metric_with_settings_and_a_reading_of_its_own(store, plugin, written):
+    plugin(CLASS_METRIC)
+    scoring = {"metrics": ["double"], "headline": "scaled", **written}
+    step = run(store, [idiom("a")], {"a": "word"}, scoring=scoring)
+    summary, [item] = read_summary(store, step.key), read_items(store, step.key).to_pylist()
+    assert (summary.scores, summary.headline) == ({"double": 8, "scaled": 12}, "scaled")
+    described = summary.descriptions["scaled"]
+    assert (described.meaning, described.range) == ("The length, scaled.", (0, None))
+    assert (item["prediction"], item["prediction.scaled"], item["prediction.double"]) == ("WORD", "WORD", "word")
+
+
+@pytest.mark.parametrize(
+    ("key", "given"), [("bertscore", {"layer": 2}), ("match", {"model": "org/other"}), ("recognition", {"decoys": 2})]
+)
+def test_options_are_the_settings_of_a_built_in_metric(key, given):
+    records = [idiom("a"), idiom("b", meaning="to run off")]
+    default, direct, by_options = (
+        plan(records, scoring=scoring).key for scoring in ({}, {key: given}, {"options": {key: given}})
+    )
+    assert default != direct == by_options
+
+
+@pytest.mark.parametrize(
+    ("scoring", "message"),
+    [
+        ({"options": {"rougeL": {"stem": True}}}, "scoring.options.rougeL: this metric has no settings"),
+        ({"options": {"length_gap": {"scale": 3}}}, "length_gap, which is not scored"),
+        ({"options": {"bertscore": {"layers": 2}}}, "bertscore.layers"),
+        ({"options": {"bertscore": {"layer": 2}}, "bertscore": {"layer": 3}}, "keep one"),
+        ({"headline": "top1"}, "scoring.headline: no metric 'top1'"),
+    ],
+)
+def test_a_setting_that_no_metric_would_read_is_refused(plugin, scoring, message):
+    plugin(LENGTH_GAP)
+    with pytest.raises((InputError, ValueError), match=message):
+        plan(CORPUS, scoring=scoring)
+
+
+def test_a_function_can_read_a_judges_verdict(store, plugin):
+    plugin("metric('tones', judge='tone')(lambda prediction, item, verdict: len(verdict.tones))")
+
+    def judge(role, text):
+        return {"tones": None, "error": "cut off"} if text == "fails" else {"tones": ["Fear", "Humor"]}
+
+    step = run(
+        store, [idiom("a"), idiom("b")], {"a": "fails", "b": "works"}, judge=judge, scoring={"metrics": ["tones"]}
+    )
+    summary = read_summary(store, step.key)
+    assert (summary.scores, summary.coverage) == ({"tones": 2}, {"tones": 0.5})
+    assert summary.descriptions["tones"].judged
+    assert "the tone judge" in summary.signatures["tones"]
+
+
+def test_refused_items_are_counted_and_scored_as_wrong(store):
+    answers = {
+        "a": {"prediction": "", "refusal": "content_filter"},
+        "b": {"prediction": "to tell a secret", "refusal": None},
+    }
+    step = run(store, [idiom("a"), idiom("b")], answers, scoring={"metrics": ["rougeL"]})
+    summary = read_summary(store, step.key)
+    assert (summary.refused, summary.scores, summary.warnings) == (1, {"rougeL": 0.5}, [])
+    assert read_items(store, step.key)["refusal"].to_pylist() == ["content_filter", None]

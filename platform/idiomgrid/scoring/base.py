@@ -14,8 +14,9 @@ from pydantic import BaseModel
 from idiomgrid.errors import suggest
 from idiomgrid.scoring.aggregators import AGGREGATORS, Array, ratio
 from idiomgrid.scoring.answers import Answers
-from idiomgrid.spec.base import Checkpoint, recipe
+from idiomgrid.spec.base import Checkpoint, Settings, recipe
 from idiomgrid.spec.benchmark import Cell
+from idiomgrid.spec.data import Data
 from idiomgrid.spec.scoring import Scoring
 from idiomgrid.store.steps import Step
 
@@ -37,6 +38,8 @@ class Description:
     decimals: int = 3
     judged: bool = False
     """Rests on verdicts, which are dear and can fail."""
+    smooth: bool = False
+    """Items' scores lie close together, far from the range's ends, so its interval is Student's."""
     citation: str | None = None
     version: int = 1
     """Raise this when the same answers would now get another score."""
@@ -76,6 +79,13 @@ class Request:
     dataset: Any = None
     data: Step | None = None
     predictions: Step | None = None
+    data_settings: Data = field(default_factory=Data)
+    """How the gold was read, with or without a cell."""
+
+    @property
+    def options(self) -> Any:
+        """The metric's `Options`, as written or else its defaults. For a plain function, its keywords."""
+        return self.scoring.options_of(self.key)
 
 
 @dataclass(frozen=True)
@@ -118,8 +128,10 @@ class Calibration(BaseModel):
 
 @dataclass(frozen=True, kw_only=True)
 class Metric(Description):
-    """Subclass it, and add an instance to `METRICS`. Its module must import no torch: import that in the work."""
+    """Subclass it under `@idiomgrid.metric(name)`. Its module must import no torch: import that in the work."""
 
+    Options: type[Settings] | None = None
+    """Its settings, which a benchmark writes under `scoring.NAME`. Without this it takes none."""
     reads: tuple[str, ...] = ()
     """The attributes of a record that it needs. It is left out where no evaluated record has them all."""
     textual: bool = True
@@ -138,7 +150,7 @@ class Metric(Description):
         return Description(**{one.name: getattr(self, one.name) for one in fields(Description)})
 
     def plan(self, request: Request) -> Needs:
-        return Needs(request.scoring.options.get(request.key))
+        return Needs(request.options)
 
     def statistics(self, answers: Answers) -> Sequence[Statistics]:
         """An entry for each of `answers.records`. Write this or `statistics_of_each`."""
@@ -159,6 +171,14 @@ class Metric(Description):
         return {}
 
     def notes(self, answers: Answers) -> Sequence[str]:
+        return ()
+
+    def predictions(self, answers: Answers) -> Sequence[Any] | None:
+        """What it takes each answer to be, where that is not the row's own `prediction`."""
+        return None
+
+    def warnings(self, answers: Answers) -> Sequence[str]:
+        """About the answers as a whole. Only the headline metric is asked."""
         return ()
 
     def caution(self, answers: Answers) -> str | None:

@@ -15,7 +15,7 @@ FEWEST_REPEATS = 3
 def warnings(answers: Answers) -> list[str]:
     total = len(answers.records)
     counts = {
-        "are empty": sum(not text.strip() for text in answers.predictions),
+        "are empty": sum(not (row["prediction"].strip() or row.get("refusal")) for row in answers.rows),
         "were cut off; raise generation.max_new_tokens": sum(bool(row.get("cut_off")) for row in answers.rows),
         "are copies of another item's gold answer in train": sum(_copied(answers)),
         "are in another script than the gold": sum(_in_wrong_script(answers)),

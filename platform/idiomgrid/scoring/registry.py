@@ -1,16 +1,18 @@
-"""Every metric by its name, and the decorator that adds a user's."""
+"""Every metric by its name, and the decorator that adds one."""
 
 import inspect
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
-from idiomgrid.errors import InputError, StepError
+from idiomgrid.errors import InputError, StepError, suggest
 from idiomgrid.plugins import Registry
 from idiomgrid.scoring.answers import Answers
 from idiomgrid.scoring.base import Metric, Needs, Request, Statistics
 from idiomgrid.spec.base import digest
+from idiomgrid.spec.sections import section
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -28,31 +30,41 @@ class ItemMetric(Metric):
     """The mean of a function of one prediction and its record."""
 
     function: Callable[..., Any]
+    judge: str | None = None
+    """The function's third argument is then this judge's verdict. An item whose verdict failed is missing."""
+    range: tuple[float | None, float | None] = (None, None)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "judged", self.judged or self.judge is not None)
 
     def plan(self, request: Request) -> Needs:
-        options = request.scoring.options.get(request.key, {})
+        options, given = dict(request.options or {}), ["a prediction", "an item", *["a verdict"] * bool(self.judge)]
         try:
-            inspect.signature(self.function).bind("prediction", "item", **options)
+            inspect.signature(self.function).bind(*given, **options)
         except TypeError as error:
             raise InputError(
-                f"metric {request.key!r} cannot be called with a prediction, an item and the settings under "
+                f"metric {request.key!r} cannot be called with {', '.join(given)} and the settings under "
                 f"scoring.options.{request.key}: {error}"
             ) from None
-        return Needs(options)
+        return Needs(options, {"verdicts": request.verdicts(self.judge)} if self.judge else {})
 
     def statistics(self, answers: Answers) -> list[Statistics]:
-        return [self._score(*pair, answers.settings) for pair in zip(answers.predictions, answers.records, strict=True)]
+        verdicts = answers.table("verdicts") if self.judge else [{}] * len(answers.records)
+        items = zip(answers.predictions, answers.records, verdicts, strict=True)
+        return [self._score(*item, answers.settings) for item in items]
 
     def signature(self, answers: Answers) -> str:
-        return f"mean|options:{digest(answers.settings)[:8]}" if answers.settings else "mean"
+        options = [f"options:{digest(answers.settings)[:8]}"] if answers.settings else []
+        return "|".join(["mean", *options, *([answers.meta("verdicts")["signature"]] if self.judge else [])])
 
-    def _score(self, prediction: Any, record: Any, options: dict[str, Any]) -> Statistics:
+    def _score(self, prediction: Any, record: Any, verdict: dict[str, Any], options: dict[str, Any]) -> Statistics:
         if any(getattr(record, name) is None for name in self.reads):
             return []
-        if prediction is None:
+        if prediction is None or verdict.get("error"):
             return None
         try:
-            value = self.function(prediction, record, **options)
+            value = self.function(prediction, record, *[SimpleNamespace(**verdict)] * bool(self.judge), **options)
         except (Exception, SystemExit) as error:
             raise StepError(f"raised {type(error).__name__}: {error}, on item {record.id!r}") from error
         try:
@@ -64,38 +76,32 @@ class ItemMetric(Metric):
         return [number]
 
 
-def metric(
-    name: str,
-    *,
-    higher_is_better: bool = True,
-    label: str | None = None,
-    range: tuple[float | None, float | None] = (None, None),
-    decimals: int = 3,
-    reads: tuple[str, ...] = (),
-    libraries: tuple[str, ...] = (),
-    citation: str | None = None,
-) -> Callable[[F], F]:
-    """Registers `function(prediction, item, **options) -> float` as a metric whose score is its mean over the items.
+def key_of(name: str) -> str:
+    return name.rpartition("/")[2]
 
-    The docstring's first paragraph says what it means. An item whose attributes in `reads` are None is skipped.
-    `libraries` are the distributions whose versions decide its value.
+
+def metric(name: str, **attributes: Any) -> Callable[[F], F]:
+    """Registers a subclass of Metric, or `function(prediction, item, **options) -> float`, whose mean is the score.
+
+    The keywords are attributes of Metric, such as `label`, `range`, `higher_is_better` and `reads`, and win over the
+    class's own. The docstring's first paragraph is the default `meaning`. Stacked decorators register several metrics.
     """
-    if not isinstance(name, str) or not name.isidentifier():
+    if not isinstance(name, str) or not all(part.isidentifier() for part in name.split("/")):
         raise InputError('a metric needs a name of letters, digits and underscores: @idiomgrid.metric("my_score")')
 
-    def register(function: F) -> F:
-        made = ItemMetric(
-            label or name,
-            function=function,
-            meaning=" ".join((inspect.getdoc(function) or "").split("\n\n")[0].split()),
-            higher_is_better=higher_is_better,
-            range=range,
-            decimals=decimals,
-            reads=reads,
-            libraries=libraries,
-            citation=citation,
-        )
-        METRICS.add(name, made)
-        return function
+    def register(given: F) -> F:
+        is_class = isinstance(given, type) and issubclass(given, Metric)
+        metric_type: Any = given if is_class else ItemMetric
+        known = [field.name for field in fields(metric_type)]
+        if unknown := [one for one in attributes if one not in known]:
+            raise InputError(f"metric {name!r} has no attribute {unknown[0]!r}; {suggest(unknown[0], known)}")
+        # A subclass may set attributes in its body without being a dataclass itself.
+        own = {one: getattr(metric_type, one) for one in known if hasattr(metric_type, one)}
+        own["meaning"] = own["meaning"] or " ".join(inspect.cleandoc(given.__doc__ or "").split("\n\n")[0].split())
+        own |= {} if is_class else {"function": given}
+        made = METRICS.add(name, metric_type(**{"label": key_of(name)} | own | attributes))
+        if made.Options:
+            section(f"scoring.{key_of(name)}")(made.Options)
+        return given
 
     return register

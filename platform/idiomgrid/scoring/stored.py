@@ -15,6 +15,8 @@ from idiomgrid.store.artifacts import DamagedArtifactError, Draft, Store
 
 ITEMS_FILE = "items.parquet"
 STATISTICS_PREFIX = "statistics."
+PREDICTION_PREFIX = "prediction."
+"""Before a metric that reads the answers in its own way. `prediction` is what the headline metric scored."""
 GOLD_PREFIX = "gold."
 """Before each field of the record."""
 COLUMN_PREFIX = "column."
@@ -53,10 +55,17 @@ class Summary(BaseModel):
     baselines: dict[str, BaselineSummary] = Field(default_factory=dict)
     warnings: list[str] = Field(default_factory=list)
     """About the answers."""
+    refused: int = 0
+    """The items that the model refused. They are scored as empty answers, and `refusal` has the reason."""
     cautions: dict[str, str] = Field(default_factory=dict)
     """Each score that should not be believed on this data, to the reason."""
     unreliable: list[str] = Field(default_factory=list)
     """The metrics whose judge does not beat a constant answer, by `calibration`."""
+    parts: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """Columns of the items by which every report splits the scores. Where rows disagree about an item, it counts
+    under the first of these values."""
+    format: int = 1
+    """0: written without descriptions and baselines."""
     outdated: list[str] = Field(default_factory=list)
     """The scores that have been corrected since they were written."""
 
@@ -132,7 +141,7 @@ def read_summary(store: Store, key: str) -> Summary:
         raise DamagedArtifactError(f"artifact {key} is missing from the store; `idiomgrid run` makes it again")
     summary = Summary.model_validate(manifest.meta)
     if "descriptions" not in manifest.meta:
-        keys = list(summary.signatures)
+        keys, summary.format = list(summary.signatures), 0
         summary.descriptions = {key: released.description(key) for key in keys}
         summary.omitted_labels = {key: released.description(key).label for key in summary.omitted}
         summary.headline = headline_of(keys, released.HEADLINES)

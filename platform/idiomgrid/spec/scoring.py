@@ -1,9 +1,11 @@
 """Settings of the metrics."""
 
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from idiomgrid.errors import InputError
 from idiomgrid.spec.sections import WithSections
 
 
@@ -13,8 +15,32 @@ class Scoring(WithSections):
     metrics: tuple[str, ...] | None = Field(default=None, min_length=1)
     """Default: every metric that the task has and the data supports."""
     headline: str | None = None
-    """The metric that orders the leaderboard. Default: the task's own."""
+    """The metric that orders the leaderboard. It is scored even if `metrics` lacks it. Default: the task's own."""
     baselines: Literal["default", "all", "none"] = "default"
     """By default, judges read only the baselines that ignore the input, which make the floor."""
     options: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    """The settings of a plug-in's metric, under its name."""
+    """A metric's settings, under its name. For one that has `Options`, this is the same as `scoring.NAME`."""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _options_as_sections(cls, value: Any, validate: Callable[[Any], Self]) -> Self:
+        if not (isinstance(value, dict) and isinstance(value.get("options"), dict)):
+            return validate(value)
+        value = value | {"options": dict(value["options"])}
+        for name in value["options"].keys() & cls.sections().keys():
+            given, written = value["options"].pop(name), value.get(name) or {}
+            if written and not (
+                isinstance(given, dict) and isinstance(written, dict) and written.keys().isdisjoint(given)
+            ):
+                raise ValueError(f"scoring.{name} and scoring.options.{name} give the same setting; keep one")
+            value[name] = written | given if written else given
+        return validate(value)
+
+    def options_of(self, key: str) -> Any:
+        if key not in (sections := self.sections()):
+            return self.options.get(key)
+        if written := (self.model_extra or {}).get(key):
+            return written
+        if required := [name for name, field in sections[key].model_fields.items() if field.is_required()]:
+            raise InputError(*(f"metric {key!r} needs the setting scoring.{key}.{name}" for name in required))
+        return sections[key]()

@@ -11,7 +11,7 @@ from idiomgrid.builtin.entail.parsing import read_answer
 from idiomgrid.builtin.entail.records import Label
 from idiomgrid.scoring.answers import Answers
 from idiomgrid.scoring.base import CHANCE, MAJORITY, Baseline, Metric, Statistics
-from idiomgrid.scoring.registry import METRICS
+from idiomgrid.scoring.registry import metric
 
 LABELS: tuple[Label, ...] = get_args(Label)
 
@@ -20,7 +20,7 @@ def _right(label: str | None, gold: str) -> list[float]:
     return [float(label == gold)]
 
 
-def _hits_and_occurrences(label: str | None, gold: str) -> list[float]:
+def _f1_counts(label: str | None, gold: str) -> list[float]:
     hits = [float(label == gold == known) for known in LABELS]
     return hits + [float((label, gold).count(known)) for known in LABELS]
 
@@ -29,6 +29,8 @@ def _labels(answers: Answers) -> list[str | None]:
     return [read_answer(prediction)[0] for prediction in answers.predictions]
 
 
+@metric("macro_f1", label="Macro-F1", meaning="The mean of the labels' F1.", aggregator="macro_f1", count=_f1_counts)
+@metric("accuracy", label="Accuracy", meaning="The share of answers with the right label.", count=_right, leads=True)
 @dataclass(frozen=True, kw_only=True)
 class LabelMetric(Metric):
     count: Callable[[str | None, str], list[float]]
@@ -56,12 +58,3 @@ class LabelMetric(Metric):
 
     def _counted(self, labels: Sequence[str | None], answers: Answers) -> list[Statistics]:
         return [self.count(label, claim.label) for label, claim in zip(labels, answers.records, strict=True)]
-
-
-METRICS.add(
-    "accuracy", LabelMetric("Accuracy", meaning="The share of answers with the right label.", count=_right, leads=True)
-)
-METRICS.add(
-    "macro_f1",
-    LabelMetric("Macro-F1", meaning="The mean of the labels' F1.", aggregator="macro_f1", count=_hits_and_occurrences),
-)

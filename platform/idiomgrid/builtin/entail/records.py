@@ -1,6 +1,6 @@
 """A figurative claim with its premise."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from idiomgrid.data.records import Record
 from idiomgrid.data.text import match_keys, plain_key
@@ -10,6 +10,9 @@ Label = Literal["entailment", "contradiction"]
 
 class Claim(Record):
     """A figurative claim that a premise, in words (FLUTE) or as a picture (V-FLUTE), entails or contradicts."""
+
+    found_by = ("claim", "premise")
+    answer_labels = get_args(Label)
 
     claim: str
     label: Label

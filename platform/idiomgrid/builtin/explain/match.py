@@ -13,10 +13,9 @@ from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.data.text import CANONICAL, canonical
 from idiomgrid.scoring.answers import Answers
 from idiomgrid.scoring.base import Baseline, Needs, Request, Statistics, model_signature
-from idiomgrid.scoring.registry import METRICS
+from idiomgrid.scoring.registry import metric
 from idiomgrid.scoring.scripts import NOTICEABLE_SHARE, main_script, unread_script
 from idiomgrid.spec.base import Checkpoint, Settings
-from idiomgrid.spec.sections import section
 
 if TYPE_CHECKING:
     from idiomgrid.models.sentences import SentenceEncoder
@@ -38,7 +37,6 @@ _SAMPLE = 200
 _FOREIGN_SHARE = 0.25
 
 
-@section("scoring.match")
 class MatchSettings(Settings):
     model: Checkpoint | None = None
     """The sentence encoder. Default: an English one where the meanings are English, or else a multilingual one."""
@@ -96,13 +94,15 @@ def _load(checkpoint: Checkpoint) -> "SentenceEncoder":
     return SentenceEncoder(checkpoint)
 
 
+@metric("match", label="Match", Options=MatchSettings, version=2, leads=True, optional=True)
 class Match(AgainstDecoys):
+    """The share of similar idioms whose meaning is less like the answer than its own idiom's is; 0.5 is chance."""
+
+    libraries = ("sentence-transformers", "transformers")
+
     def plan(self, request: Request) -> Needs:
         self.require_decoys(request)
-        return Needs(request.scoring.section(MatchSettings).model or default_encoder(request.records), worker=True)
-
-    def statistics(self, answers: Answers) -> Sequence[Statistics]:
-        return self.statistics_of_each([answers])[0]
+        return Needs(request.options.model or default_encoder(request.records), worker=True)
 
     def statistics_of_each(self, systems: Sequence[Answers]) -> list[list[Statistics]]:
         """A pool at a time, so that memory does not grow with the data."""
@@ -143,16 +143,3 @@ class Match(AgainstDecoys):
         if _latin_but_not_english(meanings) and unread_script(answers.settings, ["значение"]):
             return f"the meanings are not in English, and its encoder is not multilingual; {remedy}"
         return None
-
-
-METRICS.add(
-    "match",
-    Match(
-        "Match",
-        meaning="The share of decoys' meanings that are less like the answer than its own idiom's is; 0.5 is chance.",
-        libraries=("sentence-transformers", "transformers"),
-        version=2,
-        leads=True,
-        optional=True,
-    ),
-)

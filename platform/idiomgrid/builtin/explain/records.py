@@ -3,13 +3,15 @@
 from typing import Literal, get_args
 
 from idiomgrid.data.records import Record
-from idiomgrid.data.text import plain_key
+from idiomgrid.data.text import match_key, plain_key
 
 Tone = Literal["Humor", "Ridicule", "Affection", "Aspiration", "Fear", "Sorrow", "Deception"]
 TONES: tuple[Tone, ...] = get_args(Tone)
 
 
 class Idiom(Record):
+    found_by = ("idiom",)
+
     idiom: str
     meaning: str
     other_meanings: tuple[str, ...] | None = None
@@ -47,6 +49,10 @@ class Idiom(Record):
     @property
     def split_key(self) -> str:
         return plain_key(self.idiom) or self.idiom
+
+    @property
+    def synonym_key(self) -> str | None:
+        return match_key(self.meaning) or None
 
 
 def _described(literal: str | None, meaning: str) -> str:

@@ -11,10 +11,9 @@ from pydantic import Field
 from idiomgrid.errors import InputError
 from idiomgrid.scoring.answers import SPELLING, Answers
 from idiomgrid.scoring.base import Metric, Needs, Request, Statistics, model_signature
-from idiomgrid.scoring.registry import METRICS
+from idiomgrid.scoring.registry import metric
 from idiomgrid.scoring.scripts import unread_script
 from idiomgrid.spec.base import Checkpoint, Settings
-from idiomgrid.spec.sections import section
 
 LIBRARIES = ("bert-score", "transformers")
 BATCH_SIZE = 16
@@ -24,9 +23,9 @@ UNSTATED_LENGTH = 512
 """For a model with relative positions, whose tokenizer names no limit either."""
 
 
-@section("scoring.bertscore")
 class BertScore(Settings):
     model: Checkpoint = Checkpoint(id="FacebookAI/roberta-large")
+    """The encoder."""
     layer: int | None = Field(default=None, gt=0)
     """Default: the layer that BERTScore's authors tuned for this model, or else the last."""
 
@@ -104,9 +103,15 @@ def _load(settings: BertScore, device: str) -> tuple[Any, Any]:
     return model.to(device).eval(), tokenizer
 
 
+@metric("bertscore", label="BERTScore", Options=BertScore, reads=("description",), libraries=LIBRARIES, version=2)
 class BertScoreF1(Metric):
+    """The mean F1 of matching the answer's tokens to the gold text's, by their embeddings."""
+
+    smooth = True
+    citation = "Zhang et al. (2020), BERTScore: Evaluating Text Generation with BERT"
+
     def plan(self, request: Request) -> Needs:
-        return Needs(request.scoring.section(BertScore), worker=True)
+        return Needs(request.options, worker=True)
 
     def statistics_of_each(self, systems: Sequence[Answers]) -> list[list[Statistics]]:
         found = best_f1([answers.texts for answers in systems], systems[0].references, systems[0].settings)
@@ -117,16 +122,3 @@ class BertScoreF1(Metric):
 
     def caution(self, answers: Answers) -> str | None:
         return caution(answers.settings, (golds[0] for golds in answers.references))
-
-
-METRICS.add(
-    "bertscore",
-    BertScoreF1(
-        "BERTScore",
-        meaning="The mean F1 of matching the answer's tokens to the gold text's, by their embeddings.",
-        citation="Zhang et al. (2020), BERTScore: Evaluating Text Generation with BERT",
-        reads=("description",),
-        libraries=LIBRARIES,
-        version=2,
-    ),
-)

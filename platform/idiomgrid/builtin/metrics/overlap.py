@@ -12,10 +12,11 @@ from idiomgrid.scoring import words
 from idiomgrid.scoring.aggregators import BLEU_ORDER
 from idiomgrid.scoring.answers import SPELLING, Answers
 from idiomgrid.scoring.base import Metric, Statistics
-from idiomgrid.scoring.registry import METRICS
+from idiomgrid.scoring.registry import metric
 
-ROUGE_KINDS = {"rouge1": "words", "rouge2": "pairs of words", "rougeL": "the longest common subsequence of words"}
-ROUGE_KINDS["rougeLsum"] = f"{ROUGE_KINDS['rougeL']}, line by line"
+ROUGE_KINDS = ("rouge1", "rouge2", "rougeL", "rougeLsum")
+_ROUGE = "The mean F-measure of the overlap with the gold text, by"
+_PRECISION = "The percentage of the answers' {}-grams that are in the gold text."
 BLEU_SIGNATURE = f"case:mixed|smooth:exp|tok:13a|{words.SIGNATURE}|{SPELLING}"
 
 
@@ -44,6 +45,10 @@ def _bleu(answers: Answers) -> list[list[float]]:
     return [[score.sys_len, score.ref_len, *score.counts, *score.totals] for score in scores]
 
 
+@metric("rougeLsum", label="R-Lsum", kind="rougeLsum", meaning=f"{_ROUGE} the longest common subsequence of each line.")
+@metric("rougeL", label="R-L", kind="rougeL", meaning=f"{_ROUGE} the longest common subsequence of words.", leads=True)
+@metric("rouge2", label="R-2", kind="rouge2", meaning=f"{_ROUGE} pairs of words.")
+@metric("rouge1", label="R-1", kind="rouge1", meaning=f"{_ROUGE} words.")
 @dataclass(frozen=True, kw_only=True)
 class Rouge(Metric):
     kind: str
@@ -53,15 +58,21 @@ class Rouge(Metric):
     version: int = 2
 
     def statistics(self, answers: Answers) -> list[Statistics]:
-        place = list(ROUGE_KINDS).index(self.kind)
+        place = ROUGE_KINDS.index(self.kind)
         return [[scores[place]] for scores in answers.once(_rouge)]
 
     def signature(self, answers: Answers) -> str:
         return f"F-measure|case:no|stem:no|references:best|{words.SIGNATURE}|{SPELLING}"
 
 
+@metric("bleu", label="BLEU", aggregator="bleu")
+@metric("bleu3", label="B-3", aggregator="precision", order=3, meaning=_PRECISION.format(3))
+@metric("bleu2", label="B-2", aggregator="precision", order=2, meaning=_PRECISION.format(2))
+@metric("bleu1", label="B-1", aggregator="precision", order=1, meaning=_PRECISION.format(1))
 @dataclass(frozen=True, kw_only=True)
 class Bleu(Metric):
+    """The precision of word n-grams up to four, with a penalty for brevity."""
+
     order: int | None = None
     """For the precision of that order alone."""
     reads: tuple[str, ...] = ("description",)
@@ -78,7 +89,14 @@ class Bleu(Metric):
         return f"precision|{BLEU_SIGNATURE.replace('smooth:exp|', '')}" if self.order else f"corpus|{BLEU_SIGNATURE}"
 
 
+@metric("chrf", label="chrF", range=(0.0, 100.0), aggregator="chrf", decimals=1, version=2)
 class Chrf(Metric):
+    """The F-score of character n-grams against the gold text."""
+
+    citation = "Popović (2015), chrF: character n-gram F-score for automatic MT evaluation"
+    reads = ("description",)
+    libraries = ("sacrebleu",)
+
     def statistics(self, answers: Answers) -> list[Statistics]:
         from sacrebleu.metrics import CHRF
 
@@ -89,29 +107,3 @@ class Chrf(Metric):
 
     def signature(self, answers: Answers) -> str:
         return f"corpus|case:mixed|characters:6|words:0|beta:2|references:best|{SPELLING}"
-
-
-for _kind, _unit in ROUGE_KINDS.items():
-    _meaning = f"The mean F-measure of the overlap with the gold text, by {_unit}."
-    METRICS.add(_kind, Rouge(_kind.replace("rouge", "R-"), meaning=_meaning, kind=_kind, leads=_kind == "rougeL"))
-for _order in (1, 2, 3):
-    _meaning = f"The percentage of the answers' {_order}-grams that are in the gold text."
-    METRICS.add(f"bleu{_order}", Bleu(f"B-{_order}", meaning=_meaning, aggregator="precision", order=_order))
-METRICS.add(
-    "bleu",
-    Bleu("BLEU", meaning="The precision of word n-grams up to four, with a penalty for brevity.", aggregator="bleu"),
-)
-METRICS.add(
-    "chrf",
-    Chrf(
-        "chrF",
-        meaning="The F-score of character n-grams against the gold text.",
-        citation="Popović (2015), chrF: character n-gram F-score for automatic MT evaluation",
-        range=(0.0, 100.0),
-        aggregator="chrf",
-        decimals=1,
-        reads=("description",),
-        libraries=("sacrebleu",),
-        version=2,
-    ),
-)

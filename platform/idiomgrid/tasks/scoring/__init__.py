@@ -86,7 +86,7 @@ def score_step(
     by_split = records is None
     records = [record for record in dataset.records if record.split == split] if records is None else records
     verdicts = cache(partial(_verdicts, cell, data, predictions))
-    request = Request("", records, settings.scoring, verdicts, cell, dataset, data, predictions)
+    request = Request("", records, settings.scoring, verdicts, cell, dataset, data, predictions, settings.data)
     selection = select(task_named(settings.task).metrics, request)
 
     stored = with_columns(data, dataset)

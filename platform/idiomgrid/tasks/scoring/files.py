@@ -47,7 +47,7 @@ def score_files(
     if not records:
         raise InputError(f"{predictions}: has no prediction for the {split} split, but for {_by_split(answered)}")
     train = [record for record in dataset.records if record.split == "train"]
-    scores = score_answers(task.metrics, records, [given[record.id] for record in records], scoring, train)
+    scores = score_answers(task.metrics, records, [given[record.id] for record in records], scoring, train, data)
     scores.notes.insert(0, f"scored {_by_split(records)}")
     scores.warnings[:0] = [*dataset.warnings, *warnings, *_train_rows(records)]
     return scores
@@ -77,9 +77,10 @@ def score_answers(
     predictions: Sequence[Any],
     scoring: Scoring,
     train: Sequence[Any] = (),
+    data: Data | None = None,
 ) -> Scores:
     """`defaults` are the task's metrics. One that the user named and that cannot be scored is an error."""
-    selection = select(defaults, Request("", records, scoring, _no_judge))
+    selection = select(defaults, Request("", records, scoring, _no_judge, data_settings=data or Data()))
     if scoring.metrics and selection.omitted:
         raise InputError(*(f"{key_of(name)} cannot be scored: {why}" for name, why in selection.omitted.items()))
     answers = Answers(records, [], [Partition(None, list(train), [], list(records))]).saying(predictions)

@@ -8,8 +8,9 @@ from typing import Any
 
 from idiomgrid.errors import InputError, suggest
 from idiomgrid.scoring.base import Metric, Needs, Request, Unavailable
-from idiomgrid.scoring.registry import METRICS
+from idiomgrid.scoring.registry import METRICS, ItemMetric, key_of
 from idiomgrid.spec.base import checkpoints_in
+from idiomgrid.spec.scoring import Scoring
 
 _FIELD_NAMES = {"literal": "a literal translation", "image": "a picture"}
 _installed = cache(version)
@@ -25,16 +26,13 @@ class Selection:
     """The first of these keys that gets a score orders the leaderboard."""
 
 
-def key_of(name: str) -> str:
-    return name.rpartition("/")[2]
-
-
 def select(defaults: Sequence[str], request: Request) -> Selection:
     """`defaults` are the task's metrics. The request's key is filled in for each."""
     if not request.records:
         raise InputError("there is nothing to score: the evaluated split has no rows")
     scoring, needs, omitted = request.scoring, {}, {}
     names = _wanted(defaults, request)
+    _check_settings(names, scoring)
     for name in names:
         metric = METRICS.named(name)
         try:
@@ -47,25 +45,37 @@ def select(defaults: Sequence[str], request: Request) -> Selection:
             omitted[name] = str(reason)
     if not needs:
         raise InputError(*(f"{key_of(name)} cannot be scored: {reason}" for name, reason in omitted.items()))
-    known = list(map(key_of, METRICS))
-    if unknown := [key for key in scoring.options if key not in known]:
-        raise InputError(*(f"scoring.options.{key}: no such metric; {suggest(key, known)}" for key in unknown))
-    # A benchmark's headline may be one that `--metrics` has left out.
-    if scoring.headline and scoring.headline not in known:
-        raise InputError(f"scoring.headline: no metric {scoring.headline!r}; {suggest(scoring.headline, known)}")
     leading = [scoring.headline, *map(key_of, defaults[:1]), *(key_of(name) for name in needs if METRICS[name].leads)]
     return Selection(needs, omitted, tuple(dict.fromkeys(filter(None, leading))))
 
 
 def _wanted(defaults: Sequence[str], request: Request) -> list[str]:
-    if not request.scoring.metrics:
-        return list(defaults)
-    record, own = request.records[0], {key_of(name): name for name in defaults}
+    scoring, record, own = request.scoring, request.records[0], {key_of(name): name for name in defaults}
     others = [name for name in METRICS if "/" not in name and all(hasattr(record, one) for one in METRICS[name].reads)]
     known = own | {name: name for name in others if name not in own}
-    if unknown := [key for key in request.scoring.metrics if key not in known]:
+    if unknown := [key for key in scoring.metrics or () if key not in known]:
         raise InputError(*(f"this task has no metric {key!r}; {suggest(key, known)}" for key in unknown))
-    return [known[key] for key in dict.fromkeys([*own, *request.scoring.metrics]) if key in request.scoring.metrics]
+    wanted = list(scoring.metrics or own)
+    if scoring.headline:
+        if scoring.headline not in known:
+            raise InputError(f"scoring.headline: no metric {scoring.headline!r}; {suggest(scoring.headline, known)}")
+        # Without a cell there is no leaderboard to order.
+        wanted += [scoring.headline] if request.cell else []
+    return [known[key] for key in dict.fromkeys([*own, *wanted]) if key in wanted]
+
+
+def _check_settings(names: Sequence[str], scoring: Scoring) -> None:
+    """Refuses the settings that no metric would read. Naming fewer `metrics` for one run leaves the others' alone."""
+    by_key, scored = {key_of(name): METRICS[name] for name in [*METRICS, *names]}, list(map(key_of, names))
+    for key in [*scoring.options, *by_key.keys() & (scoring.model_extra or {})]:
+        if key not in by_key:
+            raise InputError(f"scoring.options.{key}: no such metric; {suggest(key, by_key)}")
+        if "first_option" in scoring.options.get(key, ()):
+            continue
+        if key in scoring.options and not isinstance(by_key[key], ItemMetric):
+            raise InputError(f"scoring.options.{key}: this metric has no settings")
+        if key not in scored and not scoring.metrics:
+            raise InputError(f"scoring has settings for {key}, which is not scored; name it in scoring.metrics")
 
 
 def _check_fields(metric: Metric, records: Sequence[Any]) -> None:

@@ -14,7 +14,7 @@ from idiomgrid.scoring import degenerate
 from idiomgrid.scoring.answers import Answers
 from idiomgrid.scoring.base import Baseline
 from idiomgrid.scoring.registry import METRICS
-from idiomgrid.scoring.stored import COLUMN_PREFIX, GOLD_PREFIX, headline_of, write_scores
+from idiomgrid.scoring.stored import COLUMN_PREFIX, GOLD_PREFIX, PREDICTION_PREFIX, headline_of, write_scores
 from idiomgrid.store.progress import track
 from idiomgrid.store.steps import Job
 from idiomgrid.tasks.scoring import OWN, Scored, has_text
@@ -45,13 +45,14 @@ def write(
     items: Sequence[Mapping[str, Any]],
     *,
     average_languages: bool = False,
+    parts_shown: Mapping[str, tuple[str, ...]] | None = None,
 ) -> None:
     """Scores the partitions' evaluated records. `items` are how reports show them, in any order: see `write_scores`."""
     settings, records, shared = job.settings, evaluated(parts), _shared(job)
     rows = {row["id"]: row for row in pq.read_table(job.input("predictions") / "predictions.parquet").to_pylist()}
     answers = Answers(records, [rows[record.id] for record in records], parts)
     omitted, remarks = dict(settings.omitted), Remarks(list(settings.notes))
-    statistics, signatures, descriptions, own_baselines = {}, {}, {}, {}
+    statistics, signatures, descriptions, own_baselines, picks, warnings = {}, {}, {}, {}, {}, {}
     verdicts: dict[tuple[str | None, ...], None] = {}
 
     for name in track(job, settings.metrics, "metrics"):
@@ -63,15 +64,24 @@ def write(
         remarks.add(name, seen, statistics[key])
         with blamed(name):
             signatures[key] = signature(name, seen)
+            picks[key], warnings[key] = metric.predictions(seen), metric.warnings(seen)
             verdicts[tuple(metric.shown(seen))] = None
             own_baselines[key] = metric.baselines(seen) if settings.with_baselines and not metric.textual else {}
     if not statistics:
         raise StepError("no metric can be scored, since a step that each needs has failed")
 
-    by_id, written = {item["id"]: item for item in items}, []
-    for record, prediction, read in zip(records, answers.predictions, zip(*verdicts, strict=True), strict=True):
-        verdict = "\n".join(dict.fromkeys(filter(None, read))) or None
-        written.append({"prediction": prediction, "verdict": verdict, **by_id[record.id], **_fields(record)})
+    headline = headline_of([key for key in statistics if any(statistics[key])] or [*statistics], settings.headlines)
+    columns = {"prediction": picks[headline] or answers.predictions}
+    if any(picks.values()):
+        columns |= {PREDICTION_PREFIX + key: own or answers.predictions for key, own in picks.items()}
+    columns["verdict"] = ["\n".join(dict.fromkeys(filter(None, read))) or None for read in zip(*verdicts, strict=True)]
+    refusals = [row.get("refusal") or None for row in answers.rows]
+    columns |= {"refusal": refusals} if any(refusals) else {}
+    by_id = {item["id"]: item for item in items}
+    written = [
+        {name: column[place] for name, column in columns.items()} | dict(by_id[record.id]) | _fields(record)
+        for place, record in enumerate(records)
+    ]
     as_text = has_text(records) and any(METRICS[name].textual for name in settings.metrics)
     write_scores(
         job.output,
@@ -84,9 +94,11 @@ def write(
         baselines=_Baselines(shared, own_baselines),
         average_languages=average_languages,
         omitted_labels={key_of(name): METRICS.named(name).label for name in omitted},
-        headline=headline_of([key for key in statistics if any(statistics[key])] or [*statistics], settings.headlines),
+        headline=headline,
+        parts=parts_shown or {},
+        refused=sum(map(bool, refusals)),
         notes=[*remarks.notes, *shared.summary.notes],
-        warnings=degenerate.warnings(answers) if as_text else [],
+        warnings=[*warnings[headline], *(degenerate.warnings(answers) if as_text else [])],
         cautions=remarks.cautions,
         **shared.summary.model_dump(include={"calibration", "gold_scores", "unreliable"}),
     )
