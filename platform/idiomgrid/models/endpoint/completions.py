@@ -10,7 +10,7 @@ from idiomgrid.models.endpoint.http import RequestError
 
 T = TypeVar("T", bound=BaseModel)
 
-UNFINISHED = "the reasoning was cut off before the answer; `reasoning_tokens` sets its limit"
+UNFINISHED = "the reasoning was cut off before the answer; max_reasoning_tokens sets its limit"
 FILTERED = "the server's content filter withheld the answer"
 
 

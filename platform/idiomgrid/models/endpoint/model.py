@@ -38,6 +38,8 @@ class Answer:
     raw: str = ""
     """From `ask`: all that the server sent."""
     error: str | None = None
+    status: int | None = None
+    """The HTTP status of the error, if it had one."""
     outage: bool = False
     """The error is the server's, and has nothing to do with this prompt."""
     refused: bool = False
@@ -114,7 +116,7 @@ class EndpointModel(Model):
             completion, raw = await self._complete(self._connection, request)
             return self._answer(completion, request, raw)
         except RequestError as error:
-            return Answer(raw=error.raw or raw, error=str(error), outage=error.outage)
+            return Answer(raw=error.raw or raw, error=str(error), status=error.status, outage=error.outage)
 
     async def aclose(self) -> None:
         await self._connection.aclose()
@@ -139,7 +141,7 @@ class EndpointModel(Model):
 
     async def _answer_all(self, endpoint: Endpoint, requests: dict[str, _Request]) -> dict[str, Answer]:
         assert self._store, "only `ask` works without a store"
-        folder = f"answers/{digest(endpoint.model_copy(update={'reasoning_tokens': None}))}"
+        folder = f"answers/{digest(endpoint.model_copy(update={'max_reasoning_tokens': None}))}"
         stored = Cache(self._store.files, folder, Completion, Completion.rank)
         replies, failures = stored.find(requests), dict[str, Answer]()
         refused_before = {key for key, reply in replies.items() if reply.refusal}
@@ -197,7 +199,7 @@ class EndpointModel(Model):
             body["response_format"] = {"type": "json_schema", "json_schema": bound}
         if endpoint.seed is not None:
             body["seed"] = endpoint.seed + request.sample
-        limit = endpoint.max_tokens + room * (endpoint.reasoning_tokens or REASONING_TOKENS)
+        limit = endpoint.max_tokens + room * (endpoint.max_reasoning_tokens or REASONING_TOKENS)
         try:
             raw = await self._send(connection, body, limit, room)
         except RequestError as error:
