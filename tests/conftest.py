@@ -15,3 +15,10 @@ def real_data():
     if not os.environ.get("IDIOMGRID_TEST_DATA"):
         pytest.skip("IDIOMGRID_TEST_DATA does not name the folder of real data")
     return Path(os.environ["IDIOMGRID_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def reasoning_model(tmp_path_factory):
+    from tests import tiny
+
+    return tiny.reasoning_lm(tmp_path_factory.mktemp("reasoning"))

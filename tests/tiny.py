@@ -271,3 +271,23 @@ def llava_next(folder):
         **tiles,
     )
     return _save(folder, hf.LlavaNextForConditionalGeneration, config, processor)
+
+
+def reasoning_lm(folder):
+    """Its template always opens a block of reasoning. It has learnt to think briefly, and then to say "very happy"."""
+    causal_lm(folder)
+    tokenizer, model = hf.AutoTokenizer.from_pretrained(folder), hf.AutoModelForCausalLM.from_pretrained(folder)
+    tokenizer.chat_template += "{% if add_generation_prompt %}{{ '<think>\n' }}{% endif %}"
+    turns = ([{"role": "user", "content": idiom}] for idiom in ("over the moon", "on cloud nine"))
+    prompts = [tokenizer.apply_chat_template(turn, add_generation_prompt=True, tokenize=False) for turn in turns]
+    reply = "Is it space? No.\n</think>\n\nvery happy<|im_end|>"
+    texts = [torch.tensor([tokenizer.encode(prompt + reply)]) for prompt in prompts]
+    optimiser = torch.optim.Adam(model.parameters(), 0.01)
+    with torch.enable_grad():
+        for _ in range(120):
+            optimiser.zero_grad()
+            sum(model(ids, labels=ids).loss for ids in texts).backward()
+            optimiser.step()
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)

@@ -59,7 +59,7 @@ def _items(overrides: dict[str, Any], location: str) -> list[dict[str, Any]]:
     items, found = EvaluatedItems(Job(step, step.settings, store, Draft(Path(location)))), []
     for question in items.records:
         prompt = items.prompts.of(question)
-        text = "\n\n".join([*(f"{asked} {answer}" for asked, answer in prompt.shots), prompt.text])
+        text = "\n\n".join([*(f"{asked}{answer}" for asked, answer in prompt.shots), *prompt.texts])
         found.append({"id": question.id, "prompt": text, "options": question.options})
     return found
 
@@ -77,13 +77,13 @@ def ours(overrides: dict[str, Any], location: str) -> dict[str, Any]:
     from idiomgrid.models.kernels import use_fastest_kernels
     from idiomgrid.store.cost import peak_memory_bytes
     from idiomgrid.store.steps import Job
-    from idiomgrid.tasks.generative.predicting import LoadedModel
+    from idiomgrid.tasks.generative.predicting import open_model
 
     use_fastest_kernels()
     store, step = _planned(overrides, location)
     with store.create(step.key, step.recipe) as draft:
         job = Job(step, step.settings, store, draft)
-        model = LoadedModel(job)
+        model = open_model(job)
         _, times = _timed(lambda: score_options(job, model))
     rows = pq.read_table(store.open(step.key) / "predictions.parquet").to_pylist()
     values = {row["id"]: row["log_probability"] for row in rows}

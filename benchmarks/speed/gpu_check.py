@@ -32,6 +32,7 @@ from benchmarks.speed.baseline import EachStep, sft_settings
 from benchmarks.speed.vision_share import ANSWER_TOKENS, TEXT_TOKENS
 from idiomgrid.models.backbones.families import family_of
 from idiomgrid.models.backbones.weights import free, picture_features
+from idiomgrid.models.decoding import Decoding
 from idiomgrid.models.device import default_device
 from idiomgrid.models.examples import PICTURE_KEYS, Example, answer_tokens, with_features
 from idiomgrid.models.generative_model import GenerativeModel
@@ -128,7 +129,7 @@ def _ours(config: PreTrainedConfig, training: Training, scratch: Path) -> tuple[
         load_weights(model, scratch)
         reloads = torch.equal(model.answer_logits(batch[:1]), trained) and not torch.equal(trained, untrained)
     started = _now()
-    tokens = sum(len(answer.text.split()) for answer in model.generate(batch[:8], NEW_TOKENS))
+    tokens = sum(len(answer.split()) for answer in model.generate(batch[:8], Decoding(NEW_TOKENS)))
     return {
         "losses": losses,
         "step_seconds": (ends[-1] - ends[0]) / (STEPS - 1),

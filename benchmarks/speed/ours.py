@@ -50,7 +50,7 @@ def steps(workload: Workload, turns: Turns, variant: str, count: int, profile: b
     from torch.utils.flop_counter import FlopCounterMode
 
     from idiomgrid.models.building import build_model
-    from idiomgrid.tasks.generative.encoding import Features
+    from idiomgrid.tasks.generative.encoding import features_of
     from idiomgrid.tasks.generative.tuning import AnswerLoss, training_examples
     from idiomgrid.training.engine import Engine
 
@@ -61,7 +61,7 @@ def steps(workload: Workload, turns: Turns, variant: str, count: int, profile: b
     model = build_model(
         architecture, keep_vision_tower=False, activation_checkpointing=training.activation_checkpointing
     )
-    engine = Engine(model, AnswerLoss(Features(job)), training, architecture.precision)
+    engine = Engine(model, AnswerLoss(features_of(job)), training, architecture.precision)
     with FlopCounterMode(display=False) as counter:
         losses = [engine.step(batch, training.learning_rate)]
     turns.end()

@@ -7,11 +7,15 @@ if TYPE_CHECKING:
     from idiomgrid.cli.notebook import run
     from idiomgrid.data.records import Dataset, Record
     from idiomgrid.errors import InputError, StepError
+    from idiomgrid.models.interface import Model, Prompt, Reply
     from idiomgrid.models.methods import Backbone, GenerativeMethod, method
     from idiomgrid.pipeline.scoring import score
     from idiomgrid.report.frames import items, results
+    from idiomgrid.scoring.base import Metric, Needs, Unavailable
     from idiomgrid.scoring.registry import metric
     from idiomgrid.spec.base import Settings
+    from idiomgrid.spec.sections import section
+    from idiomgrid.tasks.backends import Abilities, Backend, backend
     from idiomgrid.tasks.base import task
     from idiomgrid.tasks.generative.task import GenerativeTask
 
@@ -20,18 +24,19 @@ _MODULES = {
     "cli.notebook": ["run"],
     "data.records": ["Dataset", "Record"],
     "errors": ["InputError", "StepError"],
-    "scoring.registry": ["metric"],
+    "models.interface": ["Model", "Prompt", "Reply"],
     "models.methods": ["Backbone", "GenerativeMethod", "method"],
     "pipeline.scoring": ["score"],
     "report.frames": ["items", "results"],
+    "scoring.base": ["Metric", "Needs", "Unavailable"],
+    "scoring.registry": ["metric"],
     "spec.base": ["Settings"],
+    "spec.sections": ["section"],
+    "tasks.backends": ["Abilities", "Backend", "backend"],
     "tasks.base": ["task"],
     "tasks.generative.task": ["GenerativeTask"],
 }
-__all__ = [
-    "Backbone", "Dataset", "GenerativeMethod", "GenerativeTask", "InputError", "Record", "Settings", "StepError",
-    "items", "method", "metric", "results", "run", "score", "task",
-]  # fmt: skip
+__all__ = sorted(name for names in _MODULES.values() for name in names)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,4 +1,4 @@
-"""Small explainers and examples that the tests of models share."""
+"""Small networks and examples that the tests of models share."""
 
 import numpy as np
 import torch
@@ -42,29 +42,29 @@ def architecture(checkpoint, name, variant="hybrid_moe", precision="fp32", tilin
 
 
 def build(settings, keep_vision_tower=True, **options):
-    """An explainer whose LoRA already has an effect, as after training."""
+    """A network whose LoRA already has an effect, as after training."""
     torch.manual_seed(0)
-    explainer = build_model(settings, keep_vision_tower=keep_vision_tower, **options)
-    for name, parameter in explainer.named_parameters():
+    network = build_model(settings, keep_vision_tower=keep_vision_tower, **options)
+    for name, parameter in network.named_parameters():
         if "lora_B" in name:
             torch.nn.init.normal_(parameter, std=0.02)
-    return explainer
+    return network
 
 
-def examples(explainer, items=ITEMS):
+def examples(network, items=ITEMS):
     random = torch.Generator().manual_seed(0)
     made = []
     for prompt, answer, picture in items:
         signals = {"text_states": torch.randn(len(prompt), WIDTH, generator=random)}
         if picture:
             signals["picture_states"] = torch.randn(17, WIDTH, generator=random)
-        made.append(explainer.prompter.example(prompt, answer, picture) | signals)
+        made.append(network.prompter.example(prompt, answer, picture) | signals)
     return made
 
 
-def loss_and_gradients(explainer, batch):
-    explainer.train().zero_grad()
-    loss = explainer(batch)
+def loss_and_gradients(network, batch):
+    network.train().zero_grad()
+    loss = network(batch)
     loss.backward()
-    explainer.eval()
-    return loss.detach(), {name: p.grad.clone() for name, p in explainer.named_parameters() if p.grad is not None}
+    network.eval()
+    return loss.detach(), {name: p.grad.clone() for name, p in network.named_parameters() if p.grad is not None}

@@ -27,10 +27,10 @@ def test_products_keep_full_precision(rows):
 
 def test_loss_and_gradients_are_the_same(checkpoint):
     def outcome():
-        explainer = build(architecture(checkpoint, "smolvlm"))
-        loss = explainer(examples(explainer))
+        network = build(architecture(checkpoint, "smolvlm"))
+        loss = network(examples(network))
         loss.backward()
-        return [loss, *(parameter.grad for parameter in explainer.parameters() if parameter.requires_grad)]
+        return [loss, *(parameter.grad for parameter in network.parameters() if parameter.requires_grad)]
 
     plain = outcome()
     use_fastest_kernels()

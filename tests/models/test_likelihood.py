@@ -22,15 +22,15 @@ ITEMS = [
 ]
 
 
-def plain(explainer, example):
+def plain(network, example):
     answer = example["input_ids"][int(example["prompt_length"]) :]
     with torch.no_grad():
-        return explainer.answer_logits([example]).log_softmax(-1)[torch.arange(len(answer)), answer].numpy()
+        return network.answer_logits([example]).log_softmax(-1)[torch.arange(len(answer)), answer].numpy()
 
 
-def fed(explainer, batch, **options):
+def fed(network, batch, **options):
     """The values, and how many tokens the decoder read and the head turned into logits for them."""
-    model, counts = explainer.language_model, {"decoder": 0, "head": 0}
+    model, counts = network.language_model, {"decoder": 0, "head": 0}
 
     def count(name, tensor):
         counts[name] += tensor.shape[0] * tensor.shape[1]
@@ -41,13 +41,13 @@ def fed(explainer, batch, **options):
         ),
         model.get_output_embeddings().register_forward_hook(lambda _, __, logits: count("head", logits)),
     ):
-        return token_log_probabilities(explainer, batch, **options), counts
+        return token_log_probabilities(network, batch, **options), counts
 
 
-def check(explainer, batch, shares=True):
-    expected = [plain(explainer, example) for example in batch]
+def check(network, batch, shares=True):
+    expected = [plain(network, example) for example in batch]
     for size in (7, 500):
-        found, counts = fed(explainer, batch, tokens_at_once=size)
+        found, counts = fed(network, batch, tokens_at_once=size)
         for ours, theirs in zip(found, expected, strict=True):
             assert_allclose(ours, theirs, atol=2e-4)
         assert (counts["decoder"] < sum(len(example["input_ids"]) for example in batch) / 2) == shares
@@ -63,13 +63,13 @@ def test_the_tree_holds_a_common_beginning_once():
 @pytest.mark.parametrize("variant", ["zero_shot", "hybrid_moe"])
 @pytest.mark.parametrize("family", [*VISION_FAMILIES, "chat_lm", "base_lm"])
 def test_every_family_agrees_with_a_plain_pass(checkpoint, family, variant):
-    explainer = build(architecture(checkpoint, family, variant))
-    batch = examples(explainer, ITEMS)
+    network = build(architecture(checkpoint, family, variant))
+    batch = examples(network, ITEMS)
     # Options of one item have the same signals.
     batch = [
         example | {k: v for k, v in batch[at // 5 * 5].items() if "states" in k} for at, example in enumerate(batch)
     ]
-    found = check(explainer, batch)
+    found = check(network, batch)
     assert np.array_equal(found[0], found[4])
     if family in VISION_FAMILIES:
         assert abs(found[0].sum() - found[5].sum()) > 1e-3, "the picture must matter"
@@ -102,47 +102,47 @@ CHANGES = {
 @pytest.mark.parametrize("kind", [*sorted(SHARING - {"qwen2_5_vl_text", "opt"}), "bloom"])
 def test_every_listed_decoder_shares_and_another_does_not(tmp_path, kind):
     """The two left out are tested above, inside Qwen2.5-VL and BLIP-2."""
-    explainer = text_model(tmp_path, kind, **CHANGES.get(kind, {}))
-    batch = [explainer.prompter.example(prompt, answer, None) for prompt, answer, _ in ITEMS[11:19]]
-    check(explainer, batch, shares=kind in SHARING)
+    network = text_model(tmp_path, kind, **CHANGES.get(kind, {}))
+    batch = [network.prompter.example(prompt, answer, None) for prompt, answer, _ in ITEMS[11:19]]
+    check(network, batch, shares=kind in SHARING)
 
 
 @pytest.mark.parametrize("kind", ["gpt2", "bloom"])
 def test_the_whole_text_gets_the_loss_that_transformers_gives(tmp_path, kind):
-    explainer = text_model(tmp_path, kind)
-    batch = [explainer.prompter.example(prompt, answer, None) for prompt, answer, _ in ITEMS[12:17]]
-    for example, found in zip(batch, token_log_probabilities(explainer, batch, [0] * len(batch)), strict=True):
+    network = text_model(tmp_path, kind)
+    batch = [network.prompter.example(prompt, answer, None) for prompt, answer, _ in ITEMS[12:17]]
+    for example, found in zip(batch, token_log_probabilities(network, batch, [0] * len(batch)), strict=True):
         ids = example["input_ids"][None]
-        assert -found.mean() == pytest.approx(explainer.backbone(ids, labels=ids).loss.item(), abs=1e-4)
+        assert -found.mean() == pytest.approx(network.backbone(ids, labels=ids).loss.item(), abs=1e-4)
 
 
 def test_a_prompt_that_is_read_in_both_directions_has_no_probability(checkpoint):
-    explainer = build(architecture(checkpoint, "paligemma", "zero_shot"))
-    [example] = examples(explainer, ITEMS[:1])
-    assert_allclose(token_log_probabilities(explainer, [example], [0])[0], plain(explainer, example), atol=2e-4)
+    network = build(architecture(checkpoint, "paligemma", "zero_shot"))
+    [example] = examples(network, ITEMS[:1])
+    assert_allclose(token_log_probabilities(network, [example], [0])[0], plain(network, example), atol=2e-4)
 
 
 def test_logits_are_made_only_where_they_are_read(checkpoint):
-    explainer = build(architecture(checkpoint, "base_lm", "zero_shot"))
-    prompt = explainer.prompter.example("a long prompt", None, None)
+    network = build(architecture(checkpoint, "base_lm", "zero_shot"))
+    prompt = network.prompter.example("a long prompt", None, None)
     batch = [continued(prompt, [10, 11, 12]), continued(prompt, [10, 13])]
     # The prompt's last token predicts 10, which predicts 11 and 13; 11 predicts 12.
-    assert fed(explainer, batch)[1] == {"decoder": len(prompt["input_ids"]) + 2, "head": 3}
-    assert log_likelihoods(explainer, batch) == pytest.approx([plain(explainer, e).sum() for e in batch], abs=1e-4)
-    assert log_likelihoods(explainer, []) == []
+    assert fed(network, batch)[1] == {"decoder": len(prompt["input_ids"]) + 2, "head": 3}
+    assert log_likelihoods(network, batch) == pytest.approx([plain(network, e).sum() for e in batch], abs=1e-4)
+    assert log_likelihoods(network, []) == []
 
 
 def test_an_encoder_decoder_gets_the_loss_that_transformers_gives(tmp_path):
-    explainer = build(architecture(lambda _: Checkpoint(id=tiny.t5(tmp_path)), "t5", "zero_shot"))
-    batch = [explainer.prompter.example(prompt, answer, None) for prompt, answer, _ in ITEMS[12:17]]
-    for example, found in zip(batch, token_log_probabilities(explainer, batch, [0] * len(batch)), strict=True):
+    network = build(architecture(lambda _: Checkpoint(id=tiny.t5(tmp_path)), "t5", "zero_shot"))
+    batch = [network.prompter.example(prompt, answer, None) for prompt, answer, _ in ITEMS[12:17]]
+    for example, found in zip(batch, token_log_probabilities(network, batch, [0] * len(batch)), strict=True):
         prompt, answer = example["input_ids"][None].tensor_split([int(example["prompt_length"])], dim=1)
-        assert -found.mean() == pytest.approx(explainer.backbone(prompt, labels=answer).loss.item(), abs=1e-4)
+        assert -found.mean() == pytest.approx(network.backbone(prompt, labels=answer).loss.item(), abs=1e-4)
 
 
 def test_a_vision_model_of_no_known_family_tells_its_pictures_apart(tmp_path):
-    explainer = build(architecture(lambda _: Checkpoint(id=tiny.llava_next(tmp_path)), "llava_next", "zero_shot"))
-    batch = [explainer.prompter.example("an owl", "late", noise(40, 40, seed)) for seed in (1, 2)]
-    first, second = log_likelihoods(explainer, batch)
-    assert [first, second] == pytest.approx([plain(explainer, example).sum() for example in batch], abs=1e-4)
+    network = build(architecture(lambda _: Checkpoint(id=tiny.llava_next(tmp_path)), "llava_next", "zero_shot"))
+    batch = [network.prompter.example("an owl", "late", noise(40, 40, seed)) for seed in (1, 2)]
+    first, second = log_likelihoods(network, batch)
+    assert [first, second] == pytest.approx([plain(network, example).sum() for example in batch], abs=1e-4)
     assert abs(first - second) > 1e-3

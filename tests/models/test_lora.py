@@ -29,20 +29,20 @@ def with_options(checkpoint, name, **options):
 )
 def test_an_option_gives_plain_pefts_logits_and_survives_export(checkpoint, tmp_path, options):
     settings = with_options(checkpoint, "chat_lm", **options)
-    explainer = build(settings)
+    network = build(settings)
     with torch.no_grad():
-        for weight in trainable(explainer).values():
+        for weight in trainable(network).values():
             weight += 0.05 * torch.randn_like(weight)
-    example = explainer.prompter.example("Why?", "because", None)
-    ours = explainer.answer_logits([example])
-    export.export(export.Pipeline(explainer, settings, "{text}", Generation()), tmp_path)
+    example = network.prompter.example("Why?", "because", None)
+    ours = network.answer_logits([example])
+    export.export(export.Pipeline(network, settings, "{text}", Generation()), tmp_path)
 
     base = hf.AutoModelForCausalLM.from_pretrained(settings.backbone.id)
     untuned = base(example["input_ids"][None, :-1]).logits[0, -len(ours) :]
     theirs = PeftModel.from_pretrained(base, tmp_path)(example["input_ids"][None, :-1]).logits[0, -len(ours) :]
     assert not torch.allclose(ours, untuned, atol=1e-2)
     torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
-    merged = export.load(tmp_path, device=torch.device("cpu")).explainer
+    merged = export.load(tmp_path, device=torch.device("cpu")).network
     torch.testing.assert_close(merged.answer_logits([example]), theirs, atol=1e-4, rtol=1e-4)
 
 

@@ -5,12 +5,13 @@ import torch
 import transformers as hf
 
 from idiomgrid.models import export
+from idiomgrid.models.decoding import Decoding
 from idiomgrid.spec.generative import Generation
 from tests.models.support import ITEMS, architecture, build, examples, loss_and_gradients, noise
 
 
 def test_an_encoder_decoder_gives_transformers_own_loss_and_answers(checkpoint):
-    explainer = build(architecture(checkpoint, "t5", "zero_shot"))
+    network = build(architecture(checkpoint, "t5", "zero_shot"))
     tokenizer = hf.AutoTokenizer.from_pretrained(checkpoint("t5").id)
     model = hf.AutoModelForSeq2SeqLM.from_pretrained(checkpoint("t5").id)
     loss, answers = 0, []
@@ -19,25 +20,25 @@ def test_an_encoder_decoder_gives_transformers_own_loss_and_answers(checkpoint):
         loss += model(**inputs).loss * inputs["labels"].numel()
         written = model.generate(inputs["input_ids"], max_new_tokens=5)[0]
         answers.append(tokenizer.decode(written, skip_special_tokens=True).strip())
-    batch = examples(explainer)
-    assert explainer(batch).item() == pytest.approx(loss.item(), rel=1e-5)
-    assert [answer.text for answer in explainer.generate(batch, 5)] == answers
+    batch = examples(network)
+    assert network(batch).item() == pytest.approx(loss.item(), rel=1e-5)
+    assert network.generate(batch, Decoding(5)) == answers
 
 
 def test_another_vision_model_gives_transformers_own_loss_and_sees_the_picture(checkpoint):
-    explainer, name = build(architecture(checkpoint, "llava_next", "zero_shot")), checkpoint("llava_next").id
+    network, name = build(architecture(checkpoint, "llava_next", "zero_shot")), checkpoint("llava_next").id
     processor, model = hf.AutoProcessor.from_pretrained(name), hf.AutoModelForImageTextToText.from_pretrained(name)
     picture = noise(90, 36)
     inputs = processor(text="USER: <image>\nWhy? ASSISTANT: so</s>", images=picture, return_tensors="pt")
     labels = inputs["input_ids"].clone()
     labels[:, :-4] = -100
-    example = explainer.prompter.example("Why?", "so", picture)
-    assert explainer([example]).item() == pytest.approx(4 * model(**inputs, labels=labels).loss.item(), rel=1e-5)
-    assert explainer([explainer.prompter.example("Why?", "so", noise(90, 36, 1))]) != explainer([example])
+    example = network.prompter.example("Why?", "so", picture)
+    assert network([example]).item() == pytest.approx(4 * model(**inputs, labels=labels).loss.item(), rel=1e-5)
+    assert network([network.prompter.example("Why?", "so", noise(90, 36, 1))]) != network([example])
 
     asked = processor(text="USER: <image>\nWhy? ASSISTANT:", images=picture, return_tensors="pt")
     written = model.generate(**asked, max_new_tokens=5)[0, asked["input_ids"].shape[1] :]
-    assert explainer.generate([example], 5)[0].text == processor.decode(written, skip_special_tokens=True).strip()
+    assert network.generate([example], Decoding(5))[0] == processor.decode(written, skip_special_tokens=True).strip()
 
 
 @pytest.mark.parametrize(
@@ -45,11 +46,11 @@ def test_another_vision_model_gives_transformers_own_loss_and_sees_the_picture(c
 )
 def test_lora_trains_the_language_model_alone_and_is_exported(checkpoint, tmp_path, name, parts):
     settings = architecture(checkpoint, name, "finetune")
-    explainer = build(settings, keep_vision_tower=False)
-    batch = examples(explainer)
-    loss, gradients = loss_and_gradients(explainer, batch)
+    network = build(settings, keep_vision_tower=False)
+    batch = examples(network)
+    loss, gradients = loss_and_gradients(network, batch)
     assert all(gradient.any() for gradient in gradients.values())
     assert {next(part for part in parts if key.startswith(f"backbone.{part}.")) for key in gradients} == parts
-    export.export(export.Pipeline(explainer, settings, "{text}", Generation()), tmp_path)
-    loaded = export.load(tmp_path, device=torch.device("cpu")).explainer
+    export.export(export.Pipeline(network, settings, "{text}", Generation()), tmp_path)
+    loaded = export.load(tmp_path, device=torch.device("cpu")).network
     assert loaded(batch).item() == pytest.approx(loss.item(), rel=1e-5)

@@ -4,16 +4,14 @@ from pathlib import Path
 import pytest
 import torch
 
+from idiomgrid.builtin.hybrid_moe.routing import routing_summary
 from idiomgrid.tasks.generative.inputs import swapped
-from idiomgrid.tasks.generative.predicting import routing_summary
 
 
 def test_the_control_gives_every_item_another_picture():
-    pictures = [Path("a"), None, Path("b"), Path("a"), Path("c")]
-    shown = swapped(pictures)
-    assert shown[1] is None
-    assert all(new != old for new, old in zip(shown, pictures, strict=True) if old)
-    assert set(shown) == set(pictures)
+    other = swapped(map(Path, "abac"))
+    assert all(new != old for old, new in other.items())
+    assert set(other) == set(other.values()) == set(map(Path, "abc"))
 
 
 def test_expert_use_and_gate_entropy_equal_a_hand_calculation():

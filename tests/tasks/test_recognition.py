@@ -130,9 +130,9 @@ def test_a_trained_model_reads_each_decoy_with_its_own_soft_tokens(tmp_path):
     @torch.no_grad()
     def likelihood(shown: Idiom, meaning):
         picture = open_picture(tmp_path / shown.image)
-        example = cell.explainer.prompter.example(PROMPT.format(text=shown.idiom), meaning, picture)
+        example = cell.network.prompter.example(PROMPT.format(text=shown.idiom), meaning, picture)
         example |= {"input_ids": example["input_ids"][:-1]} | signals.text(shown.idiom) | signals.picture(picture)
-        return -cell.explainer([example]).item()
+        return -cell.network([example]).item()
 
     by_id, (record, row) = {record.id: record for record in found}, max(found.items(), key=lambda one: one[1]["decoys"])
     expected = [likelihood(by_id[id_], record.meaning) for id_ in [record.id, *row["decoys"]]]

@@ -3,7 +3,6 @@
 import argparse
 from pathlib import Path
 
-from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.cli import options
 from idiomgrid.errors import InputError
 from idiomgrid.pipeline.grid import Grid, find_document
@@ -44,13 +43,14 @@ def explain(args: argparse.Namespace) -> int:
         raise InputError("the idiom is empty")
     picture = open_picture(args.image) if args.image else None
     _load_plugins(args)
-    store, record = options.trained_cell(args, [name for name, task in TASKS.items() if task.record_type is Idiom])
+    of_idioms = [name for name, task in TASKS.items() if task.record_type.model_fields.keys() >= {"idiom", "meaning"}]
+    store, record = options.trained_cell(args, of_idioms)
 
     from idiomgrid.models.device import default_device
     from idiomgrid.tasks.generative.trained import load_cell
 
     pipeline = load_cell(store, record)
-    pipeline.explainer.to(default_device()).merge_lora()
+    pipeline.network.to(default_device()).merge_lora()
     print(pipeline.explain(idiom, picture, **dict(args.field)))
     return 0
 

@@ -20,5 +20,10 @@ def without_reasoning(reply: str, *, opened: bool = False) -> str | None:
     return answer.strip()
 
 
+def closing(prompt: str) -> str:
+    """What ends a block of reasoning that a chat template has left open; otherwise nothing."""
+    return "".join(f"\n{end}\n\n" for start, end in REASONING_TAGS.items() if prompt.rstrip().endswith(start))
+
+
 def before_stop(text: str, stop: Sequence[str]) -> str:
     return text[: min((text.index(one) for one in stop if one in text), default=len(text))]

@@ -36,11 +36,10 @@ def build_model(
         free(backbone, family.tower)
     prompter = Prompter(architecture.backbone, architecture.pictures, architecture.layout)
     method, options = _method_of(architecture)
-    explainer_type = PlainModel if family.plain else GenerativeModel
-    explainer = explainer_type(backbone, prompter, soft_tokens, partial(method.loss, options=options))
-    # Merging replaces layers, on which a user's method may have hung hooks or modules.
-    explainer.may_merge = architecture.method_source is None
-    return explainer.eval()
+    network_type = PlainModel if family.plain else GenerativeModel
+    network = network_type(backbone, prompter, soft_tokens, partial(method.loss, options=options))
+    network.has_own_layers = method.overrides("adapt")
+    return network.eval()
 
 
 def _method_of(architecture: Architecture) -> tuple[GenerativeMethod, Settings]:

@@ -4,32 +4,37 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any, cast
 
 import torch
 from peft import get_peft_model_state_dict, set_peft_model_state_dict
 from PIL import Image
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor
 
 from idiomgrid.data.text import match_key
-from idiomgrid.errors import InputError
+from idiomgrid.errors import InputError, StepError
+from idiomgrid.models.adapters import ADAPTER_FILE, PEFT_PREFIX, save_tensors, write_adapter
 from idiomgrid.models.building import build_model
+from idiomgrid.models.decoding import Decoding
 from idiomgrid.models.device import default_device
-from idiomgrid.models.folders import check_unchanged
 from idiomgrid.models.generative_model import GenerativeModel
-from idiomgrid.models.prompt import Prompt, fill
+from idiomgrid.models.interface import Prompt
+from idiomgrid.models.methods import METHODS, GenerativeMethod
 from idiomgrid.models.signals import SignalEncoder
+from idiomgrid.models.templates import fill
 from idiomgrid.plugins import PluginFile, PluginFiles
 from idiomgrid.spec.base import Settings
 from idiomgrid.spec.generative import Architecture, Generation
 
-_SETTINGS, _ADAPTER, _SOFT_TOKENS = "idiomgrid.json", "adapter_model.safetensors", "hybrid_moe.safetensors"
-_METHOD, _PEFT_PREFIX = "method.safetensors", "base_model.model."
+_SETTINGS, _SOFT_TOKENS, _METHOD = "idiomgrid.json", "hybrid_moe.safetensors", "method.safetensors"
 
 
 class Shot(Settings):
     idiom: str
     prompt: str
+    separator: str = " "
+    """Counts only where the answer continues the prompt."""
     answer: str
 
 
@@ -46,9 +51,9 @@ class _Exported(Settings):
 
 @dataclass
 class Pipeline:
-    """Answers one question at a time. To be shown pictures, the explainer needs its vision tower."""
+    """Answers one question at a time. To be shown pictures, the network needs its vision tower."""
 
-    explainer: GenerativeModel
+    network: GenerativeModel
     architecture: Architecture
     prompt_template: str
     generation: Generation
@@ -61,42 +66,62 @@ class Pipeline:
             prompt = fill(self.prompt_template, {"text": text, "idiom": text, "claim": text} | prompt_fields)
         except KeyError as error:
             raise InputError(f"this model's prompt also needs the field {error}") from error
-        shots = tuple((shot.prompt, shot.answer) for shot in self.shots if match_key(shot.idiom) != match_key(text))
-        example = self.explainer.prompter.example(Prompt(prompt, self.system_prompt, shots), None, picture)
+        shots = tuple(
+            (shot.prompt, shot.separator + shot.answer)
+            for shot in self.shots
+            if match_key(shot.idiom) != match_key(text)
+        )
+        prompter, limits = self.network.prompter, self.generation
+        may_reason = not cast(GenerativeMethod, METHODS[self.architecture.variant]).trains
+        example = prompter.example(Prompt((prompt,), self.system_prompt, shots), None, picture, may_reason=may_reason)
         if self._signals:
             example |= self._signals.text(text) | ({} if picture is None else self._signals.picture(picture))
-        return self.explainer.eval().generate([example], self.generation.max_new_tokens)[0].text
+        opened = may_reason and prompter.opens_reasoning
+        decoding = Decoding(limits.max_new_tokens, limits.reasoning_allowance, in_reasoning=opened)
+        [reply] = self.network.eval().generate([example], decoding)
+        if reply.refusal:
+            raise StepError(f"the model gave no answer: {reply.refusal}")
+        return str(reply)
 
     @cached_property
     def _signals(self) -> SignalEncoder | None:
         encoders = self.architecture.signal_encoders
-        return SignalEncoder(encoders, next(self.explainer.parameters()).device) if encoders else None
+        return SignalEncoder(encoders, next(self.network.parameters()).device) if encoders else None
 
 
 def export(pipeline: Pipeline, folder: str | Path, plugins: Sequence[PluginFile] = ()) -> None:
-    folder, explainer, architecture = Path(folder), pipeline.explainer, pipeline.architecture
+    folder, network, architecture = Path(folder), pipeline.network, pipeline.architecture
     folder.mkdir(parents=True, exist_ok=True)
     if architecture.lora:
-        adapter = get_peft_model_state_dict(explainer.backbone, save_embedding_layers=False)
+        adapter = get_peft_model_state_dict(network.backbone, save_embedding_layers=False)
         if not adapter:
-            raise ValueError("export the explainer before merging its LoRA")
-        save_file({_PEFT_PREFIX + name: weight for name, weight in adapter.items()}, folder / _ADAPTER)
-        backbone = architecture.backbone
-        origin = {"base_model_name_or_path": backbone.id, "revision": backbone.loading["revision"]}
-        replace(explainer.backbone.peft_config["default"], inference_mode=True, **origin).save_pretrained(folder)
-    if explainer.soft_tokens is not None:
-        save_file(explainer.soft_tokens.state_dict(), folder / _SOFT_TOKENS)
+            raise ValueError("export the network before merging its LoRA")
+        config = replace(network.backbone.peft_config["default"], **_auto_class(network))
+        write_adapter(adapter, config, architecture.backbone, folder)
+    if network.soft_tokens is not None:
+        save_tensors(network.soft_tokens.state_dict(), folder / _SOFT_TOKENS)
     if architecture.method_source:
-        save_file(_trained(explainer), folder / _METHOD)
+        save_tensors(_trained(network), folder / _METHOD)
     for file in plugins:
         (folder / file.name).write_text(file.source, encoding="utf-8")
-    shared = {field.name: getattr(pipeline, field.name) for field in fields(pipeline) if field.name != "explainer"}
+    shared = {field.name: getattr(pipeline, field.name) for field in fields(pipeline) if field.name != "network"}
     settings = _Exported(**shared, plugins=tuple(file.name for file in plugins))
     (folder / _SETTINGS).write_text(settings.model_dump_json(indent=2), encoding="utf-8")
 
 
-def _trained(explainer: GenerativeModel) -> dict[str, Tensor]:
-    return {name: weight.data for name, weight in explainer.backbone.named_parameters() if weight.requires_grad}
+def _auto_class(network: GenerativeModel) -> dict[str, Any]:
+    """What PEFT's auto classes need to load the backbone: a task, or for a vision model its class."""
+    if network.family.sees_pictures:
+        kind = type(network.backbone)
+        return {
+            "task_type": None,
+            "auto_mapping": {"base_model_class": kind.__name__, "parent_library": kind.__module__},
+        }
+    return {"task_type": "SEQ_2_SEQ_LM" if network.family.plain else "CAUSAL_LM"}
+
+
+def _trained(network: GenerativeModel) -> dict[str, Tensor]:
+    return {name: weight.data for name, weight in network.backbone.named_parameters() if weight.requires_grad}
 
 
 def load(folder: str | Path, *, device: torch.device | None = None, trust_remote_code: bool = False) -> Pipeline:
@@ -107,7 +132,6 @@ def load(folder: str | Path, *, device: torch.device | None = None, trust_remote
     settings = _Exported.model_validate_json((folder / _SETTINGS).read_bytes())
     architecture = settings.architecture
     for checkpoint in architecture.checkpoints:
-        check_unchanged(checkpoint)
         if checkpoint.trust_remote_code and not trust_remote_code:
             raise InputError(f"{checkpoint.id} runs code of its own; pass trust_remote_code=True to allow it")
     if settings.plugins:
@@ -117,19 +141,19 @@ def load(folder: str | Path, *, device: torch.device | None = None, trust_remote
         PluginFiles(tuple(PluginFile(path.name, path.read_text(encoding="utf-8")) for path in paths)).load()
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
-        explainer = build_model(architecture, keep_vision_tower=True)
+        network = build_model(architecture, keep_vision_tower=True)
     if architecture.lora:
-        adapter = {name.removeprefix(_PEFT_PREFIX): weight for name, weight in load_file(folder / _ADAPTER).items()}
-        if adapter.keys() != get_peft_model_state_dict(explainer.backbone, save_embedding_layers=False).keys():
-            raise InputError(f"{folder / _ADAPTER} does not fit {architecture.backbone.id}")
-        set_peft_model_state_dict(explainer.backbone, adapter)
-    if explainer.soft_tokens is not None:
-        explainer.soft_tokens.load_state_dict(load_file(folder / _SOFT_TOKENS))
+        adapter = {name.removeprefix(PEFT_PREFIX): weight for name, weight in load_file(folder / ADAPTER_FILE).items()}
+        if adapter.keys() != get_peft_model_state_dict(network.backbone, save_embedding_layers=False).keys():
+            raise InputError(f"{folder / ADAPTER_FILE} does not fit {architecture.backbone.id}")
+        set_peft_model_state_dict(network.backbone, adapter)
+    if network.soft_tokens is not None:
+        network.soft_tokens.load_state_dict(load_file(folder / _SOFT_TOKENS))
     if architecture.method_source:
         weights = load_file(folder / _METHOD)
-        if weights.keys() != _trained(explainer).keys():
+        if weights.keys() != _trained(network).keys():
             raise InputError(f"{folder / _METHOD} does not fit the method {architecture.variant}")
-        explainer.backbone.load_state_dict(weights, strict=False)
-    explainer.merge_lora()
+        network.backbone.load_state_dict(weights, strict=False)
+    network.merge_lora()
     shared = {name: value for name, value in settings if name != "plugins"}
-    return Pipeline(explainer.to(device or default_device()), **shared)
+    return Pipeline(network.to(device or default_device()), **shared)

@@ -1,14 +1,16 @@
-"""A checkpoint's files on this machine."""
+"""A checkpoint's small files on this machine. Importing this does not import torch."""
 
 import json
-from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from huggingface_hub import try_to_load_from_cache
+from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
 from idiomgrid.errors import InputError
-from idiomgrid.spec.base import Checkpoint, digest
-from idiomgrid.store.files import file_digest
+from idiomgrid.spec.base import Checkpoint
+
+_TEMPLATE_FILES = ("chat_template.jinja", "chat_template.json", "tokenizer_config.json")
 
 
 def local_folder(checkpoint: Checkpoint) -> Path | None:
@@ -19,26 +21,27 @@ def local_folder(checkpoint: Checkpoint) -> Path | None:
     return Path(config).parent if isinstance(config, str) else None
 
 
-def model_files(folder: Path) -> dict[str, Path]:
-    """Of subfolders, only a sentence encoder's modules count: others hold checkpoints and logs."""
-    listed = folder / "modules.json"
-    parts = {"", *(module["path"] for module in (json.loads(listed.read_bytes()) if listed.is_file() else ()))}
-    files = (file for part in sorted(parts) for file in (folder / part).glob("[!.]*") if file.is_file())
-    return {file.relative_to(folder).as_posix(): file for file in files}
+def read_config(checkpoint: Checkpoint) -> dict[str, Any] | None:
+    """None for a model that is not on this machine."""
+    if (folder := local_folder(checkpoint)) is None:
+        return None
+    try:
+        return json.loads((folder / "config.json").read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"{checkpoint.id}: its config.json cannot be read: {error}") from None
 
 
-def files_digest(files: Mapping[str, Path]) -> str:
-    """A local checkpoint's revision."""
-    return digest({name: file_digest(file) for name, file in files.items()})
+def fetch_description(checkpoint: Checkpoint) -> None:
+    """Downloads a pinned checkpoint's configuration and chat template. The cache remembers the files it lacks."""
+    for name in ("config.json", *_TEMPLATE_FILES) if checkpoint.revision and not checkpoint.is_local else ():
+        if try_to_load_from_cache(checkpoint.id, name, revision=checkpoint.revision) is None:
+            with suppress(errors.EntryNotFoundError, errors.HfHubHTTPError):
+                hf_hub_download(checkpoint.id, name, revision=checkpoint.revision)
 
 
-def check_unchanged(checkpoint: Checkpoint) -> None:
-    """An adapter on other weights than it was trained on gives wrong answers, and no error."""
-    if not (checkpoint.is_local and checkpoint.revision):
-        return
-    if not (files := model_files(Path(checkpoint.id))):
-        raise InputError(f"{checkpoint.id}: this cell's model is no longer there; put it back, or link to it")
-    if files_digest(files) != checkpoint.revision:
-        raise InputError(
-            f"{checkpoint.id} has changed since this cell was made; put its old files back, or run the benchmark again"
-        )
+def template_text(checkpoint: Checkpoint) -> str:
+    """The chat template's source, as far as it is on this machine."""
+    folder = local_folder(checkpoint)
+    files = [folder / name for name in _TEMPLATE_FILES if folder and (folder / name).is_file()]
+    texts = ((file.suffix, file.read_text(encoding="utf-8")) for file in files)
+    return "".join(text if kind == ".jinja" else str(json.loads(text).get("chat_template")) for kind, text in texts)

@@ -1,11 +1,12 @@
 """A backbone with its variant's trainable parts: the model of one generative cell."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from functools import partial
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
+from torch.nn.functional import cross_entropy, pad
 from transformers import PreTrainedModel
 
 from idiomgrid.errors import StepError
@@ -13,23 +14,27 @@ from idiomgrid.models.backbones.families import family_of
 from idiomgrid.models.backbones.prompter import Prompter
 from idiomgrid.models.backbones.weights import picture_features
 from idiomgrid.models.batches import Batch, collate
+from idiomgrid.models.decoding import Decoding, Hypothesis, extend
 from idiomgrid.models.examples import Example, answer_tokens
+from idiomgrid.models.interface import Reply
 from idiomgrid.models.lora import merge_lora
 
-
-class Generated(NamedTuple):
-    text: str
-    cut_off: bool
+_SUMMED = partial(cross_entropy, reduction="sum")
 
 
 class GenerativeModel(nn.Module):
     def __init__(
-        self, backbone: PreTrainedModel, prompter: Prompter, soft_tokens: Any, loss: Callable[[Tensor, Tensor], Tensor]
+        self,
+        backbone: PreTrainedModel,
+        prompter: Prompter,
+        soft_tokens: Any = None,
+        loss: Callable[[Tensor, Tensor], Tensor] = _SUMMED,
     ) -> None:
         super().__init__()
         self.backbone, self.prompter, self.soft_tokens = backbone, prompter, soft_tokens
         self.family, self._loss = family_of(backbone.config), loss
-        self.may_merge = True
+        self.has_own_layers = False
+        """The method has changed the backbone, so its layers are neither merged nor shared among prompts."""
 
     answer_tokens = staticmethod(answer_tokens)
 
@@ -61,10 +66,20 @@ class GenerativeModel(nn.Module):
         return self.read(examples, batch, predicts_answer, use_cache=False, **positions).logits[0]
 
     @torch.no_grad()
-    def generate(self, examples: Sequence[Example], max_new_tokens: int) -> list[Generated]:
-        """Greedy answers. A row leaves the batch when it stops, or when it fills the model's context."""
-        if not examples:
-            return []
+    def generate(self, examples: Sequence[Example], decoding: Decoding, seeds: Sequence[int] = ()) -> list[Reply]:
+        """`seeds`, one for each example, decide the samples at a temperature above 0."""
+        stops, extra = self._stop_tokens(), 0 if self.soft_tokens is None else self.soft_tokens.count
+        rooms = [self.prompter.context - extra - int(example["prompt_length"]) for example in examples]
+        hypotheses = [
+            Hypothesis(decoding, self.prompter, stops, room, seed)
+            for room, seed in zip(rooms, seeds or range(len(rooms)), strict=True)
+        ]
+        if examples:
+            self._decode(examples, hypotheses)
+        return [hypothesis.reply() for hypothesis in hypotheses]
+
+    def _decode(self, examples: Sequence[Example], hypotheses: list[Hypothesis]) -> None:
+        """A row leaves the batch when it is done."""
         prompts = [example | {"input_ids": example["input_ids"][: example["prompt_length"]]} for example in examples]
         batch = self.collate(prompts, "left")
         mask, positions = batch.is_token.long(), batch.positions
@@ -73,43 +88,23 @@ class GenerativeModel(nn.Module):
         cache = getattr(output, "past_key_values", None)
         if cache is None:
             raise StepError(f"{self.backbone.name_or_path} has no key-value cache; choose a transformer as backbone")
-        stops = self._stop_tokens()
-        limits = [min(max_new_tokens, self.prompter.context - length) for length in mask.sum(1).tolist()]
-        answers: list[list[int]] = [[] for _ in examples]
-        rows = list(range(len(examples)))
         while True:
-            tokens = output.logits.flatten(0, 1).argmax(-1, keepdim=True)
-            for row, (token,) in zip(rows, tokens.tolist(), strict=True):
-                answers[row].append(token)
-            going = [
-                i for i, row in enumerate(rows) if answers[row][-1] not in stops and len(answers[row]) < limits[row]
-            ]
+            tokens = extend(hypotheses, output.logits.flatten(0, 1))[:, None]
+            going = [row for row, hypothesis in enumerate(hypotheses) if not hypothesis.done]
             if not going:
-                break
-            if len(going) < len(rows):
+                return
+            if len(going) < len(hypotheses):
                 cache.reorder_cache(torch.tensor(going, device=mask.device))
-                rows, tokens, mask, positions = (
-                    [rows[i] for i in going],
-                    tokens[going],
-                    mask[going],
-                    positions[..., going, :],
-                )
+                hypotheses = [hypotheses[row] for row in going]
+                tokens, mask, positions = tokens[going], mask[going], positions[..., going, :]
             mask, positions = pad(mask, (0, 1), value=1), positions[..., -1:] + 1
             output = self.language_model(
                 input_ids=tokens, attention_mask=mask, position_ids=positions, past_key_values=cache, use_cache=True
             )
-        texts = [self.prompter.decode([token for token in answer if token not in stops]) for answer in answers]
-        return [Generated(text, answer[-1] not in stops) for text, answer in zip(texts, answers, strict=True)]
-
-    @torch.no_grad()
-    def routing(self, examples: Sequence[Example]) -> Tensor | None:
-        """Gate weights as [example, text or picture, module, expert], on the CPU, where the variant has gates."""
-        gates = self.soft_tokens.routing(examples) if hasattr(self.soft_tokens, "routing") else None
-        return None if gates is None else gates.float().cpu()
 
     def merge_lora(self) -> None:
         """Makes generation faster. The model can then be neither trained nor exported."""
-        if self.may_merge:
+        if not self.has_own_layers:
             merge_lora(self.backbone)
 
     def collate(self, examples: Sequence[Example], side: str) -> Batch:

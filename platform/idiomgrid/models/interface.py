@@ -20,7 +20,15 @@ class Prompt:
     shots: tuple[tuple["PromptLike", str], ...] = ()
     """Earlier prompts with their answers."""
     subject: str | None = None
-    """The item's figurative words, for a model that also reads them through soft tokens."""
+    """The item's figurative words, for a model that also reads them through soft tokens. Default: the last text."""
+    opening: str = ""
+    """The first words of the answer, which the model continues. Not every back end can."""
+
+    def __post_init__(self) -> None:
+        # Prompts are keys of caches, so they hold no list.
+        shots = tuple((asked if isinstance(asked, str) else Prompt.of(asked), answer) for asked, answer in self.shots)
+        object.__setattr__(self, "shots", shots)
+        object.__setattr__(self, "parts", tuple(self.parts))
 
     @classmethod
     def of(cls, prompt: "PromptLike") -> "Prompt":
@@ -28,6 +36,10 @@ class Prompt:
             return prompt
         parts = [prompt] if isinstance(prompt, str | PathLike) else prompt
         return cls(tuple(part if isinstance(part, str) else Path(part) for part in parts))
+
+    @property
+    def texts(self) -> list[str]:
+        return [part for part in self.parts if isinstance(part, str)]
 
     @property
     def pictures(self) -> list[Path]:
@@ -70,6 +82,9 @@ class LogLikelihood(float):
 class Model(ABC):
     """Give it many prompts at once: a back end batches them, and computes what they share only once."""
 
+    batch_size: int | None = None
+    """How many items a step has it answer between two saves of its progress. None: all."""
+
     @abstractmethod
     def generate(
         self,
@@ -89,9 +104,14 @@ class Model(ABC):
     def loglikelihood(self, pairs: Sequence[tuple[PromptLike, str]]) -> Sequence[float]:
         """For each prompt and continuation, the continuation's summed log-probability. Ours are LogLikelihoods.
 
-        Without a chat template the two are joined exactly as given, so a continuation brings its own space. With one,
-        the continuation opens the model's turn, after any reasoning block is closed, and less its leading space.
+        With a chat template the continuation opens the model's turn, less its leading space, after any reasoning block
+        is closed. Without one, a task whose answers continue the prompt has the two joined exactly as they are given,
+        and any other task has the continuation on a line of its own.
         """
+
+    def fitted(self, continuation: str, prompts: Sequence[PromptLike]) -> str:
+        """As much of the continuation as the model's context holds after each of the prompts."""
+        return continuation
 
     def close(self) -> None:  # noqa: B027
         """Frees whatever it holds."""

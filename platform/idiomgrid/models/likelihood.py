@@ -39,14 +39,14 @@ def continued(prompt: Example, tokens: Sequence[int]) -> Example:
     return prompt | {"input_ids": torch.cat([ids, torch.tensor(tokens, dtype=ids.dtype)])}
 
 
-def log_likelihoods(explainer: GenerativeModel, examples: Sequence[Example]) -> list[float]:
+def log_likelihoods(network: GenerativeModel, examples: Sequence[Example]) -> list[float]:
     """The summed log-probability of each example's answer tokens. Equal examples get exactly equal values."""
-    return [float(tokens.sum()) for tokens in token_log_probabilities(explainer, examples)]
+    return [float(tokens.sum()) for tokens in token_log_probabilities(network, examples)]
 
 
 @torch.inference_mode()
 def token_log_probabilities(
-    explainer: GenerativeModel,
+    network: GenerativeModel,
     examples: Sequence[Example],
     starts: Sequence[int] | None = None,
     *,
@@ -57,23 +57,23 @@ def token_log_probabilities(
     With `starts`, those of the prompt's tokens from that index on come first, less those that the model does not
     predict: the very first, a picture's, and all that it reads in both directions.
     """
-    size = tokens_at_once or _TOKENS_AT_ONCE[next(explainer.parameters()).device.type]
+    size = tokens_at_once or _TOKENS_AT_ONCE[next(network.parameters()).device.type]
     starts = starts or [int(example["prompt_length"]) for example in examples]
-    contents = _Contents(explainer)
-    rows = [_Row.of(explainer, *pair, contents) for pair in zip(examples, starts, strict=True)]
+    contents = _Contents(network)
+    rows = [_Row.of(network, *pair, contents) for pair in zip(examples, starts, strict=True)]
     # A pass rounds each place in it differently, which must not part two equal texts.
     keys = [(row.prompt, tuple(row.keys), row.is_read.tobytes()) for row in rows]
     distinct = dict(zip(keys, rows, strict=True))
-    read = _plain if explainer.family.plain else _shared if _can_share(explainer, rows) else _unshared
-    values = dict(zip(distinct, read(explainer, list(distinct.values()), size), strict=True)) if rows else {}
+    read = _plain if network.family.plain else _shared if _can_share(network, rows) else _unshared
+    values = dict(zip(distinct, read(network, list(distinct.values()), size), strict=True)) if rows else {}
     return [values[key] for key in keys]
 
 
 class _Contents:
     """Negative numbers for what is no token, equal where the contents are; and each picture's features, made once."""
 
-    def __init__(self, explainer: GenerativeModel) -> None:
-        self._explainer = explainer
+    def __init__(self, network: GenerativeModel) -> None:
+        self._network = network
         self._numbers: dict[object, int] = {}
         self._digests: dict[int, tuple[Any, ...]] = {}
         self._features: dict[int, Tensor] = {}
@@ -88,7 +88,7 @@ class _Contents:
         if "pixel_values" not in example or "picture_features" in example:
             return example
         if (picture := self.of(example, _PICTURE)) not in self._features:
-            self._features[picture] = picture_features(self._explainer.backbone, example)
+            self._features[picture] = picture_features(self._network.backbone, example)
         return with_features(example, {"picture_features": self._features[picture]})
 
     def _digest(self, tensor: Tensor) -> tuple[Any, ...]:
@@ -115,9 +115,9 @@ class _Row:
     """Runs of tokens that all see each other."""
 
     @classmethod
-    def of(cls, explainer: GenerativeModel, example: Example, start: int, contents: _Contents) -> "_Row":
+    def of(cls, network: GenerativeModel, example: Example, start: int, contents: _Contents) -> "_Row":
         example = contents.with_features(example)
-        batch = explainer.collate([example], "right")
+        batch = network.collate([example], "right")
         ids, is_picture, is_soft = (part[0].cpu().numpy() for part in (batch.ids, batch.is_picture, batch.is_soft))
         keys, is_text = ids.copy(), ~(is_picture | is_soft)
         words = example["input_ids"][: int(example["prompt_length"])].numpy().tobytes()
@@ -127,7 +127,7 @@ class _Row:
 
         blocks, at = [], 0
         # An answer is always read from left to right, so its last token shows which type is.
-        types = explainer.family.attention_inputs(batch.is_picture, batch.is_prompt).get("token_type_ids")
+        types = network.family.attention_inputs(batch.is_picture, batch.is_prompt).get("token_type_ids")
         for looks_ahead, run in groupby([] if types is None else (types[0] != types[0, -1]).tolist()):
             block = slice(at, at := at + len(list(run)))
             if looks_ahead:
@@ -143,24 +143,24 @@ def _window(config: Any) -> int | None:
     return getattr(config, "sliding_window", None) if "sliding_attention" in kinds else None
 
 
-def _can_share(explainer: GenerativeModel, rows: Sequence[_Row]) -> bool:
-    config = explainer.language_model.config.get_text_config()
+def _can_share(network: GenerativeModel, rows: Sequence[_Row]) -> bool:
+    config = network.language_model.config.get_text_config()
     longest_block = max((block.stop - block.start for row in rows for block in row.blocks), default=0)
     # These rescale every position by the longest text of the pass.
     rescales = any(kind in str(getattr(config, "rope_parameters", "")) for kind in ("dynamic", "longrope"))
     return (
         config.model_type in SHARING
-        and type(explainer.language_model).__module__.startswith("transformers.")
+        and type(network.language_model).__module__.startswith("transformers.")
         and not rescales
-        # A user's method may have hung something on the layers that takes a row for one text.
-        and explainer.may_merge
+        # A method may have hung something on the layers that takes a row for one text.
+        and not network.has_own_layers
         # Families disagree on how a window cuts a block.
         and longest_block <= (_window(config) or longest_block)
     )
 
 
-def _shared(explainer: GenerativeModel, rows: Sequence[_Row], size: int) -> list[NDArray[np.float64]]:
-    tree, model = PrefixTree([row.keys for row in rows]), explainer.language_model
+def _shared(network: GenerativeModel, rows: Sequence[_Row], size: int) -> list[NDArray[np.float64]]:
+    tree, model = PrefixTree([row.keys for row in rows]), network.language_model
     ids, block = np.zeros(len(tree), np.int64), np.zeros(len(tree), np.int64)
     positions = np.zeros((*rows[0].positions.shape[:-1], len(tree)), np.int64)
     is_text, is_read = np.zeros(len(tree), bool), np.zeros(len(tree), bool)
@@ -189,7 +189,7 @@ def _shared(explainer: GenerativeModel, rows: Sequence[_Row], size: int) -> list
         embeddings = model.get_input_embeddings()(tensor(ids[nodes]))
         for owner in np.unique(tree.owner[nodes[~is_text[nodes]]]):
             own, alone = tree.owner[nodes] == owner, [rows[owner].example]
-            whole = explainer.embed(alone, explainer.collate(alone, "right"))[0]
+            whole = network.embed(alone, network.collate(alone, "right"))[0]
             embeddings[tensor(own)] = whole[tensor(tree.depth[nodes[own]])]
 
         here = slice(*np.searchsorted(sources, [nodes[0], nodes[-1] + 1]))
@@ -197,7 +197,7 @@ def _shared(explainer: GenerativeModel, rows: Sequence[_Row], size: int) -> list
         distance = tree.depth[nodes, None] - tree.depth[cached]
         with (
             _logits_only_at(model, tensor(wanted)),
-            _windowed(explainer, tensor(sees), tensor(distance), embeddings.dtype),
+            _windowed(network, tensor(sees), tensor(distance), embeddings.dtype),
         ):
             logits = model(
                 inputs_embeds=embeddings[None],
@@ -220,16 +220,16 @@ def _logits_only_at(model: Any, wanted: Tensor) -> AbstractContextManager[Any]:
 
 
 def _windowed(
-    explainer: GenerativeModel, sees: Tensor, distance: Tensor, dtype: torch.dtype
+    network: GenerativeModel, sees: Tensor, distance: Tensor, dtype: torch.dtype
 ) -> AbstractContextManager[Any]:
     """Gives layers with a sliding window a mask of their own. Only the decoder takes two, not every model around it."""
-    config = explainer.language_model.config.get_text_config()
+    config = network.language_model.config.get_text_config()
     if (window := _window(config)) is None:
         return nullcontext()
     masks: Any = _additive(sees & (distance < window), dtype)
     if getattr(config, "layer_types", None):
         masks = {"full_attention": _additive(sees, dtype), "sliding_attention": masks}
-    decoder = explainer.backbone.get_submodule(explainer.family.decoder(explainer.backbone))
+    decoder = network.backbone.get_submodule(network.family.decoder(network.backbone))
     return decoder.register_forward_pre_hook(
         lambda _, arguments, options: (arguments, options | {"attention_mask": masks}), with_kwargs=True
     )
@@ -249,28 +249,28 @@ def _batches(rows: Sequence[_Row], size: int) -> Iterator[list[int]]:
         yield waiting[start : (start := start + max(1, size // len(rows[waiting[start]].keys)))]
 
 
-def _unshared(explainer: GenerativeModel, rows: Sequence[_Row], size: int) -> list[NDArray[np.float64]]:
+def _unshared(network: GenerativeModel, rows: Sequence[_Row], size: int) -> list[NDArray[np.float64]]:
     values: dict[int, NDArray[np.float64]] = {}
     for chosen in _batches(rows, size):
         examples = [rows[index].example for index in chosen]
-        batch = explainer.collate(examples, "right")
+        batch = network.collate(examples, "right")
         is_read = torch.zeros_like(batch.is_token)
         for line, index in zip(is_read, chosen, strict=True):
             line[: len(rows[index].is_read)] = torch.from_numpy(rows[index].is_read)
         positions = {"position_ids": batch.positions} if batch.positions.ndim == 3 else {}
-        logits = explainer.read(examples, batch, pad(is_read[:, 1:], (0, 1)), use_cache=False, **positions).logits[0]
+        logits = network.read(examples, batch, pad(is_read[:, 1:], (0, 1)), use_cache=False, **positions).logits[0]
         picked = _picked(logits, torch.arange(len(logits)), batch.ids[is_read])
         values |= zip(chosen, np.split(picked, is_read.sum(1).cumsum(0).tolist()[:-1]), strict=True)
     return [values[index] for index in range(len(rows))]
 
 
-def _plain(explainer: GenerativeModel, rows: Sequence[_Row], size: int) -> list[NDArray[np.float64]]:
+def _plain(network: GenerativeModel, rows: Sequence[_Row], size: int) -> list[NDArray[np.float64]]:
     """An encoder, or a family that we do not know, may read the prompt both ways: only the answer is scored."""
     values: dict[int, NDArray[np.float64]] = {}
     for chosen in _batches(rows, size):
         examples = [rows[index].example for index in chosen]
         answers = [example["input_ids"][int(example["prompt_length"]) :] for example in examples]
-        logits = explainer.answer_logits(examples)
+        logits = network.answer_logits(examples)
         picked = _picked(logits, torch.arange(len(logits)), torch.cat(answers))
         values |= zip(chosen, np.split(picked, np.cumsum([len(answer) for answer in answers])[:-1]), strict=True)
     return [values[index] for index in range(len(rows))]

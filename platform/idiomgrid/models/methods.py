@@ -1,9 +1,11 @@
 """A method is the `base` of a variant. Importing this does not import torch."""
 
 import inspect
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from idiomgrid.models.interface import Model
 from idiomgrid.plugins import Registry
 from idiomgrid.spec.base import Checkpoint, Settings
 from idiomgrid.spec.benchmark import Benchmark
@@ -45,7 +47,10 @@ class Backbone:
 
 
 class GenerativeMethod(Method):
-    """A way to train a language model. Every parameter that needs a gradient is trained, stored and exported."""
+    """A way to train or to ask a language model.
+
+    Every parameter that needs a gradient is trained, stored and exported.
+    """
 
     trains = True
     lora = True
@@ -65,9 +70,24 @@ class GenerativeMethod(Method):
 
         return cross_entropy(logits, targets, reduction="sum")
 
+    def answer(self, items: Sequence[Any], model: Model, options: Any) -> Sequence[Any]:
+        """Takes over answering: a text for each item or, where the task has options, a number for each of them.
+
+        An item has its record's fields but for the gold, and the benchmark's `prompt` for it.
+        """
+        raise NotImplementedError
+
+    def diagnose(self, items: Sequence[Any], model: Model) -> dict[str, Any]:
+        """Figures about the model on the evaluated items, which are stored with its answers."""
+        return {}
+
+    def overrides(self, name: str) -> bool:
+        return getattr(type(self), name) is not getattr(GenerativeMethod, name)
+
     @property
-    def has_soft_tokens(self) -> bool:
-        return type(self).soft_tokens is not GenerativeMethod.soft_tokens
+    def needs_weights(self) -> bool:
+        """Only a model in the worker's own process can be built on."""
+        return self.overrides("adapt") or self.overrides("soft_tokens")
 
     def architecture(self, backbone: Checkpoint, settings: Benchmark) -> Architecture:
         return Architecture(

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
+from transformers import LogitsProcessorList, StoppingCriteriaList
 
 from idiomgrid.models.backbones.families import is_encoder_decoder
+from idiomgrid.models.decoding import Hypothesis, extend
 from idiomgrid.models.examples import ALIGNED, PIXELS, Example
-from idiomgrid.models.generative_model import Generated, GenerativeModel
+from idiomgrid.models.generative_model import GenerativeModel
 
 # A checkpoint's own generation settings would otherwise apply.
 _GREEDY = {"do_sample": False, "num_beams": 1, "repetition_penalty": 1.0, "no_repeat_ngram_size": 0, "min_length": 0}
@@ -30,19 +32,32 @@ class PlainModel(GenerativeModel):
                 rows.append(logits[0, -len(answers[0]) :])
         return torch.cat(rows)
 
-    @torch.no_grad()
-    def generate(self, examples: Sequence[Example], max_new_tokens: int) -> list[Generated]:
-        stops, generated = self._stop_tokens(), []
+    def _decode(self, examples: Sequence[Example], hypotheses: list[Hypothesis]) -> None:
+        waiting = iter(hypotheses)
         for batch in self._batches(examples):
-            inputs = self._inputs(batch, answered=False)
-            # An encoder-decoder's output opens with its start token, any other's with the prompt.
-            start = 1 if is_encoder_decoder(self.backbone.config) else inputs["input_ids"].shape[1]
-            limit = int(min(max_new_tokens, self.prompter.context - start))
-            output = self.backbone.generate(**inputs, **_GREEDY, max_new_tokens=limit, eos_token_id=sorted(stops))
-            for tokens in output[:, start:].tolist():
-                end = next((index for index, token in enumerate(tokens) if token in stops), None)
-                generated.append(Generated(self.prompter.decode(tokens[:end]), end is None))
-        return generated
+            self._decode_batch(batch, [next(waiting) for _ in batch])
+
+    def _decode_batch(self, batch: Sequence[Example], hypotheses: list[Hypothesis]) -> None:
+        """The hypotheses choose each token and the end, and transformers only runs the model."""
+        decoding = hypotheses[0].decoding
+        if is_encoder_decoder(self.backbone.config):
+            for hypothesis in hypotheses:
+                hypothesis.room = self.prompter.context - 1
+
+        def choose(_: Tensor, logits: Tensor) -> Tensor:
+            return torch.full_like(logits, -torch.inf).scatter(1, extend(hypotheses, logits)[:, None], 0)
+
+        def are_done(ids: Tensor, _: Tensor) -> Tensor:
+            return torch.tensor([hypothesis.done for hypothesis in hypotheses], device=ids.device)
+
+        self.backbone.generate(
+            **self._inputs(batch, answered=False),
+            **_GREEDY,
+            max_new_tokens=int(min(decoding.max_new_tokens + decoding.max_reasoning_tokens, hypotheses[0].room)),
+            eos_token_id=sorted(hypotheses[0].stop_tokens),
+            logits_processor=LogitsProcessorList([choose]),
+            stopping_criteria=StoppingCriteriaList([are_done]),
+        )
 
     def _batches(self, examples: Sequence[Example]) -> list[Sequence[Example]]:
         return [[example] for example in examples] if self.family.sees_pictures or not examples else [examples]

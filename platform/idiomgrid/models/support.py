@@ -1,25 +1,22 @@
-"""Refuses a model that cannot run, before anything does. Torch is loaded only where the answer is in doubt."""
+"""What a checkpoint can do, before anything runs. Torch is loaded only where its files leave that in doubt."""
 
-import json
-from pathlib import Path
-from typing import cast
+from functools import cache
 
+from idiomgrid.data.replies import REASONING_TAGS
 from idiomgrid.errors import InputError
-from idiomgrid.models.folders import local_folder
-from idiomgrid.models.methods import METHODS, GenerativeMethod
+from idiomgrid.models.folders import local_folder, read_config, template_text
 from idiomgrid.spec.base import Checkpoint
-from idiomgrid.spec.benchmark import Benchmark
-from idiomgrid.spec.generative import Architecture
+from idiomgrid.spec.generative import Pictures
+from idiomgrid.spec.training import Lora
 
 VISION_TYPES = ("blip-2", "gemma3", "idefics3", "llava", "paligemma", "qwen2_5_vl")
 _SWITCHES = ("use_dora", "use_rslora")
 
 
-def _is_plain(checkpoint: Checkpoint, folder: Path) -> bool:
-    try:
-        config = json.loads((folder / "config.json").read_bytes())
-    except (OSError, ValueError) as error:
-        raise InputError(f"{checkpoint.id}: its config.json cannot be read: {error}") from None
+def is_plain(checkpoint: Checkpoint) -> bool:
+    """Whether it is of no known family. Raises InputError for a model that cannot be a backbone."""
+    if (config := read_config(checkpoint)) is None:
+        return False
     encoder_decoder = any(part.get("is_encoder_decoder") for part in (config, config.get("text_config") or {}))
     classes = "".join(config.get("architectures") or ())
     causal = classes.endswith(("ForCausalLM", "LMHeadModel")) and "vision_config" not in config
@@ -35,27 +32,35 @@ def _is_plain(checkpoint: Checkpoint, folder: Path) -> bool:
     from idiomgrid.models.backbones.families import family_of
 
     try:
-        loaded = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        loaded = AutoConfig.from_pretrained(local_folder(checkpoint), trust_remote_code=False)
     except ValueError as error:
         raise InputError(f"{checkpoint.id}: {' '.join(str(error).split())}") from None
     loaded.name_or_path = checkpoint.id
     return family_of(loaded).plain
 
 
-def check_support(architecture: Architecture, settings: Benchmark) -> None:
-    options = (architecture.lora.model_extra or {}) if architecture.lora else {}
-    if architecture.lora and not all(name in _SWITCHES and isinstance(on, bool) for name, on in options.items()):
+def sees_pictures(checkpoint: Checkpoint) -> bool:
+    """A model that is not on this machine is taken to."""
+    config = read_config(checkpoint)
+    return config is None or any("vis" in key and "config" in key for key in config) or "auto_map" in config
+
+
+def opens_reasoning(checkpoint: Checkpoint) -> bool:
+    """Whether its chat template opens a block of reasoning, even when told not to."""
+    template = template_text(checkpoint)
+    return any(tag in template for tag in REASONING_TAGS) and _opens_reasoning(checkpoint)
+
+
+@cache
+def _opens_reasoning(checkpoint: Checkpoint) -> bool:
+    from idiomgrid.models.backbones import Prompter
+
+    return Prompter(checkpoint, Pictures()).opens_reasoning
+
+
+def check_lora(lora: Lora) -> None:
+    options = lora.model_extra or {}
+    if not all(name in _SWITCHES and isinstance(on, bool) for name, on in options.items()):
         from idiomgrid.models.lora import peft_config
 
-        peft_config(architecture.lora, target_modules=options.get("target_modules", ["any"]))
-    backbone, method = architecture.backbone, cast(GenerativeMethod, METHODS[architecture.variant])
-    folder = local_folder(backbone)
-    if folder is None or not _is_plain(backbone, folder):
-        return
-    if method.has_soft_tokens:
-        raise InputError(
-            f"{backbone.id} cannot take {method.name}: soft tokens need a causal language model, or one of type "
-            f"{', '.join(VISION_TYPES)}. Leave that variant out of this model's `variants:`"
-        )
-    if method.trains and settings.training.zero_stage == 3 and settings.resources.workers > 1:
-        raise InputError(f"{backbone.id} is of no family that ZeRO-3 is known to train; set training.zero_stage=2")
+        peft_config(lora, target_modules=options.get("target_modules", ["any"]))

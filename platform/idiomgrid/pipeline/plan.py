@@ -112,7 +112,8 @@ class Planner:
             score = task_named(task).outside_steps(cell, source.step, source.dataset, outside)
         else:
             backend = backend_of(cell.model)
-            cell = replace(cell, model=backend.resolve(cell.model, self.store, self._revisions.pin))
+            ask = self._revisions.ask_hub and task_named(task).prefers_likelihoods
+            cell = replace(cell, model=backend.resolve(cell.model, self.store, self._revisions.pin, ask=ask))
             score = task_named(task).steps(cell, source.step, source.dataset)
         return PlannedCell(cell, source, self._pinned(score, cell.plugins), sweep)
 

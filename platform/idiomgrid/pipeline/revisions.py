@@ -7,8 +7,9 @@ from typing import Any, TypeVar, cast
 from pydantic import BaseModel
 
 from idiomgrid.errors import InputError
-from idiomgrid.models.folders import files_digest, model_files
+from idiomgrid.models.folders import fetch_description
 from idiomgrid.spec.base import Checkpoint, Settings, digest
+from idiomgrid.spec.folders import model_files
 from idiomgrid.store.artifacts import Store
 
 T = TypeVar("T")
@@ -43,7 +44,7 @@ def reach(checkpoint: Checkpoint) -> str:
 class Revisions:
     def __init__(self, store: Store, *, ask_hub: bool) -> None:
         """Without `ask_hub` nothing is written, and a model that the store has never seen stays as it is."""
-        self._store, self._ask_hub = store, ask_hub
+        self._store, self.ask_hub = store, ask_hub
         self._known: dict[Checkpoint, str | None] = {}
         self.unavailable: dict[str, str] = {}
         """Each checkpoint that could not be pinned, to the reason."""
@@ -55,11 +56,13 @@ class Revisions:
             plain = Checkpoint(id=value.id, revision=value.revision)
             if plain not in self._known:
                 self._known[plain] = self._revision(plain)
+                if self.ask_hub:
+                    fetch_description(Checkpoint(id=value.id, revision=self._known[plain]))
             pinned = value.model_copy(update={"revision": self._known[plain]})
         elif isinstance(value, BaseModel):
             pinned = value.model_copy(update={name: self.pin(entry) for name, entry in value})
             if isinstance(pinned, Settings):
-                pinned = pinned.resolved(ask_hub=self._ask_hub)
+                pinned = pinned.resolved(ask_hub=self.ask_hub)
         elif isinstance(value, Mapping):
             pinned = {key: self.pin(entry) for key, entry in value.items()}
         elif isinstance(value, list | tuple):
@@ -76,13 +79,15 @@ class Revisions:
         path = f"pins/{digest([checkpoint.id, checkpoint.revision, state])}"
         if pinned := self._store.files.read(path):
             return pinned.decode()
-        if not self._ask_hub and not (files and self._store.exists):
+        if not self.ask_hub and not (files and self._store.exists):
             return checkpoint.revision
         try:
-            revision = files_digest(files) if files else reach(checkpoint)
+            revision = checkpoint.folder_revision() if files else reach(checkpoint)
+            if files and checkpoint.revision not in (None, revision):
+                raise InputError(f"{checkpoint.id} has the revision {revision}, and not {checkpoint.revision}")
         except InputError as error:
             self.unavailable[checkpoint.id] = str(error)
             return None
-        if self._ask_hub:
+        if self.ask_hub:
             self._store.files.write(path, revision.encode())
         return revision

@@ -2,11 +2,15 @@
 
 import hashlib
 import json
+import socket
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+
+from idiomgrid.errors import InputError
+from idiomgrid.spec.folders import file_digests, model_files
 
 UNHASHED = object()
 """Marks a field, as `Annotated[int, UNHASHED]`, that changes how or where work is done but not its result."""
@@ -52,9 +56,20 @@ class Checkpoint(Settings):
     def is_local(self) -> bool:
         return Path(self.id).is_absolute()
 
+    def folder_revision(self) -> str:
+        return digest(file_digests(model_files(Path(self.id))))
+
     @property
     def loading(self) -> dict[str, Any]:
-        """Keywords for `from_pretrained(checkpoint.id, **checkpoint.loading)`."""
+        """Keywords for `from_pretrained(checkpoint.id, **checkpoint.loading)`.
+
+        Every load passes here, so this is where a folder that differs from the pinned one is refused.
+        """
+        if self.is_local and self.revision and self.folder_revision() != self.revision:
+            raise InputError(
+                f"{self.id} on {socket.gethostname()} is missing, or has changed since this cell was made. "
+                "Every node needs the same files there; to use other weights, run the benchmark again"
+            )
         return {"revision": None if self.is_local else self.revision, "trust_remote_code": self.trust_remote_code}
 
 

@@ -79,7 +79,7 @@ class Benchmark(WithSections):
     signal_encoders: SignalEncoders = SignalEncoders()
     generation: Generation = Generation()
     evaluation: Evaluation = Evaluation()
-    judges: Judges = Judges()
+    judges: Judges = Field(default_factory=Judges)
     scoring: Scoring = Scoring()
     options: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """Each plug-in's own settings, under its name."""

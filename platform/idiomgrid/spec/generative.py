@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from idiomgrid.spec.base import UNHASHED, Checkpoint, Settings
+from idiomgrid.spec.endpoint import REASONING_TOKENS
 from idiomgrid.spec.sections import WithSections
 from idiomgrid.spec.training import Lora, Precision
 
@@ -27,8 +28,15 @@ class SignalEncoders(Settings):
 
 class Generation(Settings):
     max_new_tokens: int = Field(default=128, gt=0)
+    """For the answer. Reasoning does not count."""
+    reasoning_tokens: int | None = Field(default=None, gt=0)
+    """For a model that reasons before it answers. Default: 8,192."""
     batch_size: Annotated[int, UNHASHED] = Field(default=16, gt=0)
     """In bf16 rounding depends on it, and so can an answer. A step then hashes it as `bf16_batch_size`."""
+
+    @property
+    def reasoning_allowance(self) -> int:
+        return self.reasoning_tokens or REASONING_TOKENS
 
 
 class Layout(Settings):
@@ -37,7 +45,9 @@ class Layout(Settings):
     chat: bool = True
     """Use the model's chat template, if it has one."""
     continues_prompt: bool = False
-    """Without a template, the answer follows the prompt after a space, and not on a line of its own."""
+    """Without a template, prompt and answer are joined as they are, and the answer has no line of its own."""
+    reasoning: bool | None = None
+    """True where the chat template opens a block of reasoning."""
 
 
 class Architecture(WithSections):

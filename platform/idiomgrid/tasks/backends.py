@@ -5,10 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from pydantic import Field
+
+from idiomgrid.errors import InputError
 from idiomgrid.models.interface import Model
 from idiomgrid.plugins import Registry
 from idiomgrid.spec.base import Checkpoint
-from idiomgrid.spec.benchmark import Cell
 from idiomgrid.spec.model import ModelEntry
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.steps import Job, Step
@@ -16,12 +18,18 @@ from idiomgrid.store.steps import Job, Step
 if TYPE_CHECKING:
     from idiomgrid.tasks.generative.planning import CellPlan
 
+Pin = Callable[[Checkpoint], Checkpoint]
+"""Pins a checkpoint to its revision, and fetches its configuration."""
+
 
 @dataclass(frozen=True)
 class Abilities:
     """A cell that needs what its model cannot do is refused when it is planned."""
 
     trains: bool = False
+    """It runs the weights that `plan.weights` trains."""
+    builds: bool = False
+    """A method may change its layers, or give it soft tokens."""
     likelihoods: bool = True
     pictures: bool = False
 
@@ -33,20 +41,26 @@ class Backend(ABC):
     takes: ClassVar[tuple[str, ...]] = ()
     """The settings of a model's entry that it obeys, besides those that every model has. Any other is refused."""
 
-    def resolve(self, entry: ModelEntry, store: Store, pin: Callable[[Checkpoint], Checkpoint]) -> ModelEntry:
-        """Before planning: the entry with whatever has to be looked up. `pin` fetches a checkpoint's configuration."""
+    def resolve(self, entry: ModelEntry, store: Store, pin: Pin, *, ask: bool) -> ModelEntry:
+        """Before planning: the entry with whatever has to be looked up. A server may be contacted only with `ask`."""
         return entry
 
     def abilities(self, entry: ModelEntry) -> Abilities:
         return Abilities()
 
-    def check(self, cell: Cell) -> None:  # noqa: B027
+    def check(self, plan: "CellPlan") -> None:  # noqa: B027
         """Raises InputError for a cell that it cannot run, for a cause that `abilities` does not cover."""
 
     def settings(self, plan: "CellPlan", *, generates: bool) -> dict[str, Any]:
         """All that decides the model's answers. Each is hashed, and `open` finds it as `job.settings.NAME`."""
-        entry = plan.cell.model
-        return {"model": entry.id, "revision": entry.revision}
+        entry, generation = plan.cell.model, plan.cell.settings.generation
+        sampling = {"temperature": entry.temperature, "seed": plan.cell.seed} if entry.temperature else {}
+        return {
+            "model": entry.id,
+            "revision": entry.revision,
+            "generation": generation if generates else None,
+            **sampling,
+        }
 
     def inputs(self, plan: "CellPlan", fold: int | None) -> dict[str, Step]:
         """The steps that a fold's model is made of, such as its training."""
@@ -62,4 +76,25 @@ backend = BACKENDS.instance_of
 
 
 def backend_of(entry: ModelEntry) -> Backend:
-    return BACKENDS.named(entry.backend)
+    """Refuses a setting of the entry that its back end would ignore."""
+    found = BACKENDS.named(entry.backend)
+    given = entry.model_dump(exclude_defaults=True, exclude={"id", "name", "variants", "set", "engine", "revision"})
+    if foreign := [name for name in given if name not in found.takes]:
+        raise InputError(*(f"{entry.name}: the engine {found.name} has no setting {name}" for name in foreign))
+    return found
+
+
+class PinnedEntry(ModelEntry):
+    """What `pinned` gives."""
+
+    pinned: Checkpoint = Field(exclude=True)
+
+
+def pinned(entry: ModelEntry, pin: Pin) -> ModelEntry:
+    """For the `resolve` of a back end that loads a checkpoint: has `files_of` find the revision that will run."""
+    return PinnedEntry.model_validate(entry.model_dump(exclude_unset=True) | {"pinned": pin(entry.checkpoint)})
+
+
+def files_of(entry: ModelEntry) -> Checkpoint:
+    """The checkpoint whose configuration planning may read, with `models.folders`."""
+    return entry.pinned if isinstance(entry, PinnedEntry) else entry.checkpoint

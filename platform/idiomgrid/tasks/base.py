@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from idiomgrid.data.records import Dataset, Record
+from idiomgrid.data.splits import Partition, partitions
 from idiomgrid.models.methods import METHODS, Method, method
 from idiomgrid.plugins import Registry
 from idiomgrid.spec.benchmark import Cell
@@ -27,6 +28,9 @@ class Task(ABC):
     """Shown when neither the benchmark nor `--data` names any."""
     first_benchmark: ClassVar[str | None] = None
     """The shipped benchmark whose settings `data` and `score` borrow."""
+
+    prefers_likelihoods: ClassVar[bool] = False
+    """Its answers are read from likelihoods where a model gives them, so a run asks a server whether it does."""
 
     @property
     def methods(self) -> dict[str, Any]:
@@ -52,6 +56,10 @@ class Task(ABC):
 
     def check_models(self, cell: Cell, steps: Sequence[Step]) -> None:  # noqa: B027
         """Refuses a model that cannot run. Called once the steps' checkpoints are pinned."""
+
+    def partitions(self, cell: Cell, dataset: Dataset[Any]) -> Sequence[Partition[Any]]:
+        """The rows that each of the cell's models is trained, validated and evaluated on."""
+        return partitions(dataset.records, cell.settings.evaluation.split)
 
     def warnings(self, cell: Cell, dataset: Dataset[Any]) -> Sequence[str]:
         """What a user should know before trusting this cell's scores."""

@@ -30,6 +30,7 @@ E = TypeVar("E")
 
 # A request to a bucket can take as long as a step on a GPU.
 _BUCKET_SECONDS = 10
+_ADVICE = "Lower training.learning_rate, add training.warmup, or set precision to fp32"
 
 
 def fit(
@@ -75,10 +76,7 @@ def _train(
         if validation and (step == steps or schedule[step][0] != epoch):
             point["validation_loss"] = engine.evaluate(validation)
         if not all(map(math.isfinite, point.values())):
-            raise StepError(
-                f"the loss or its gradient stopped being a number at step {step} of {steps}. Lower "
-                "training.learning_rate, add training.warmup, or set precision to fp32"
-            )
+            raise StepError(f"the loss or its gradient stopped being a number at step {step} of {steps}. {_ADVICE}")
         point["seconds"] = seconds_before + time.monotonic() - started
         curve.append(point)
         if settings.keep == "best" and _best_point(curve) is point:
@@ -104,11 +102,15 @@ def _train(
                 dist.barrier()
                 raise StepError(f"stopped on request after step {step} of {steps}")
 
+    # A step's loss is taken before its update, so the last update has not been seen yet.
+    kept = _best_point(curve) if best else curve[-1]
+    first, last = curve[0]["loss"], kept["validation_loss"] if best and kept else engine.evaluate(schedule[0][1])
+    if not last <= first + abs(first) + 1:
+        raise StepError(f"training diverged: the loss was {first:.3g} before it, and is {last:.3g} now. {_ADVICE}")
     weights = best or engine.weights()
     if leads:
         save_file(weights, job.output.folder / WEIGHTS_FILE)
         (job.output.folder / CURVE_FILE).write_text(json.dumps(curve), encoding="utf-8")
-        kept = _best_point(curve) if best else curve[-1]
         seconds = seconds_before + time.monotonic() - job.started
         job.output.meta |= {
             "trainable_parameters": engine.size,

@@ -19,7 +19,10 @@ from tests.judges.scripted import completion, scripted_endpoint
 def trained_on(cell, store):
     """The idioms of each of the cell's training steps."""
     steps = [step for step in cell.steps if step.kind == "train"]
-    return [{one.text for one in training_examples(Job(step, step.settings, Store(store), None))[0]} for step in steps]
+    return [
+        {one.prompt.subject for one in training_examples(Job(step, step.settings, Store(store), None))[0]}
+        for step in steps
+    ]
 
 
 def test_a_named_variant_has_its_own_settings_and_shares_equal_work(benchmark, store):
@@ -46,7 +49,7 @@ def test_a_named_variant_has_its_own_settings_and_shares_equal_work(benchmark, s
         ({"variants": ["finetune"], "lora.use_dorra": True}, "did you mean 'use_dora'"),
         (
             {"variants": ["finetune"], "models": [{"id": "m", "base_url": "http://127.0.0.1:1/v1"}]},
-            "behind an endpoint",
+            "runs on the engine endpoint",
         ),
     ],
 )

@@ -2,12 +2,70 @@
 
 from typing import Any
 
+from idiomgrid.errors import InputError
+from idiomgrid.models.folders import read_config
 from idiomgrid.models.interface import Model
-from idiomgrid.store.steps import Job
-from idiomgrid.tasks.backends import Backend, backend
+from idiomgrid.models.support import VISION_TYPES, check_lora, is_plain, sees_pictures
+from idiomgrid.spec.generative import Generation
+from idiomgrid.spec.model import ModelEntry
+from idiomgrid.store.artifacts import Store
+from idiomgrid.store.steps import Job, Step
+from idiomgrid.tasks.backends import Abilities, Backend, Pin, backend, files_of, pinned
+from idiomgrid.tasks.generative.planning import CellPlan
 
 
 @backend("transformers")
 class Transformers(Backend):
+    takes = ("trust_remote_code", "temperature", "sees_pictures")
+
+    def resolve(self, entry: ModelEntry, store: Store, pin: Pin, *, ask: bool) -> ModelEntry:
+        return pinned(entry, pin)
+
+    def abilities(self, entry: ModelEntry) -> Abilities:
+        return Abilities(trains=True, builds=True, pictures=sees_pictures(files_of(entry)))
+
+    def check(self, plan: CellPlan) -> None:
+        entry, settings, method = plan.cell.model, plan.cell.settings, plan.method
+        if plan.architecture.lora:
+            check_lora(plan.architecture.lora)
+        if not entry.sees_pictures and read_config(files_of(entry)) and self.abilities(entry).pictures:
+            raise InputError(f"{entry.name}: sees_pictures cannot be turned off for a local model that has them")
+        if not is_plain(files_of(entry)):
+            return
+        if method.overrides("soft_tokens"):
+            raise InputError(
+                f"{entry.id} cannot take {method.name}: soft tokens need a causal language model, or one of type "
+                f"{', '.join(VISION_TYPES)}. Leave that variant out of this model's `variants:`"
+            )
+        if method.trains and settings.training.zero_stage == 3 and settings.resources.workers > 1:
+            raise InputError(f"{entry.id} is of no family that ZeRO-3 is known to train; set training.zero_stage=2")
+
+    def settings(self, plan: CellPlan, *, generates: bool) -> dict[str, Any]:
+        cell, found = plan.cell, dict[str, Any](architecture=plan.architecture)
+        if generates:
+            generation = found["generation"] = cell.settings.generation
+            if plan.architecture.precision == "bf16" and generation.batch_size != Generation().batch_size:
+                found["bf16_batch_size"] = generation.batch_size
+            if cell.model.temperature:
+                found |= {"temperature": cell.model.temperature, "seed": cell.seed}
+        return found
+
+    def inputs(self, plan: CellPlan, fold: int | None) -> dict[str, Step]:
+        return plan.features | ({"weights": plan.weights(fold)} if plan.method.trains else {})
+
     def open(self, job: Job[Any]) -> Model:
-        raise NotImplementedError
+        from idiomgrid.models.local import LocalModel
+        from idiomgrid.tasks.generative.encoding import features_of
+        from idiomgrid.tasks.generative.trained import trained_network
+
+        given, training = dict(job.settings), job.step.inputs.get("weights")
+        return LocalModel(
+            trained_network(
+                given["architecture"], job.store, training.key if training else None, keep_vision_tower=False
+            ),
+            features_of(job),
+            given.get("generation", Generation()),
+            temperature=given.get("temperature", 0.0),
+            seed=given.get("seed", 0),
+            may_reason=training is None,
+        )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -9,12 +10,11 @@ import pyarrow.parquet as pq
 from idiomgrid.builtin.choice.answers import LETTERS, Written
 from idiomgrid.builtin.choice.picks import Pick, described
 from idiomgrid.builtin.choice.questions import Question
-from idiomgrid.models.endpoint.answers import answer_chats, require_answers
-from idiomgrid.models.prompt import Prompt
+from idiomgrid.models.interface import Prompt, Reply
 from idiomgrid.store.steps import Job
-from idiomgrid.tasks.generative.asking import chat_of
 from idiomgrid.tasks.generative.inputs import EvaluatedItems
-from idiomgrid.tasks.generative.settings import EndpointPrediction
+from idiomgrid.tasks.generative.predicting import open_model
+from idiomgrid.tasks.generative.settings import Inference
 
 _ORDERS = (1, -1)
 _ASK = "Which of these follows best from the text above? Reply with its letter alone."
@@ -41,27 +41,26 @@ def _lettered(text: str, options: Sequence[str]) -> str:
     return "\n".join([text, "", _ASK, *lines])
 
 
-def _prompt(items: EvaluatedItems, question: Question, order: int, system: str | None) -> Prompt:
+def _prompt(items: EvaluatedItems, question: Question, order: int) -> Prompt:
     """The shots' options are reversed too, so that their letters favour no place."""
     shots = tuple(
         (_lettered(items.prompts.text(shot), shot.options[::order]), LETTERS[: len(shot.options)][::order][shot.answer])
         for shot in items.prompts.shots(question)
     )
-    return Prompt(_lettered(items.prompts.text(question), question.options[::order]), system, shots)
+    prompt = items.prompts.of(question)
+    return replace(
+        prompt, parts=(*prompt.pictures, _lettered(prompt.texts[-1], question.options[::order])), shots=shots
+    )
 
 
-def ask(job: Job[EndpointPrediction]) -> None:
-    settings, items = job.settings, EvaluatedItems(job)
-    chats = [
-        chat_of(_prompt(items, question, order, settings.system_prompt), items.pictures[question.id])
-        for question in items.records
-        for order in _ORDERS
-    ]
-    answers = answer_chats(settings.endpoint, job.store, chats, max_pixels=settings.max_pixels, step=job.step.key)
-    require_answers(answers)
+def ask(job: Job[Inference]) -> None:
+    items = EvaluatedItems(job)
+    prompts = [_prompt(items, question, order) for question in items.records for order in _ORDERS]
+    with open_model(job) as model:
+        answers = list(map(Reply.of, model.generate(prompts, max_new_tokens=job.settings.limits.max_new_tokens)))
     rows, waiting = [], iter(answers)
     for question in items.records:
-        replies, picks = [next(waiting).text for _ in _ORDERS], []
+        replies, picks = [str(next(waiting)) for _ in _ORDERS], []
         for order, reply in zip(_ORDERS, replies, strict=True):
             place = read_letter(reply, question.options[::order])
             picks.append(None if place is None else range(len(question.options))[::order][place])

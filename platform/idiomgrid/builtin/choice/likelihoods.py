@@ -2,101 +2,85 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-import torch
 
 from idiomgrid.builtin.choice.picks import described, highest
 from idiomgrid.builtin.choice.questions import Question
-from idiomgrid.errors import InputError, StepError
-from idiomgrid.models.examples import SOFT_TOKENS, Example
-from idiomgrid.models.likelihood import continued, token_log_probabilities
-from idiomgrid.models.prefix_tree import common_prefix
-from idiomgrid.models.prompt import Prompt
+from idiomgrid.models.interface import Model, Prompt
 from idiomgrid.store.progress import in_parts
 from idiomgrid.store.steps import Job
-from idiomgrid.tasks.generative.predicting import LoadedModel
+from idiomgrid.tasks.generative.inputs import EvaluatedItems
+from idiomgrid.tasks.generative.predicting import blaming_plugins, open_model, own_answers
 from idiomgrid.tasks.generative.settings import Inference
 
-NO_CONTEXT = Prompt("Answer:")
-_OTHER_TEXT = "\ue002"
+NO_CONTEXT = Prompt(("Answer:",), subject="")
 # Items share work within a part only, but a part's picture features are in memory together.
 _PART, _PART_WITH_FEATURES = 256, 16
+OptionScores = dict[str, list[float | None]]
 
 
 def predict(job: Job[Inference]) -> None:
-    score_options(job, LoadedModel(job))
+    with open_model(job) as model:
+        score_options(job, model)
 
 
-def score_options(job: Job[Inference], model: LoadedModel) -> None:
+def score_options(job: Job[Inference], model: Model) -> None:
+    items = EvaluatedItems(job)
+
+    def score(part: list[Question]) -> list[OptionScores]:
+        if job.settings.answering:
+            return own_answers(job, items, part, model, _numbers)
+        return _likelihoods(job, model, part, items.prompts.of)
+
     # Sorted, so that prompts which begin alike fall into one part.
-    questions = sorted(model.records, key=lambda question: (question.image or "", model.prompts.text(question)))
-    _write(job, model, questions, lambda one: (model.prompts.of(one), model.tokens(one) | model.features(one)))
+    _write(job, items, lambda question: (question.image or "", items.prompts.text(question)), score)
 
 
 def predict_from_options(job: Job[Inference]) -> None:
     """Without the item's prompt, shots, picture or signals."""
-    model = LoadedModel(job)
-    example = model.explainer.prompter.example(NO_CONTEXT, None, None)
-    if (states := model.features(model.records[0]).get("text_states")) is not None:
-        example["text_states"] = torch.zeros_like(states[:1])
-    questions = sorted(model.records, key=lambda question: sorted(question.options))
-    _write(job, model, questions, lambda _: (NO_CONTEXT, example))
+    with open_model(job) as model:
+        _write(
+            job,
+            EvaluatedItems(job),
+            lambda question: sorted(question.options),
+            lambda part: _likelihoods(job, model, part, lambda _: NO_CONTEXT),
+        )
+
+
+def _likelihoods(
+    job: Job[Inference], model: Model, questions: Sequence[Question], prompt_of: Callable[[Question], Prompt]
+) -> list[OptionScores]:
+    prompts = map(prompt_of, questions)
+    pairs = [(prompt, f" {option}") for prompt, one in zip(prompts, questions, strict=True) for option in one.options]
+    with blaming_plugins(job, questions):
+        found = iter(model.loglikelihood(pairs))
+        return [_numbers(question, islice(found, len(question.options))) for question in questions]
+
+
+def _numbers(question: Question, answer: Any) -> OptionScores:
+    values = [] if isinstance(answer, str) else list(answer)
+    if len(values) != len(question.options) or not all(map(math.isfinite, values)):
+        raise ValueError(f"an answer must be a finite number for each of the {len(question.options)} options")
+    means = [getattr(value, "per_token", None) for value in values]
+    return {"log_probability": list(map(float, values)), "mean_log_probability": means}
 
 
 def _write(
     job: Job[Inference],
-    model: LoadedModel,
-    questions: Sequence[Question],
-    asked: Callable[[Question], tuple[Prompt, Example]],
+    items: EvaluatedItems,
+    order: Callable[[Question], Any],
+    score: Callable[[list[Question]], list[OptionScores]],
 ) -> None:
-    prompter = model.explainer.prompter
-
-    @cache
-    def words(prompt: Prompt) -> list[int]:
-        return prompter.example(prompt, None, None)["input_ids"].tolist()
-
-    def score(part: list[Question]) -> list[dict[str, list[float]]]:
-        examples, starts, lengths = [], [], []
-        for question in part:
-            prompt, example = asked(question)
-            # The item's own text follows the shots and the picture, so it is measured from the end.
-            own = len(words(prompt)) - common_prefix(words(prompt), words(prompt._replace(text=_OTHER_TEXT)))
-            for option in question.options:
-                tokens = prompter.answer_ids(prompt, option)
-                examples.append(continued(example, tokens))
-                starts.append(int(example["prompt_length"]) - own)
-                lengths.append(len(tokens))
-                if (length := len(examples[-1]["input_ids"]) + SOFT_TOKENS) > prompter.context:
-                    raise InputError(
-                        f"record {question.id} ({question.context[:60]!r}) takes {length} tokens with an option, but "
-                        f"the model reads at most {prompter.context}; shorten its text, or lower shots"
-                    )
-        found = zip(token_log_probabilities(model.explainer, examples, starts), lengths, strict=True)
-        return [_scores(question, [next(found) for _ in question.options]) for question in part]
-
     size = _PART_WITH_FEATURES if job.step.inputs.keys() & {"vision", "signals"} else _PART
-    scores = in_parts(job, {question.id: question for question in questions}, score, "items", size)
-    picks = [highest(scores[question.id]["log_probability"]) for question in model.records]
+    scores = in_parts(job, {one.id: one for one in sorted(items.records, key=order)}, score, "items", size)
+    picks = [highest(scores[question.id]["log_probability"]) for question in items.records]
     rows = [
         {"id": question.id, "prediction": described(question, [pick], "(a tie)"), **scores[question.id]}
-        for question, pick in zip(model.records, picks, strict=True)
+        for question, pick in zip(items.records, picks, strict=True)
     ]
     pq.write_table(pa.Table.from_pylist(rows), job.output.folder / "predictions.parquet")
     job.output.meta["diagnostics"] = {"tie_share": picks.count(None) / len(picks)}
-
-
-def _scores(question: Question, options: Sequence[tuple[Any, int]]) -> dict[str, list[float]]:
-    """From each option's log-probabilities of the whole text's tokens, and how many of these are its own."""
-    if not all(length and math.isfinite(tokens.sum()) for tokens, length in options):
-        raise StepError(
-            f"record {question.id}: an option has no tokens, or no finite likelihood; "
-            "if the model was trained, lower training.learning_rate"
-        )
-    return {
-        "log_probability": [float(tokens[-length:].sum()) for tokens, length in options],
-        "mean_log_probability": [float(tokens.mean()) for tokens, _ in options],
-    }

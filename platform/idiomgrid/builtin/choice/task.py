@@ -22,7 +22,7 @@ class Choice(GenerativeTask):
     record_type = Question
     metrics = NAMES
     answer_fields = ("answer",)
-    continues_prompt = True
+    continues_prompt = prefers_likelihoods = True
     sources = tuple(SETS)
     where_to_get_data = "Name a table with the columns context, option1, option2 and answer (see docs/suite.md)."
 
@@ -36,8 +36,8 @@ class Choice(GenerativeTask):
         return "{context}"
 
     def predictions(self, plan: CellPlan) -> Step:
-        if plan.cell.model.base_url:
-            return plan.on_endpoint("letters", f"{__package__}.letters:ask")
+        if not plan.abilities.likelihoods:
+            return plan.on_model("letters", f"{__package__}.letters:ask", generates=True)
         return plan.on_model("likelihoods", f"{__package__}.likelihoods:predict")
 
     def score_files(

@@ -17,7 +17,6 @@ from idiomgrid.spec.base import Settings
 from idiomgrid.spec.benchmark import OUTSIDE
 from idiomgrid.spec.sections import section
 from idiomgrid.tasks.base import task_named
-from idiomgrid.tasks.generative.settings import Inference
 from idiomgrid.tasks.generative.task import GenerativeTask
 
 KEY = "recognition"
@@ -28,10 +27,6 @@ TIED_NATS = 1e-4
 @section("scoring.recognition")
 class RecognitionSettings(Settings):
     decoys: int = Field(default=4, gt=0)
-
-
-class SwapTest(Inference):
-    decoys: int
 
 
 def _share(by_meaning: Sequence[Sequence[float]]) -> Statistics:
@@ -45,13 +40,15 @@ class Recognition(AgainstDecoys):
         cell, settings = request.cell, request.scoring.section(RecognitionSettings)
         if not (cell and request.data) or cell.variant == OUTSIDE:
             raise Unavailable("it needs the model, and only its answers are given")
-        if cell.model.base_url:
-            raise Unavailable("it needs the model's probabilities, which a chat endpoint does not give")
         if not isinstance(task := task_named(cell.settings.task), GenerativeTask):
             raise Unavailable("it needs a task that prompts a language model")
         self.require_decoys(request)
         plan = task.plan(cell, request.data, request.dataset)
-        step = plan.on_model("swap test", f"{__package__}.swapping:swap", SwapTest, "score", decoys=settings.decoys)
+        if not plan.abilities.likelihoods:
+            raise Unavailable("it needs the model's probabilities, which a chat endpoint does not give")
+        if plan.method.overrides("answer"):
+            raise Unavailable("it reads the model's probabilities, and this method answers in its own way")
+        step = plan.on_model("swap test", f"{__package__}.swapping:swap", "score", decoys=settings.decoys)
         return Needs(settings, {"likelihoods": step})
 
     def statistics(self, answers: Answers) -> list[Statistics]:

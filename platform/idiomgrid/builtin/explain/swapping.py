@@ -2,18 +2,17 @@
 
 from collections import defaultdict
 from itertools import islice
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from idiomgrid.builtin.explain.decoys import Decoys
-from idiomgrid.builtin.explain.recognition import LIKELIHOODS_FILE, SwapTest
-from idiomgrid.models.examples import SOFT_TOKENS
-from idiomgrid.models.likelihood import continued, log_likelihoods
-from idiomgrid.plugins import blaming
+from idiomgrid.builtin.explain.recognition import LIKELIHOODS_FILE
 from idiomgrid.store.progress import in_parts
 from idiomgrid.store.steps import Job
-from idiomgrid.tasks.generative.predicting import LoadedModel
+from idiomgrid.tasks.generative.inputs import EvaluatedItems
+from idiomgrid.tasks.generative.predicting import blaming_plugins, open_model
 
 PROMPTS_AT_ONCE = 16
 _SCHEMA = pa.schema({
@@ -23,37 +22,31 @@ _SCHEMA = pa.schema({
 })  # fmt: skip
 
 
-def swap(job: Job[SwapTest]) -> None:
+def swap(job: Job[Any]) -> None:
     """Writes, for each of an item's meanings, its log-likelihood after its own prompt and then after each decoy's."""
-    method = f"the method {job.settings.architecture.variant}", job.settings.architecture.method_source
-    with blaming(*method):
-        model = LoadedModel(job)
-    records, prompter, decoys = model.records, model.explainer.prompter, Decoys(model.records)
+    items = EvaluatedItems(job)
+    records, decoys = items.records, Decoys(items.records)
     chosen = decoys.few(job.settings.decoys)
     read_after = {index: [index, *chosen[index]] for pool in decoys.pools for index in pool if chosen[index]}
-    prompts = {index: model.tokens(records[index]) for index in read_after}
+    prompts = {index: items.prompts.of(records[index]) for index in read_after}
+    with open_model(job) as model:
+        meanings, following = {}, defaultdict(list)
+        for index, shown in read_after.items():
+            # The same words follow every prompt, so the longest prompt decides how many fit.
+            meanings[index] = [model.fitted(text, [prompts[one] for one in shown]) for text in records[index].meanings]
+            for one in shown:
+                following[one].append(index)
 
-    meanings, following = {}, defaultdict(list)
-    for index, shown in read_after.items():
-        # The same tokens follow every prompt, so the longest decides how many fit.
-        room = prompter.context - SOFT_TOKENS - max(len(prompts[one]["input_ids"]) for one in shown)
-        whole = [prompter.answer_ids(model.prompts.of(records[index]), text) for text in records[index].meanings]
-        meanings[index] = [tokens[: int(min(len(tokens), max(room, 1)))] for tokens in whole]
-        for one in shown:
-            following[one].append(index)
+        def read(batch: list[int]) -> list[dict[str, list[float]]]:
+            pairs = [(prompts[one], text) for one in batch for index in following[one] for text in meanings[index]]
+            with blaming_plugins(job):
+                values = iter(model.loglikelihood(pairs))
+            return [
+                {records[index].id: list(islice(values, len(meanings[index]))) for index in following[one]}
+                for one in batch
+            ]
 
-    def read(batch: list[int]) -> list[dict[str, list[float]]]:
-        examples = []
-        for one in batch:
-            prompt = prompts[one] | model.features(records[one])
-            examples += [continued(prompt, tokens) for index in following[one] for tokens in meanings[index]]
-        with blaming(*method):
-            values = iter(log_likelihoods(model.explainer, examples))
-        return [
-            {records[index].id: list(islice(values, len(meanings[index]))) for index in following[one]} for one in batch
-        ]
-
-    after = in_parts(job, {records[index].id: index for index in read_after}, read, "prompts", PROMPTS_AT_ONCE)
+        after = in_parts(job, {records[index].id: index for index in read_after}, read, "prompts", PROMPTS_AT_ONCE)
     rows = [
         {
             "id": record.id,

@@ -1,5 +1,6 @@
 """HybridMoE, its ablation and its control."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from idiomgrid.builtin.hybrid_moe.settings import HybridMoe
@@ -34,6 +35,11 @@ class _MixedSignals(GenerativeMethod):
             decoder_width=backbone.width,
             scale=backbone.embedding_scale,
         )
+
+    def diagnose(self, items: Sequence[Any], model: Any) -> dict[str, Any]:
+        from idiomgrid.builtin.hybrid_moe.routing import routing_by_language
+
+        return {"routing": routing_by_language(items, model)} if self.experts else {}
 
 
 @method("hybrid_moe")

@@ -32,6 +32,7 @@ class Family:
     """What stands for the picture in a prompt that has no chat template."""
     plain_format = "{prompt}\n{answer}"
     """The layout of an example where there is no chat template."""
+    several_pictures = True
     plain = False
     """Runs through transformers' own `forward` and `generate`, with no cached features and no soft tokens."""
 
@@ -51,10 +52,10 @@ class Family:
         """The path of the stack of decoder layers."""
         return "model.language_model" if self.tower else model.base_model_prefix
 
-    def process(self, processor: Any, text: str, picture: Image | None, tiling: bool, **options: Any) -> Any:
-        if picture is None:
+    def process(self, processor: Any, text: str, pictures: list[Image], tiling: bool, **options: Any) -> Any:
+        if not pictures:
             return getattr(processor, "tokenizer", processor)([text], return_tensors="pt", **options)
-        return processor(text=[text], images=[picture], return_tensors="pt", **options, **self.picture_options(tiling))
+        return processor(text=[text], images=pictures, return_tensors="pt", **options, **self.picture_options(tiling))
 
     def picture_options(self, tiling: bool) -> dict[str, Any]:
         return {}
@@ -91,6 +92,7 @@ class Blip2(Family):
     tower = ("vision_model", "query_tokens", "qformer", "language_projection")
     language_model = "language_model"
     plain_format = "Question: {prompt} Answer: {answer}"
+    several_pictures = False
 
     def decoder(self, model: PreTrainedModel) -> str:
         return f"language_model.{model.language_model.base_model_prefix}"
@@ -101,11 +103,12 @@ class PaliGemma(Family):
 
     tower = Llava.tower
     picture_mark = "<image>"
+    several_pictures = False
 
-    def process(self, processor: Any, text: str, picture: Image | None, tiling: bool, **options: Any) -> Any:
+    def process(self, processor: Any, text: str, pictures: list[Image], tiling: bool, **options: Any) -> Any:
         # The processor writes BOS and the closing newline itself, but refuses to work without a picture.
-        text = processor.tokenizer.bos_token + text if picture is None else text.removesuffix("\n")
-        return super().process(processor, text, picture, tiling, add_special_tokens=False)
+        text = text.removesuffix("\n") if pictures else processor.tokenizer.bos_token + text
+        return super().process(processor, text, pictures, tiling, add_special_tokens=False)
 
     def attention_inputs(self, is_picture: Tensor, is_prompt: Tensor) -> dict[str, Tensor]:
         return {"token_type_ids": (~is_prompt).long()}

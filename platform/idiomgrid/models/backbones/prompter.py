@@ -1,20 +1,23 @@
 """Turns a prompt, an answer and a picture into an example, with the backbone's own processor and chat template."""
 
 import math
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import groupby, takewhile
+from typing import Any
 
 import torch
 from jinja2 import TemplateError
 from PIL.Image import Image
 from transformers import AutoConfig, AutoProcessor, AutoTokenizer
 
-from idiomgrid.data.pictures import shrunk
+from idiomgrid.data.pictures import open_picture, shrunk
+from idiomgrid.data.replies import REASONING_TAGS, closing
 from idiomgrid.errors import InputError
 from idiomgrid.models.backbones.families import family_of, is_encoder_decoder
 from idiomgrid.models.examples import ALIGNED, PICTURE_KEYS, PIXELS, SOFT_TOKENS, Example
-from idiomgrid.models.prompt import Prompt
+from idiomgrid.models.interface import Prompt, PromptLike
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.generative import Layout, Pictures
 
@@ -40,26 +43,41 @@ class Prompter:
         self.context: float = getattr(config.get_text_config(), "max_position_embeddings", None) or math.inf
         layout = layout or Layout()
         self._template = getattr(self._processor, "chat_template", None) if layout.chat else None
-        self._plain_format = "{prompt} {answer}" if layout.continues_prompt else self.family.plain_format
+        self._plain_format = "{prompt}{answer}" if layout.continues_prompt else self.family.plain_format
+        self._as_typed = layout.continues_prompt
+        self._joins = layout.continues_prompt and not self._template
         self.control_tokens = {
             token.content: token_id
             for token_id, token in self.tokenizer.added_tokens_decoder.items()
             if token.special or (token.content.startswith("<") and token.content.endswith(">"))
         }
         self._frame = lru_cache(maxsize=64)(self._render)
-        question = self._frame(False, None, ())
-        opening, closing = self._render(False, None, (), answered=True).split(_ANSWER)
+        question = self._frame((False,), None, ())
+        opening, ending = self._render((False,), None, (), answered=True).split(_ANSWER)
         self._before_answer = opening.removeprefix(question) if opening.startswith(question) else ""
-        turn_ends = [token for text, token in self.control_tokens.items() if closing.lstrip().startswith(text)]
+        self._end_of_reasoning = closing(question)
+        self.opens_reasoning = bool(self._end_of_reasoning)
+        tags = [*REASONING_TAGS, *REASONING_TAGS.values()]
+        self._tag_tokens = {token: tag for tag, token in self.control_tokens.items() if tag in tags}
+        turn_ends = [token for text, token in self.control_tokens.items() if ending.lstrip().startswith(text)]
         self.stop_token: int = turn_ends[0] if turn_ends else self.tokenizer.eos_token_id
         if self.stop_token is None:
             raise InputError(f"{checkpoint.id}: its tokenizer has no token to end an answer with")
 
-    def example(self, prompt: Prompt | str, answer: str | None, picture: Image | None) -> Example:
-        """Without an answer, the example is for generation. The prompt's tokens are the same either way."""
-        picture = shrunk(picture, self._pictures.max_pixels) if picture is not None and self.sees_pictures else None
-        text, after = self._text(prompt, picture is not None)
-        ids, pixels = self._process(text, picture)
+    def example(
+        self, prompt: PromptLike, answer: str | None, picture: Image | None = None, *, may_reason: bool = False
+    ) -> Example:
+        """Without an answer, the example is for generation. `picture` stands before the prompt's own parts.
+
+        A block of reasoning that the template opens is closed at once, unless the model `may_reason`.
+        """
+        prompt = Prompt.of(prompt)
+        pictures = [*filter(None, [picture]), *map(open_picture, prompt.pictures)] if self.sees_pictures else []
+        if len(pictures) > 1 and not self.family.several_pictures:
+            raise InputError(f"the prompt has {len(pictures)} pictures, but {self._name} takes only one")
+        text, after = self._text(prompt, picture is not None, may_reason)
+        read = self._before_spaces(text)
+        ids, pixels = self._process(read, [shrunk(one, self._pictures.max_pixels) for one in pictures])
         tail = zip(reversed(ids), reversed(self._encode(after)), strict=False)
         closing_tokens = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], tail))
         answer_ids = [] if answer is None else [*self._answer(text, answer), self.stop_token]
@@ -75,9 +93,19 @@ class Prompter:
             **pixels,
         }
 
-    def answer_ids(self, prompt: Prompt | str, answer: str) -> list[int]:
+    def answer_ids(self, prompt: PromptLike, answer: str) -> list[int]:
         """The tokens that `example` would put after the prompt, less the stop token."""
-        return self._answer(self._text(prompt, False)[0], answer)
+        return self._answer(self._text(Prompt.of(prompt))[0], answer)
+
+    def text(self, prompt: PromptLike, continuation: str | None = None, *, may_reason: bool = False) -> str:
+        """What `example` tokenises, with a mark for each picture."""
+        text = self._text(Prompt.of(prompt), may_reason=may_reason)[0]
+        return self._before_spaces(text) if continuation is None else text + self._answer_text(continuation)
+
+    def adds_special_tokens(self, text: str) -> bool:
+        """As in transformers: a text model's template writes every special token, a processor's may leave out BOS."""
+        bos = self.tokenizer.bos_token
+        return not (bos and text.startswith(bos)) and (self.sees_pictures or not self._template)
 
     def show(self, example: Example) -> list[tuple[str, bool]]:
         """Runs of text, and whether each is supervised. A picture's many tokens are shown as one, with their count."""
@@ -89,39 +117,49 @@ class Prompter:
         return [(prompt, False), (self.tokenizer.decode(ids[split:]), True)] if ids[split:] else [(prompt, False)]
 
     def decode(self, ids: Sequence[int]) -> str:
-        return self.tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False).strip()
+        """Without special tokens, but for those that mark reasoning."""
+        options = {"skip_special_tokens": True, "clean_up_tokenization_spaces": False}
+        runs = groupby(ids, self._tag_tokens.get)
+        return "".join(tag or self.tokenizer.decode(list(run), **options) for tag, run in runs)
 
-    def _text(self, prompt: Prompt | str, picture: bool) -> tuple[str, str]:
-        """All up to the answer, and the part of it that follows the prompt."""
-        text, system, shots = Prompt(prompt) if isinstance(prompt, str) else prompt
-        before, _, after = self._frame(picture, system, shots).rpartition(_PROMPT)
+    def _text(self, prompt: Prompt, picture_first: bool = False, may_reason: bool = False) -> tuple[str, str]:
+        """All up to the answer, and the part of it that follows the prompt's last text."""
+        parts = prompt.parts if prompt.texts else (*prompt.parts, "")
+        is_picture = [*[True] * picture_first, *(not isinstance(part, str) for part in parts)]
+        shape = tuple(one for one in is_picture if self.sees_pictures or not one)
+        shots = tuple(("\n".join(Prompt.of(asked).texts), answer) for asked, answer in prompt.shots)
+        texts = [self._question(text) for text in prompt.texts or [""]]
+        *frame, after = self._frame(shape, prompt.system, shots).rsplit(_PROMPT, len(texts))
         after = after.rstrip() if self._encoder_decoder else after
-        return before + self._as_text(text) + after, after
+        after += "" if may_reason and not prompt.opening else self._end_of_reasoning
+        after += self._answer_text(prompt.opening) if prompt.opening else ""
+        return "".join(before + text for before, text in zip(frame, texts, strict=True)) + after, after
 
     def _render(
-        self, picture: bool, system: str | None, shots: tuple[tuple[str, str], ...], answered: bool = False
+        self, shape: tuple[bool, ...], system: str | None, shots: tuple[tuple[str, str], ...], answered: bool = False
     ) -> str:
-        """The text around a stand-in for the prompt, and one for the answer."""
-        system = system and self._as_text(system)
-        shots = tuple((self._as_text(question), self._as_text(answer)) for question, answer in shots)
+        """The text around stand-ins for the prompt's texts and the answer. `shape` says which parts are pictures."""
+        system = system and self._as_text(system).strip()
+        shots = tuple((self._question(question), self._as_answer(answer)) for question, answer in shots)
         if not self._template:
-            mark = self._picture_mark if picture else ""
-            earlier = [self._plain_format.format(prompt=asked, answer=answer) for asked, answer in shots]
-            last = self._plain_format.format(prompt=_PROMPT, answer=_ANSWER)
-            text = mark + "\n\n".join(filter(None, [system, *earlier, last]))
+            # The families were trained with a picture before all text.
+            first = self._picture_mark if shape[0] else ""
+            asked = "".join(self._picture_mark if is_picture else _PROMPT for is_picture in shape[shape[0] :])
+            asked = re.sub(f"(?<={_PROMPT})(?={_PROMPT})", "\n", asked)
+            turns = [
+                self._plain_format.format(prompt=text, answer=answer) for text, answer in (*shots, (asked, _ANSWER))
+            ]
+            text = first + "\n\n".join(filter(None, [system, *turns]))
             return text if answered else text.removesuffix(_ANSWER).removesuffix(" ")
-        turns = [("system", system)] if system else []
-        turns += [turn for shot in shots for turn in zip(("user", "assistant"), shot, strict=True)]
-        turns += [("user", _PROMPT), ("assistant", _ANSWER)][: 1 + answered]
-        messages = [
-            {
-                "role": role,
-                "content": [*[{"type": "image"}] * (picture and text == _PROMPT), {"type": "text", "text": text}]
-                if self.sees_pictures
-                else text,
-            }
-            for role, text in turns
-        ]
+
+        def message(role: str, *parts: str | None) -> dict[str, Any]:
+            listed = [{"type": "image"} if part is None else {"type": "text", "text": part} for part in parts]
+            return {"role": role, "content": listed if self.sees_pictures else "\n".join(filter(None, parts))}
+
+        messages = [message("system", system)] if system else []
+        messages += [message(*turn) for shot in shots for turn in zip(("user", "assistant"), shot, strict=True)]
+        messages.append(message("user", *(None if is_picture else _PROMPT for is_picture in shape)))
+        messages += [message("assistant", _ANSWER)] * answered
         template = self._template if isinstance(self._template, str) else self._template["default"]
         try:
             text = self.tokenizer.apply_chat_template(
@@ -137,21 +175,19 @@ class Prompter:
             raise InputError(f"the chat template of {self._name} drops system_prompt; put its words into prompt")
         return text
 
-    def _process(self, text: str, picture: Image | None) -> tuple[list[int], Example]:
-        bos = self.tokenizer.bos_token
-        # As in transformers: a text model's template writes every special token, a processor's may leave out BOS.
-        complete = bool(bos and text.startswith(bos)) or bool(not self.sees_pictures and self._template)
+    def _process(self, text: str, pictures: list[Image]) -> tuple[list[int], Example]:
+        adds = self.adds_special_tokens(text)
         try:
             inputs = self.family.process(
-                self._processor, text, picture, self._pictures.tiling, add_special_tokens=not complete
+                self._processor, text, pictures, self._pictures.tiling, add_special_tokens=adds
             )
         except ValueError as error:
             raise InputError(f"the processor of {self._name} refuses the example: {error}") from error
         ids = inputs["input_ids"][0].tolist()
-        if picture is not None and self.picture_token not in (-1, *ids):
+        if pictures and self.picture_token not in (-1, *ids):
             raise InputError(f"the processor of {self._name} leaves no place for the picture; use a newer revision")
         tokens = inputs["input_ids"].shape
-        if not complete and not self._encoder_decoder and ids[-1] == self.tokenizer.eos_token_id:
+        if adds and not self._encoder_decoder and ids[-1] == self.tokenizer.eos_token_id:
             ids.pop()
         if not self.family.plain:
             return ids, {key: inputs[key].contiguous() for key in PICTURE_KEYS if key in inputs}
@@ -165,11 +201,29 @@ class Prompter:
     def _answer(self, prompt_text: str, answer: str) -> list[int]:
         """Tokenised after the prompt, since SentencePiece spells the start of a text differently."""
         if self._encoder_decoder:
-            ids = self.tokenizer(text_target=self._as_text(answer), verbose=False)["input_ids"]
+            ids = self.tokenizer(text_target=self._as_text(answer).strip(), verbose=False)["input_ids"]
             return ids[:-1] if ids[-1:] == [self.stop_token] else ids
-        text = self._before_answer + self._as_text(answer)
-        prompt, whole = self._encode(prompt_text), self._encode(prompt_text + text)
-        return whole[len(prompt) :] if whole[: len(prompt)] == prompt else self._encode(text)
+        read = self._before_spaces(prompt_text)
+        text = prompt_text[len(read) :] + self._answer_text(answer)
+        # Where a token would span the join, the answer is spelt as at the start of a line.
+        for before in (read, "\n"):
+            prompt, whole = self._encode(before), self._encode(before + text)
+            if whole[: len(prompt)] == prompt:
+                return whole[len(prompt) :]
+        return self._encode(text)
+
+    def _before_spaces(self, text: str) -> str:
+        """Tokenisers join a space to the word after it, so a prompt's last spaces are read with the answer."""
+        return text.rstrip(" ") if self._joins else text
+
+    def _question(self, text: str) -> str:
+        return self._as_text(text if self._as_typed else text.strip())
+
+    def _as_answer(self, text: str) -> str:
+        return self._as_text(text if self._joins else text.strip())
+
+    def _answer_text(self, answer: str) -> str:
+        return self._before_answer + self._as_answer(answer)
 
     def _encode(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
@@ -179,4 +233,4 @@ class Prompter:
         for token in self.control_tokens:
             if token in text:
                 text = text.replace(token, f"{token[0]} {token[1:]}")
-        return text.strip()
+        return text

@@ -2,13 +2,15 @@
 
 import random
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from idiomgrid.data.splits import Partition, partitions
 from idiomgrid.data.stored import StoredData
+from idiomgrid.models.interface import Prompt
 from idiomgrid.store.steps import Job
+from idiomgrid.tasks.base import task_named
 from idiomgrid.tasks.generative.prompts import Prompts
 
 
@@ -16,9 +18,8 @@ def stored_data(job: Job[Any]) -> StoredData[Any]:
     return StoredData.of(job, job.settings.record_type)
 
 
-def picture_of(record: Any, data: StoredData[Any]) -> Path | None:
-    name = getattr(record, "image", None)
-    return data.picture(name) if name else None
+def pictures_of(record: Any, data: StoredData[Any]) -> list[Path]:
+    return list(map(data.picture, record.picture_names))
 
 
 def partition_of(records: Sequence[Any], split: str, fold: int | None) -> Partition[Any]:
@@ -27,26 +28,47 @@ def partition_of(records: Sequence[Any], split: str, fold: int | None) -> Partit
     return found[fold] if fold in found else Partition(None, [], [], list(records))
 
 
-def swapped(pictures: Sequence[Path | None]) -> list[Path | None]:
-    """Each picture replaced by a different one, in the same way for every cell."""
-    ring = sorted({picture for picture in pictures if picture}, key=lambda picture: picture.name)
+def swapped(pictures: Iterable[Path]) -> dict[Path, Path]:
+    """For each picture a different one, the same in every cell."""
+    ring = sorted(set(pictures), key=lambda picture: picture.name)
     random.Random(0).shuffle(ring)
-    following = dict(zip(ring, ring[1:] + ring[:1], strict=True))
-    return [following[picture] if picture else None for picture in pictures]
+    return dict(zip(ring, ring[1:] + ring[:1], strict=True))
+
+
+class Item:
+    """A record as a method sees it: without its gold, and with the benchmark's prompt."""
+
+    def __init__(self, record: Any, prompt: Prompt, gold: Sequence[str]) -> None:
+        self._record, self._gold, self.prompt = record, gold, prompt
+
+    def __getattr__(self, name: str) -> Any:
+        if any(gold in name for gold in self._gold):
+            raise AttributeError(f"{name} gives the answer away, so a method cannot read it")
+        return getattr(self._record, name)
 
 
 class EvaluatedItems:
-    """What a step asks a model about: its fold's evaluated records, each with its prompt and picture."""
+    """What a step asks a model about: its fold's evaluated records, and their prompts."""
 
     def __init__(self, job: Job[Any]) -> None:
         settings, data = job.settings, stored_data(job)
         partition = partition_of(data.records, settings.evaluation.split, settings.fold)
-        self.records, self.prompts = partition.evaluated, Prompts(settings, partition.train)
         # Shuffled over all folds, so that every variant sees the same pictures.
-        every = data.split(settings.evaluation.split)
-        pictures = [picture_of(record, data) for record in every]
-        shown = swapped(pictures) if settings.evaluation.shuffle_pictures else pictures
-        self.pictures = dict(zip((record.id for record in every), shown, strict=True))
+        every = data.split(settings.evaluation.split) if settings.evaluation.shuffle_pictures else ()
+        other = swapped(picture for record in every for picture in pictures_of(record, data))
+
+        def picture_file(name: str) -> Path:
+            return other.get(data.picture(name), data.picture(name))
+
+        train = partition.train
+        if "train data" in job.step.inputs:
+            columns = job.input("train columns") if "train columns" in job.step.inputs else None
+            train = StoredData(job.input("train data"), settings.record_type, columns).split("train")
+        self.records, self.prompts = partition.evaluated, Prompts(settings, train, picture_file)
+        self._gold = ("description", "references", *cast(Any, task_named(settings.task)).answer_fields)
+
+    def blinded(self, records: Sequence[Any]) -> list[Item]:
+        return [Item(record, self.prompts.of(record), self._gold) for record in records]
 
 
 def copy_columns(job: Job[Any]) -> None:

@@ -1,96 +1,88 @@
-"""Asks a cell about every evaluated record."""
+"""Opens a cell's model, whatever runs it, and has it answer every evaluated record."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar, cast
 
-import torch
-from torch import Tensor
-
-from idiomgrid.models.building import build_model
-from idiomgrid.models.device import default_device
-from idiomgrid.models.examples import Example
-from idiomgrid.models.generative_model import GenerativeModel
+from idiomgrid.errors import StepError
+from idiomgrid.models.interface import Model, Reply
+from idiomgrid.models.methods import METHODS, GenerativeMethod
 from idiomgrid.plugins import blaming
-from idiomgrid.spec.generative import Architecture
-from idiomgrid.store.artifacts import Store
 from idiomgrid.store.progress import in_parts
-from idiomgrid.store.steps import Job, stored_settings
-from idiomgrid.tasks.generative.encoding import Features, example_of
+from idiomgrid.store.steps import Job
+from idiomgrid.tasks.backends import BACKENDS
 from idiomgrid.tasks.generative.inputs import EvaluatedItems
 from idiomgrid.tasks.generative.outputs import write_predictions
-from idiomgrid.tasks.generative.settings import Finetuning, Prediction
-from idiomgrid.training.weights import load_weights
+from idiomgrid.tasks.generative.settings import Inference
+
+T = TypeVar("T")
 
 
-def training_seed(store: Store, key: str | None) -> int:
-    return stored_settings(store, key, Finetuning).seed if key else 0
+def blaming_plugins(job: Job[Inference], records: Sequence[Any] = ()) -> AbstractContextManager[None]:
+    """Names a user's method or back end when it raises."""
+    settings, origin = job.settings, METHODS.origin(job.settings.method)
+    who = f"the method {settings.method}" if origin else f"the engine {settings.engine}"
+    where = f", on one of the items {', '.join(record.id for record in records[:16])}," if records else ""
+    return blaming(who + where, origin or settings.engine_source)
 
 
-def trained_model(
-    architecture: Architecture, weights: Path | None, seed: int, *, keep_vision_tower: bool
-) -> GenerativeModel:
-    # As in training, since a method may draw values that are neither trained nor stored.
-    torch.manual_seed(seed)
-    explainer = build_model(architecture, keep_vision_tower=keep_vision_tower)
-    if weights:
-        load_weights(explainer, weights)
-    return explainer
+def open_model(job: Job[Inference]) -> Model:
+    with blaming_plugins(job):
+        return BACKENDS.named(job.settings.engine).open(job)
 
 
-class LoadedModel(EvaluatedItems):
-    """For a step whose settings are an `Inference`: the cell's model, trained if its method trains."""
+def own_answers(
+    job: Job[Inference], items: EvaluatedItems, records: Sequence[Any], model: Model, read: Callable[[Any, Any], T]
+) -> list[T]:
+    """What the cell's method answers, where `job.settings.answering` is set.
 
-    def __init__(self, job: Job[Any]) -> None:
-        super().__init__(job)
-        training = job.step.inputs.get("weights")
-        weights = job.input("weights") if training else None
-        seed = training_seed(job.store, training.key if training else None)
-        self.explainer = trained_model(job.settings.architecture, weights, seed, keep_vision_tower=False)
-        self.explainer.to(default_device()).merge_lora()
-        self._features = Features(job)
-
-    def tokens(self, record: Any, answer: str | None = None) -> Example:
-        return example_of(record, self.explainer.prompter, self.prompts.of(record), answer, self.pictures[record.id])
-
-    def features(self, record: Any) -> Example:
-        """Large, so join them to the tokens a batch at a time."""
-        return self._features.of(record.text, self.pictures[record.id])
-
-
-def routing_summary(gates: Sequence[Tensor]) -> dict[str, Any]:
-    """Each entry is one input's [module, expert] weights. The entropy is that of one gate, in nats, averaged."""
-    stacked = torch.stack(list(gates))
-    return {
-        "expert_use": stacked.mean((0, 1)).tolist(),
-        "gate_entropy": torch.special.entr(stacked).sum(-1).mean().item(),
-    }
+    `read` takes a record and its answer, and raises TypeError or ValueError for an answer of the wrong kind.
+    """
+    answering = job.settings.answering
+    assert answering
+    with blaming_plugins(job, records):
+        given = _method(job).answer(items.blinded(records), model, answering.options)
+        answers = [] if given is None or isinstance(given, str) else list(given)
+    who = f"the method {answering.method}"
+    if len(answers) != len(records):
+        raise StepError(
+            f"{who} gave {len(answers)} answers for {len(records)} items, of which {records[0].id} is first"
+        )
+    found = []
+    for record, answer in zip(records, answers, strict=True):
+        try:
+            found.append(read(record, answer))
+        except (TypeError, ValueError) as error:
+            raise StepError(f"{who} gave {answer!r:.60} for item {record.id}: {error}") from None
+    return found
 
 
-def predict(job: Job[Prediction]) -> None:
-    architecture, generation = job.settings.architecture, job.settings.generation
-    with blaming(f"the method {architecture.variant}", architecture.method_source):
-        model = LoadedModel(job)
-    tokens = {record.id: model.tokens(record) for record in model.records}
+def predict(job: Job[Inference]) -> None:
+    items = EvaluatedItems(job)
+    longest_first = sorted(items.records, key=lambda record: -len(items.prompts.text(record)))
+    with open_model(job) as model:
 
-    def answer(records: list[Any]) -> list[tuple[str, bool, Any]]:
-        examples = [tokens[record.id] | model.features(record) for record in records]
-        ids = ", ".join(record.id for record in records)
-        with blaming(f"the method {architecture.variant}, on one of the items {ids},", architecture.method_source):
-            answers = model.explainer.generate(examples, generation.max_new_tokens)
-        routed = model.explainer.routing(examples)
-        routes = [None] * len(records) if routed is None else routed.tolist()
-        return [(*generated, route) for generated, route in zip(answers, routes, strict=True)]
+        def answer(records: list[Any]) -> list[tuple[str, bool, str | None]]:
+            if job.settings.answering:
+                texts: Sequence[str] = own_answers(job, items, records, model, _text)
+            else:
+                prompts = list(map(items.prompts.of, records))
+                with blaming_plugins(job, records):
+                    given = model.generate(prompts, max_new_tokens=job.settings.limits.max_new_tokens)
+                    texts = [_text(*pair) for pair in zip(records, given, strict=True)]
+            return [(reply, reply.cut_off, reply.refusal) for reply in map(Reply.of, texts)]
 
-    longest_first = sorted(model.records, key=lambda record: -len(tokens[record.id]["input_ids"]))
-    answers = in_parts(job, {record.id: record for record in longest_first}, answer, "answers", generation.batch_size)
+        by_id = {record.id: record for record in longest_first}
+        answers = in_parts(job, by_id, answer, "answers", model.batch_size or len(by_id))
+        job.output.meta |= _method(job).diagnose(items.blinded(items.records), model)
+    write_predictions(job.output, {record.id: Reply(*answers[record.id]) for record in items.records})
 
-    texts, cut_off, routes = zip(*(answers[record.id] for record in model.records), strict=True)
-    write_predictions(job.output, [record.id for record in model.records], list(texts), list(cut_off))
-    gates: dict[str, list[Tensor]] = defaultdict(list)
-    for record, route in zip(model.records, routes, strict=True):
-        if route is not None:
-            gates[record.language].extend(torch.tensor(route)[: 2 if model.pictures[record.id] else 1])
-    if gates:
-        job.output.meta["routing"] = {language: routing_summary(gates[language]) for language in sorted(gates)}
+
+def _text(record: Any, answer: Any) -> str:
+    if not isinstance(answer, str):
+        raise TypeError("an answer must be a text")
+    return answer
+
+
+def _method(job: Job[Inference]) -> GenerativeMethod:
+    return cast(GenerativeMethod, METHODS.named(job.settings.method))

@@ -1,31 +1,28 @@
 """One record as a model is trained on it."""
 
-from typing import Any
+from typing import Any, cast
 
 from idiomgrid.data.records import Dataset
 from idiomgrid.data.splits import partitions
 from idiomgrid.errors import InputError
 from idiomgrid.models.backbones import Prompter
 from idiomgrid.spec.benchmark import Cell
-from idiomgrid.spec.generative import Layout
+from idiomgrid.store.steps import Step
+from idiomgrid.tasks.backends import backend_of
 from idiomgrid.tasks.base import task_named
-from idiomgrid.tasks.generative.encoding import example_of
 from idiomgrid.tasks.generative.prompts import Prompts
-from idiomgrid.tasks.generative.settings import Prompting, Shots
+from idiomgrid.tasks.generative.settings import Prompting
 from idiomgrid.tasks.generative.task import GenerativeTask
 
 
 def rendered_example(name: str, cell: Cell, dataset: Dataset[Any]) -> list[tuple[str, bool]]:
     """Runs of text, and whether each is supervised."""
-    task, settings, record = task_named(name), cell.settings, dataset.records[0]
-    if not isinstance(task, GenerativeTask) or cell.model.base_url:
+    task, record = task_named(name), dataset.records[0]
+    if not isinstance(task, GenerativeTask) or not backend_of(cell.model).abilities(cell.model).trains:
         raise InputError(f"--show-prompt needs a local model that is trained on a prompt, which {cell.label} is not")
-    template = task.prompt(cell, dataset)
-    task.check_prompt(template, dataset)
-    shots = Shots(count=settings.shots, seed=cell.seed) if settings.shots else None
-    prompting = Prompting(task=name, prompt=template, system_prompt=settings.system_prompt, shots=shots)
-    prompt = Prompts(prompting, partitions(dataset.records, "test")[0].train).of(record)
-    layout = Layout(chat=settings.chat, continues_prompt=task.continues_prompt)
-    prompter = Prompter(cell.model.checkpoint, settings.pictures, layout)
-    picture = dataset.pictures.get(getattr(record, "image", ""))
-    return prompter.show(example_of(record, prompter, prompt, record.description, picture))
+    plan = task.plan(cell, cast(Step, None), dataset)
+    task.check_prompt(plan)
+    prompting = Prompting(**plan.prompting(None) | {"task": name})
+    prompts = Prompts(prompting, partitions(dataset.records, "test")[0].train, dataset.pictures.__getitem__)
+    prompter = Prompter(cell.model.checkpoint, cell.settings.pictures, plan.architecture.layout)
+    return prompter.show(prompter.example(prompts.of(record), prompts.target(record)))

@@ -1,8 +1,9 @@
 """A prompt is a template over a record's fields and the user's other columns. It can never hold the answer."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from itertools import islice
+from pathlib import Path
 from string import Formatter
 from typing import Any
 
@@ -10,8 +11,10 @@ import langcodes
 
 from idiomgrid.data.records import Record
 from idiomgrid.errors import InputError, suggest
-from idiomgrid.models.prompt import Prompt, fill
+from idiomgrid.models.interface import Prompt
+from idiomgrid.models.templates import fill
 from idiomgrid.spec.base import digest
+from idiomgrid.tasks.base import task_named
 from idiomgrid.tasks.generative.settings import Prompting
 
 
@@ -35,10 +38,15 @@ def used_fields(template: str | None) -> list[str]:
     return list(dict.fromkeys(field for _, field, _, _ in parts if field is not None))
 
 
-def check_prompt(template: str, records: Sequence[Any], answer_fields: Collection[str]) -> list[str]:
+def check_prompt(
+    template: str,
+    records: Sequence[Any],
+    answer_fields: Collection[str],
+    fields_of: Callable[[Any], dict[str, str | None]] = prompt_fields,
+) -> list[str]:
     """Refuses a template that cannot work, and gives warnings."""
     used, warnings = used_fields(template), []
-    rows = [prompt_fields(record) for record in records]
+    rows = list(map(fields_of, records))
     known = {name for fields in rows for name, value in fields.items() if value} - set(answer_fields)
     for name in used:
         if name in answer_fields:
@@ -63,13 +71,22 @@ def seeded_order(records: Sequence[Any], seed: int) -> list[Any]:
 class Prompts:
     """Each record's prompt. All get the same shots, but that one linked to the record gives way to the next."""
 
-    def __init__(self, settings: Prompting, train: Sequence[Any]) -> None:
-        self._settings = settings
+    def __init__(self, settings: Prompting, train: Sequence[Any], picture_file: Callable[[str], Path] = Path) -> None:
+        self._settings, self._picture_file = settings, picture_file
+        self._task: Any = task_named(settings.task)
         self._used = dict.fromkeys(used_fields(settings.prompt))
         self._candidates = seeded_order(train, settings.shots.seed) if settings.shots else []
 
     def text(self, record: Any) -> str:
-        return fill(self._settings.prompt, self._used | prompt_fields(record))
+        template = self._settings.prompt
+        text = fill(template, self._used | self._task.prompt_fields(record, self._settings.protocol))
+        if not self._task.continues_prompt:
+            return text
+        # The template's own white space stays as it was typed, but not the gap that an empty field leaves.
+        return template.removesuffix(template.lstrip()) + text.strip() + template.removeprefix(template.rstrip())
+
+    def target(self, record: Any) -> str:
+        return self._task.target(record, self._settings.protocol)
 
     def shots(self, *records: Any) -> list[Any]:
         """Shots that are linked to none of these records."""
@@ -85,5 +102,7 @@ class Prompts:
         return shots
 
     def of(self, record: Any) -> Prompt:
-        shots = tuple((self.text(shot), shot.description) for shot in self.shots(record))
-        return Prompt(self.text(record), self._settings.system_prompt, shots)
+        settings = self._settings
+        shots = tuple((self.text(shot), self.target(shot)) for shot in self.shots(record))
+        parts = self._task.prompt_parts(record, self.text(record), self._picture_file, settings.protocol)
+        return Prompt(tuple(parts), settings.system_prompt, shots, record.text)

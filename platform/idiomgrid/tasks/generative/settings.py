@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Any
 
+from pydantic import ConfigDict, SerializeAsAny
+
 from idiomgrid.spec.base import UNHASHED, Checkpoint, Settings
 from idiomgrid.spec.benchmark import Evaluation
-from idiomgrid.spec.endpoint import Endpoint
 from idiomgrid.spec.generative import Architecture, Generation, Layout, Pictures, SignalEncoders
 from idiomgrid.spec.training import Precision, Training
 from idiomgrid.tasks.base import task_named
@@ -30,6 +31,8 @@ class Prompting(TaskSettings):
     prompt: str
     system_prompt: str | None = None
     shots: Shots | None = None
+    protocol: dict[str, Any] | None = None
+    """The task's own settings of how it asks."""
     fold: int | None = None
     """Under cross-validation, whose training rows are used and whose test rows are evaluated. None: every row."""
 
@@ -57,24 +60,27 @@ class Finetuning(TaskSettings):
     fold: int | None = None
 
 
+class Answering(Settings):
+    """A method that answers in its own way."""
+
+    method: str
+    source: str | None
+    options: SerializeAsAny[Settings]
+
+
 class Inference(Prompting):
-    """A step that runs a cell's model on the evaluated records."""
+    """A step that runs a cell's model on the evaluated records. It also has what the back end's `settings` gave."""
 
-    architecture: Architecture
+    model_config = ConfigDict(extra="allow")
+
     evaluation: Evaluation
-
-
-class Prediction(Inference):
-    generation: Generation
-    bf16_batch_size: int | None = None
-    """`generation.batch_size`, where it can change an answer and is not the default."""
-
-
-class EndpointPrediction(Prompting):
-    endpoint: Endpoint
-    sees_pictures: bool
-    max_pixels: int | None
-    evaluation: Evaluation
+    engine: Annotated[str, UNHASHED]
+    engine_source: str | None = None
+    """A digest of the back end's code, if it is a user's."""
+    answering: Answering | None = None
+    method: Annotated[str, UNHASHED]
+    limits: Annotated[Generation, UNHASHED]
+    """The benchmark's `generation`. A back end that generates hashes it, in a form of its own."""
 
 
 class Outside(TaskSettings):

@@ -1,30 +1,32 @@
 """A task in which a language model is prompted with a record, and trained to write its description."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from idiomgrid.data.predictions import read_predictions
 from idiomgrid.data.reading import read_records
 from idiomgrid.data.records import Dataset
-from idiomgrid.data.splits import partitions
+from idiomgrid.data.splits import Partition, partitions
 from idiomgrid.errors import InputError
+from idiomgrid.models.interface import Part
 from idiomgrid.models.methods import METHODS, GenerativeMethod
-from idiomgrid.models.support import check_support
 from idiomgrid.spec.base import digest
 from idiomgrid.spec.benchmark import OUTSIDE, Cell
 from idiomgrid.spec.data import Data
 from idiomgrid.spec.scoring import Scoring
 from idiomgrid.store.steps import Step
-from idiomgrid.tasks.base import Task
+from idiomgrid.tasks.base import TASKS, Task
 from idiomgrid.tasks.generative.planning import CellPlan
-from idiomgrid.tasks.generative.prompts import check_prompt
-from idiomgrid.tasks.generative.settings import Inference, Outside
+from idiomgrid.tasks.generative.prompts import check_prompt, prompt_fields
+from idiomgrid.tasks.generative.settings import Outside
 from idiomgrid.tasks.scoring import score_step
 from idiomgrid.tasks.scoring.files import score_files
 
 FEW_STEPS = 10
+Protocol = dict[str, Any] | None
 
 
 class GenerativeTask(Task):
@@ -34,8 +36,8 @@ class GenerativeTask(Task):
     answer_fields: ClassVar[tuple[str, ...]] = ()
     """The record's fields that a prompt may not show."""
     continues_prompt: ClassVar[bool] = False
-    """Without a chat template, the answer follows the prompt after a space, and not on a line of its own."""
-    _checked: tuple[Dataset[Any], str, list[str]] | None = None
+    """Without a chat template, the answer follows the prompt as `target` gives it, not on a line of its own."""
+    _checked: tuple[Dataset[Any], object, list[str]] | None = None
 
     @abstractmethod
     def default_prompt(self, dataset: Dataset[Any]) -> str:
@@ -44,33 +46,74 @@ class GenerativeTask(Task):
     def read(self, path: Path, settings: Data, *, decode_pictures: bool) -> Dataset[Any]:
         return read_records(path, settings, self.record_type, decode_pictures=decode_pictures)
 
-    def check_prompt(self, template: str, dataset: Dataset[Any]) -> list[str]:
-        # It reads every record, and a grid's cells mostly share their data and prompt.
-        if self._checked is None or self._checked[0] is not dataset or self._checked[1] != template:
-            self._checked = dataset, template, check_prompt(template, dataset.records, self.answer_fields)
-        return list(self._checked[2])
-
-    def plan(self, cell: Cell, data: Step, dataset: Dataset[Any]) -> CellPlan:
-        return CellPlan(cell, data, dataset, self.prompt(cell, dataset), self.continues_prompt)
-
     def prompt(self, cell: Cell, dataset: Dataset[Any]) -> str:
         return cell.settings.prompt or self.default_prompt(dataset)
 
+    def protocol(self, cell: Cell, dataset: Dataset[Any]) -> Protocol:
+        """Its own settings of how it asks, as JSON. They are hashed, and handed to the next three methods."""
+        return None
+
+    def prompt_fields(self, record: Any, protocol: Protocol) -> dict[str, str | None]:
+        """What a template may name."""
+        return prompt_fields(record)
+
+    def prompt_parts(
+        self, record: Any, text: str, picture_file: Callable[[str], Path], protocol: Protocol
+    ) -> list[Part]:
+        """The filled template with the record's pictures."""
+        return [*map(picture_file, record.picture_names), text]
+
+    def target(self, record: Any, protocol: Protocol) -> str:
+        """What follows the prompt in a training example or a shot."""
+        return " " * self.continues_prompt + record.description
+
+    def needs_pictures(self, dataset: Dataset[Any]) -> bool:
+        """Whether the items cannot be answered without their pictures."""
+        return False
+
+    def plan(self, cell: Cell, data: Step, dataset: Dataset[Any]) -> CellPlan:
+        prompt, protocol = self.prompt(cell, dataset), self.protocol(cell, dataset)
+        training = self.plan(cell, *dataset.training) if dataset.training else None
+        return CellPlan(cell, data, dataset, prompt, self.continues_prompt, protocol, training)
+
     def predictions(self, plan: CellPlan) -> Step:
-        return plan.generated()
+        return plan.on_model("predictions", f"{__package__}.predicting:predict", generates=True)
+
+    def check_prompt(self, plan: CellPlan) -> list[str]:
+        # It reads every record, and a grid's cells mostly share their data and prompt.
+        asked = plan.prompt, plan.protocol
+        if self._checked is None or self._checked[0] is not plan.dataset or self._checked[1] != asked:
+            fields = partial(self.prompt_fields, protocol=plan.protocol)
+            self._checked = (
+                plan.dataset,
+                asked,
+                check_prompt(plan.prompt, plan.dataset.records, self.answer_fields, fields),
+            )
+        return list(self._checked[2])
+
+    def check_model(self, plan: CellPlan) -> None:
+        """Refuses a model that cannot do what the cell needs."""
+        entry, method, able = plan.cell.model, plan.method, plan.abilities
+        runs = f"{entry.name} runs on the engine {plan.backend.name}, so it cannot take {plan.cell.variant}"
+        if method.needs_weights and not able.builds:
+            cause = "needs soft tokens" if method.overrides("soft_tokens") else "changes the model's layers"
+            raise InputError(f"{runs}, which {cause}; leave that out of its `variants:`")
+        if method.trains and not able.trains:
+            raise InputError(f"{runs}, which is trained; give it `variants:` that train nothing")
+        if entry.sees_pictures and not (able.pictures or method.signals) and self.needs_pictures(plan.dataset):
+            raise InputError(
+                f"{entry.name} cannot see pictures, and these items need theirs. To ask it without them, as a control, "
+                "give it `sees_pictures: false`"
+            )
+        plan.backend.check(plan)
 
     def steps(self, cell: Cell, data: Step, dataset: Dataset[Any]) -> Step:
         _check_rows(cell, dataset)
-        if cell.model.base_url:
-            _check_endpoint(cell)
         plan = self.plan(cell, data, dataset)
-        self.check_prompt(plan.prompt, dataset)
+        self.check_model(plan)
+        for asked in filter(None, [plan.training, plan]):
+            self.check_prompt(asked)
         return score_step(cell, data, dataset, self.predictions(plan))
-
-    def check_models(self, cell: Cell, steps: Sequence[Step]) -> None:
-        pinned = next((step.settings for step in steps if isinstance(step.settings, Inference)), None)
-        if pinned:
-            check_support(pinned.architecture, cell.settings)
 
     def outside_steps(self, cell: Cell, data: Step, dataset: Dataset[Any], predictions: Path) -> Step:
         _check_rows(cell, dataset)
@@ -80,7 +123,13 @@ class GenerativeTask(Task):
         if not given.keys() >= set(ids):
             raise InputError(f"{predictions}: the leaderboard needs predictions for the {evaluation.split} split")
         content = digest({id_: given[id_] for id_ in ids})
-        settings = Outside(task=self.name, predictions=content, file=predictions, evaluation=evaluation)
+        settings = Outside(
+            task=self.name,
+            task_source=TASKS.origin(self.name),
+            predictions=content,
+            file=predictions,
+            evaluation=evaluation,
+        )
         work = f"{__package__}.outputs:import_predictions"
         step = Step("predict", "outside predictions", work, settings, {"data": data}, runs_on="driver")
         return score_step(cell, data, dataset, step)
@@ -94,10 +143,10 @@ class GenerativeTask(Task):
         if cell.variant == OUTSIDE:
             return []
         settings, training = cell.settings, cell.settings.training
-        found = self.check_prompt(self.prompt(cell, dataset), dataset)
+        found = self.check_prompt(self.plan(cell, cast(Step, None), dataset))
         if settings.shots and dataset.pictures:
             found.append("shots are shown without their pictures")
-        rows = training.examples or len(partitions(dataset.records, settings.evaluation.split)[0].train)
+        rows = training.examples or len(_partitions(cell, dataset)[0].train)
         updates = training.epochs * -(-rows // training.batch_size)
         if _trains(cell) and updates < FEW_STEPS:
             steps = "one step" if updates == 1 else f"{updates} steps"
@@ -109,10 +158,19 @@ def _trains(cell: Cell) -> bool:
     return getattr(METHODS.get(cell.method), "trains", False)
 
 
+def _partitions(cell: Cell, dataset: Dataset[Any]) -> list[Partition[Any]]:
+    """With `data.train`, the rows to learn from are the other set's."""
+    own = partitions(dataset.records, cell.settings.evaluation.split)
+    if not dataset.training:
+        return own
+    [other] = partitions(dataset.training.dataset.records, "test")
+    return [Partition(None, other.train, other.validation, own[0].evaluated)]
+
+
 def _check_rows(cell: Cell, dataset: Dataset[Any]) -> None:
     settings, trains = cell.settings, _trains(cell)
     shots = 0 if cell.variant == OUTSIDE else settings.shots
-    for partition in partitions(dataset.records, settings.evaluation.split):
+    for partition in _partitions(cell, dataset):
         needed: dict[str, list[Any]] = {settings.evaluation.split: partition.evaluated}
         if trains or shots:
             needed["train"] = partition.train
@@ -128,15 +186,5 @@ def _check_rows(cell: Cell, dataset: Dataset[Any]) -> None:
             if count > len(partition.train):
                 raise InputError(f"{name} is {count}, but the train split has only {len(partition.train)} rows")
     evaluated = [record for record in dataset.records if record.split == settings.evaluation.split]
-    if settings.evaluation.shuffle_pictures and len({getattr(row, "image", None) for row in evaluated} - {None}) < 2:
+    if settings.evaluation.shuffle_pictures and len({name for row in evaluated for name in row.picture_names}) < 2:
         raise InputError(f"{settings.data.path}: evaluation.shuffle_pictures needs two evaluated rows with pictures")
-
-
-def _check_endpoint(cell: Cell) -> None:
-    if _trains(cell) or METHODS.origin(cell.method):
-        raise InputError(
-            f"{cell.model.name} is behind an endpoint, so it cannot take the method {cell.method}; give it "
-            "`variants:` that are based on zero_shot"
-        )
-    if not cell.settings.chat:
-        raise InputError(f"{cell.model.name} is behind a chat endpoint, so chat cannot be false for it")

@@ -1,48 +1,69 @@
 """A finished cell, back from the store."""
 
+import torch
+
 from idiomgrid.data.splits import partitions
 from idiomgrid.data.stored import StoredData
 from idiomgrid.errors import InputError
+from idiomgrid.models.building import build_model
 from idiomgrid.models.export import Pipeline, Shot
-from idiomgrid.models.folders import check_unchanged
-from idiomgrid.spec.generative import Generation
+from idiomgrid.models.generative_model import GenerativeModel
+from idiomgrid.spec.generative import Architecture, Generation
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import CellRecord
 from idiomgrid.store.steps import stored_meta
-from idiomgrid.tasks.generative.predicting import trained_model, training_seed
 from idiomgrid.tasks.generative.prompts import Prompts, seeded_order, used_fields
-from idiomgrid.tasks.generative.settings import Inference, Prediction
+from idiomgrid.tasks.generative.settings import Prompting
+from idiomgrid.training.weights import load_weights
 
 
-def cell_settings(store: Store, record: CellRecord) -> Prediction:
-    stored = stored_meta(store, record.artifacts("predict")[0])["settings"]
-    name = f"{record.model} {record.variant}"
-    if "architecture" not in stored:
-        raise InputError(f"{name} is behind an endpoint, so there is no model to load")
-    if stored.get("fold") is not None:
-        raise InputError(f"{name} is cross-validated, so it has a model for each fold; run it without cross-validation")
-    inference = {name: value for name, value in stored.items() if name in Inference.model_fields}
-    return Prediction(**inference, generation=stored.get("generation", Generation()))
+def _training_seed(store: Store, training: str | None) -> int:
+    return stored_meta(store, training)["settings"]["seed"] if training else 0
 
 
-def _shots(store: Store, record: CellRecord, settings: Prediction) -> tuple[Shot, ...]:
+def trained_network(
+    architecture: Architecture, store: Store, training: str | None, *, keep_vision_tower: bool
+) -> GenerativeModel:
+    """`training` is the key of the train step, if there is one."""
+    # As in training, since a method may draw values that are neither trained nor stored.
+    torch.manual_seed(_training_seed(store, training))
+    network = build_model(architecture, keep_vision_tower=keep_vision_tower)
+    if training:
+        load_weights(network, store.open(training))
+    return network
+
+
+def _shots(store: Store, record: CellRecord, settings: Prompting) -> tuple[Shot, ...]:
     if settings.shots is None:
         return ()
+    if any("train data" in recipe["inputs"] for recipe in record.recipes.values()):
+        raise InputError("a cell whose shots come from data.train cannot be loaded; run it on that set itself")
     data, *columns = map(store.open, record.artifacts("data"))
     reads_columns = set(used_fields(settings.prompt)) - {"text", *settings.record_type.model_fields}
     records = StoredData(data, settings.record_type, columns[0] if reads_columns else None).records
     prompts, train = Prompts(settings, ()), partitions(records, "test")[0].train
     chosen = seeded_order(train, settings.shots.seed)[: settings.shots.count]
-    return tuple(Shot(idiom=shot.text, prompt=prompts.text(shot), answer=shot.description) for shot in chosen)
+    return tuple(
+        Shot(idiom=shot.text, prompt=prompts.text(shot), separator="", answer=prompts.target(shot)) for shot in chosen
+    )
 
 
 def load_cell(store: Store, record: CellRecord) -> Pipeline:
-    settings, training = cell_settings(store, record), next(iter(record.artifacts("train")), None)
-    for checkpoint in settings.architecture.checkpoints:
-        check_unchanged(checkpoint)
-    weights, seed = store.open(training) if training else None, training_seed(store, training)
-    explainer = trained_model(settings.architecture, weights, seed, keep_vision_tower=True)
-    shots = _shots(store, record, settings)
+    stored, name = stored_meta(store, record.artifacts("predict")[0])["settings"], f"{record.model} {record.variant}"
+    if "prompt" not in stored or "architecture" not in stored:
+        raise InputError(f"{name} has no language model of its own to load")
+    if stored.get("fold") is not None:
+        raise InputError(f"{name} is cross-validated, so it has a model for each fold; run it without cross-validation")
+    if stored.get("answering"):
+        raise InputError(f"{name} answers through its method's own code, which only a run of its benchmark calls")
+    settings = Prompting(**{key: value for key, value in stored.items() if key in Prompting.model_fields})
+    architecture, training = Architecture(**stored["architecture"]), next(iter(record.artifacts("train")), None)
     return Pipeline(
-        explainer, settings.architecture, settings.prompt, settings.generation, settings.system_prompt, shots, seed
+        trained_network(architecture, store, training, keep_vision_tower=True),
+        architecture,
+        settings.prompt,
+        Generation(**stored.get("generation") or {}),
+        settings.system_prompt,
+        _shots(store, record, settings),
+        _training_seed(store, training),
     )

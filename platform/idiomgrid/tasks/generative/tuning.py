@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -11,20 +10,21 @@ from torch import Tensor, nn
 from idiomgrid.errors import InputError
 from idiomgrid.models.building import build_model
 from idiomgrid.models.examples import Example, answer_tokens
+from idiomgrid.models.features import Features
+from idiomgrid.models.interface import Prompt
 from idiomgrid.plugins import blaming
 from idiomgrid.store.steps import Job
-from idiomgrid.tasks.generative.encoding import Features, read_tokens
-from idiomgrid.tasks.generative.inputs import partition_of, picture_of, stored_data
-from idiomgrid.tasks.generative.prompts import seeded_order
-from idiomgrid.tasks.generative.settings import Finetuning
+from idiomgrid.tasks.generative.encoding import features_of, read_tokens
+from idiomgrid.tasks.generative.inputs import partition_of, stored_data
+from idiomgrid.tasks.generative.prompts import Prompts, seeded_order
+from idiomgrid.tasks.generative.settings import Finetuning, Prompting
 from idiomgrid.training.fit import fit
 from idiomgrid.training.weights import trainable
 
 
 class TrainingExample(NamedTuple):
     tokens: Example
-    text: str
-    picture: Path | None
+    prompt: Prompt
 
 
 @dataclass(frozen=True)
@@ -38,18 +38,19 @@ class AnswerLoss:
         return len(example.tokens["input_ids"])
 
     def loss(self, model: nn.Module, examples: Sequence[TrainingExample]) -> Tensor:
-        return model([example.tokens | self.features.of(example.text, example.picture) for example in examples])
+        return model([example.tokens | self.features.of(example.prompt) for example in examples])
 
 
 def training_examples(job: Job[Finetuning]) -> tuple[list[TrainingExample], list[TrainingExample]]:
     """For training, and for validation."""
     settings, data, tokens = job.settings, stored_data(job), read_tokens(job.input("tokens"))
     partition = partition_of(data.records, "test", settings.fold)
+    prompts = Prompts(cast(Prompting, job.step.inputs["tokens"].settings), partition.train, data.picture)
     train = seeded_order(partition.train, settings.seed)[: settings.training.examples]
 
     def examples(ids: set[str]) -> list[TrainingExample]:
         return [
-            TrainingExample(tokens[index], record.text, picture_of(record, data))
+            TrainingExample(tokens[index], prompts.of(record))
             for index, record in enumerate(data.records)
             if record.id in ids
         ]
@@ -59,7 +60,7 @@ def training_examples(job: Job[Finetuning]) -> tuple[list[TrainingExample], list
 
 def finetune(job: Job[Finetuning]) -> None:
     settings, training, architecture = job.settings, job.settings.training, job.settings.architecture
-    objective, (train, validation) = AnswerLoss(Features(job)), training_examples(job)
+    objective, (train, validation) = AnswerLoss(features_of(job)), training_examples(job)
     torch.manual_seed(settings.seed)
     with blaming(f"the method {architecture.variant}", architecture.method_source):
         model = build_model(

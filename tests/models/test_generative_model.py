@@ -12,6 +12,7 @@ from idiomgrid.errors import InputError, StepError
 from idiomgrid.models import export
 from idiomgrid.models.backbones import Prompter
 from idiomgrid.models.building import build_model
+from idiomgrid.models.decoding import Decoding
 from idiomgrid.models.memory import gpu_memory_estimate
 from idiomgrid.models.signals import SignalEncoder
 from idiomgrid.spec.base import Checkpoint, digest
@@ -31,8 +32,8 @@ def at(folder, variant="finetune"):
 def test_variants_of_one_seed_start_from_the_same_values(checkpoint):
     def start(variant, seed=0):
         torch.manual_seed(seed)
-        explainer = build_model(architecture(checkpoint, "smolvlm", variant), keep_vision_tower=variant == "finetune")
-        return {name: parameter for name, parameter in explainer.named_parameters() if parameter.requires_grad}
+        network = build_model(architecture(checkpoint, "smolvlm", variant), keep_vision_tower=variant == "finetune")
+        return {name: parameter for name, parameter in network.named_parameters() if parameter.requires_grad}
 
     starts = {variant: start(variant) for variant in VARIANTS}
     assert not starts["zero_shot"]
@@ -54,10 +55,10 @@ def test_unused_settings_stay_out_of_the_hash(checkpoint):
 
 @pytest.mark.parametrize("family", ["smolvlm", "gemma3"])
 def test_soft_tokens_have_the_scale_of_embeddings(checkpoint, family):
-    explainer = build(architecture(checkpoint, family))
-    batch = examples(explainer)
-    embeddings = explainer.language_model.get_input_embeddings()(torch.arange(20, 260))
-    assert_close(explainer.soft_tokens(batch).square().mean(), embeddings.square().mean(), rtol=0.1, atol=0)
+    network = build(architecture(checkpoint, family))
+    batch = examples(network)
+    embeddings = network.language_model.get_input_embeddings()(torch.arange(20, 260))
+    assert_close(network.soft_tokens(batch).square().mean(), embeddings.square().mean(), rtol=0.1, atol=0)
 
 
 def test_generation_ignores_the_checkpoints_own_settings(checkpoint, tmp_path):
@@ -67,13 +68,15 @@ def test_generation_ignores_the_checkpoints_own_settings(checkpoint, tmp_path):
     shutil.copytree(checkpoint("chat_lm").id, tmp_path, dirs_exist_ok=True)
     settings = {"do_sample": True, "temperature": 9.0, "repetition_penalty": 9.0, "eos_token_id": first}
     (tmp_path / "generation_config.json").write_text(json.dumps(settings))
-    assert build(at(tmp_path)).generate(batch, 8) == plain.generate(batch, 8)
+    assert build(at(tmp_path)).generate(batch, Decoding(8)) == plain.generate(batch, Decoding(8))
 
 
 def test_generation_is_cut_off_at_the_end_of_the_context(checkpoint):
-    explainer, steps = build(architecture(checkpoint, "short_lm", "finetune")), []
-    explainer.backbone.register_forward_hook(lambda *call: steps.append(call[2].logits.shape[:2].numel()))
-    generated = explainer.generate([explainer.prompter.example("x" * count, None, None) for count in (25, 23)], 100)
+    network, steps = build(architecture(checkpoint, "short_lm", "finetune")), []
+    network.backbone.register_forward_hook(lambda *call: steps.append(call[2].logits.shape[:2].numel()))
+    generated = network.generate(
+        [network.prompter.example("x" * count, None, None) for count in (25, Decoding(23))], 100
+    )
     assert [answer.cut_off for answer in generated] == [True, True]
     assert steps == [2] * 5 + [1] * 2
 
@@ -99,18 +102,16 @@ def test_other_causal_language_models(checkpoint, tmp_path, model_type, changes)
     torch.manual_seed(0)
     hf.AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path)
     tokenizer.save_pretrained(tmp_path)
-    explainer = build(at(tmp_path))
-    batch = [explainer.prompter.example(prompt, answer, None) for prompt, answer, _ in ITEMS if prompt.isascii()]
+    network = build(at(tmp_path))
+    batch = [network.prompter.example(prompt, answer, None) for prompt, answer, _ in ITEMS if prompt.isascii()]
     logits, texts = [], []
     for example in batch:
         ids, split = example["input_ids"][None], int(example["prompt_length"])
-        logits.append(explainer.backbone(ids).logits[0, split - 1 : -1])
-        texts.append(
-            explainer.prompter.decode(explainer.backbone.generate(ids[:, :split], max_new_tokens=5)[0, split:])
-        )
-    assert_close(explainer.answer_logits(batch), torch.cat(logits), atol=1e-4, rtol=1e-4)
-    explainer.merge_lora()
-    assert [answer.text for answer in explainer.generate(batch, 5)] == texts
+        logits.append(network.backbone(ids).logits[0, split - 1 : -1])
+        texts.append(network.prompter.decode(network.backbone.generate(ids[:, :split], max_new_tokens=5)[0, split:]))
+    assert_close(network.answer_logits(batch), torch.cat(logits), atol=1e-4, rtol=1e-4)
+    network.merge_lora()
+    assert network.generate(batch, Decoding(5)) == texts
 
 
 def test_a_checkpoint_with_weights_missing_is_refused(checkpoint, tmp_path):
@@ -123,23 +124,23 @@ def test_a_checkpoint_with_weights_missing_is_refused(checkpoint, tmp_path):
 
 
 def test_features_of_another_picture_size_are_refused(checkpoint):
-    explainer = build(architecture(checkpoint, "smolvlm", "finetune"))
+    network = build(architecture(checkpoint, "smolvlm", "finetune"))
     with pytest.raises(StepError, match=r"5 features, but .* 4 places"):
-        explainer([explainer.prompter.example(*ITEMS[0]) | {"picture_features": torch.zeros(5, 32)}])
+        network([network.prompter.example(*ITEMS[0]) | {"picture_features": torch.zeros(5, 32)}])
 
 
 def test_an_export_explains_as_the_trained_model_does(checkpoint, tmp_path):
     settings, picture = architecture(checkpoint, "smolvlm"), noise(40, 40)
-    explainer, signals = build(settings), SignalEncoder(settings.signal_encoders, CPU)
+    network, signals = build(settings), SignalEncoder(settings.signal_encoders, CPU)
     example = Prompter(settings.backbone, Pictures()).example("th: งูๆ {x}", None, picture)
-    (expected,) = explainer.generate([example | signals.text("งูๆ {x}") | signals.picture(picture)], 9)
-    export.export(export.Pipeline(explainer, settings, "{language}: {text}", Generation(max_new_tokens=9)), tmp_path)
+    (expected,) = network.generate([example | signals.text("งูๆ {x}") | signals.picture(picture)], Decoding(9))
+    export.export(export.Pipeline(network, settings, "{language}: {text}", Generation(max_new_tokens=9)), tmp_path)
     loaded = export.load(tmp_path, device=CPU)
-    assert loaded.explain("งูๆ {x}", picture, language="th") == expected.text != loaded.explain("งูๆ {x}", language="th")
+    assert loaded.explain("งูๆ {x}", picture, language="th") == expected != loaded.explain("งูๆ {x}", language="th")
     with pytest.raises(InputError, match="needs the field 'language'"):
         loaded.explain("งูๆ")
     with pytest.raises(ValueError, match="before merging"):
-        export.export(export.Pipeline(loaded.explainer, settings, "{text}", Generation()), tmp_path)
+        export.export(export.Pipeline(loaded.network, settings, "{text}", Generation()), tmp_path)
 
 
 def test_an_export_cannot_allow_remote_code_by_itself(checkpoint, tmp_path):

@@ -1,14 +1,7 @@
-"""What a model is asked, before any chat template."""
+"""Fills a prompt's template with an item's fields."""
 
 from string import Formatter
-from typing import Any, NamedTuple
-
-
-class Prompt(NamedTuple):
-    text: str
-    system: str | None = None
-    shots: tuple[tuple[str, str], ...] = ()
-    """Earlier prompts with their answers."""
+from typing import Any
 
 
 class _ByHeading(Formatter):

@@ -1,0 +1,140 @@
+"""The Model that transformers runs in this process."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, lru_cache
+from typing import Self
+
+from idiomgrid.errors import InputError, StepError
+from idiomgrid.models.backbones import Prompter, without_pixels
+from idiomgrid.models.backbones.families import family_of
+from idiomgrid.models.backbones.weights import load_backbone
+from idiomgrid.models.decoding import Decoding
+from idiomgrid.models.device import default_device
+from idiomgrid.models.examples import SOFT_TOKENS, Example
+from idiomgrid.models.features import Features
+from idiomgrid.models.generative_model import GenerativeModel
+from idiomgrid.models.interface import LogLikelihood, Model, Prompt, PromptLike, Reply
+from idiomgrid.models.likelihood import continued, token_log_probabilities
+from idiomgrid.models.plain import PlainModel
+from idiomgrid.models.prefix_tree import common_prefix
+from idiomgrid.spec.base import Checkpoint, digest
+from idiomgrid.spec.generative import Architecture, Generation, Layout, Pictures
+from idiomgrid.spec.training import Precision
+
+_OTHER_TEXT = "\ue002"
+
+
+class LocalModel(Model):
+    def __init__(
+        self,
+        network: GenerativeModel,
+        features: Features,
+        generation: Generation,
+        *,
+        temperature: float = 0.0,
+        seed: int = 0,
+        may_reason: bool = True,
+    ) -> None:
+        """A model that was trained to answer at once should not be left to reason."""
+        self.network, self.features, self._prompter = network.to(default_device()).eval(), features, network.prompter
+        self.batch_size: int = generation.batch_size
+        self._generation, self._temperature, self._seed, self._may_reason = generation, temperature, seed, may_reason
+        self._samples: Counter[str] = Counter()
+        self._tokens = lru_cache(maxsize=4096)(self._tokenise)
+        network.merge_lora()
+
+    @classmethod
+    def pretrained(cls, checkpoint: Checkpoint, precision: Precision, layout: Layout, generation: Generation) -> Self:
+        """A checkpoint as it is, outside any cell."""
+        backbone = load_backbone(checkpoint, precision)
+        network_type = PlainModel if family_of(backbone.config).plain else GenerativeModel
+        architecture = Architecture(backbone=checkpoint, pictures=Pictures(), precision=precision, variant="")
+        return cls(network_type(backbone, Prompter(checkpoint, Pictures(), layout)), Features(architecture), generation)
+
+    def generate(
+        self,
+        prompts: Sequence[PromptLike],
+        *,
+        max_new_tokens: int = 128,
+        temperature: float | None = None,
+        stop: Sequence[str] = (),
+    ) -> list[Reply]:
+        asked = [Prompt.of(prompt) for prompt in prompts]
+        tokens = [self._tokens(prompt, self._may_reason) for prompt in asked]
+        seeds = list(map(self._seed_of, tokens))
+        temperature = self._temperature if temperature is None else temperature
+        stops = [stop] if isinstance(stop, str) else stop
+        decoding = Decoding(max_new_tokens, self._generation.reasoning_allowance, temperature, stops)
+        replies: dict[int, Reply] = {}
+        for begun in (False, True):
+            rows = [row for row, prompt in enumerate(asked) if bool(prompt.opening) == begun]
+            rows.sort(key=lambda row: -len(tokens[row]["input_ids"]))
+            own = replace(decoding, in_reasoning=self._may_reason and self._prompter.opens_reasoning and not begun)
+            for start in range(0, len(rows), self.batch_size):
+                batch = rows[start : start + self.batch_size]
+                examples = [tokens[row] | self.features.of(asked[row]) for row in batch]
+                replies |= zip(batch, self.network.generate(examples, own, [seeds[row] for row in batch]), strict=True)
+        return [replies[row] for row in range(len(asked))]
+
+    def loglikelihood(self, pairs: Sequence[tuple[PromptLike, str]]) -> list[LogLikelihood]:
+        @cache
+        def features(shown: Prompt) -> Example:
+            return self.features.of(shown)
+
+        examples, starts, lengths = [], [], []
+        for prompt, continuation in ((Prompt.of(prompt), continuation) for prompt, continuation in pairs):
+            example, tokens = self._tokens(prompt, False), self._prompter.answer_ids(prompt, continuation)
+            if not tokens:
+                raise StepError(f"the continuation {continuation!r} of {_quoted(prompt)} has no tokens")
+            if len(tokens) > self._room(prompt):
+                raise InputError(
+                    f"{_quoted(prompt)} takes {len(example['input_ids']) + SOFT_TOKENS + len(tokens)} tokens with its "
+                    f"continuation, but the model reads at most {self._prompter.context}; shorten it, or lower shots"
+                )
+            # Prompts that show the same share one copy of its features.
+            shown = prompt if prompt.subject is None else Prompt(tuple(prompt.pictures), subject=prompt.subject)
+            examples.append(continued(example | features(shown), tokens))
+            starts.append(int(example["prompt_length"]) - self._own_tokens(prompt))
+            lengths.append(len(tokens))
+        found = token_log_probabilities(self.network, examples, starts)
+        if not all(math.isfinite(tokens.sum()) for tokens in found):
+            raise StepError("the model gave no finite likelihood; if it was trained, lower training.learning_rate")
+        return [
+            LogLikelihood(tokens[-own:].sum(), float(tokens.mean())) for tokens, own in zip(found, lengths, strict=True)
+        ]
+
+    def fitted(self, continuation: str, prompts: Sequence[PromptLike]) -> str:
+        room = min(self._room(Prompt.of(prompt)) for prompt in prompts)
+        while len(continuation) > 1 and (length := len(self._prompter.answer_ids(prompts[0], continuation))) > room:
+            continuation = continuation[: max(1, int(len(continuation) * room / length))]
+        return continuation
+
+    def _tokenise(self, prompt: Prompt, may_reason: bool) -> Example:
+        try:
+            return without_pixels(self._prompter.example(prompt, None, may_reason=may_reason))
+        except InputError as error:
+            raise InputError(f"{_quoted(prompt)}: {error}") from None
+
+    def _room(self, prompt: Prompt) -> float:
+        return self._prompter.context - SOFT_TOKENS - len(self._tokens(prompt, False)["input_ids"])
+
+    def _own_tokens(self, prompt: Prompt) -> int:
+        """How many of the prompt's tokens come after its shots and pictures."""
+        words, other = (
+            self._tokens(Prompt((text,), prompt.system, prompt.shots, opening=prompt.opening), False)["input_ids"]
+            for text in ("".join(prompt.texts[-1:]), _OTHER_TEXT)
+        )
+        return len(words) - common_prefix(words.tolist(), other.tolist())
+
+    def _seed_of(self, example: Example) -> int:
+        """A prompt that is asked again gets another sample."""
+        prompt = digest(example["input_ids"].tolist())
+        self._samples[prompt] += 1
+        return int(digest([self._seed, prompt, self._samples[prompt]])[:15], 16)
+
+
+def _quoted(prompt: Prompt) -> str:
+    return f"the prompt for {(prompt.subject or ' '.join(prompt.texts))[:60]!r}"
