@@ -75,7 +75,7 @@ def test_generation_is_cut_off_at_the_end_of_the_context(checkpoint):
     network, steps = build(architecture(checkpoint, "short_lm", "finetune")), []
     network.backbone.register_forward_hook(lambda *call: steps.append(call[2].logits.shape[:2].numel()))
     generated = network.generate(
-        [network.prompter.example("x" * count, None, None) for count in (25, Decoding(23))], 100
+        [network.prompter.example("x" * count, None, None) for count in (25, 23)], Decoding(100)
     )
     assert [answer.cut_off for answer in generated] == [True, True]
     assert steps == [2] * 5 + [1] * 2
