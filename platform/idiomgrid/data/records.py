@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, ClassVar, Generic, Literal, NamedTuple, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -74,6 +74,24 @@ class Record(BaseModel):
     @property
     def picture_names(self) -> tuple[str, ...]:
         return (image,) if (image := getattr(self, "image", None)) else ()
+
+    @property
+    def gold_texts(self) -> Sequence[str]:
+        """What text metrics compare an answer with. A record with one gold answer needs only a `description`."""
+        return getattr(self, "references", None) or [getattr(self, "description", "")]
+
+    def scored_text(self, answer: str) -> str:
+        """The part of an answer that text metrics see."""
+        return answer
+
+    def answer_parts(self, answer: str) -> list[str]:
+        """The parts of an answer that has the trained form. The last one is its gist."""
+        return [answer]
+
+    @property
+    def report_fields(self) -> dict[str, Any]:
+        """What reports show of this item, in place of or beside its `text` and `gold`."""
+        return {}
 
     def _as_written(self, text: str) -> str:
         return self.line_breaks.get(text, text)
