@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from idiomgrid.cli.notebook import run
     from idiomgrid.data.records import Dataset, Record
     from idiomgrid.errors import InputError, StepError
+    from idiomgrid.judges.base import Judge, judge
     from idiomgrid.models.interface import Model, Prompt, Reply
     from idiomgrid.models.methods import Backbone, GenerativeMethod, method
     from idiomgrid.pipeline.scoring import score
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from idiomgrid.scoring.base import Metric, Needs, Unavailable
     from idiomgrid.scoring.registry import metric
     from idiomgrid.spec.base import Settings
+    from idiomgrid.spec.file import File
+    from idiomgrid.spec.judges import LocalJudge
     from idiomgrid.spec.sections import section
     from idiomgrid.tasks.backends import Abilities, Backend, backend
     from idiomgrid.tasks.base import task
@@ -32,6 +35,9 @@ _MODULES = {
     "scoring.registry": ["metric"],
     "spec.base": ["Settings"],
     "spec.sections": ["section"],
+    "judges.base": ["Judge", "judge"],
+    "spec.judges": ["LocalJudge"],
+    "spec.file": ["File"],
     "tasks.backends": ["Abilities", "Backend", "backend"],
     "tasks.base": ["task"],
     "tasks.generative.task": ["GenerativeTask"],

@@ -9,6 +9,7 @@ from idiomgrid.models.interface import Model
 from idiomgrid.plugins import Registry
 from idiomgrid.spec.base import Checkpoint, Settings
 from idiomgrid.spec.benchmark import Benchmark
+from idiomgrid.spec.file import dump_keeping_files
 from idiomgrid.spec.generative import Architecture
 
 if TYPE_CHECKING:
@@ -97,6 +98,6 @@ class GenerativeMethod(Method):
             variant=self.name,
             lora=settings.lora if self.trains and self.lora else None,
             signal_encoders=settings.signal_encoders if self.signals else None,
-            options=settings.options_of(self.name, self.Options).model_dump(mode="json") or None,
+            options=dump_keeping_files(settings.options_of(self.name, self.Options)) or None,
             method_source=METHODS.origin(self.name),
         )

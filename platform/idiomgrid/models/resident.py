@@ -39,6 +39,12 @@ def keeping_a_model() -> Iterator[None]:
         _may_lend = False
 
 
+def release() -> None:
+    """At the end of a run, since the process may be a user's notebook."""
+    global _resident
+    _resident = None
+
+
 def resident(load: Callable[P, M]) -> Callable[P, M]:
     """Has a loader give new modules around the weights that it last loaded, unless somebody has written into those."""
 

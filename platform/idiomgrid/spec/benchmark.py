@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, PrivateAttr, ValidationError, model_validator
 
 from idiomgrid.errors import InputError, suggest
 from idiomgrid.plugins import PluginFiles
@@ -88,9 +88,14 @@ class Benchmark(WithSections):
     tracking_uri: Annotated[str | None, UNHASHED] = None
     """An MLflow server. Default: MLFLOW_TRACKING_URI, or else SQLite in a local store."""
 
+    _folders: tuple[Path, ...] = PrivateAttr(())
+
+    def model_post_init(self, context: Any) -> None:
+        self._folders = tuple((context or {}).get("folders", ()))
+
     def options_of(self, plugin: str, options_type: type[S]) -> S:
         try:
-            return options_type.model_validate(self.options.get(plugin, {}))
+            return options_type.model_validate(self.options.get(plugin, {}), context={"file_folders": self._folders})
         except ValidationError as error:
             problems = []
             for entry in error.errors():
