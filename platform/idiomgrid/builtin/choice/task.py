@@ -5,7 +5,6 @@ from pathlib import Path
 
 from idiomgrid.builtin.choice.metrics import NAMES
 from idiomgrid.builtin.choice.questions import Question, read_questions
-from idiomgrid.builtin.choice.sets import SETS, read_public_set
 from idiomgrid.data.records import Dataset
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.spec.data import Data
@@ -23,13 +22,9 @@ class Choice(GenerativeTask):
     metrics = NAMES
     answer_fields = ("answer",)
     continues_prompt = prefers_likelihoods = True
-    sources = tuple(SETS)
     where_to_get_data = "Name a table with the columns context, option1, option2 and answer (see docs/suite.md)."
 
-    def read(self, path: Path | None, settings: Data, *, decode_pictures: bool) -> Dataset[Question]:
-        if settings.source:
-            return read_public_set(settings.source, path, settings)
-        assert path
+    def read(self, path: Path, settings: Data, *, decode_pictures: bool) -> Dataset[Question]:
         return read_questions(path, settings, decode_pictures=decode_pictures)
 
     def default_prompt(self, dataset: Dataset[Question]) -> str:
