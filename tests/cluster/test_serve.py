@@ -2,11 +2,13 @@
 
 import asyncio
 import json
+import os
 import random
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import httpx
@@ -19,10 +21,11 @@ from idiomgrid.judges.client import ask_service, check_service
 from idiomgrid.judges.engines import load_engine
 from idiomgrid.judges.server import bound_socket
 from idiomgrid.models.endpoint.http import wait_for
-from idiomgrid.spec.judges import Judges
+from idiomgrid.plugins import PluginFile, PluginFiles
+from idiomgrid.spec.judges import JUDGES, Judges
 from idiomgrid.store.artifacts import Store
 from tests.judges.scripted import faithful, scripted_endpoint
-from tests.judges.steps import judge_step, read_verdicts
+from tests.judges.steps import LOCAL_JUDGE, judge_step, read_verdicts
 
 pytestmark = pytest.mark.slow
 
@@ -101,7 +104,7 @@ def verdicts_from(url, judges, role, texts, on_batch=lambda: None):
         verdicts.update({text: verdict for (text,), verdict in batch.items()})
         on_batch()
 
-    wait_for(lambda: ask_service(url, judges, role, [(text,) for text in texts], keep))
+    wait_for(lambda: ask_service(url, judges, JUDGES[role], [(text,) for text in texts], keep))
     return verdicts
 
 
@@ -256,6 +259,33 @@ def test_the_preflight_tries_the_judges_interpreter_on_its_node(standing, tmp_pa
     python.chmod(0o755)
     found = judge_problems(Judges(iv={"engine": "vllm", "python": str(python)} | settings), wait_for_nodes=False)
     assert [problem in each for each in found] == [True] * bool(problem)
+
+
+def test_a_users_judge_reaches_its_replica(standing, tmp_path):
+    from idiomgrid.cluster.serve import run_judge_steps
+
+    plugins = PluginFiles((PluginFile("length.py", LOCAL_JUDGE),))
+    plugins.load()
+    try:
+        store = Store(tmp_path)
+        step = replace(judge_step(store, Judges(), "length", ["a b c", "a"]), plugins=plugins)
+        assert dict(run_judge_steps([step], store)) == {step: None}
+    finally:
+        PluginFiles().load()
+    rows = read_verdicts(store, step)
+    assert [row["words"] for row in rows] == [3, 1] and rows[0]["raw"] != str(os.getpid())
+
+
+def test_nothing_is_deployed_while_another_job_holds_the_lock(standing, monkeypatch):
+    from idiomgrid.cluster import replicas
+    from idiomgrid.cluster.serve import hosted
+
+    before = applications()
+    with replicas._lock() as locked:
+        monkeypatch.setattr(replicas, "LOCK_SECONDS", 1)
+        with pytest.raises(StepError, match="another job"), hosted(Judges(tone=None)):
+            pass
+    assert locked and applications() == before
 
 
 def test_replicas_free_their_resources_when_their_job_is_gone(url):

@@ -11,11 +11,11 @@ import pytest
 
 from idiomgrid.builtin.explain.corpus import read_corpus
 from idiomgrid.builtin.explain.tone import calibrate
-from idiomgrid.judges.contract import IvItem
+from idiomgrid.builtin.judges.iv import IvItem, QaJudge
+from idiomgrid.builtin.judges.tone import NliJudge
 from idiomgrid.judges.engines import load_engine
-from idiomgrid.judges.scores import score_iv
 from idiomgrid.spec.data import Data
-from idiomgrid.spec.judges import Judges, NliJudge, QaJudge
+from idiomgrid.spec.judges import JUDGES, Judges
 from idiomgrid.spec.scoring import Scoring
 
 pytestmark = pytest.mark.optin
@@ -47,8 +47,9 @@ def test_the_tone_judge_on_gold_descriptions(idioms):
 
 def iv_terms(idioms, texts):
     items = [IvItem(description="", literal=idiom.literal, meaning=idiom.meaning) for idiom in idioms]
-    results = score_iv(items, verdicts(load_engine("iv", QaJudge()), texts), Scoring())
-    terms = fmean(result.iv_literal for result in results), fmean(result.iv_meaning for result in results)
+    found = verdicts(load_engine("iv", QaJudge()), texts)
+    results = [JUDGES["iv"].scores(*pair, Scoring()) for pair in zip(items, found, strict=True)]
+    terms = [fmean(result[term] for result in results) for term in ("iv_literal", "iv_meaning")]
     print("{} descriptions: λ {:.3f}, ρ {:.3f}".format(len(texts), *terms))
     return terms
 

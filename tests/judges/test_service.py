@@ -12,14 +12,11 @@ import httpx
 import pytest
 from PIL import Image
 
-from idiomgrid.errors import InputError, StepError
+from idiomgrid.errors import InputError
 from idiomgrid.judges import contract
-from idiomgrid.judges.client import check_service
-from idiomgrid.judges.prompts import signature
-from idiomgrid.judges.server import bound_socket, running
-from idiomgrid.spec.judges import Judges
 from idiomgrid.spec.scoring import Scoring
-from tests.judges.scripted import completion, endpoint_judges, faithful, judged_text, scripted_endpoint, serving
+from tests.judges.scripted import completion, faithful, judged_text, scripted_endpoint
+from tests.judges.steps import endpoint_judges, serving
 
 TONE, IV, MEANING = "/v1/idio-tone", "/v1/iv", "/v1/meaning"
 
@@ -81,20 +78,25 @@ def test_the_score_of_a_meaning_is_the_share_of_samples_that_agree():
     assert (result["same"], result["score"]) == (False, 0.4)
 
 
-def test_signatures_hold_only_the_roles_that_early_clients_accept(client):
-    hosted = client.get("/v1/judges").json()
-    assert (list(hosted["signatures"]), list(hosted["judges"])) == (["tone", "iv"], ["tone", "iv", "meaning"])
+def test_a_registered_judge_that_is_off_has_no_signature_and_no_route():
+    with (
+        serving(endpoint_judges("http://127.0.0.1:9/v1")) as url,
+        httpx.Client(base_url=url, trust_env=False) as client,
+    ):
+        assert {name: sorted(of) for name, of in client.get("/v1/judges").json().items()} == {"judges": ["iv", "tone"]}
+        assert client.post(MEANING, json={"prediction": "x", "meaning": "y"}).status_code == 404
 
 
-def test_an_early_service_without_the_meaning_route_serves_a_file_that_names_no_such_judge():
-    from fastapi import FastAPI
-
-    app, defaults = FastAPI(), Judges()
-    app.get("/v1/judges")(lambda: {"signatures": {r: signature(r, defaults.by_role[r]) for r in ("tone", "iv")}})
-    with bound_socket("127.0.0.1", 0) as listener, running(app, listener) as url:
-        check_service(url, Judges(url=url))
-        with pytest.raises(StepError, match=r"meaning judge .* is missing"):
-            check_service(url, Judges(url=url, meaning={}))
+@pytest.mark.parametrize(
+    ("route", "item", "fields"),
+    [
+        (TONE, {"explanation": "x"}, "tones score"),
+        (IV, {"description": "x"}, "literal meaning iv iv_literal iv_visual iv_meaning"),
+        (MEANING, {"prediction": "x", "meaning": "y"}, "same score"),
+    ],
+)
+def test_results_have_the_released_fields(client, route, item, fields):
+    assert list(client.post(route, json=item).json()) == ["raw", "error", *fields.split()]
 
 
 def test_the_judge_reads_the_description_alone():

@@ -5,9 +5,11 @@ import asyncio
 import pytest
 
 from idiomgrid.builtin.judges.clauses import clauses, figurative_part
+from idiomgrid.builtin.judges.iv import QaJudge
+from idiomgrid.builtin.judges.tone import HYPOTHESES, NliJudge
 from idiomgrid.errors import InputError
 from idiomgrid.judges.engines import load_engine
-from idiomgrid.spec.judges import NliJudge, QaJudge
+from idiomgrid.spec.judges import JUDGES, Judges
 
 EXAMPLES = [
     ("to pour oil on the fire", "to make a quarrel worse than it already is"),
@@ -77,18 +79,16 @@ def test_a_text_with_one_part_is_shown_whole(text):
 def test_an_answer_entails_the_gold_or_follows_from_it_and_from_no_unrelated_meaning(
     entails, follows, from_unrelated, same
 ):
-    from idiomgrid.builtin.judges.nli import NliEngine
-
-    class Scripted(NliEngine):
-        def __init__(self):
-            self._role, self._threshold = "meaning", 0.9
-
-        def _entailments(self, premises, hypotheses):
+    class Scripted:
+        def entailments(self, pairs):
             known = {("answer", "gold"): entails, ("gold", "answer"): follows}
-            return [known.get(pair, from_unrelated) for pair in zip(premises, hypotheses, strict=True)]
+            return [known.get(pair, from_unrelated) for pair in pairs]
 
-    assert Scripted().read("Literally: an owl. Meaning: answer", "gold").same is same
-    assert Scripted().read("Literally: an owl. Meaning: ...", "gold").same is False
+    def is_same(answer):
+        return JUDGES["meaning"].read(Scripted(), Judges().meaning, answer, "gold")["same"]
+
+    assert is_same("Literally: an owl. Meaning: answer") is same
+    assert is_same("Literally: an owl. Meaning: ...") is False
 
 
 @pytest.fixture(scope="module")
@@ -115,7 +115,6 @@ def test_the_iv_judge_invents_nothing(qa):
 def test_the_tone_judge_agrees_with_the_zero_shot_pipeline(tmp_path):
     from transformers import pipeline
 
-    from idiomgrid.judges.prompts import HYPOTHESES
     from tests import tiny
 
     folder = tiny.nli(tmp_path)

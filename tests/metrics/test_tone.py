@@ -21,10 +21,11 @@ def test_a_constant_judge_is_unreliable_even_with_the_best_constant():
     assert (found.constant, found.kappa, found.reliable) == (["Fear"], 0, False)
 
 
-def test_failed_verdicts_lower_coverage_and_leave_both_floor_and_ceiling():
+def test_failed_verdicts_lower_coverage_and_do_not_move_the_floor():
     found = calibrate([None, None, *GOLDS[2:]], GOLDS)
     assert (found.coverage, found.ceiling, found.reliable) == (0.5, 1, True)
-    assert found.floor == pytest.approx((4 / 5 + 2 / 4) / 2)
+    assert found.floor == calibrate(GOLDS, GOLDS).floor
+    assert not calibrate([["Fear"], ["Fear"], None, None], GOLDS).reliable, "a constant does as well on those two"
     assert not calibrate([None] * 4, GOLDS).reliable
 
 

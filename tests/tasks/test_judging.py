@@ -1,5 +1,6 @@
 import hashlib
 import json
+import threading
 from collections import Counter
 from contextlib import ExitStack
 
@@ -7,8 +8,8 @@ import pytest
 from pydantic import ValidationError
 
 from idiomgrid.errors import StepError
-from idiomgrid.judges import prompts
-from idiomgrid.judges.engines.vllm import server_arguments
+from idiomgrid.judges.base import signature
+from idiomgrid.models.vllm import server_arguments
 from idiomgrid.spec import judges as spec
 from idiomgrid.spec.base import UNHASHED, Settings, digest
 from idiomgrid.spec.judges import Judges
@@ -16,9 +17,9 @@ from idiomgrid.store import cache
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.files import Files
 from idiomgrid.store.steps import Step, run_step
-from idiomgrid.tasks.judging import Pool, verdict_step
-from tests.judges.scripted import completion, endpoint_judges, faithful, judged_text, scripted_endpoint, serving
-from tests.judges.steps import idiom, judge_step, read_verdicts
+from idiomgrid.tasks.judging import Pool, in_process, needs_cluster, run_judge_steps, verdict_step
+from tests.judges.scripted import completion, faithful, judged_text, scripted_endpoint
+from tests.judges.steps import endpoint_judges, idiom, judge_step, read_verdicts, serving
 
 DATA = Step("data", "data", "", Settings())
 ROLES = ("tone", "iv", "meaning")
@@ -28,25 +29,31 @@ class Bench:
     """A store, and a judge that records what it is asked and fails on the texts in `baffling`."""
 
     def __init__(self, folder, stack):
-        self.store, self.asked, self.baffling = Store(folder), [], []
+        self.store, self.asked, self.baffling, self.refusal = Store(folder), [], [], completion("Hmm")
         self.base_url = stack.enter_context(scripted_endpoint(self._reply))
         self.judges = endpoint_judges(self.base_url, ROLES)
 
     def _reply(self, body):
         self.asked.append(judged_text(body))
-        return completion("Hmm") if judged_text(body) in self.baffling else faithful(body)
+        return self.refusal if judged_text(body) in self.baffling else faithful(body)
 
     def judge(self, texts, which="tone", judges=None, idioms=None):
         self.step = judge_step(self.store, judges or self.judges, which, texts, idioms)
         run_step(self.step, self.store)
         return read_verdicts(self.store, self.step)
 
+    def run(self, *cells, judges=None):
+        """Gives each cell's failure, and how many of its verdicts are missing."""
+        steps = [judge_step(self.store, judges or self.judges, "tone", texts) for texts in cells]
+        failures = dict(run_judge_steps(steps, self.store))
+        return [(failures[step], sum(bool(row["error"]) for row in read_verdicts(self.store, step))) for step in steps]
+
     def pooled(self, cells):
         pool = Pool(self.judges.only("tone"), self.store)
         for texts in cells:
             pool.add(judge_step(self.store, self.judges, "tone", texts))
         pool.look_up()
-        pool.ask()
+        in_process([pool], {})
         return pool
 
 
@@ -95,6 +102,53 @@ def test_a_failure_stays_missing_and_the_next_run_asks_only_for_it(bench):
     assert bench.asked == ["c | d"] and bench.store.has(bench.step.key)
 
 
+@pytest.mark.parametrize("through_service", [False, True])
+@pytest.mark.parametrize(
+    "refusal", [completion("Hmm"), completion(None, refusal="No."), (400, {"error": "Not that text."}, {})]
+)
+def test_a_judge_that_always_refuses_a_third_of_the_texts_goes_on_to_judge_a_new_model(bench, refusal, through_service):
+    old, new = ([f"{model} {n}" for n in range(141)] for model in ("old", "new"))
+    bench.baffling, bench.refusal = old[::3] + new[::3], refusal
+    with serving(bench.judges) as url:
+        judges = bench.judges.model_copy(update={"url": url if through_service else None})
+        assert bench.run(old, judges=judges) == [(None, 47)]
+        bench.asked = []
+        assert bench.run(old, new, judges=judges) == [(None, 47), (None, 47)]
+        assert sorted(bench.asked) == sorted(old[::3] + new)
+        assert bench.run(old[::3], judges=judges) == [(None, 47)]
+
+
+@pytest.mark.parametrize("through_service", [False, True])
+@pytest.mark.parametrize("status", [500, 503, 401])
+def test_a_judge_that_dies_fails_its_step_and_keeps_its_verdicts(bench, status, through_service):
+    texts = [f"text {n}" for n in range(12)]
+    bench.baffling, bench.refusal = texts[8:], (status, {"error": "gone"}, {})
+    with serving(bench.judges) as url:
+        judges = bench.judges.model_copy(update={"url": url if through_service else None})
+        whole, (failure, missing) = bench.run(texts[:8], texts, judges=judges)
+    assert (whole, missing) == ((None, 0), 4)
+    assert isinstance(failure, StepError) and f"no verdict on 4 of 12 texts: HTTP {status}" in str(failure)
+
+
+def test_a_long_outage_ends_the_asking(bench):
+    bench.baffling, bench.refusal = [f"text {n}" for n in range(200)], (503, {}, {})
+    [(failure, missing)] = bench.run(bench.baffling)
+    assert isinstance(failure, StepError) and missing == 200 and len(bench.asked) < 64
+
+
+def test_a_judge_that_has_never_given_a_verdict_fails(bench):
+    bench.baffling = ["a", "b"]
+    [(failure, _)] = bench.run(["a", "b", ""])
+    assert "no verdict on 2 of 2 texts: the answer does not fit the schema" in str(failure)
+
+
+def test_a_refused_or_missing_answer_is_an_empty_one(bench):
+    verdicts = [bench.judge(["", None], role) for role in ROLES]
+    nothing = [{"tones": []}, {"literal": "", "meaning": ""}, {"same": False, "score": 0}]
+    assert verdicts == [[{"id": id_, "raw": "", "error": None, **fields} for id_ in "01"] for fields in nothing]
+    assert not bench.asked
+
+
 def test_a_meaning_is_the_same_if_any_gold_one_is_and_unknown_if_a_failure_could_hide_that(bench):
     predictions = ["is late", "is calm", "so shy", "so bold", ""]
     bench.baffling = [{"answer": text, "reference": "late"} for text in ("so shy", "so bold")]
@@ -123,7 +177,7 @@ def test_a_damaged_batch_of_the_cache_is_judged_again(bench, tmp_path):
 
 
 def write_as_first_released(bench, texts):
-    folder = f"verdicts/tone-{digest(prompts.signature('tone', bench.judges.tone))}"
+    folder = f"verdicts/tone-{digest(signature('tone', bench.judges.tone))}"
     for text in texts:
         entry = {hashlib.sha256(text.encode()).hexdigest(): {"raw": text, "error": None, "tones": ["Humor"]}}
         bench.store.files.write(f"{folder}/{digest(text)}.json", json.dumps(entry).encode())
@@ -183,10 +237,19 @@ def test_a_running_service_is_used_only_if_its_judge_is_the_one_named(bench):
     assert len(bench.asked) == 1
 
 
+def test_prompts_and_schemas_are_those_of_f10e343(tmp_path):
+    seen = []
+    with scripted_endpoint(lambda body: seen.append(body) or faithful(body)) as base_url:
+        judges, store = endpoint_judges(base_url, ROLES), Store(tmp_path)
+        for role, text in zip(ROLES, ["a <b>", "a", "a"], strict=True):
+            run_step(judge_step(store, judges, role, [text], [idiom(0, meaning="b")]), store)
+    assert digest([[body["messages"], body["response_format"]] for body in seen]) == "7b53711976667d904c132da9"
+
+
 @pytest.mark.parametrize(
     ("given", "expected"),
     [
-        ({"tone": {"model": "my/nli", "threshold": 0.2}}, ("nli", "my/nli", spec.SAME_MEANING_THRESHOLD)),
+        ({"tone": {"model": "my/nli", "threshold": 0.2}}, ("nli", "my/nli", 0.9)),
         ({"tone": {"model": "my/nli"}, "meaning": {"threshold": 0.3}}, ("nli", "my/nli", 0.3)),
         ({"tone": {"engine": "vllm"}, "iv": {"engine": "vllm", "model": "my/chat"}}, ("vllm", "my/chat", 64)),
         ({"tone": {"engine": "vllm", "model": "my/deepseek-r1"}}, ("vllm", "my/deepseek-r1", 4096)),
@@ -208,6 +271,56 @@ def test_the_meaning_judge_defaults_to_a_model_that_is_hosted_anyway(given, expe
     assert Judges.model_validate(judges.model_dump(mode="json")) == judges
 
 
+@pytest.mark.parametrize(
+    ("engine", "released"),
+    [
+        ({}, "4450a8d5680ffac98fd350b4"),
+        ({"engine": "vllm"}, "09318f5be5d4a2e19d510836"),
+        ({"engine": "openai", "base_url": "http://127.0.0.1/v1", "model": "m"}, "41f8aacd9a3318cc7b1c1cd8"),
+    ],
+)
+def test_signatures_and_step_keys_are_those_of_f10e343(engine, released):
+    judges = Judges(**dict.fromkeys(ROLES, engine))
+    steps = {role: verdict_step(judges, role, DATA, None, "test", "explain") for role in ROLES}
+    assert digest([[signature(role, judges.by_role[role]), step.key] for role, step in steps.items()]) == released
+
+
+@pytest.mark.parametrize(
+    ("written", "cause"),
+    [
+        ({"tone": {"engine": "qa"}}, "no engine 'qa'"),
+        ({"iv": {"threshold": 0.5}}, "iv.threshold"),
+        ({"tone": {"engine": "vllm", "base_url": "http://127.0.0.1/v1"}}, "tone.base_url"),
+        ({"tone": {"engine": "vllm", "max_model_len": 4096}}, "no room for a prompt"),
+        ({"tone": "nli"}, "expected settings"),
+        ({"tones": {}}, "tones"),
+    ],
+)
+def test_a_setting_that_its_judge_cannot_obey_is_refused(written, cause):
+    with pytest.raises(ValidationError, match=cause):
+        Judges(**written)
+
+
+def test_settings_that_only_replicas_obey_ask_for_a_cluster():
+    placed = [{"tone": each} for each in ({"replicas": 2}, {"max_replicas": 2}, {"cpus": 1}, {"engine": "vllm"})]
+    assert all(needs_cluster(Judges(**written)) for written in [*placed, {"start_seconds": 5}])
+    here = [Judges(), Judges(url="http://127.0.0.1", **placed[0]), endpoint_judges("http://127.0.0.1/v1")]
+    assert not any(map(needs_cluster, here))
+
+
+def test_requests_settings_hold_without_a_service(tmp_path):
+    over, asked = threading.Event(), []
+    with scripted_endpoint(lambda body: asked.append(body) or (over.wait() and faithful(body))) as base_url:
+        judges = Judges(tone=endpoint_judges(base_url).tone, requests={"concurrency": 1, "timeout_seconds": 0.05})
+        step = judge_step(store := Store(tmp_path), judges, "tone", [f"text {n}" for n in range(60)])
+        run_step(step, store)
+        over.set()
+    errors = Counter(row["error"].partition(":")[0] for row in read_verdicts(store, step))
+    # The outage ends the work at 32 failures, when the three other texts in flight are still to fail.
+    assert errors["the tone judge is unavailable"] == 32 + 3
+    assert "judges.requests.timeout_seconds (0.05)" in read_verdicts(store, step)[0]["error"]
+
+
 PLACEMENT = {
     "replicas": 2,
     "max_replicas": 3,
@@ -222,7 +335,7 @@ SERVICE = {"token_env": "TEST_KEY", "requests": {"concurrency": 1}, "start_secon
 
 
 def test_every_unhashed_setting_is_tried_below():
-    types = (Judges, spec.NliJudge, spec.QaJudge, spec.EndpointJudge, spec.VllmJudge, spec.ServiceRequests)
+    types = (Judges, spec.ServiceRequests, *(each for role in ROLES for each in spec.JUDGES[role].engines.values()))
     unhashed = {name for each in types for name, field in each.model_fields.items() if UNHASHED in field.metadata}
     assert unhashed == {*PLACEMENT, *CALLING, *SERVICE, "url"}
 
@@ -247,7 +360,8 @@ def test_how_a_judge_is_called_changes_no_request_and_no_verdict(tmp_path, monke
 
 def test_where_a_judge_runs_changes_only_how_vllm_lays_its_model_out():
     plain, placed = (Judges(tone={"engine": "vllm", **settings}).tone for settings in ({}, PLACEMENT))
-    changed = {flag.partition("=")[0] for flag in {*server_arguments(plain, 1)} ^ {*server_arguments(placed, 1)}}
+    flags = [set(server_arguments(judge.model, judge, 1)) for judge in (plain, placed)]
+    changed = {flag.partition("=")[0] for flag in flags[0] ^ flags[1]}
     # A text beyond max-model-len is refused, never cut, so its verdict fails and is asked for again.
     assert changed == {
         "--tensor-parallel-size",
@@ -260,7 +374,7 @@ def test_where_a_judge_runs_changes_only_how_vllm_lays_its_model_out():
 
 def identity(iv=None, **tone):
     judges = Judges(tone={"engine": "vllm", **tone}, iv=iv or {})
-    return verdict_step(judges, "tone", DATA, None, "test").key, prompts.signature("tone", judges.tone)
+    return verdict_step(judges, "tone", DATA, None, "test", "explain").key, signature("tone", judges.tone)
 
 
 @pytest.mark.parametrize(
@@ -282,7 +396,7 @@ def test_what_can_change_a_verdict_changes_address_and_signature(change):
 def test_built_in_prompts_are_hashed_and_resources_are_not(monkeypatch):
     before = identity()
     assert identity(iv={"engine": "vllm"}, replicas=2, max_replicas=4, tensor_parallel=2, retries=9) == before
-    monkeypatch.setitem(prompts.INSTRUCTIONS, "tone", "Reworded.")
+    monkeypatch.setattr(type(spec.JUDGES["tone"]), "instructions", "Reworded.")
     assert not set(identity()) & set(before)
 
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from idiomgrid.cli import options
 from idiomgrid.errors import InputError
+from idiomgrid.pipeline.grid import Grid, find_document
 
 
 def register(commands: argparse._SubParsersAction) -> None:
@@ -22,17 +23,18 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 def serve(args: argparse.Namespace) -> int:
     from idiomgrid.cluster.serve import hosted, pinned
+    from idiomgrid.judges.base import signature
     from idiomgrid.judges.guard import token_for
-    from idiomgrid.judges.prompts import signature
 
-    benchmark = options.load_benchmark(args)
+    grid = Grid(find_document(args.benchmark), options.overrides(args))
+    benchmark = grid.settings()
     if not benchmark.judges.by_role:
         raise InputError(f"{args.benchmark} has no judges to host")
     token_for(args.host, benchmark.judges)
     judges = pinned(benchmark.judges, args.out)
     for role, judge in judges.by_role.items():
         options.note(f"starting the {role} judge: {signature(role, judge)}")
-    with hosted(judges, benchmark.scoring, args.host, args.port) as url, suppress(KeyboardInterrupt):
+    with hosted(judges, benchmark.scoring, args.host, args.port, grid.plugins) as url, suppress(KeyboardInterrupt):
         # After Ray has set its own handler, which would exit without freeing the judges.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         options.note(f"ready; the routes are described at {url}/docs. Ctrl-C stops the judges.")

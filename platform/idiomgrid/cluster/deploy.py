@@ -9,14 +9,15 @@ from pydantic import Field
 from ray import serve
 from ray.serve.context import _get_global_client
 
-from idiomgrid.cluster.replicas import RemoteEngine, are_ready, deployment, sharing_models
-from idiomgrid.cluster.serve import endpoint_engines, pinned
+from idiomgrid.cluster.replicas import Handle, are_ready, deployment
+from idiomgrid.cluster.serve import engines_of, hosting_of, on_replicas, pinned
 from idiomgrid.judges.contract import MAX_PENDING_ITEMS
 from idiomgrid.judges.guard import token_for
 from idiomgrid.judges.service import Service
 from idiomgrid.pipeline.grid import Grid, find_document
+from idiomgrid.plugins import PluginFiles
 from idiomgrid.spec.base import Overrides, Settings
-from idiomgrid.spec.judges import Judges, Role
+from idiomgrid.spec.judges import Judges
 from idiomgrid.spec.scoring import Scoring
 
 
@@ -34,10 +35,10 @@ class Arguments(Settings):
 )
 @serve.ingress()
 class Routes:
-    def __init__(self, judges: Judges, scoring: Scoring, handles: dict[Role, Any]) -> None:
+    def __init__(self, plugins: PluginFiles, judges: Judges, scoring: Scoring, handles: dict[str, Any]) -> None:
         # Serve has no public way to ask where its proxy listens.
         self._token = token_for(_get_global_client().http_config.host or "", judges)
-        engines = endpoint_engines(judges) | {role: RemoteEngine(handle, role) for role, handle in handles.items()}
+        engines = engines_of(judges, {name: Handle(handle) for name, handle in handles.items()})
         self._service = Service(judges, scoring, engines, partial(are_ready, [serve.get_replica_context().app_name]))
 
     def __serve_build_asgi_app__(self) -> FastAPI:
@@ -45,10 +46,10 @@ class Routes:
 
 
 def application(arguments: Arguments) -> Any:
-    benchmark = Grid(find_document(arguments.benchmark), arguments.set).settings()
+    grid = Grid(find_document(arguments.benchmark), arguments.set)
+    benchmark = grid.settings()
     with TemporaryDirectory() as pins:
         judges = pinned(benchmark.judges, pins)
-    handles: dict[Role, Any] = {}
-    for group in sharing_models(judges):
-        handles |= dict.fromkeys(group, deployment(group))
-    return Routes.bind(judges, benchmark.scoring, handles)  # type: ignore[attr-defined]
+    models = [hosting_of(group, grid.plugins) for group in on_replicas(judges)]
+    handles = {model.name: deployment(model) for model in models}
+    return Routes.bind(grid.plugins, judges, benchmark.scoring, handles)  # type: ignore[attr-defined]

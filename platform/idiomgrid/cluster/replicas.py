@@ -1,4 +1,4 @@
-"""Judges as Ray Serve deployments, which live no longer than the job that wants them."""
+"""Models as Ray Serve deployments, which live no longer than the job that wants them."""
 
 import asyncio
 import logging
@@ -10,70 +10,82 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import ray
 from ray import serve
 from ray.util import placement_group, placement_group_table, remove_placement_group
-from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential
+from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from idiomgrid.cluster.connection import is_embedded
 from idiomgrid.errors import StepError
-from idiomgrid.judges.engines import load_engine
-from idiomgrid.judges.verdicts import Engine, UnavailableError, Verdict
-from idiomgrid.spec.judges import Judges, Replicas, Role, VllmJudge, hosting
+from idiomgrid.models.endpoint.http import UnavailableError
 
 logger = logging.getLogger(__name__)
 
 MOST_THREADS = 8
 METER_SECONDS = 1.0
+LOCK_SECONDS = 120
 _LOST = (ray.exceptions.RayActorError, serve.exceptions.RayServeException, UnavailableError)
 
 
-class Replica:
-    """One copy of a model, for all the judges that share it."""
+@dataclass(frozen=True)
+class Hosting:
+    name: str
+    label: str
+    """For messages, such as "the tone judge"."""
+    make: Callable[[], Any]
+    """Runs in each replica. Gives an object with async methods for callers, and with `check` and `close`."""
+    replicas: int = 1
+    max_replicas: int | None = None
+    cpus: float = 0
+    gpus: float = 0
+    at_once: int = 4
+    """How many calls keep one replica busy."""
 
-    def __init__(self, judges: Mapping[Role, Any], watch_owner: Callable[[], None] | None) -> None:
+
+class Replica:
+    _model: Any = None
+
+    def __init__(self, hosting: Hosting, watch_owner: Callable[[], None] | None) -> None:
         if watch_owner:
             threading.Thread(target=watch_owner, daemon=True).start()
-        (role, judge), *others = judges.items()
-        os.environ["OMP_NUM_THREADS"] = str(int(judge.cpus) or min(MOST_THREADS, int(_node_cpus()) or 1))
-        self._engine = engine = cast(Any, load_engine(role, judge))
-        self._engines = {role: engine} | {other[0]: engine.sibling(*other) for other in others}
+        os.environ["OMP_NUM_THREADS"] = str(int(hosting.cpus) or min(MOST_THREADS, int(_node_cpus()) or 1))
+        self._model = hosting.make()
 
-    async def judge(self, role: Role, *case: str) -> Verdict:
-        return await self._engines[role].judge(*case)
+    async def call(self, method: str, *arguments: Any) -> Any:
+        return await getattr(self._model, method)(*arguments)
 
     def check_health(self) -> None:
-        if check := getattr(self._engine, "check", None):
-            check()
+        self._model.check()
 
     def __del__(self) -> None:
-        if close := getattr(getattr(self, "_engine", None), "close", None):
-            close()
+        if self._model:
+            self._model.close()
 
 
-class RemoteEngine:
-    def __init__(self, handle: Any, role: Role) -> None:
-        self._handle, self._role = handle, role
+@dataclass(frozen=True)
+class Handle:
+    deployment: Any
+    retries: int = 11
 
-    async def judge(self, *case: str) -> Verdict:
+    async def call(self, method: str, *arguments: Any) -> Any:
+        """Serve does not repeat a call whose replica died. Once it has seen the death, calls wait for the next one."""
+        patiently = AsyncRetrying(
+            retry=retry_if_exception_type(_LOST),
+            stop=stop_after_attempt(self.retries + 1),
+            wait=wait_exponential(0.5, max=10),
+            reraise=True,
+        )
         try:
-            return await self._call(*case)
+            return await patiently(self._call, method, *arguments)
         except _LOST as error:
             raise UnavailableError("its replica was lost") from error
         except ray.exceptions.RayTaskError as error:
             raise UnavailableError(repr(error.cause)) from error
 
-    @retry(
-        retry=retry_if_exception_type(_LOST),
-        stop=stop_after_attempt(12),
-        wait=wait_exponential(0.5, max=10),
-        reraise=True,
-    )
-    async def _call(self, *case: str) -> Verdict:
-        """Serve does not repeat a call whose replica died. Once it has seen the death, calls wait for the next one."""
-        response = self._handle.judge.remote(self._role, *case)
+    async def _call(self, *arguments: Any) -> Any:
+        response = self.deployment.call.remote(*arguments)
         try:
             return await response
         except asyncio.CancelledError:
@@ -81,42 +93,22 @@ class RemoteEngine:
             raise
 
 
-def with_replicas(judges: Judges) -> dict[Role, Replicas]:
-    return {role: judge for role, judge in judges.by_role.items() if isinstance(judge, Replicas)}
-
-
-def sharing_models(judges: Judges) -> list[dict[Role, Any]]:
-    """The judges that need replicas, in groups that one deployment can serve."""
-    groups: dict[int, dict[Role, Any]] = {}
-    hosts = list(map(hosting, judges.by_role.values()))
-    for role, judge in judges.by_role.items():
-        if isinstance(judge, Replicas):
-            groups.setdefault(hosts.index(hosting(judge)), {})[role] = judge
-    return list(groups.values())
-
-
-def at_once(judge: Any) -> int:
-    """How many texts keep one replica busy."""
-    return -(-judge.concurrency // judge.samples) if isinstance(judge, VllmJudge) else 4
-
-
-def deployment(judges: Mapping[Role, Replicas], watch_owner: Callable[[], None] | None = None) -> Any:
-    (role, judge), most = next(iter(judges.items())), max(map(at_once, judges.values()))
-    scaling: dict[str, Any] = {"num_replicas": judge.replicas or 1}
-    if judge.max_replicas:
-        limits = {"min_replicas": judge.replicas or 1, "max_replicas": judge.max_replicas}
-        scaling = {"autoscaling_config": limits | {"target_ongoing_requests": most / 2}}
+def deployment(hosting: Hosting, watch_owner: Callable[[], None] | None = None) -> Any:
+    scaling: dict[str, Any] = {"num_replicas": hosting.replicas}
+    if hosting.max_replicas:
+        limits = {"min_replicas": hosting.replicas, "max_replicas": hosting.max_replicas}
+        scaling = {"autoscaling_config": limits | {"target_ongoing_requests": hosting.at_once / 2}}
     return serve.deployment(
         Replica,
-        name=role,
-        ray_actor_options={"num_cpus": judge.cpus, "num_gpus": gpus_of(judge)},
-        max_ongoing_requests=most,
+        name=hosting.name,
+        ray_actor_options={"num_cpus": hosting.cpus, "num_gpus": hosting.gpus},
+        max_ongoing_requests=hosting.at_once,
         max_constructor_retry_count=1,
         health_check_period_s=2,
         graceful_shutdown_wait_loop_s=0.1,
         logging_config={"enable_access_log": False},
         **scaling,
-    ).bind(judges, watch_owner)
+    ).bind(hosting, watch_owner)
 
 
 def are_ready(apps: Collection[str]) -> bool:
@@ -130,9 +122,9 @@ def are_ready(apps: Collection[str]) -> bool:
 
 @dataclass
 class Deployed:
-    """Filled in by `deployed`. The caller holds it, so that it learns the cost of judges that failed too."""
+    """Filled in by `deployed`. The caller holds it, so that it learns the cost of a model that failed too."""
 
-    engines: dict[Role, Engine] = field(default_factory=dict)
+    handles: dict[str, Handle] = field(default_factory=dict)
     apps: list[str] = field(default_factory=list)
     gpu_seconds: float = 0.0
 
@@ -141,29 +133,30 @@ class Deployed:
 
 
 @contextmanager
-def deployed(judges: Judges, host: Deployed, while_starting: Callable[[], None] = lambda: None) -> Iterator[None]:
-    """Gives `host` an engine for each judge that needs replicas, once each has a replica that can answer.
+def deployed(
+    models: Sequence[Hosting], host: Deployed, start_seconds: float, while_starting: Callable[[], None] = lambda: None
+) -> Iterator[None]:
+    """Gives `host` a handle for each model, by name, once each has a replica that can answer.
 
     The applications have no route: Serve's proxy belongs to the whole cluster, and we do not choose its address.
     """
-    groups = sharing_models(judges)
-    firsts = dict(next(iter(group.items())) for group in groups)
-    _check_gpus(list(firsts.values()))
+    _check_gpus(models)
     logging.getLogger("ray.serve").setLevel(logging.ERROR)
-    apps = {role: f"idiomgrid-{role}-{uuid.uuid4().hex[:8]}" for role in firsts}
-    host.apps = names = list(apps.values())
+    apps = {f"idiomgrid-{model.name}-{uuid.uuid4().hex[:8]}": model for model in models}
+    host.apps = names = list(apps)
     # Serve's applications outlive a job that is killed, but its placement groups do not.
     lease = placement_group([{"memory": 1}])
     watch_owner = partial(_remove_when_orphaned, lease, names)
-    targets = [serve.RunTarget(deployment(g, watch_owner), name, None) for g, name in zip(groups, names, strict=True)]
+    targets = [serve.RunTarget(deployment(model, watch_owner), name, None) for name, model in apps.items()]
     try:
-        with _alone():
+        with _lock() as locked:
+            if not locked:
+                raise StepError(f"another job has been starting or stopping Ray Serve for {LOCK_SECONDS} s; try again")
             serve.start(proxy_location="Disabled")
             handles = serve.run_many(targets, wait_for_applications_running=False)
-        with _metered(host, {apps[role]: gpus_of(judge) for role, judge in firsts.items()}):
-            _wait_until_running(apps, judges.start_seconds, while_starting)
-            for group, handle in zip(groups, handles, strict=True):
-                host.engines |= {role: RemoteEngine(handle, role) for role in group}
+        with _metered(host, {name: model.gpus for name, model in apps.items()}):
+            _wait_until_running(apps, start_seconds, while_starting)
+            host.handles |= {model.name: Handle(handle) for model, handle in zip(models, handles, strict=True)}
             yield
     finally:
         _remove(names)
@@ -203,42 +196,39 @@ def _running(app: Any) -> int:
     return sum(each.replica_states.get("RUNNING", 0) for each in app.deployments.values())
 
 
-def gpus_of(judge: Replicas) -> float:
-    return judge.replica_gpus if isinstance(judge, VllmJudge) else 0
-
-
 def _node_cpus() -> float:
     here = ray.get_runtime_context().get_node_id()
     return next(node["Resources"].get("CPU", 0) for node in ray.nodes() if node["NodeID"] == here)
 
 
-def _check_gpus(wanted: Sequence[Replicas]) -> None:
-    needed = sum(gpus_of(judge) * (judge.replicas or 1) for judge in wanted)
+def _check_gpus(models: Sequence[Hosting]) -> None:
+    needed = sum(model.gpus * model.replicas for model in models)
     if needed > (present := ray.cluster_resources().get("GPU", 0)):
-        shortfall = f"the judges need {needed:g} GPU(s), and the cluster has {present:g}"
+        labels = " and ".join(model.label for model in models if model.gpus)
+        shortfall = f"{labels} would need {needed:g} GPU(s), and the cluster has {present:g}"
         if is_embedded():
-            raise StepError(f"{shortfall}. Use the CPU judges (engines nli and qa), an endpoint, or judges.url")
+            raise StepError(f"{shortfall}. Choose another engine, or an endpoint")
         logger.warning("%s; waiting for it to grow", shortfall)
 
 
-def _wait_until_running(apps: Mapping[Role, str], seconds: float, meanwhile: Callable[[], None]) -> None:
+def _wait_until_running(apps: Mapping[str, Hosting], seconds: float, meanwhile: Callable[[], None]) -> None:
     deadline = time.monotonic() + seconds
-    for role, name in apps.items():
+    for name, model in apps.items():
         while not _running(app := serve.status().applications[name]):
             reason = "".join(each.message for each in app.deployments.values()) or app.message
             if app.status == "DEPLOY_FAILED":
-                raise StepError(f"the {role} judge could not start: {reason}")
+                raise StepError(f"{model.label} could not start: {reason}")
             if time.monotonic() > deadline:
-                raise StepError(f"the {role} judge did not start within judges.start_seconds ({seconds:g}). {reason}")
+                raise StepError(f"{model.label} did not start within start_seconds ({seconds:g}). {reason}")
             meanwhile()
             time.sleep(0.25)
 
 
 def _remove(apps: Collection[str]) -> None:
     """On a shared cluster Serve goes too if nobody else uses it, since its lack of a proxy would bind its next user."""
-    with _alone():
+    with _lock() as locked:
         status = serve.status()
-        if is_embedded() or status.proxies or status.applications.keys() - set(apps):
+        if not locked or is_embedded() or status.proxies or status.applications.keys() - set(apps):
             for name in status.applications.keys() & set(apps):
                 serve.delete(name)
         else:
@@ -252,12 +242,11 @@ def _remove_when_orphaned(lease: Any, apps: Collection[str]) -> None:
 
 
 @contextmanager
-def _alone() -> Iterator[None]:
+def _lock() -> Iterator[bool]:
     """A lock over the cluster, so that one job does not stop Serve as another deploys: only one can hold most of
     the head's marker resource, and Ray takes it back from a holder that dies."""
     lock = placement_group([{"node:__internal_head__": 0.6}])
     try:
-        lock.wait(120)
-        yield
+        yield lock.wait(LOCK_SECONDS)
     finally:
         remove_placement_group(lock)

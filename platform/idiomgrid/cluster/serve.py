@@ -3,26 +3,26 @@
 import math
 import subprocess
 import sys
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, cast
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from idiomgrid.cluster.connection import connect
-from idiomgrid.cluster.replicas import Deployed, at_once, deployed, gpus_of, sharing_models, with_replicas
+from idiomgrid.cluster.replicas import Deployed, Handle, Hosting, deployed
 from idiomgrid.errors import InputError
-from idiomgrid.judges.engines import load_engine
-from idiomgrid.judges.verdicts import Engine
+from idiomgrid.judges.base import Verdict
+from idiomgrid.judges.engines import Engine, SharedModel, at_once, load_engine, sharing_models
 from idiomgrid.pipeline.preflight import writable_store
 from idiomgrid.pipeline.revisions import Revisions
-from idiomgrid.spec.judges import Judges, Replicas, Role, VllmJudge, hosting
+from idiomgrid.plugins import PluginFiles
+from idiomgrid.spec.judges import JUDGES, Judges, Replicas, VllmJudge
 from idiomgrid.spec.scoring import Scoring
-from idiomgrid.store.artifacts import Store
-from idiomgrid.store.steps import Step, run_step
-from idiomgrid.tasks.judging import Judging, Pool
+from idiomgrid.tasks import judging
 
 _PROBE = """
 import sys
@@ -35,93 +35,57 @@ if int(sys.argv[1]) > (seen := torch.cuda.device_count() if torch.cuda.is_availa
 """
 
 
-def run_judge_steps(steps: Sequence[Step], store: Store) -> Iterator[tuple[Step, Exception | None]]:
-    """Gives each step's outcome. One model at a time takes all its work, over all cells, so one GPU is enough.
+class RemoteEngine(Engine):
+    def __init__(self, handle: Handle, role: str) -> None:
+        self._handle, self._role = handle, role
 
-    The steps of a judge that fails are published as partial, so that the scores which need no judge are written.
-    """
-    pools: dict[Judges, Pool] = {}
-    for step in steps:
-        judges = cast(Judging, step.settings).judges
-        try:
-            # Another job on this store may have made it meanwhile.
-            if not store.has(step.key):
-                pools.setdefault(judges, Pool(judges, store)).add(step)
-                continue
-        except Exception as error:
-            yield step, error
-        else:
-            yield step, None
-    for group in _on_one_model([pool for pool in pools.values() if pool.steps]):
-        failure = None
-        try:
-            _judge(group)
-        except Exception as error:
-            failure = error
-        for pool in group:
-            if failure:
-                pool.give_up((str(failure) or repr(failure)).partition("\n")[0])
-            for step in pool.steps:
-                try:
-                    run_step(step, store, pool)
-                except Exception as error:
-                    yield step, failure or error
-                else:
-                    yield step, failure if any(verdict.error for _, verdict in pool.verdicts(step)) else None
+    async def judge(self, *case: str) -> Verdict:
+        return JUDGES[self._role].verdict_type(**await self._handle.call("judge", self._role, *case))
 
 
-def _on_one_model(pools: Sequence[Pool]) -> list[list[Pool]]:
-    groups: list[list[Pool]] = []
-    for pool in pools:
-        for group in groups:
-            if all(_can_share(pool, other) for other in group):
-                group.append(pool)
-                break
-        else:
-            groups.append([pool])
-    return groups
+def hosting_of(group: Mapping[str, Any], plugins: PluginFiles) -> Hosting:
+    """For judges that share a model. The first gives it its name."""
+    role, first = next(iter(group.items()))
+    make, most = partial(_load, plugins, group), max(map(at_once, group.values()))
+    gpus = first.replica_gpus if isinstance(first, VllmJudge) else 0
+    return Hosting(role, f"the {role} judge", make, first.replicas or 1, first.max_replicas, first.cpus, gpus, most)
 
 
-def _can_share(one: Pool, other: Pool) -> bool:
-    same_model = hosting(one.judge) == hosting(other.judge) and one.judges.only() == other.judges.only()
-    return same_model and one.role != other.role
+def _load(plugins: PluginFiles, group: Mapping[str, Any]) -> SharedModel:
+    """The plug-ins come first, so that a replica has loaded them before it unpickles their settings."""
+    return SharedModel(group)
 
 
-def _judge(group: Sequence[Pool]) -> None:
-    for pool in group:
-        pool.look_up()
-    if not (pools := [pool for pool in group if pool.unjudged]):
-        return
-    first, started, host = pools[0], time.monotonic(), None
+def on_replicas(judges: Judges) -> list[dict[str, Any]]:
+    return sharing_models({role: each for role, each in judges.by_role.items() if isinstance(each, Replicas)})
+
+
+def engines_of(judges: Judges, handles: Mapping[str, Handle]) -> dict[str, Engine]:
+    """An endpoint's engine only makes requests, so it needs no replica, and its key stays in this process."""
+    remote = {role: RemoteEngine(handles[next(iter(group))], role) for group in on_replicas(judges) for role in group}
+    return {role: remote.get(role) or load_engine(role, each) for role, each in judges.by_role.items()}
+
+
+def _ask_replicas(pools: Sequence[judging.Pool], cost: dict[str, float]) -> None:
+    first, host = pools[0], Deployed()
+    if not isinstance(first.settings, Replicas):
+        return judging.in_process(pools, cost)
+    model = hosting_of({pool.role: pool.settings for pool in pools}, first.steps[0].plugins)
+    if model.gpus and not (first.settings.replicas or model.max_replicas):
+        # One for each GPU, but no more than the work fills. A replica whose GPU is taken joins when that is free.
+        places = sum(int(node["Resources"].get("GPU", 0)) // math.ceil(model.gpus) for node in _live_nodes())
+        filled = math.ceil(sum(len(pool.unjudged) / at_once(pool.settings) for pool in pools))
+        model = replace(model, replicas=max(1, min(places, filled)))
     try:
-        if first.judges.url or not isinstance(first.judge, Replicas):
+        with deployed([model], host, first.judges.start_seconds, partial(first.progress().advance, 0, "starting")):
+            handle = replace(host.handles[model.name], retries=first.judges.requests.retries)
             for pool in pools:
-                pool.ask()
-            return
-        replicas = first.judge.replicas or _replicas_for(pools)
-        sized = {str(pool.role): pool.judge.model_copy(update={"replicas": replicas}) for pool in pools}
-        host, starting = Deployed(), first.progress()
-        with deployed(first.judges.model_copy(update=sized), host, lambda: starting.advance(0, "starting the judge")):
-            for pool in pools:
-                pool.ask(host.engines[pool.role], at_once(pool.judge) * (first.judge.max_replicas or replicas))
+                pool.ask(RemoteEngine(handle, pool.role), model.max_replicas or model.replicas)
     finally:
-        cost = {"seconds": time.monotonic() - started, "gpu_hours": host.gpu_seconds / 3600 if host else 0.0}
-        for pool in pools:
-            share = _requests(pool) / sum(map(_requests, pools))
-            pool.cost = {name: share * whole for name, whole in cost.items()}
+        cost["gpu_hours"] = host.gpu_seconds / 3600
 
 
-def _requests(pool: Pool) -> int:
-    return len(pool.unjudged) * getattr(pool.judge, "samples", 1)
-
-
-def _replicas_for(pools: Sequence[Pool]) -> int:
-    """One for each GPU, but no more than the work fills. A replica whose GPU is taken joins when that is free."""
-    judge = pools[0].judge
-    if not isinstance(judge, VllmJudge) or not judge.replica_gpus or judge.max_replicas:
-        return 1
-    places = sum(int(node["Resources"].get("GPU", 0)) // math.ceil(judge.replica_gpus) for node in _live_nodes())
-    return max(1, min(places, math.ceil(sum(map(_requests, pools)) / judge.concurrency)))
+run_judge_steps = partial(judging.run_judge_steps, host=_ask_replicas)
 
 
 def _live_nodes() -> list[dict[str, Any]]:
@@ -132,14 +96,14 @@ def judge_problems(judges: Judges, wait_for_nodes: bool) -> list[str]:
     """Judges start last, so what they lack would otherwise show only after all the training."""
     problems, nodes = [], _live_nodes()
     gpus = [node["Resources"].get("GPU", 0) for node in nodes]
-    for role, judge in () if judges.url else (next(iter(each.items())) for each in sharing_models(judges)):
+    for role, judge in () if judges.url else (next(iter(each.items())) for each in on_replicas(judges)):
         if not isinstance(judge, VllmJudge):
             continue
-        replicas, each = judge.replicas or 1, gpus_of(judge)
+        replicas, each = judge.replicas or 1, judge.replica_gpus
         if (each > max(gpus) or each * replicas > sum(gpus)) and not wait_for_nodes:
             problems.append(
                 f"the {role} judge needs {replicas} replica(s) of {each:g} GPUs, but the cluster has {sum(gpus):g} "
-                f"GPUs, at most {max(gpus):g} on a node. `--set judges={{}}` takes the CPU judges"
+                f"GPUs, at most {max(gpus):g} on a node. `--set judges={{}}` takes the small judges"
             )
         hosts = [node for node, has in zip(nodes, gpus, strict=True) if has >= each]
         places = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in hosts]
@@ -165,7 +129,13 @@ def _probe(python: str | None, gpus: int) -> str | None:
 
 
 @contextmanager
-def hosted(judges: Judges, scoring: Scoring | None = None, host: str = "127.0.0.1", port: int = 0) -> Iterator[str]:
+def hosted(
+    judges: Judges,
+    scoring: Scoring | None = None,
+    host: str = "127.0.0.1",
+    port: int = 0,
+    plugins: PluginFiles | None = None,
+) -> Iterator[str]:
     """Gives the service's URL once the judges are ready, and frees them on exit. Port 0 is any free one.
 
     The routes are served from this process, and the models from Ray Serve replicas.
@@ -177,18 +147,12 @@ def hosted(judges: Judges, scoring: Scoring | None = None, host: str = "127.0.0.
     token = token_for(host, judges)
     with ExitStack() as stack:
         listener = stack.enter_context(bound_socket(host, port))
-        engines, remote = endpoint_engines(judges), Deployed()
-        if with_replicas(judges):
+        remote = Deployed()
+        if models := [hosting_of(group, plugins or PluginFiles()) for group in on_replicas(judges)]:
             stack.enter_context(connect())
-            stack.enter_context(deployed(judges, remote))
-        service = Service(judges, scoring or Scoring(), engines | remote.engines, remote.is_ready)
+            stack.enter_context(deployed(models, remote, judges.start_seconds))
+        service = Service(judges, scoring or Scoring(), engines_of(judges, remote.handles), remote.is_ready)
         yield stack.enter_context(running(service.app(token), listener))
-
-
-def endpoint_engines(judges: Judges) -> dict[Role, Engine]:
-    """These only make requests, so they need no replica, and their keys stay in this process."""
-    elsewhere = with_replicas(judges)
-    return {role: load_engine(role, judge) for role, judge in judges.by_role.items() if role not in elsewhere}
 
 
 def pinned(judges: Judges, store: str) -> Judges:

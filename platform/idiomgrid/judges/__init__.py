@@ -1,1 +1,1 @@
-"""Prompts, engines, client and calibration of the judges."""
+"""What a judge is, the engines that run it, and the service that hosts it."""

@@ -7,16 +7,24 @@ from contextlib import aclosing
 from pydantic import ValidationError
 
 from idiomgrid.errors import StepError
-from idiomgrid.judges.contract import CASE_FIELDS, ROUTES, Hosted, Results
-from idiomgrid.judges.prompts import signature
-from idiomgrid.judges.verdicts import VERDICTS, Case, Engine, UnavailableError, Verdict
-from idiomgrid.models.endpoint.http import Connection, RequestError, read_secret, wait_for, work_through
-from idiomgrid.spec.judges import Judges, Role
+from idiomgrid.judges.base import Case, Judge, Verdict, signature
+from idiomgrid.judges.contract import Hosted, Verdicts
+from idiomgrid.judges.engines import Engine, at_once, failed
+from idiomgrid.models.endpoint.http import (
+    Connection,
+    RequestError,
+    UnavailableError,
+    read_secret,
+    wait_for,
+    work_through,
+)
+from idiomgrid.spec.endpoint import Requests
+from idiomgrid.spec.judges import Judges
 
 BATCH_SIZE = 4
 
-Keep = Callable[[Mapping[Case, Verdict]], Awaitable[None]]
-"""Gets verdicts and failures as they arrive."""
+Keep = Callable[[Mapping[Case, Verdict]], Awaitable[str | None]]
+"""Gets verdicts and failures as they arrive, and gives the error of an outage among them."""
 
 
 def check_service(url: str, judges: Judges) -> None:
@@ -25,7 +33,7 @@ def check_service(url: str, judges: Judges) -> None:
 
 
 async def _check(url: str, judges: Judges) -> None:
-    requests = judges.requests.model_copy(update={"retries": 2, "timeout_seconds": 30.0})
+    requests = Requests(retries=2, timeout_seconds=30)
     async with aclosing(Connection(url, read_secret(judges.token_env), requests)) as connection:
         try:
             hosted = Hosted.model_validate_json(await connection.send("/v1/judges"))
@@ -33,55 +41,53 @@ async def _check(url: str, judges: Judges) -> None:
             advice = f"check judges.url, and that {judges.token_env} holds the service's token"
             raise StepError(f"the judge service cannot be used: {error}; {advice}") from None
         except ValidationError:
-            raise StepError(f"{url} is not an idiomgrid judge service; check judges.url") from None
+            raise StepError(f"{url} is no judge service of this version of idiomgrid; check judges.url") from None
     for role in judges.by_role:
-        _require_same_judge(url, judges, role, (hosted.signatures | hosted.judges).get(role))
+        _require_same_judge(url, judges, role, hosted.judges.get(role))
 
 
-async def ask_service(url: str, judges: Judges, role: Role, cases: Sequence[Case], keep: Keep) -> str:
+async def ask_service(url: str, judges: Judges, judge: Judge, cases: Sequence[Case], keep: Keep) -> str:
     """Says why, if it gave up before the last case."""
-    verdict_type = VERDICTS[role]
 
     async def ask(batch: Sequence[Case]) -> str | None:
-        items = [dict(zip(CASE_FIELDS[role], case, strict=True)) for case in batch]
+        items = [dict(zip(judge.shown, case, strict=True)) for case in batch]
         try:
-            body = await connection.send(ROUTES[role], {"items": items})
+            body = await connection.send(judge.path, {"items": items})
         except RequestError as error:
-            await keep(dict.fromkeys(batch, verdict_type(raw=error.raw, error=str(error))))
-            return str(error)
-        reply = Results[verdict_type].model_validate_json(body)  # type: ignore[valid-type]
+            return await keep(dict.fromkeys(batch, failed(judge, error, str(error))))
+        reply = Verdicts[judge.verdict_type].model_validate_json(body)  # type: ignore[name-defined]
         # Checked with every reply, since a service can be deployed anew in the middle of a run.
-        _require_same_judge(url, judges, role, reply.signature)
-        await keep(dict(zip(batch, reply.results, strict=True)))
-        return None
+        _require_same_judge(url, judges, judge.name, reply.signature)
+        return await keep(dict(zip(batch, reply.results, strict=True)))
 
     await _check(url, judges)
     batches = (cases[start : start + BATCH_SIZE] for start in range(0, len(cases), BATCH_SIZE))
-    async with aclosing(Connection(url, read_secret(judges.token_env), judges.requests)) as connection:
-        return await work_through(batches, ask, judges.requests.concurrency)
+    requests = Requests(**judges.requests.model_dump(exclude_none=True))
+    async with aclosing(Connection(url, read_secret(judges.token_env), requests)) as connection:
+        return await work_through(batches, ask, requests.concurrency)
 
 
 async def ask_engine(
-    engine: Engine, at_once: int, judges: Judges, role: Role, cases: Sequence[Case], keep: Keep
+    engine: Engine, replicas: int, judges: Judges, judge: Judge, cases: Sequence[Case], keep: Keep
 ) -> str:
     """Likewise. A case takes the place of each one that ends, so a long reasoning holds up no other."""
-    deadline = judges.requests.timeout_seconds
+    settings, deadline = judges.by_role[judge.name], judges.requests.timeout_seconds
 
     async def ask(case: Case) -> str | None:
         try:
             async with asyncio.timeout(deadline):
                 verdict = await engine.judge(*(text.strip() for text in case))
-        except UnavailableError as error:
-            verdict = VERDICTS[role](error=f"the {role} judge is unavailable: {error}")
-        except TimeoutError:
-            verdict = VERDICTS[role](error=f"the {role} judge gave no answer in {deadline:g} s")
-        await keep({case: verdict})
-        return verdict.error
+        except (UnavailableError, TimeoutError) as error:
+            why = str(error) or f"no answer within judges.requests.timeout_seconds ({deadline:g})"
+            verdict = judge.verdict_type(error=f"the {judge.name} judge is unavailable: {why}", fault="outage")
+        return await keep({case: verdict})
 
-    return await work_through(cases, ask, at_once)
+    width = BATCH_SIZE * (judges.requests.concurrency or 0) or replicas * at_once(settings)
+    async with aclosing(engine):
+        return await work_through(cases, ask, width)
 
 
-def _require_same_judge(url: str, judges: Judges, role: Role, hosted: str | None) -> None:
+def _require_same_judge(url: str, judges: Judges, role: str, hosted: str | None) -> None:
     wanted = signature(role, judges.by_role[role])
     if hosted != wanted:
         raise StepError(

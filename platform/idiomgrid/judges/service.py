@@ -5,37 +5,41 @@ import json
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from typing import Any, cast
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
+from pydantic import Discriminator, Tag, create_model
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from idiomgrid.errors import InputError
 from idiomgrid.judges import contract
-from idiomgrid.judges.contract import Batch, Hosted, IvItem, IvResult, MeaningItem, Results, ToneItem, ToneResult
+from idiomgrid.judges.base import Judge, Verdict, signature
+from idiomgrid.judges.contract import Hosted, Items, Verdicts
+from idiomgrid.judges.engines import Engine
 from idiomgrid.judges.guard import Guard
-from idiomgrid.judges.prompts import signature
-from idiomgrid.judges.scores import decode_picture, score_iv, score_tone
-from idiomgrid.judges.verdicts import OF_NOTHING, Case, Engine, MeaningVerdict, UnavailableError, Verdict, best
-from idiomgrid.spec.judges import Judges, Role
+from idiomgrid.models.endpoint.http import UnavailableError
+from idiomgrid.spec.judges import JUDGES, Judges
 from idiomgrid.spec.scoring import Scoring
 
 TRY_AGAIN = {"Retry-After": "2"}
+LIMITS = (
+    f"Limits: {contract.MAX_BODY_BYTES // 2**20} MiB a body, {contract.MAX_ITEMS} items a batch, "
+    f"{contract.MAX_CHARACTERS:,} characters a text, and {contract.MAX_PENDING_ITEMS} items waiting in all."
+)
 
 
 class Service:
     def __init__(
-        self, judges: Judges, scoring: Scoring, engines: Mapping[Role, Engine], is_ready: Callable[[], bool]
+        self, judges: Judges, scoring: Scoring, engines: Mapping[str, Engine], is_ready: Callable[[], bool]
     ) -> None:
-        self._signatures: dict[str, str] = {role: signature(role, judge) for role, judge in judges.by_role.items()}
+        self._signatures = {role: signature(role, judge) for role, judge in judges.by_role.items()}
         self._deadline = judges.requests.timeout_seconds
         self._scoring = scoring
         self._engines = engines
         self._is_ready = is_ready
         self._pending = 0
-        self._scorer = ThreadPoolExecutor(1)
 
     def health(self) -> dict[str, str]:
         """200 when every judge can answer."""
@@ -45,40 +49,35 @@ class Service:
 
     async def judges(self) -> Hosted:
         """The signature of each judge that is hosted here."""
-        early = {role: signed for role, signed in self._signatures.items() if role in ("tone", "iv")}
-        return Hosted(judges=self._signatures, signatures=early)
+        return Hosted(judges=self._signatures)
 
-    async def idio_tone(self, body: contract.ToneBody) -> Results[ToneResult] | ToneResult:
-        """The tones that each explanation conveys and, where gold tones are sent, their set F1."""
-        items: list[ToneItem] = body.items if isinstance(body, Batch) else [body]
-        async with self._admitted("tone", len(items)):
-            verdicts = await self._judge("tone", [(item.explanation,) for item in items])
-        results = list(map(score_tone, items, verdicts))
-        return Results(results=results, signature=self._signatures["tone"]) if isinstance(body, Batch) else results[0]
+    def _route(self, judge: Judge) -> Callable[..., Any]:
+        """It takes a batch or a bare item, and answers in the same form."""
+        numbers: dict[str, Any] = dict.fromkeys(judge.score_names, (float | None, None))
+        result: Any = create_model(f"{judge.name.title()}Result", __base__=judge.verdict_type, **numbers)
+        item: Any = judge.item_type
+        forms: Any = Annotated[Items[item], Tag("batch")] | Annotated[item, Tag("item")]
+        scorer = ThreadPoolExecutor(1)
 
-    async def iv(self, body: contract.IvBody) -> Results[IvResult] | IvResult:
-        """The literal translation and meaning that each description gives, and each term of IV whose gold is sent."""
-        items: list[IvItem] = body.items if isinstance(body, Batch) else [body]
-        async with self._admitted("iv", len(items)):
-            await asyncio.to_thread(_check_pictures, items)
-            verdicts = await self._judge("iv", [(item.description,) for item in items])
-            try:
-                results = await asyncio.wrap_future(self._scorer.submit(score_iv, items, verdicts, self._scoring))
-            except (OSError, InputError) as error:
-                raise HTTPException(503, f"a model of the `scoring` settings cannot be loaded: {error}") from error
-        return Results(results=results, signature=self._signatures["iv"]) if isinstance(body, Batch) else results[0]
+        def scored(item: Any, verdict: Verdict) -> Any:
+            return result(**dict(verdict), **judge.scores(item, verdict, self._scoring))
 
-    async def meaning(self, body: contract.MeaningBody) -> Results[MeaningVerdict] | MeaningVerdict:
-        """Whether each prediction says what its gold meaning says."""
-        items: list[MeaningItem] = body.items if isinstance(body, Batch) else [body]
-        async with self._admitted("meaning", len(items)):
-            verdicts = iter(await self._judge("meaning", [case for item in items for case in item.cases]))
-        results = [cast(MeaningVerdict, best([next(verdicts) for _ in item.cases])) for item in items]
-        signed = self._signatures["meaning"]
-        return Results(results=results, signature=signed) if isinstance(body, Batch) else results[0]
+        async def answer(body: Annotated[forms, Discriminator(_form)]) -> Verdicts[result] | result:
+            items = body.items if isinstance(body, Items) else [body]
+            async with self._admitted(judge.name, len(items)):
+                await asyncio.to_thread(_check, judge, items)
+                verdicts = await self._judge(judge, items)
+                try:
+                    results = await asyncio.wrap_future(scorer.submit(list, map(scored, items, verdicts)))
+                except (OSError, InputError) as error:
+                    raise HTTPException(503, f"a model of the `scoring` settings cannot be loaded: {error}") from error
+            signed = self._signatures[judge.name]
+            return Verdicts[result](results=results, signature=signed) if isinstance(body, Items) else results[0]
+
+        return answer
 
     @asynccontextmanager
-    async def _admitted(self, role: Role, count: int) -> AsyncIterator[None]:
+    async def _admitted(self, role: str, count: int) -> AsyncIterator[None]:
         if role not in self._engines:
             raise HTTPException(404, f"no {role} judge is hosted here")
         if self._pending + count > contract.MAX_PENDING_ITEMS:
@@ -92,17 +91,20 @@ class Service:
         finally:
             self._pending -= count
 
-    async def _judge(self, role: Role, cases: Sequence[Case]) -> list[Verdict]:
-        cases = [tuple(text.strip() for text in case) for case in cases]
+    async def _judge(self, judge: Judge, items: Sequence[Any]) -> list[Verdict]:
+        role, engine = judge.name, self._engines[judge.name]
+        shown = [judge.cases(getattr(item, judge.shown[0]), item) for item in items]
+        shown = [[tuple(text.strip() for text in case) for case in cases] for cases in shown]
+        wanted = {case for cases in shown for case in cases if not judge.unasked(case)}
         try:
             async with asyncio.TaskGroup() as group:
-                asked = {case: group.create_task(self._engines[role].judge(*case)) for case in set(cases) if case[0]}
+                asked = {case: group.create_task(engine.judge(*case)) for case in wanted}
         except* UnavailableError as errors:
             raise HTTPException(503, f"the {role} judge is unavailable: {errors.exceptions[0]}", TRY_AGAIN) from None
-        return [asked[case].result() if case[0] else OF_NOTHING[role] for case in cases]
+        return [judge.best([judge.unasked(case) or asked[case].result() for case in cases]) for cases in shown]
 
     def app(self, token: str | None) -> FastAPI:
-        app = FastAPI(title="idiomgrid judges", description=contract.LIMITS, redoc_url=None)
+        app = FastAPI(title="idiomgrid judges", description=LIMITS, redoc_url=None)
         app.add_middleware(RequestBodyLimitMiddleware, max_body_size=contract.MAX_BODY_BYTES)
         app.add_middleware(Guard, token=token)
         app.add_exception_handler(RequestValidationError, _refuse_invalid)
@@ -111,24 +113,26 @@ class Service:
         routes = APIRouter(dependencies=[Depends(HTTPBearer(auto_error=False))] if token else None)
         routes.get("/v1/judges", responses=_refusals(401, 403))(self.judges)
         refusals = _refusals(400, 401, 403, 404, 413, 422, 429, 503)
-        routes.post(contract.ROUTES["tone"], responses=refusals)(self.idio_tone)
-        routes.post(contract.ROUTES["iv"], responses=refusals)(self.iv)
-        routes.post(contract.ROUTES["meaning"], responses=refusals)(self.meaning)
+        for role, judge in JUDGES.items():
+            routes.post(judge.path, name=role, description=judge.__doc__, responses=refusals)(self._route(judge))
         app.include_router(routes)
         return app
+
+
+def _form(body: Any) -> str:
+    return "batch" if isinstance(body, dict) and "items" in body else "item"
 
 
 def _refusals(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"model": contract.Refusal} for status in statuses}
 
 
-def _check_pictures(items: Sequence[IvItem]) -> None:
+def _check(judge: Judge, items: Sequence[Any]) -> None:
     for index, item in enumerate(items):
         try:
-            if item.image is not None:
-                decode_picture(item.image)
+            judge.check(item)
         except InputError as error:
-            raise HTTPException(422, f"items.{index}.image: {error}") from None
+            raise HTTPException(422, f"items.{index}.{error}") from None
 
 
 def _refuse_invalid(request: Request, error: Any) -> Response:

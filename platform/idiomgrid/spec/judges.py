@@ -1,25 +1,27 @@
 """Settings of the judges."""
 
-from typing import Annotated, Any, Literal, Self, cast, get_args
+from functools import cache, reduce
+from operator import or_
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, PlainValidator, ValidationInfo, create_model, model_validator
 
+from idiomgrid.plugins import Registry
 from idiomgrid.spec.base import UNHASHED, Checkpoint, Settings
-from idiomgrid.spec.endpoint import Chat, Endpoint, Requests, Url, VariableName
+from idiomgrid.spec.endpoint import Chat, Endpoint, Requests, Url, VariableName, Vllm
+from idiomgrid.spec.sections import WithSections
 
-Role = Literal["tone", "iv", "meaning"]
+if TYPE_CHECKING:
+    from idiomgrid.judges.base import Judge
 
-
-class ServiceRequests(Requests):
-    """A request to the service queues behind others, and may have to wait for a replica to start again."""
-
-    retries: Annotated[int, UNHASHED] = Field(default=11, ge=0)
-    timeout_seconds: Annotated[float, UNHASHED] = Field(default=1800.0, gt=0)
+JUDGES = Registry["Judge"]("judge")
+AUTO = "auto"
+"""Stands for the settings of a judge that a benchmark does not name."""
 
 
 class Replicas(Settings):
     replicas: Annotated[int | None, UNHASHED] = Field(default=None, gt=0)
-    """Default: one; in a run, a `vllm` judge takes as many GPUs as its work can fill."""
+    """Default: one; in a run, a judge on GPUs takes as many as its work can fill."""
     max_replicas: Annotated[int | None, UNHASHED] = None
     """Autoscale between `replicas` and this."""
     cpus: Annotated[float, UNHASHED] = Field(default=0, ge=0)
@@ -32,54 +34,39 @@ class Replicas(Settings):
         return self
 
 
-class NliJudge(Replicas):
-    """Asks an NLI model, on a CPU, what a text entails: which tones, or the gold meaning."""
+class LocalJudge(Replicas):
+    """A small model that a judge runs itself. A subclass names its `engine`, and loads the model."""
 
-    engine: Literal["nli"] = "nli"
-    model: Checkpoint = Checkpoint(id="joeddav/xlm-roberta-large-xnli")
-    threshold: float = Field(default=0.5, gt=0, le=1)
-    """A tone is kept if its probability is at least this share of the best tone's. A meaning is the same if its
-    score is at least this."""
+    engine: str
+    model: Checkpoint
+    """A hub id or a folder."""
+    per_judge: ClassVar[tuple[str, ...]] = ()
+    """The settings that `load` does not read, in which judges that share the model may differ."""
 
-
-class QaJudge(Replicas):
-    """Finds the literal translation and the meaning on a CPU, with an extractive question-answering model."""
-
-    engine: Literal["qa"] = "qa"
-    model: Checkpoint = Checkpoint(id="distilbert/distilbert-base-cased-distilled-squad")
+    def load(self) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} has no method `load`")
 
 
 class ChatJudge(Chat):
     prompt: str | None = Field(default=None, min_length=1)
-    """Instructions in place of the built-in ones."""
+    """Instructions in place of the judge's own."""
     samples: int = Field(default=1, gt=0, le=32)
     """The verdict is the sample that is closest to the others."""
+    per_judge: ClassVar = ("prompt", "samples", *Chat.model_fields.keys() - Requests.model_fields.keys())
 
 
 class EndpointJudge(ChatJudge, Endpoint):
     engine: Literal["openai"] = "openai"
 
 
-class VllmJudge(ChatJudge, Replicas):
+class VllmJudge(ChatJudge, Replicas, Vllm):
     engine: Literal["vllm"] = "vllm"
     model: Checkpoint
-    reasoning_parser: str | None = None
-    """Lets the model think before the schema binds it. Default: `deepseek_r1` for a model named DeepSeek-R1."""
-    arguments: tuple[str, ...] = ()
-    """More options for vLLM's server, such as `--dtype=float16`."""
-    tensor_parallel: Annotated[int, UNHASHED] = Field(default=1, gt=0)
-    gpus: Annotated[float | None, UNHASHED] = Field(default=None, ge=0)
-    """For each replica. Default: `tensor_parallel`."""
+    """A hub id or a folder."""
     concurrency: Annotated[int, UNHASHED] = Field(default=256, gt=0)
     """For each replica. vLLM's server batches 256 sequences by default, and 1,024 on an H100."""
     timeout_seconds: Annotated[float, UNHASHED] = Field(default=900.0, gt=0)
-    max_model_len: Annotated[int, UNHASHED] = Field(default=8192, gt=0)
-    python: Annotated[str | None, UNHASHED] = None
-    """The interpreter that has vLLM, if it lives in an environment of its own."""
-
-    @property
-    def replica_gpus(self) -> float:
-        return self.tensor_parallel if self.gpus is None else self.gpus
+    """How long the server may stay silent in one attempt."""
 
     @model_validator(mode="before")
     @classmethod
@@ -88,49 +75,31 @@ class VllmJudge(ChatJudge, Replicas):
             return {"reasoning_parser": "deepseek_r1", **value}
         return value
 
-
-Judge = NliJudge | QaJudge | EndpointJudge | VllmJudge
-
-SAME_MEANING_THRESHOLD = 0.9
-"""Of the `nli` engine. docs/judges.md says how it was chosen."""
-
-_CPU_DEFAULTS: dict[str, dict[str, Any]] = {
-    "tone": {"engine": "nli"},
-    "iv": {"engine": "qa"},
-    "meaning": {"engine": "nli", "threshold": SAME_MEANING_THRESHOLD},
-}
-_CHAT_DEFAULTS: dict[str, dict[str, Any]] = {
-    "tone": {"temperature": 0.6, "max_tokens": 4096},
-    "iv": {"temperature": 0.7, "max_tokens": 512, "samples": 5},
-    "meaning": {"temperature": 0.0, "max_tokens": 64},
-}
-_VLLM_MODELS = {
-    "tone": "deepseek-ai/DeepSeek-R1-Distill-Qwen-14B",
-    "iv": "Qwen/Qwen2.5-VL-7B-Instruct",
-    "meaning": "Qwen/Qwen2.5-VL-7B-Instruct",
-}
-_QUESTION_FIELDS = {"prompt", "samples", "temperature", "max_tokens", "seed", "threshold"}
+    @model_validator(mode="after")
+    def _room_for_the_prompt(self) -> Self:
+        if self.max_tokens >= self.max_model_len:
+            raise ValueError(f"max_tokens ({self.max_tokens}) leaves no room for a prompt in max_model_len")
+        return self
 
 
-def hosting(judge: Judge) -> dict[str, Any]:
+JudgeSettings = LocalJudge | EndpointJudge | VllmJudge
+
+
+def hosting(judge: JudgeSettings) -> dict[str, Any]:
     """All but how the judge asks its model. Judges that agree here share one copy of the model."""
-    return {name: value for name, value in judge if name not in _QUESTION_FIELDS}
+    return {name: value for name, value in judge if name not in judge.per_judge}
 
 
-def _with_defaults(role: str, value: Any) -> Any:
-    """Naming an engine is enough: the rest defaults to what suits this role."""
-    if not isinstance(value, dict):
-        return value
-    if value.get("engine") == "vllm":
-        return {"model": _VLLM_MODELS[role], **_CHAT_DEFAULTS[role], **value}
-    if value.get("engine") == "openai":
-        return {**_CHAT_DEFAULTS[role], **value}
-    return {**_CPU_DEFAULTS[role], **value}
+class ServiceRequests(Settings):
+    concurrency: Annotated[int | None, UNHASHED] = Field(default=None, gt=0)
+    """Batches of four texts in flight. Default: 16 to a service, and else as many as the judge can take."""
+    retries: Annotated[int, UNHASHED] = Field(default=11, ge=0)
+    """How often a call is repeated when the service or a replica is lost, and may be starting again."""
+    timeout_seconds: Annotated[float, UNHASHED] = Field(default=1800.0, gt=0)
+    """How long any verdict may take, with its wait in the queue."""
 
 
-class Judges(Settings):
-    tone: Annotated[NliJudge | EndpointJudge | VllmJudge, Field(discriminator="engine")] | None = NliJudge()
-    iv: Annotated[QaJudge | EndpointJudge | VllmJudge, Field(discriminator="engine")] | None = QaJudge()
+class Serving(Settings):
     url: Annotated[Url | None, UNHASHED] = None
     """A service that is already up. Its judges must be the ones named here."""
     token_env: Annotated[VariableName, UNHASHED] = "IDIOMGRID_JUDGE_TOKEN"
@@ -138,34 +107,35 @@ class Judges(Settings):
     requests: Annotated[ServiceRequests, UNHASHED] = ServiceRequests()
     start_seconds: Annotated[float, UNHASHED] = Field(default=1800.0, gt=0)
     """How long the judges may take to start, downloads included."""
-    meaning: Annotated[NliJudge | EndpointJudge | VllmJudge, Field(discriminator="engine")] | None = Field(
-        default=cast(Any, "auto"), validate_default=True
-    )
-    """Default: on a model that another judge hosts anyway. Where there is none, and with `url`, it is off."""
 
-    @field_validator("tone", "iv", mode="before")
-    @classmethod
-    def _fill_in(cls, value: Any, info: ValidationInfo) -> Any:
-        return _with_defaults(str(info.field_name), value)
 
-    @field_validator("meaning", mode="before")
+class Judges(Serving, WithSections):
+    """Each registered judge has its settings under its name, or None if it is off."""
+
     @classmethod
-    def _share_a_model(cls, value: Any, info: ValidationInfo) -> Any:
-        """So a file that names no such judge downloads no model, takes no GPU and pays for no call because of it."""
-        hosts = [judge for role in ("iv", "tone") if isinstance(judge := info.data.get(role), NliJudge | VllmJudge)]
-        if value == "auto":
-            value = {} if hosts and not info.data.get("url") else None
-        if isinstance(value, dict) and "model" not in value:
-            for host in hosts:
-                if value.get("engine", host.engine) == host.engine:
-                    reasons = isinstance(host, VllmJudge) and host.reasoning_parser
-                    room_to_reason = host.model_dump(include={"temperature", "max_tokens"}) if reasons else {}
-                    return _with_defaults("meaning", hosting(host) | room_to_reason | value)
-        return _with_defaults("meaning", value)
+    def sections(cls) -> dict[str, Any]:
+        return {name: reduce(or_, judge.engines.values()) | None for name, judge in JUDGES.items()}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _validate_sections(cls, value: Any, info: ValidationInfo) -> Any:  # type: ignore[override]
+        if not isinstance(value, dict):
+            return value
+        return dict(_with_fields(*JUDGES.values()).model_validate(value, context=info.context))
 
     @property
-    def by_role(self) -> dict[Role, Judge]:
-        return {role: judge for role in get_args(Role) if (judge := getattr(self, role)) is not None}
+    def by_role(self) -> dict[str, JudgeSettings]:
+        return {role: judge for role, judge in (self.model_extra or {}).items() if judge is not None}
 
-    def only(self, *roles: Role) -> Self:
-        return self.model_copy(update={role: None for role in get_args(Role) if role not in roles})
+    def only(self, *roles: str) -> Self:
+        return self.model_copy(update={role: None for role in self.by_role if role not in roles})
+
+
+@cache
+def _with_fields(*judges: "Judge") -> type[Serving]:
+    """With a field for each judge, pydantic reports all mistakes together, each at its place."""
+    fields: dict[str, Any] = {
+        judge.name: (Annotated[Any, PlainValidator(judge.settings)], Field(AUTO, validate_default=True))
+        for judge in judges
+    }
+    return create_model("Judges", __base__=Serving, **fields)

@@ -3,54 +3,54 @@
 import hashlib
 import json
 import logging
+import time
 from collections import Counter
-from collections.abc import Mapping
-from contextlib import aclosing
-from typing import cast
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
+from typing import Annotated, Any, cast
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.data.stored import StoredData
 from idiomgrid.errors import StepError
+from idiomgrid.judges.base import Case, Verdict, signature
 from idiomgrid.judges.client import ask_engine, ask_service
 from idiomgrid.judges.contract import MAX_CHARACTERS
-from idiomgrid.judges.engines import load_engine
-from idiomgrid.judges.prompts import prompt_digest, signature
-from idiomgrid.judges.verdicts import OF_NOTHING, VERDICTS, Case, Engine, Verdict, best
+from idiomgrid.judges.engines import Engine, SharedModel, model_key
 from idiomgrid.models.endpoint.http import wait_for
-from idiomgrid.spec.base import Settings, digest
-from idiomgrid.spec.judges import EndpointJudge, Judges, Role
+from idiomgrid.spec.base import UNHASHED, Settings, digest
+from idiomgrid.spec.judges import JUDGES, Judges, LocalJudge, Replicas
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cache import Cache
 from idiomgrid.store.progress import Progress
-from idiomgrid.store.steps import Job, Step
+from idiomgrid.store.steps import Job, Step, run_step
+from idiomgrid.tasks.base import task_named
 
 logger = logging.getLogger(__name__)
 
-VERDICT_COLUMNS = {
-    "tone": {"tones": pa.list_(pa.string())},
-    "iv": {"literal": pa.string(), "meaning": pa.string()},
-    "meaning": {"same": pa.bool_(), "score": pa.float64()},
-}
+Host = Callable[[Sequence["Pool"], dict[str, float]], None]
+"""Starts the model that some pools share, has each of them ask it, and notes its `gpu_hours` even if it fails."""
 
 
 class Judging(Settings):
     judges: Judges
-    which: Role
+    which: str
     prompt: str
     split: str
+    task: Annotated[str, UNHASHED]
 
 
-def verdict_step(judges: Judges, which: Role, data: Step, predictions: Step | None, split: str) -> Step:
+def verdict_step(
+    judges: Judges, which: str, data: Step, predictions: Step | None, split: str, task: str = "explain"
+) -> Step:
     """Without predictions, the split's gold descriptions are judged, for calibration."""
-    prompt = prompt_digest(which, judges.by_role[which])
+    prompt = JUDGES[which].prompt_digest(judges.by_role[which])
     return Step(
         kind="judge",
         name=f"{which} verdicts" if predictions else f"{which} calibration",
         work=f"{__name__}:judge",
-        settings=Judging(judges=judges.only(which), which=which, prompt=prompt, split=split),
+        settings=Judging(judges=judges.only(which), which=which, prompt=prompt, split=split, task=task),
         inputs={"data": data, "predictions": predictions} if predictions else {"data": data},
         runs_on="driver",
     )
@@ -60,14 +60,15 @@ class Pool:
     """All that some steps want of one judge. The cache is read once, and a text that they share is judged once."""
 
     def __init__(self, judges: Judges, store: Store) -> None:
-        [(self.role, self.judge)] = judges.by_role.items()
-        self.judges, self.signature = judges, signature(self.role, self.judge)
+        [(self.role, self.settings)] = judges.by_role.items()
+        self.judges, self.signature = judges, signature(self.role, self.settings)
         self.steps: list[Step] = []
         self.unjudged: list[Case] = []
         self.cost: dict[str, float] = {}
         """Of judging `unjudged`, by the keys of a manifest."""
-        self._store = store
-        self._cache = Cache(store.files, f"verdicts/{self.role}-{digest(self.signature)}", VERDICTS[self.role])
+        self._store, self._judge = store, JUDGES[self.role]
+        self._folder = f"verdicts/{self.role}-{digest(self.signature)}"
+        self._cache = Cache(store.files, self._folder, self._judge.verdict_type)
         self._rows: dict[str, list[tuple[str, list[Case]]]] = {}
         self._users: Counter[Case] = Counter()
         self._verdicts: dict[Case, Verdict] = {}
@@ -82,47 +83,54 @@ class Pool:
         keys = {case: _key(case) for case in self._users}
         stored = self._cache.find(keys.values())
         for case, key in keys.items():
-            if not case[0]:
-                self._verdicts[case] = OF_NOTHING[self.role]
-            elif key in stored:
-                self._verdicts[case] = stored[key]
+            if known := self._judge.unasked(case) or stored.get(key):
+                self._verdicts[case] = known
             elif max(map(len, case)) > MAX_CHARACTERS:
-                self._verdicts[case] = VERDICTS[self.role](error=f"the text is longer than {MAX_CHARACTERS} characters")
+                self._verdicts[case] = self._judge.verdict_type(error=f"the text has over {MAX_CHARACTERS} characters")
             else:
                 self.unjudged.append(case)
+
+    @property
+    def requests(self) -> int:
+        return len(self.unjudged) * getattr(self.settings, "samples", 1)
 
     def progress(self) -> Progress:
         return Progress(self._store, self.steps[0].key, len(self.unjudged), f"{self.role} verdicts")
 
-    def ask(self, engine: Engine | None = None, at_once: int = 1) -> None:
-        """Without an engine, asks the service at `judges.url`, or else the judge's endpoint."""
-        judges, judge, role, progress = self.judges, self.judge, self.role, self.progress()
+    def ask(self, engine: Engine | None = None, replicas: int = 1) -> None:
+        """Without an engine, asks the service at `judges.url`."""
+        progress = self.progress()
 
-        async def keep(verdicts: Mapping[Case, Verdict]) -> None:
+        async def keep(verdicts: Mapping[Case, Verdict]) -> str | None:
             self._verdicts |= verdicts
             # Failures are left out, so that the next run asks again.
             await self._cache.add({_key(case): verdict for case, verdict in verdicts.items() if not verdict.error})
             progress.advance(len(verdicts))
+            return next((verdict.error for verdict in verdicts.values() if verdict.fault == "outage"), None)
 
-        async def ask() -> str:
-            if engine:
-                return await ask_engine(engine, at_once, judges, role, self.unjudged, keep)
-            if judges.url:
-                return await ask_service(judges.url, judges, role, self.unjudged, keep)
-            if not isinstance(judge, EndpointJudge):
-                raise StepError("there is no judge service to ask; set judges.url")
-            async with aclosing(load_engine(role, judge)) as endpoint:  # type: ignore[type-var]
-                return await ask_engine(endpoint, judge.concurrency, judges, role, self.unjudged, keep)
-
-        if self.unjudged:
-            self.give_up(wait_for(ask))
+        work = (self.judges, self._judge, self.unjudged, keep)
+        url = str(self.judges.url)
+        self.give_up(wait_for(lambda: ask_engine(engine, replicas, *work) if engine else ask_service(url, *work)))
 
     def give_up(self, why: str) -> None:
         """Whatever has no verdict yet fails, for this reason."""
-        self._verdicts = dict.fromkeys(self.unjudged, VERDICTS[self.role](error=why)) | self._verdicts
+        failure = self._judge.verdict_type(error=why, fault="outage")
+        self._verdicts = dict.fromkeys(self._users, failure) | self._verdicts
 
     def verdicts(self, step: Step) -> list[tuple[str, Verdict]]:
-        return [(id_, best([self._verdicts[case] for case in cases])) for id_, cases in self._rows[step.key]]
+        rows = self._rows[step.key]
+        return [(id_, self._judge.best([self._verdicts[case] for case in cases])) for id_, cases in rows]
+
+    def failure(self, step: Step) -> StepError | None:
+        """A judge may refuse some texts. One that breaks down, or has never given a verdict, fails its step."""
+        verdicts = [self._verdicts[case] for case in self._cases(step) if not self._judge.unasked(case)]
+        refused_all = all(verdict.error for verdict in verdicts) and not self._store.files.sizes(self._folder)
+        if not (errors := [verdict.error for verdict in verdicts if verdict.fault or refused_all]):
+            return None
+        return StepError(
+            f"the {self.role} judge gave no verdict on {len(errors)} of {len(verdicts)} texts: {errors[0]}. "
+            "The verdicts so far are kept, and the next run asks only for the rest"
+        )
 
     def cost_of(self, step: Step) -> dict[str, float]:
         """The steps that share a text share its cost, so that their costs add up to the whole."""
@@ -134,17 +142,93 @@ class Pool:
         return {case: None for _, cases in self._rows[step.key] for case in cases}
 
 
+def needs_cluster(judges: Judges) -> bool:
+    """Whether a judge or its settings ask for replicas, which `in_process` does not have."""
+    hosted = [each for each in judges.by_role.values() if isinstance(each, Replicas) and not judges.url]
+    timed = judges.start_seconds != Judges.model_fields["start_seconds"].default
+    placed = (each.replicas or each.max_replicas or each.cpus or not isinstance(each, LocalJudge) for each in hosted)
+    return any(timed or each for each in placed)
+
+
+def in_process(pools: Sequence[Pool], cost: dict[str, float]) -> None:
+    with closing(SharedModel({pool.role: pool.settings for pool in pools})) as model:
+        for pool in pools:
+            pool.ask(model.engines[pool.role])
+
+
+def run_judge_steps(
+    steps: Sequence[Step], store: Store, host: Host = in_process
+) -> Iterator[tuple[Step, Exception | None]]:
+    """Gives each step's outcome. One model at a time takes all its work, over all cells, so one GPU is enough.
+
+    The steps of a judge that fails are published as partial, so that the scores which need no judge are written.
+    """
+    pools: dict[Judges, Pool] = {}
+    for step in steps:
+        judges = cast(Judging, step.settings).judges
+        try:
+            # Another job on this store may have made it meanwhile.
+            if not store.has(step.key):
+                pools.setdefault(judges, Pool(judges, store)).add(step)
+                continue
+        except Exception as error:
+            yield step, error
+        else:
+            yield step, None
+    for group in _on_one_model([pool for pool in pools.values() if pool.steps]):
+        failure = None
+        try:
+            _ask(group, host)
+        except Exception as error:
+            failure = error
+            for pool in group:
+                pool.give_up((str(error) or repr(error)).partition("\n")[0])
+        for step, pool in {step: each for each in group for step in each.steps}.items():
+            try:
+                run_step(step, store, pool)
+            except Exception as error:
+                yield step, failure or error
+            else:
+                lack = pool.failure(step)
+                yield step, lack and (failure or lack)
+
+
+def _on_one_model(pools: Sequence[Pool]) -> list[list[Pool]]:
+    """A model serves each judge with one set of settings, so a second set starts another group."""
+    groups: dict[Any, list[Pool]] = {}
+    seen = Counter[Any]()
+    for pool in pools:
+        model = model_key(pool.settings), pool.judges.only()
+        seen[model, pool.role] += 1
+        groups.setdefault((model, seen[model, pool.role]), []).append(pool)
+    return list(groups.values())
+
+
+def _ask(group: Sequence[Pool], host: Host) -> None:
+    for pool in group:
+        pool.look_up()
+    pools, started, cost = [pool for pool in group if pool.unjudged], time.monotonic(), {"gpu_hours": 0.0}
+    try:
+        if group[0].judges.url:
+            for pool in pools:
+                pool.ask()
+        elif pools:
+            host(pools, cost)
+    finally:
+        cost["seconds"], requests = time.monotonic() - started, sum(pool.requests for pool in pools)
+        for pool in pools:
+            pool.cost = {name: whole * pool.requests / requests for name, whole in cost.items()}
+
+
 def judge(job: Job[Judging]) -> None:
     pool, which = job.judge_service, job.settings.which
     if pool is None:
         pool = Pool(job.settings.judges, job.store)
         pool.add(job.step)
-        pool.look_up()
-        pool.ask()
+        _ask([pool], in_process)
 
-    rows = [{"id": id_, **verdict.model_dump()} for id_, verdict in pool.verdicts(job.step)]
-    schema = pa.schema({"id": pa.string(), **VERDICT_COLUMNS[which], "raw": pa.string(), "error": pa.string()})
-    pq.write_table(pa.Table.from_pylist(rows, schema), job.output.folder / "verdicts.parquet")
+    rows = [{"id": id_, **each.model_dump(mode="json", exclude={"fault"})} for id_, each in pool.verdicts(job.step)]
+    pq.write_table(pa.Table.from_pylist(rows), job.output.folder / "verdicts.parquet")
     # A partial artifact that this one replaces has paid for some of its verdicts.
     earlier = job.store.manifest(job.step.key)
     cost = {
@@ -157,21 +241,16 @@ def judge(job: Job[Judging]) -> None:
 
 
 def _rows(step: Step, store: Store) -> list[tuple[str, list[Case]]]:
-    """Each row's id and cases: one for each gold meaning if the judge is shown them, or else one."""
+    """Each row's id, and the cases that its verdict rests on. A refused or missing answer is an empty one."""
     settings = cast(Judging, step.settings)
-
-    def idioms() -> list[Idiom]:
-        return StoredData(store.open(step.inputs["data"].key), Idiom).split(settings.split)
-
+    data: StoredData[Any] = StoredData(store.open(step.inputs["data"].key), task_named(settings.task).record_type)
     if "predictions" in step.inputs:
         rows = pq.read_table(store.open(step.inputs["predictions"].key) / "predictions.parquet").to_pylist()
         texts = [(row["id"], (row["prediction"] or "").strip()) for row in rows]
     else:
-        texts = [(idiom.id, idiom.description) for idiom in idioms()]
-    if settings.which != "meaning":
-        return [(id_, [(text,)]) for id_, text in texts]
-    golds = {idiom.id: idiom.meanings for idiom in idioms()}
-    return [(id_, [(text, gold) for gold in golds[id_]]) for id_, text in texts]
+        texts = [(record.id, record.description) for record in data.split(settings.split)]
+    records = {record.id: record for record in data.records}
+    return [(id_, JUDGES[settings.which].cases(text, records[id_])) for id_, text in texts]
 
 
 def _key(case: Case) -> str:

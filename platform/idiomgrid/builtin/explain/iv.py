@@ -7,7 +7,7 @@ two empty texts, which score 0.
 import json
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from PIL.Image import Image
@@ -21,21 +21,22 @@ from idiomgrid.data.stored import StoredData
 from idiomgrid.data.text import canonical
 from idiomgrid.scoring.answers import Answers, once_for_each
 from idiomgrid.scoring.base import Metric, Needs, Request, Statistics, Unavailable, model_signature
-from idiomgrid.scoring.registry import HYBRID_MOE_PAPER, METRICS
+from idiomgrid.scoring.registry import metric
 from idiomgrid.spec.base import Checkpoint, Settings
 from idiomgrid.spec.scoring import Scoring
 from idiomgrid.spec.sections import section
 from idiomgrid.store.steps import Job, Step
 
 VISUAL_FILE = "visual.json"
+HYBRID_MOE_PAPER = "Das et al., When Meaning Travels: A Granular Lens on Hybrid-MoE's Role in Idiomatic Understanding"
 
 
 @section("scoring.clip")
 class Clip(Settings):
-    """The encoder of IV's visual term."""
-
     model: Checkpoint = Checkpoint(id="timm/ViT-B-16-SigLIP-i18n-256")
+    """The encoder of IV's visual term."""
     library: Literal["open_clip", "transformers"] = "open_clip"
+    """The format of its weights."""
     english_only: bool = False
     """The encoder cannot read other scripts, so it gets the literal translation in place of the idiom."""
 
@@ -80,14 +81,12 @@ def _encoded_words(item: Any, clip: Clip) -> str | None:
 
 def scores_of_item(gold: Any, verdict: Any, picture: Image | None, scoring: Scoring) -> dict[str, float | None]:
     """For the judge service. `gold` has `idiom`, `literal` and `meaning`, any of which may be None."""
-    words = _encoded_words(gold, scoring.section(Clip))
-    read = gold.meaning and verdict.meaning is not None
+    clip, encoder = scoring.section(Clip), scoring.section(BertScore)
+    words, read = _encoded_words(gold, clip), gold.meaning and verdict.meaning is not None
     terms = {
         "iv_literal": _literal(verdict.literal, gold.literal),
-        "iv_visual": _visuals([picture], [words], scoring.section(Clip)) if picture and words else [],
-        "iv_meaning": _meanings([[verdict.meaning]], [[gold.meaning]], scoring.section(BertScore))[0][0]
-        if read
-        else [],
+        "iv_visual": _visuals([picture], [words], clip) if picture and words else [],
+        "iv_meaning": _meanings([[verdict.meaning]], [[gold.meaning]], encoder)[0][0] if read else [],
     }
     terms["iv"] = _geometric_mean(list(terms.values()))
     return {key: term[0] if term else None for key, term in terms.items()}
@@ -127,28 +126,56 @@ def _meaning_terms(systems: Sequence[Answers]) -> list[list[Statistics]]:
     return _meanings(read, [idiom.meanings for idiom in systems[0].records], systems[0].settings)
 
 
+@metric(
+    "iv_meaning",
+    label="IV ρ",
+    meaning="The BERTScore of the meaning that a judge reads in the answer, against the gold one.",
+    terms=(_meaning_terms,),
+    reads=("meaning",),
+    libraries=bertscore.LIBRARIES,
+    smooth=True,
+)
+@metric(
+    "iv_visual",
+    label="IV δ",
+    meaning="How well the picture fits the idiom, by CLIP; the same for every model.",
+    terms=(_visual_terms,),
+    reads=("image", "meaning"),
+    judged=False,
+    on_gold=False,
+    smooth=True,
+    version=1,
+)
+@metric(
+    "iv_literal",
+    label="IV λ",
+    meaning="The sentence BLEU of the literal translation that a judge reads in the answer, against the gold one.",
+    terms=(_literal_terms,),
+    reads=("literal",),
+    libraries=("sacrebleu", "pythainlp"),
+)
+@metric("iv", label="IV", reads=("image", "literal"), libraries=("sacrebleu", "pythainlp", *bertscore.LIBRARIES))
 @dataclass(frozen=True, kw_only=True)
 class Iv(Metric):
-    """The geometric mean of some of the terms."""
+    """The geometric mean of how well the literal translation, the picture and the meaning fit."""
 
-    terms: tuple[Callable[[Sequence[Answers]], list[list[Statistics]]], ...]
+    terms: tuple[Callable[..., list[list[Statistics]]], ...] = (_literal_terms, _visual_terms, _meaning_terms)
+    citation, judged, on_gold, version = HYBRID_MOE_PAPER, True, True, 2
 
     def plan(self, request: Request) -> Needs:
-        scoring, visual = request.scoring, _visual_terms in self.terms
-        if visual and not any(
-            idiom.image and _encoded_words(idiom, scoring.section(Clip)) for idiom in request.records
-        ):
+        clip, visual = request.scoring.section(Clip), _visual_terms in self.terms
+        if visual and not any(idiom.image and _encoded_words(idiom, clip) for idiom in request.records):
             raise Unavailable("no evaluated item has a picture and a literal translation")
         # Asked for by δ too, which needs none: without the judge, no part of IV is wanted.
         verdicts = request.verdicts("iv")
         inputs = {"verdicts": verdicts} if self.judged else {}
         if visual:
             assert request.cell and request.data
-            settings = VisualTerm(split=request.cell.settings.evaluation.split, clip=scoring.section(Clip))
+            settings = VisualTerm(split=request.cell.settings.evaluation.split, clip=clip)
             work = f"{__name__}:encode_visual_term"
             inputs["visual"] = Step("encode", "visual term", work, settings, {"data": request.data})
         encodes = _meaning_terms in self.terms
-        return Needs(scoring.section(BertScore) if encodes else None, inputs, worker=encodes)
+        return Needs(request.scoring.section(BertScore) if encodes else None, inputs, worker=encodes)
 
     def statistics_of_each(self, systems: Sequence[Answers]) -> list[list[Statistics]]:
         by_system = zip(*(once_for_each(systems, term) for term in self.terms), strict=True)
@@ -176,53 +203,3 @@ class Iv(Metric):
             else f"Literal: {row['literal'] or 'none'}\nMeaning: {row['meaning'] or 'none'}"
             for row in answers.table("verdicts")
         ]
-
-
-_IV = Iv(
-    "IV",
-    meaning="The geometric mean of how well the literal translation, the picture and the meaning fit.",
-    citation=HYBRID_MOE_PAPER,
-    terms=(_literal_terms, _visual_terms, _meaning_terms),
-    reads=("image", "literal"),
-    libraries=("sacrebleu", "pythainlp", *bertscore.LIBRARIES),
-    judged=True,
-    on_gold=True,
-    version=2,
-)
-METRICS.add("iv", _IV)
-METRICS.add(
-    "iv_literal",
-    replace(
-        _IV,
-        label="IV λ",
-        meaning="The sentence BLEU of the literal translation that a judge reads in the answer, against the gold one.",
-        terms=(_literal_terms,),
-        reads=("literal",),
-        libraries=("sacrebleu", "pythainlp"),
-    ),
-)
-METRICS.add(
-    "iv_visual",
-    replace(
-        _IV,
-        label="IV δ",
-        meaning="How well the picture fits the idiom, by CLIP; the same for every model.",
-        terms=(_visual_terms,),
-        reads=("image", "meaning"),
-        libraries=(),
-        judged=False,
-        on_gold=False,
-        version=1,
-    ),
-)
-METRICS.add(
-    "iv_meaning",
-    replace(
-        _IV,
-        label="IV ρ",
-        meaning="The BERTScore of the meaning that a judge reads in the answer, against the gold one.",
-        terms=(_meaning_terms,),
-        reads=("meaning",),
-        libraries=bertscore.LIBRARIES,
-    ),
-)

@@ -2,11 +2,15 @@
 
 from idiomgrid.scoring.answers import Answers
 from idiomgrid.scoring.base import Metric, Needs, Request, Statistics
-from idiomgrid.scoring.registry import METRICS
+from idiomgrid.scoring.registry import metric
 
 
+@metric("same_meaning", label="Same meaning", reads=("meaning",), judged=True, optional=True)
 class SameMeaning(Metric):
-    """Any of an item's gold meanings will do. A failed verdict is missing; an empty prediction scores 0."""
+    """The share of answers that a judge finds to say what the gold meaning says.
+
+    Any of an item's gold meanings will do. A failed verdict is missing; an empty prediction scores 0.
+    """
 
     def plan(self, request: Request) -> Needs:
         return Needs(inputs={"verdicts": request.verdicts("meaning")})
@@ -24,15 +28,3 @@ class SameMeaning(Metric):
             else f"Same meaning: {'yes' if row['same'] else 'no'} ({row['score']:.2f})"
             for row in answers.table("verdicts")
         ]
-
-
-METRICS.add(
-    "same_meaning",
-    SameMeaning(
-        "Same meaning",
-        meaning="The share of answers that a judge finds to say what the gold meaning says.",
-        reads=("meaning",),
-        judged=True,
-        optional=True,
-    ),
-)

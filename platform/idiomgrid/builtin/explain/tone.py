@@ -7,11 +7,12 @@ from statistics import fmean
 
 import numpy as np
 
+from idiomgrid.builtin.explain.iv import HYBRID_MOE_PAPER
 from idiomgrid.builtin.explain.records import TONES
 from idiomgrid.scoring.aggregators import ratio
 from idiomgrid.scoring.answers import Answers
 from idiomgrid.scoring.base import MAJORITY, Baseline, Calibration, Metric, Needs, Request, Statistics
-from idiomgrid.scoring.registry import HYBRID_MOE_PAPER, METRICS
+from idiomgrid.scoring.registry import metric
 
 Tones = Collection[str]
 
@@ -23,9 +24,9 @@ def set_f1(predicted: Tones, gold: Tones) -> float:
 
 
 def calibrate(verdicts: Sequence[Tones | None], golds: Sequence[Tones]) -> Calibration:
-    """All figures are over the items whose verdict did not fail, so that floor and ceiling can be compared."""
+    """The floor is over all items, as on the board. A judge must beat the best constant on those that it read."""
     pairs = [(verdict, gold) for verdict, gold in zip(verdicts, golds, strict=True) if verdict is not None]
-    constant, floor = best_constant([gold for _, gold in pairs] or golds)
+    constant, floor = best_constant(golds)
     ceiling = fmean(set_f1(*pair) for pair in pairs) if pairs else None
     return Calibration(
         items=len(golds),
@@ -34,7 +35,7 @@ def calibrate(verdicts: Sequence[Tones | None], golds: Sequence[Tones]) -> Calib
         constant=list(constant),
         ceiling=ceiling,
         kappa=_kappa(pairs) if pairs else None,
-        reliable=ceiling is not None and ceiling > floor + 1e-9,
+        reliable=ceiling is not None and ceiling > best_constant([gold for _, gold in pairs])[1] + 1e-9,
     )
 
 
@@ -56,8 +57,12 @@ def _kappa(pairs: Sequence[tuple[Tones, Tones]]) -> float | None:
     return float(kappas.mean()) if kappas.size else None
 
 
+@metric("idio_tone", label="IDIO-TONE", citation=HYBRID_MOE_PAPER, reads=("tones",), judged=True, on_gold=True)
 class IdioTone(Metric):
-    """A failed verdict is missing; an empty prediction scores 0."""
+    """The mean set F1 of the tones that a judge reads in the answer, against the gold tones.
+
+    A failed verdict is missing; an empty prediction scores 0.
+    """
 
     def plan(self, request: Request) -> Needs:
         return Needs(inputs={"verdicts": request.verdicts("tone")})
@@ -77,10 +82,17 @@ class IdioTone(Metric):
         return f"set F1|{answers.meta('verdicts')['signature']}"
 
     def baselines(self, answers: Answers) -> Mapping[str, Baseline]:
-        tones = answers.chosen_on_train("tones", lambda golds: best_constant(golds)[0])
         golds = [idiom.tones for idiom in answers.records]
-        statistics = [[] if gold is None else [set_f1(said, gold)] for said, gold in zip(tones, golds, strict=True)]
-        return {"majority": Baseline(MAJORITY, True, statistics)}
+
+        def saying(tones: Sequence[Tones]) -> list[Statistics]:
+            return [[] if gold is None else [set_f1(said, gold)] for said, gold in zip(tones, golds, strict=True)]
+
+        trained = answers.chosen_on_train("tones", lambda golds: best_constant(golds)[0])
+        best = [best_constant([gold for gold in golds if gold is not None])[0]] * len(golds)
+        return {
+            "majority": Baseline(MAJORITY, True, saying(trained)),
+            "best_constant": Baseline("the set of tones that scores best on the evaluated items", True, saying(best)),
+        }
 
     def shown(self, answers: Answers) -> list[str | None]:
         return [
@@ -96,16 +108,3 @@ class IdioTone(Metric):
             *((row["tones"], idiom.tones) for row, idiom in pairs if idiom.tones is not None), strict=True
         )
         return calibrate(read, golds)
-
-
-METRICS.add(
-    "idio_tone",
-    IdioTone(
-        "IDIO-TONE",
-        meaning="The mean set F1 of the tones that a judge reads in the answer, against the gold tones.",
-        citation=HYBRID_MOE_PAPER,
-        reads=("tones",),
-        judged=True,
-        on_gold=True,
-    ),
-)

@@ -1,0 +1,88 @@
+"""The judge of IDIO-TONE."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from pydantic import Field
+
+from idiomgrid.builtin.explain.records import TONES, Tone
+from idiomgrid.builtin.explain.tone import set_f1
+from idiomgrid.judges.base import Fields, Judge, judge
+from idiomgrid.judges.contract import Text
+from idiomgrid.spec.base import Checkpoint, Settings
+from idiomgrid.spec.judges import LocalJudge
+from idiomgrid.spec.scoring import Scoring
+
+HYPOTHESES = {tone: f"This expresses {tone.lower()}." for tone in TONES}
+_SAMPLING = {"temperature": 0.6, "max_tokens": 4096}
+
+
+class NliJudge(LocalJudge):
+    """Asks an NLI model what a text entails: which tones, or the gold meaning."""
+
+    engine: str = "nli"
+    model: Checkpoint = Checkpoint(id="joeddav/xlm-roberta-large-xnli")
+    threshold: float = Field(default=0.5, gt=0, le=1)
+    """A tone is kept if its probability is at least this share of the best tone's. A meaning is the same if its
+    score is at least this, by default 0.9."""
+    per_judge = ("threshold",)
+
+    def load(self) -> Any:
+        from idiomgrid.builtin.judges.encoders import NliModel
+
+        return NliModel(self.model)
+
+
+class Tones(Settings):
+    tones: list[Tone] = Field(max_length=len(TONES))
+
+
+class ToneItem(Settings):
+    explanation: Text
+    tones: list[Tone] | None = Field(default=None, description="Gold tones, for `score`.")
+
+
+@judge("tone")
+class ToneJudge(Judge):
+    """The tones that each explanation conveys and, where gold tones are sent, their set F1."""
+
+    Answer, form = Tones, '{"tones": [...]}'
+    shown = ("explanation",)
+    of_nothing: ClassVar = {"tones": []}
+    engine, local, wording = "nli", NliJudge, HYPOTHESES
+    defaults: ClassVar = {
+        "openai": _SAMPLING,
+        "vllm": _SAMPLING | {"model": "deepseek-ai/DeepSeek-R1-Distill-Qwen-14B"},
+    }
+    route, Item, score_names = "/v1/idio-tone", ToneItem, ("score",)
+    instructions = """\
+Someone has explained an idiom. Going by their explanation alone, which tones does the idiom carry?
+
+Humor: it is playful, or meant to amuse.
+Ridicule: it mocks or scorns a person or a way of behaving.
+Affection: it shows love, warmth or closeness.
+Aspiration: it is about ambition, effort, hope or success.
+Fear: it is about danger or worry, or gives a warning.
+Sorrow: it is about loss, hardship or regret.
+Deception: it is about lies, tricks or false appearances.
+
+Name each tone that clearly applies, and no other."""
+
+    def likeness(self, one: Tones, other: Tones) -> float:
+        return set_f1(one.tones, other.tones)
+
+    def vote(self, answers: Sequence[Tones]) -> Fields:
+        chosen = super().vote(answers)["tones"]
+        return {"tones": [tone for tone in TONES if tone in chosen]}
+
+    def read(self, model: Any, settings: NliJudge, *case: str) -> Fields:
+        shares = dict(zip(TONES, model.shares(case[0], list(HYPOTHESES.values())), strict=True))
+        least = settings.threshold * max(shares.values())
+        raw = json.dumps({tone: round(share, 4) for tone, share in shares.items()})
+        return {"tones": [tone for tone, share in shares.items() if share >= least], "raw": raw}
+
+    def scores(self, item: ToneItem, verdict: Any, scoring: Scoring) -> Fields:
+        if item.tones is None or verdict.error:
+            return {}
+        return {"score": set_f1(verdict.tones, item.tones) if item.explanation.strip() else 0.0}

@@ -1,0 +1,113 @@
+"""The ways to get a verdict: from a chat model, or from a judge's own small one."""
+
+import asyncio
+import json
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Protocol
+
+from idiomgrid.errors import InputError
+from idiomgrid.judges.base import Judge, Verdict
+from idiomgrid.models.endpoint.http import RequestError
+from idiomgrid.models.endpoint.messages import as_data
+from idiomgrid.models.endpoint.model import Answer, EndpointModel
+from idiomgrid.spec.judges import JUDGES, ChatJudge, JudgeSettings, LocalJudge, VllmJudge, hosting
+
+
+class Engine(Protocol):
+    async def judge(self, *case: str) -> Verdict:
+        """Raises UnavailableError if the judge cannot answer now, but may soon."""
+
+    async def aclose(self) -> None:
+        """Closes its connections."""
+
+
+class ChatEngine(Engine):
+    def __init__(self, judge: Judge, settings: ChatJudge, model: EndpointModel, check: Callable[[], None]) -> None:
+        self._judge, self._settings, self._model, self._check = judge, settings, model, check
+
+    async def judge(self, *case: str) -> Verdict:
+        """Fails unless most samples are valid: a vote among the few that were is not the judge that was asked for."""
+        judge, samples = self._judge, range(self._settings.samples)
+        # There is no system message, which R1 models are not trained for.
+        prompt = judge.prompt(self._settings, as_data(judge.quoted(case)))
+        replies = await asyncio.gather(*(self._model.ask(prompt, schema=judge.Answer, sample=n) for n in samples))
+        raw = replies[0].raw if len(replies) == 1 else json.dumps([reply.raw for reply in replies], ensure_ascii=False)
+        answers = [reply.parsed for reply in replies if not reply.error]
+        if 2 * len(answers) > len(replies):
+            return judge.verdict_type(raw=raw, **judge.vote(answers))
+        self._check()
+        worst = max(replies, key=lambda reply: (reply.outage, bool(reply.error)))
+        return failed(judge, worst, worst.error).model_copy(update={"raw": raw})
+
+    async def aclose(self) -> None:
+        await self._model.aclose()
+
+
+class LocalEngine(Engine):
+    def __init__(self, judge: Judge, settings: LocalJudge, model: Any, thread: ThreadPoolExecutor) -> None:
+        self._judge, self._settings, self._model, self._thread = judge, settings, model, thread
+
+    async def judge(self, *case: str) -> Verdict:
+        fields = await asyncio.wrap_future(self._thread.submit(self._judge.read, self._model, self._settings, *case))
+        return self._judge.verdict_type(**fields)
+
+
+class SharedModel:
+    """One copy of a model, with an engine for each of the judges that share it."""
+
+    def __init__(self, judges: Mapping[str, Any]) -> None:
+        (role, first), self._server = next(iter(judges.items())), None
+        self.engines: dict[str, Engine] = {}
+        if isinstance(first, LocalJudge):
+            try:
+                model, thread = first.load(), ThreadPoolExecutor(1)
+            except InputError as error:
+                raise InputError(f"judges.{role}.model: {error}") from None
+            self.engines = {role: LocalEngine(JUDGES[role], each, model, thread) for role, each in judges.items()}
+            return
+        if isinstance(first, VllmJudge):
+            from idiomgrid.models.vllm import VllmServer
+
+            self._server = VllmServer(first.model, first)
+        for role, each in judges.items():
+            chat = self._server.model(each) if self._server else EndpointModel(each)
+            self.engines[role] = ChatEngine(JUDGES[role], each, chat, self.check)
+
+    async def judge(self, role: str, *case: str) -> dict[str, Any]:
+        """For a caller in another process, which cannot import a verdict's class."""
+        return (await self.engines[role].judge(*case)).model_dump()
+
+    def check(self) -> None:
+        if self._server:
+            self._server.check()
+
+    def close(self) -> None:
+        if self._server:
+            self._server.close()
+
+
+def load_engine(role: str, settings: JudgeSettings) -> Engine:
+    return SharedModel({role: settings}).engines[role]
+
+
+def model_key(settings: JudgeSettings) -> str:
+    return repr([type(settings), hosting(settings)])
+
+
+def sharing_models(judges: Mapping[str, JudgeSettings]) -> list[dict[str, Any]]:
+    """The judges, in groups that one copy of a model can serve."""
+    groups: dict[str, dict[str, Any]] = {}
+    for role, settings in judges.items():
+        groups.setdefault(model_key(settings), {})[role] = settings
+    return list(groups.values())
+
+
+def at_once(settings: JudgeSettings) -> int:
+    """How many texts keep one copy of the model busy."""
+    return -(-settings.concurrency // settings.samples) if isinstance(settings, ChatJudge) else 4
+
+
+def failed(judge: Judge, failure: Answer | RequestError, error: str | None) -> Verdict:
+    fault = "outage" if failure.outage else "server error" if failure.status == 500 else None
+    return judge.verdict_type(raw=failure.raw, error=error, fault=fault)
