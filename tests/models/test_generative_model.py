@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import peft
 import pytest
 import torch
 import transformers as hf
@@ -168,3 +169,17 @@ def test_memory_estimates(checkpoint):
     assert estimate(qwen, workers=4) - estimate(qwen, workers=4, zero_stage=3) == pytest.approx(weights * 3 / 4)
     assert 2 < estimate(checkpoint("smolvlm")) < estimate(checkpoint("smolvlm"), "fp32") < 3
     assert estimate(Checkpoint(id="nobody/nothing")) is None
+
+
+@pytest.mark.parametrize(
+    ("family", "loader"),
+    [("chat_lm", "AutoPeftModelForCausalLM"), ("t5", "AutoPeftModelForSeq2SeqLM"), ("smolvlm", "AutoPeftModel")],
+)
+def test_an_export_loads_in_pefts_auto_class_and_is_readable_as_any_file(checkpoint, tmp_path, family, loader):
+    settings = architecture(checkpoint, family, "finetune")
+    network, ids = build(settings), torch.tensor([[20, 30, 40]])
+    export.export(export.Pipeline(network, settings, "{text}", Generation()), tmp_path)
+    inputs = {"input_ids": ids} | ({"decoder_input_ids": ids} if family == "t5" else {})
+    assert_close(getattr(peft, loader).from_pretrained(tmp_path)(**inputs).logits, network.backbone(**inputs).logits)
+    (tmp_path / "plain").touch()
+    assert len({file.stat().st_mode for file in tmp_path.iterdir()}) == 1

@@ -7,10 +7,10 @@ import pytest
 from safetensors.torch import load_file, save_file
 
 from idiomgrid.cli import main
-from idiomgrid.errors import InputError
+from idiomgrid.errors import InputError, StepError
 from idiomgrid.models.export import load
 from idiomgrid.store.artifacts import Store
-from idiomgrid.store.steps import Job
+from idiomgrid.store.steps import Job, run_step
 from idiomgrid.tasks.generative.tuning import training_examples
 from tests import grids, tiny
 from tests.judges.scripted import completion, scripted_endpoint
@@ -136,3 +136,36 @@ def test_an_endpoint_model_is_a_row_and_its_key_stays_out_of_the_store(tmp_path,
     assert [message["role"] for message in asked[0]["messages"]] == ["system", "user", "assistant", "user"]
     assert "data:image/" in json.dumps(asked[0]["messages"][-1])
     assert not [file for file in store.rglob("*") if file.is_file() and b"sk-secret" in file.read_bytes()]
+
+
+@pytest.mark.slow
+def test_training_that_diverges_in_its_only_step_is_not_done(benchmark, store, run):
+    training = {"epochs": 1, "batch_size": 32, "learning_rate": 1e30}
+    settings = {"variants": ["finetune"], "training": training, "data.split": {"train": 0.8, "validation": 0}}
+    with pytest.raises(StepError, match="diverged"):
+        run(**settings)
+    assert "training" in grids.to_do(benchmark, store, **settings)
+
+
+def test_a_local_models_reasoning_is_not_scored(benchmark, store, run, reasoning_model):
+    rows = [f"{idiom},en,very happy,test" for idiom in ("over the moon", "on cloud nine")]
+    (benchmark.parent / "idioms.csv").write_text("\n".join(["idiom,language,meaning,split", *rows]))
+    cell = run(models=[reasoning_model], prompt="{text}", **{"generation.max_new_tokens": 11})["zero_shot"]
+    assert list(grids.predictions(store, cell).values()) == ["very happy"] * 2
+    assert cell.record.settings["layout.reasoning"]
+
+
+def test_a_local_model_samples_at_its_temperature_once_for_each_seed(benchmark, store, language_model):
+    def answers(**settings):
+        return grids.predictions(store, grids.run_here(benchmark, store, **settings)["zero_shot"])
+
+    hot = [{"id": language_model, "temperature": 2}]
+    assert answers(seeds=[0]) == answers(seeds=[1]) != answers(models=hot, seeds=[0]) != answers(models=hot, seeds=[1])
+
+
+def test_a_worker_whose_model_folder_differs_from_the_drivers_gives_no_result(tmp_path, benchmark, store):
+    [cell] = grids.planned(benchmark, store, models=[tiny.causal_lm(tmp_path / "model")])
+    cell.source.import_into(Store(store))
+    tiny.causal_lm(tmp_path / "model", chat_template=False)
+    with pytest.raises(InputError, match="Every node needs the same files"):
+        run_step(cell.score.inputs["predictions"], Store(store))
