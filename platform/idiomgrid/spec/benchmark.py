@@ -85,7 +85,7 @@ class Benchmark(WithSections):
     """Each plug-in's own settings, under its name."""
 
     resources: Annotated[Resources, UNHASHED] = Resources()
-    tracking_uri: Annotated[str | None, UNHASHED] = None
+    tracking_uri: Annotated[str | None, UNHASHED] = Field(default=None, exclude=True, repr=False)
     """An MLflow server. Default: MLFLOW_TRACKING_URI, or else SQLite in a local store."""
 
     _folders: tuple[Path, ...] = PrivateAttr(())
