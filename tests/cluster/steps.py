@@ -2,15 +2,22 @@
 
 import os
 import signal
+import time
 from pathlib import Path
 
 from idiomgrid.errors import StepError
 from idiomgrid.spec.base import Settings
+from idiomgrid.store.steps import Step
 
 
 class Errand(Settings):
     name: str
     marker: str = ""
+
+
+def step(name, work="note_process", kind="predict", runs_on="worker", marker="", optional=(), **inputs):
+    settings = Errand(name=name, marker=marker)
+    return Step(kind, name, f"{__name__}:{work}", settings, inputs, runs_on=runs_on, optional=frozenset(optional))
 
 
 def note_process(job):
@@ -30,3 +37,14 @@ def refuse(job):
 
 def crash(job):
     raise KeyError("unforeseen")
+
+
+def exhaust(job):
+    import torch
+
+    torch.empty(2**60, dtype=torch.uint8)
+
+
+def interrupt(job):
+    os.kill(os.getpid(), signal.SIGINT)
+    time.sleep(60)

@@ -5,25 +5,24 @@ import os
 
 import pyarrow.parquet as pq
 import pytest
+import ray
 import torch
 from safetensors.torch import load_file
 
 from idiomgrid.cli.session import run_grid
-from idiomgrid.cluster.connection import connect, environment
-from idiomgrid.cluster.runner import Assignment, Runner
+from idiomgrid.cluster.assignments import Assignment
+from idiomgrid.cluster.connection import connect
+from idiomgrid.cluster.runner import Runner
+from idiomgrid.cluster.workers import environment
 from idiomgrid.pipeline.grid import Grid, find_document
+from idiomgrid.report.leaderboard import cell_scores
 from idiomgrid.spec.training import Resources
 from idiomgrid.store.artifacts import Store
-from idiomgrid.store.steps import Step
 from tests import grids
-from tests.cluster.steps import Errand
+from tests.cluster.steps import step
 
 pytestmark = pytest.mark.slow
 ON_CPU = Resources(gpus_per_worker=0)
-
-
-def step(name, work="note_process", kind="predict", runs_on="worker", marker="", **inputs):
-    return Step(kind, name, f"tests.cluster.steps:{work}", Errand(name=name, marker=marker), inputs, runs_on=runs_on)
 
 
 @pytest.fixture(scope="module")
@@ -36,11 +35,11 @@ def mishaps(tmp_path_factory):
     killed = step("killed", "die_once", marker=str(folder / "died"), second=second)
     crashed = step("crashed", "crash", runs_on="driver", killed=killed)
     orphan = step("orphan", refused=refused)
-    scores = step("scores", kind="score", runs_on="driver", predictions=second, **{"metric x": orphan})
+    scores = step("scores", kind="score", runs_on="driver", predictions=second, optional=["extra"], extra=orphan)
     unscored = step("unscored", kind="score", runs_on="driver", predictions=orphan)
     on_cpu = [first, refused, second, killed, crashed, orphan, scores, unscored]
     on_gpu = [step("gpu", crashed=killed), step("tokens", kind="encode", runs_on="cpu")]
-    assignments = [Assignment(each, ON_CPU, each.name, is_last=each.kind == "score") for each in on_cpu]
+    assignments = [Assignment(each, ON_CPU, each.name) for each in on_cpu]
     assignments += [Assignment(each, Resources(), each.name) for each in on_gpu]
     store = Store(folder / "store")
     with environment(RAY_OVERRIDE_RESOURCES='{"GPU": 1}', CUDA_VISIBLE_DEVICES="99"), connect():
@@ -85,3 +84,19 @@ def test_a_cell_does_not_depend_on_what_its_worker_ran_before_and_grids_run_twic
     torch.testing.assert_close(after[0], alone[0], atol=0, rtol=0)
     assert after[1] == alone[1]
     assert not [name for name in os.environ.keys() - variables.keys() if name.startswith(("RAY_AUTH", "IDIOMGRID"))]
+
+
+def test_results_are_the_same_in_the_process_and_on_ray(tmp_path):
+    cells = Grid(find_document(str(grids.benchmark(tmp_path, variants=["zero_shot"], shots=1))), {}).cells()
+    here = run_grid(cells, str(tmp_path / "here"))
+    with connect():
+        there = run_grid(cells, str(tmp_path / "there"))
+        assert any(actor["ActorClassName"] == "StepWorker" for actor in ray._private.state.actors().values())
+
+    def result(session):
+        [cell] = session.cells
+        answers = grids.predictions(session.store.files.location, cell)
+        return cell.record.steps, answers, cell_scores(session.store, cell.record)
+
+    assert result(here) == result(there)
+    assert all(map(len, result(here)))

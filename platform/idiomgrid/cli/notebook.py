@@ -38,7 +38,7 @@ def run(
         for value in ([values] if isinstance(values, str | int) else values)
     ]
     grid = Grid(find_document(str(benchmark)), options.with_data(set or {}, data))
-    outcome = run_grid(grid.cells(options.chosen(pairs, options.CELL_NAMES)), options.store_location(str(out)))
-    if outcome.failed:
-        raise StepError("\n".join(f"{label}: {why}" for label, why in outcome.failed))
-    return results_frame(boards(outcome.store, [planned.record for planned in outcome.cells]))
+    session = run_grid(grid.cells(options.chosen(pairs, options.CELL_NAMES)), options.store_location(str(out)))
+    if session.failed:
+        raise StepError("\n".join(f"{label}: {why}" for label, why in session.failed))
+    return results_frame(boards(session.store, [planned.record for planned in session.cells]))

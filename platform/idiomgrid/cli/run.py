@@ -15,6 +15,6 @@ def run(args: argparse.Namespace) -> int:
     from idiomgrid.cli.session import run_grid
     from idiomgrid.report.terminal import print_leaderboard
 
-    outcome = run_grid(options.load_cells(args), args.out)
-    print_leaderboard(outcome.store, [planned.record for planned in outcome.cells])
-    return 1 if outcome.failed else 0
+    session = run_grid(options.load_cells(args), args.out)
+    print_leaderboard(session.store, [planned.record for planned in session.cells])
+    return 1 if session.failed else 0

@@ -2,38 +2,28 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from contextlib import ExitStack, contextmanager
 
 from idiomgrid.cli.options import note
 from idiomgrid.cli.watching import Watcher
+from idiomgrid.cluster.assignments import Assignment, assignments_for
+from idiomgrid.cluster.local import needs_ray
+from idiomgrid.cluster.runner import Runner
 from idiomgrid.errors import InputError, reason
-from idiomgrid.pipeline.plan import PlannedCell, Planner, missing_steps, register, warnings
+from idiomgrid.pipeline.plan import PlannedCell, Planner, register, warnings
 from idiomgrid.pipeline.preflight import prepare, writable_store
 from idiomgrid.report.tracking import Tracker, TrackingError
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.curves import describe_losses, read_curve
 
-if TYPE_CHECKING:
-    from idiomgrid.cluster.runner import Assignment, Runner
 
-
-@dataclass(frozen=True)
-class Outcome:
-    store: Store
-    cells: Sequence[PlannedCell]
-    failed: Sequence[tuple[str, str]]
-    """The label of each cell that failed, and why."""
-
-
-def run_grid(cells: Sequence[Cell], out: str) -> Outcome:
+def run_grid(cells: Sequence[Cell], out: str) -> "Session":
     """Runs what the store lacks of these cells. Raises InputError before any work; a cell that fails is listed."""
     store = writable_store(out)
     session = Session(Planner(store, ask_hub=True).plan(cells), store)
     session.complete()
-    return Outcome(store, session.cells, session.failed)
+    return session
 
 
 class Session:
@@ -42,13 +32,14 @@ class Session:
         for warning in warnings(cells):
             note(f"warning: {warning}")
         prepare(cells, store)
-        self.has_work = any(missing_steps(planned, store) for planned in cells)
+        self.missing = assignments_for(cells, store)
         self._tracker = Tracker(store, cells[0].cell.settings.tracking_uri)
         try:
             self._tracker.check()
         except TrackingError as error:
             raise InputError(f"{error}. Start it, or change tracking_uri or MLFLOW_TRACKING_URI") from None
         self.failed: list[tuple[str, str]] = []
+        """The label of each cell that failed, and why."""
         self._started = time.monotonic()
 
     def say(self, message: str) -> None:
@@ -56,35 +47,31 @@ class Session:
         note(f"{minutes:4d}:{seconds:02d} {message}")
 
     @contextmanager
-    def on_cluster(self) -> Iterator[None]:
-        from idiomgrid.cluster.connection import connect
-        from idiomgrid.cluster.preflight import check_cluster
-        from idiomgrid.cluster.runner import assignments_for
-
-        missing = assignments_for(self.cells, self.store)
-        self.say(f"{len(self.cells)} cells, {len(missing)} steps to do; the store is {self.store.files.location}")
-        labels = {each.step.key: each.label for each in missing}
+    def running(self, *, on_ray: bool = False) -> Iterator[Runner]:
+        """Starts Ray only if the caller or the work needs it."""
+        self.say(f"{len(self.cells)} cells, {len(self.missing)} steps to do; the store is {self.store.files.location}")
+        labels = {each.step.key: each.label for each in self.missing}
         self._watcher = Watcher(self.cells, labels, self.store, self._tracker)
-        with connect():
-            check_cluster(missing, self.store)
+        with ExitStack() as stack:
+            if on_ray or needs_ray(self.missing):
+                from idiomgrid.cluster.connection import connect
+                from idiomgrid.cluster.preflight import check_cluster
+
+                stack.enter_context(connect())
+                check_cluster(self.missing, self.store)
             register(self.cells, self.store)
             with self._watcher.watching():
-                yield
+                yield Runner(self.store, self._finished)
 
     def complete(self) -> int:
         """Runs what is missing, publishes, and gives the exit status."""
-        if not self.has_work:
+        if not self.missing:
             return self.publish({})
-        with self.on_cluster():
-            failures = self.runner().complete(self.cells)
+        with self.running() as runner:
+            failures = runner.complete(self.cells)
         return self.publish({key: reason(error) for key, error in failures.items()})
 
-    def runner(self) -> "Runner":
-        from idiomgrid.cluster.runner import Runner
-
-        return Runner(self.store, self._finished)
-
-    def _finished(self, assignment: "Assignment", error: Exception | None) -> None:
+    def _finished(self, assignment: Assignment, error: Exception | None) -> None:
         step, losses = assignment.step, ""
         if step.runs_on == "trainers" and not error and (curve := read_curve(self.store, step.key)):
             losses = f", {describe_losses(curve[-1])}"
@@ -111,7 +98,7 @@ class Session:
             note(f"warning: {planned.cell.label}: some verdicts are missing, and the next run asks for them again")
         try:
             records = [planned.record for planned in self.cells]
-            if self._tracker.sync(records) or self.has_work:
+            if self._tracker.sync(records) or self.missing:
                 from idiomgrid.report.html import log_page
 
                 log_page(self._tracker, records)

@@ -55,9 +55,9 @@ def sweep(args: argparse.Namespace) -> int:
     trials = plan_trials(settings, grid, draw_points(settings), selection, Planner(store, ask_hub=True))
     session = Session([cell for trial in trials for cell in trial.cells], store)
     failures: dict[str, str] = {}
-    if session.has_work:
-        with session.on_cluster():
-            failures = run_trials(settings, trials, store, session.runner)
+    if session.missing:
+        with session.running(on_ray=True) as runner:
+            failures = run_trials(settings, trials, store, runner)
     status = session.publish(failures)
 
     outcomes = [

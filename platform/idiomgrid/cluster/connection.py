@@ -13,12 +13,13 @@ from typing import Any
 
 import ray
 from ray._private import ray_constants
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 import idiomgrid
+from idiomgrid.cluster.resources import Node
+from idiomgrid.cluster.workers import HUGE_PAGES, environment
 
 _EMBEDDED = "IDIOMGRID_EMBEDDED_RAY"
-# For torch's large tensors and for malloc: page faults take a fifth of a CPU training step otherwise.
-HUGE_PAGES = {"THP_MEM_ALLOC_ENABLE": "1", "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 _WORKER_ENVIRONMENT = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
@@ -34,21 +35,6 @@ _TOKEN = secrets.token_hex(32)
 
 
 @contextmanager
-def environment(**variables: str) -> Iterator[None]:
-    """Sets environment variables, and then puts back what was there."""
-    before = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
-
-
-@contextmanager
 def _on_loopback() -> Iterator[None]:
     """Ray reads its variable for this as it is imported, which a notebook may have done long ago."""
     before, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
@@ -60,6 +46,21 @@ def _on_loopback() -> Iterator[None]:
 
 def is_embedded() -> bool:
     return _EMBEDDED in os.environ
+
+
+def live_nodes() -> list[Node]:
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+
+
+def working_nodes() -> dict[str, str]:
+    """Each node's id, to its address. A head without cores takes no work."""
+    nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+    return {node["NodeID"]: node["NodeManagerAddress"] for node in nodes}
+
+
+def on_node(node_id: str | None = None, *, soft: bool = False) -> NodeAffinitySchedulingStrategy:
+    """Default: this one."""
+    return NodeAffinitySchedulingStrategy(node_id or ray.get_runtime_context().get_node_id(), soft=soft)
 
 
 @contextmanager

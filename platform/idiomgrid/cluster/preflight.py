@@ -3,33 +3,53 @@
 import uuid
 from collections.abc import Sequence
 
-from idiomgrid.cluster.connection import is_embedded
-from idiomgrid.cluster.resources import live_nodes, nodes_blind_to, shortfall
-from idiomgrid.cluster.runner import Assignment
+import ray
+
+from idiomgrid.cluster.assignments import Assignment
+from idiomgrid.cluster.connection import is_embedded, live_nodes, on_node, working_nodes
+from idiomgrid.cluster.resources import shortfall
 from idiomgrid.errors import InputError
 from idiomgrid.store.artifacts import Store
+from idiomgrid.store.files import Files
 
 
 def check_cluster(assignments: Sequence[Assignment], store: Store) -> None:
-    nodes = live_nodes()
-    problems: dict[str, str] = {}
-    for assignment in assignments:
-        if assignment.step.runs_on != "driver" and (lack := shortfall(assignment.resources, nodes)):
-            problems.setdefault(lack, f"{assignment.label} {lack}")
-    # Judges start last, so what they lack would otherwise show only after all the training.
-    for judges, may_grow in {(each.judges, each.resources.wait_for_nodes) for each in assignments if each.judges}:
+    nodes, can_grow = live_nodes(), not is_embedded()
+    waits = can_grow and any(each.resources.wait_for_nodes for each in assignments)
+    placed = {each.resources: each.label for each in assignments if each.step.runs_on not in ("driver", "served")}
+    problems = [f"{placed[each]} {lack}" for each in placed if (lack := shortfall(each, nodes, can_grow=can_grow))]
+    # Hosted models start last, so what they lack would otherwise show only after all the training.
+    for judges in {each.judges for each in assignments if each.judges}:
         from idiomgrid.cluster.serve import judge_problems
 
-        problems |= {problem: problem for problem in judge_problems(judges, may_grow)}
-    probe = f"probes/{uuid.uuid4().hex}"
-    store.files.write(probe, b"")
-    try:
-        if not is_embedded() and (blind := nodes_blind_to(store.files, probe)):
-            problems["store"] = (
-                f"the store {store.files.location} cannot be seen from {', '.join(blind)}. Give --out a folder that "
-                "every node shares, or an s3:// URI for which every node has credentials"
-            )
-    finally:
-        store.files.remove(probe)
+        problems += judge_problems(judges, waits)
+    if served := [each.step for each in assignments if each.step.runs_on == "served"]:
+        from idiomgrid.cluster.hosted import served_problems
+
+        problems += served_problems(served, waits)
+    if not is_embedded() and (blind := _nodes_blind_to(store.files)):
+        problems.append(
+            f"the store {store.files.location} cannot be seen from {', '.join(blind)}. Give --out a folder that "
+            "every node shares, or an s3:// URI for which every node has credentials"
+        )
     if problems:
-        raise InputError(*problems.values())
+        raise InputError(*dict.fromkeys(problems))
+
+
+@ray.remote(num_cpus=0)
+def _sees(files: Files, path: str) -> bool:
+    try:
+        return files.read(path) is not None
+    except OSError:
+        return False
+
+
+def _nodes_blind_to(files: Files) -> list[str]:
+    """The addresses of working nodes that do not see a file that the driver has just written."""
+    probe, nodes = f"probes/{uuid.uuid4().hex}", working_nodes()
+    files.write(probe, b"")
+    try:
+        seen = ray.get([_sees.options(scheduling_strategy=on_node(node)).remote(files, probe) for node in nodes])
+    finally:
+        files.remove(probe)
+    return [address for address, sees in zip(nodes.values(), seen, strict=True) if not sees]

@@ -3,7 +3,6 @@
 import os
 import socket
 import uuid
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,8 +14,8 @@ from ray.train.collective import broadcast_from_rank_zero
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from idiomgrid.cluster.connection import is_embedded
-from idiomgrid.cluster.resources import Shape, Worker
-from idiomgrid.cluster.workers import as_worker, work_on
+from idiomgrid.cluster.resources import Placement
+from idiomgrid.cluster.workers import confine, using_torch, work_on
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.store.files import Files
 
@@ -36,38 +35,21 @@ class _OwnProcessGroup(BackendConfig):
         return _SharedGpus
 
 
-@dataclass(frozen=True)
-class _Loop:
-    source: Any
-    """The actor that has the steps."""
-    worker: Worker
-    meeting_file: Path | None
-    """Where workers that share a machine find each other."""
+def _join(placement: Placement, rank: int, meeting_file: Path | None) -> None:
+    """Workers that share a machine find each other through the file."""
+    with using_torch(placement):
+        import torch
 
-    def on_each_worker(self) -> None:
-        context = ray.train.get_context()
-        rank, workers = context.get_world_rank(), context.get_world_size()
-        self._join(rank, workers)
-        error = None
-        while parcel := ray.get(self.source.next_step.remote(rank, error)):
-            error = work_on(parcel, self.worker, publish=rank == 0)
-            if error and workers > 1:
-                raise error  # The others may be waiting for this one, and only the job's end frees them.
-
-    def _join(self, rank: int, workers: int) -> None:
-        with as_worker(self.worker):
-            import torch
-
-            device = 0
-            if self.worker.gpus:
-                device = os.environ["CUDA_VISIBLE_DEVICES"].split(",").index(str(ray.get_gpu_ids()[0]))
-                torch.cuda.set_device(device)
-            # DeepSpeed takes LOCAL_RANK as its GPU's index.
-            os.environ.update(RANK=str(rank), WORLD_SIZE=str(workers), LOCAL_RANK=str(device))
-            if workers > 1:
-                backend = "nccl" if self.worker.gpus else "gloo"
-                meeting = self.meeting_file.as_uri() if self.meeting_file else broadcast_from_rank_zero(_free_address())
-                torch.distributed.init_process_group(backend, meeting, rank=rank, world_size=workers)
+        device = 0
+        if placement.gpus:
+            device = os.environ["CUDA_VISIBLE_DEVICES"].split(",").index(str(ray.get_gpu_ids()[0]))
+            torch.cuda.set_device(device)
+        # DeepSpeed takes LOCAL_RANK as its GPU's index.
+        os.environ.update(RANK=str(rank), WORLD_SIZE=str(placement.workers), LOCAL_RANK=str(device))
+        if placement.workers > 1:
+            backend = "nccl" if placement.gpus else "gloo"
+            meeting = meeting_file.as_uri() if meeting_file else broadcast_from_rank_zero(_free_address())
+            torch.distributed.init_process_group(backend, meeting, rank=rank, world_size=placement.workers)
 
 
 def _free_address() -> str:
@@ -76,19 +58,30 @@ def _free_address() -> str:
         return f"tcp://{f'[{host}]' if ':' in host else host}:{probe.getsockname()[1]}"
 
 
-def run_train_job(source: Any, shape: Shape, files: Files) -> None:
-    """Returns once the source has no more steps. A failure that a worker foresaw is raised as it was."""
-    worker, name = shape.worker, f"idiomgrid-{uuid.uuid4().hex[:12]}"
+def run_train_job(source: Any, placement: Placement, files: Files, uses_torch: bool) -> None:
+    """Returns once the actor `source` has no more steps. A failure that a worker foresaw is raised as it was."""
+    name = f"idiomgrid-{uuid.uuid4().hex[:12]}"
+
+    def on_each_worker() -> None:
+        rank, error = ray.train.get_context().get_world_rank(), None
+        confine(placement)
+        if uses_torch:
+            _join(placement, rank, meeting_file)
+        while work := ray.get(source.next_step.remote(rank, error)):
+            error = work_on(work, placement, publish=rank == 0)
+            if error and placement.workers > 1:
+                raise error  # The others may be waiting for this one, and only the job's end frees them.
+
     with TemporaryDirectory(prefix="idiomgrid-") as scratch:
-        loop = _Loop(source, worker, Path(scratch, "meeting") if is_embedded() else None)
+        meeting_file = Path(scratch, "meeting") if is_embedded() else None
         trainer = DataParallelTrainer(
-            lambda: loop.on_each_worker(),
+            on_each_worker,
             backend_config=_OwnProcessGroup(),
             scaling_config=ray.train.ScalingConfig(
-                num_workers=shape.workers,
-                use_gpu=bool(worker.gpus),
-                resources_per_worker={"CPU": worker.cpus} | ({"GPU": worker.gpus} if worker.gpus else {}),
-                placement_strategy="STRICT_SPREAD" if shape.spread else "PACK",
+                num_workers=placement.workers,
+                use_gpu=bool(placement.gpus),
+                resources_per_worker={"CPU": placement.cpus} | ({"GPU": placement.gpus} if placement.gpus else {}),
+                placement_strategy="STRICT_SPREAD" if placement.spread else "PACK",
             ),
             run_config=ray.train.RunConfig(
                 name=name, storage_path=files.full("ray"), storage_filesystem=files.filesystem

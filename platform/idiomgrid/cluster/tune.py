@@ -2,7 +2,7 @@
 
 import threading
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from io import StringIO
 from typing import Any
@@ -13,9 +13,11 @@ from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.variant_generator import generate_variants
 
-from idiomgrid.cluster.connection import environment
-from idiomgrid.cluster.resources import capacity, live_nodes
-from idiomgrid.cluster.runner import Runner, assignments_for
+from idiomgrid.cluster.assignments import assignments_for
+from idiomgrid.cluster.connection import live_nodes
+from idiomgrid.cluster.resources import Placement
+from idiomgrid.cluster.runner import Runner
+from idiomgrid.cluster.workers import environment
 from idiomgrid.errors import reason
 from idiomgrid.pipeline.sweeping import Trial
 from idiomgrid.spec.base import Overrides, digest
@@ -107,7 +109,8 @@ def _tune(sweep: Sweep, trials: Sequence[Trial], store: Store) -> tune.ResultGri
     driver = tune.with_resources(
         tune.with_parameters(_TrialDriver, trials=trials, store=store), {"CPU": 0, here: 0.001}
     )
-    at_once = max(1, capacity(trials[0].cells[0].cell.settings.resources, live_nodes()))
+    nodes = live_nodes()
+    at_once = max(1, Placement.of(trials[0].cells[0].cell.settings.resources, nodes).capacity(nodes))
     name = f"sweep-{uuid.uuid4().hex[:8]}"
     tuner = tune.Tuner(
         driver,
@@ -129,13 +132,13 @@ def _tune(sweep: Sweep, trials: Sequence[Trial], store: Store) -> tune.ResultGri
         store.files.remove(f"ray/{name}")
 
 
-def run_trials(sweep: Sweep, trials: Sequence[Trial], store: Store, runner: Callable[[], Runner]) -> dict[str, str]:
+def run_trials(sweep: Sweep, trials: Sequence[Trial], store: Store, runner: Runner) -> dict[str, str]:
     """Features first, so that trials share them; then training under Tune; then the scores of those not stopped.
 
     Gives why steps failed, by key.
     """
     missing = assignments_for([cell for trial in trials for cell in trial.cells], store)
-    features = runner().run([each for each in missing if each.step.kind == "encode"])
+    features = runner.run([each for each in missing if each.step.kind == "encode"])
     failures = {key: reason(error) for key, error in features.items()}
     for trial in trials:
         for key in trial.training_keys:
@@ -149,5 +152,5 @@ def run_trials(sweep: Sweep, trials: Sequence[Trial], store: Store, runner: Call
         if not result.metrics.get("ended") and not all(map(store.has, trials[index].training_keys)):
             stopped.add(index)
     going = [cell for index, trial in enumerate(trials) if index not in stopped for cell in trial.cells]
-    rest = runner().complete([cell for cell in going if failures.keys().isdisjoint(cell.record.steps)])
+    rest = runner.complete([cell for cell in going if failures.keys().isdisjoint(cell.record.steps)])
     return failures | {key: reason(error) for key, error in rest.items()}

@@ -23,6 +23,7 @@ from idiomgrid.errors import InputError
 from idiomgrid.store.files import Files, file_digest, writing
 
 FORMAT_VERSION = 1
+MANIFEST_FORMAT = 2
 DEFAULT_LOCATION = "idiomgrid-store"
 _COSTS = ("seconds", "gpu_hours", "peak_memory_bytes")
 
@@ -41,6 +42,8 @@ class Manifest(BaseModel):
     """Usable, but the next run tries to do better: some verdicts failed."""
     sizes: dict[str, int]
     digests: dict[str, str]
+    format: int = 1
+    """Tells `migrate` which artifacts are older than a fix."""
 
     @property
     def folder(self) -> str:
@@ -129,7 +132,7 @@ class Store:
 
     def open(self, key: str) -> Path:
         """A local folder with the artifact's verified files."""
-        manifest = self._required(key)
+        manifest = self.required(key)
         folder = Path(self.files.full(manifest.folder)) if self.files.is_local else self._local_copy(manifest)
         if manifest.attempt not in self._verified:
             for name, expected in manifest.digests.items():
@@ -150,7 +153,7 @@ class Store:
             raise self._damaged(manifest, name)
         return content
 
-    def _required(self, key: str) -> Manifest:
+    def required(self, key: str) -> Manifest:
         manifest = self.manifest(key)
         if manifest is None:
             raise DamagedArtifactError(f"artifact {key} is missing from the store; `idiomgrid run` makes it again")
@@ -182,6 +185,7 @@ class Store:
                 recipe=recipe,
                 meta=draft.meta,
                 partial=draft.partial,
+                format=MANIFEST_FORMAT,
                 sizes={name: path.stat().st_size for name, path in paths.items()},
                 digests={name: file_digest(path) for name, path in paths.items()},
             )

@@ -12,7 +12,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from idiomgrid.plugins import PluginFiles
 from idiomgrid.spec.base import Settings, digest, recipe
-from idiomgrid.store.artifacts import DamagedArtifactError, Draft, Store
+from idiomgrid.store.artifacts import Draft, Store
 from idiomgrid.store.cost import measured
 from idiomgrid.store.curves import clear_training
 
@@ -36,10 +36,19 @@ class Step:
     """A digest of all that the work reads of its inputs, if that is only a part. It is hashed in their place."""
     version: int = 1
     """Raise this when the same recipe would now give another result."""
-    runs_on: Literal["worker", "cpu", "trainers", "driver"] = "worker"
-    """`worker`: a Ray task with one worker's resources. `cpu`: the same without a GPU. `trainers`: every rank of a Ray
+    runs_on: Literal["worker", "cpu", "trainers", "served", "driver"] = "worker"
+    """`worker`: a process with one worker's resources. `cpu`: the same without a GPU. `trainers`: every rank of a Ray
     Train job, of which the first writes the artifact. `driver`: a thread of the driver, for light work and for calls
-    to services."""
+    to services. `served`: the driver, while its model is hosted on Ray Serve."""
+    uses_torch: bool = True
+    """Whether a worker loads and seeds torch for it, and checks that torch sees the GPU."""
+    optional: frozenset[str] = frozenset()
+    """The roles of the inputs that it can do without. Its artifact is then partial."""
+
+    @cached_property
+    def required(self) -> set[str]:
+        """The keys of the other inputs."""
+        return {step.key for role, step in self.inputs.items() if role not in self.optional}
 
     @cached_property
     def recipe(self) -> dict[str, Any]:
@@ -75,9 +84,13 @@ class Job(Generic[S]):
     settings: S
     store: Store
     output: Draft
-    judge_service: Any = None
-    """For `judge` steps: how to reach the judges."""
+    service: Any = None
+    """For judge steps and served ones: how to reach the hosted model."""
     started: float = field(default_factory=time.monotonic)
+
+    @property
+    def judge_service(self) -> Any:
+        return self.service
 
     def input(self, role: str) -> Path:
         return self.store.open(self.step.inputs[role].key)
@@ -86,14 +99,14 @@ class Job(Generic[S]):
         return stored_meta(self.store, self.step.inputs[role].key)
 
 
-def run_step(step: Step, store: Store, judge_service: Any = None, *, publish: bool = True) -> None:
+def run_step(step: Step, store: Store, service: Any = None, *, publish: bool = True) -> None:
     """Does the step's work in this process. Of a training job's ranks, only the first publishes the artifact."""
     work = pkgutil.resolve_name(step.work)
     with store.create(step.key, step.recipe) if publish else _unpublished() as output:
         manifests = [store.manifest(source.key) for source in step.inputs.values()]
         output.partial = any(manifest and manifest.partial for manifest in manifests)
-        with measured(on_worker=step.runs_on != "driver") as cost:
-            work(Job(step, step.settings, store, output, judge_service))
+        with measured(on_worker=step.runs_on not in ("driver", "served")) as cost:
+            work(Job(step, step.settings, store, output, service))
         output.meta = cost | {"settings": step.settings.model_dump(mode="json")} | output.meta
     if publish and step.runs_on == "trainers":
         clear_training(store, step.key)
@@ -111,7 +124,4 @@ def stored_settings(store: Store, key: str, settings_type: type[S]) -> S:
 
 
 def stored_meta(store: Store, key: str) -> dict[str, Any]:
-    manifest = store.manifest(key)
-    if manifest is None:
-        raise DamagedArtifactError(f"artifact {key} is missing from the store; `idiomgrid run` makes it again")
-    return manifest.meta
+    return store.required(key).meta

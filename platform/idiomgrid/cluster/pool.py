@@ -1,0 +1,165 @@
+"""Runs steps on Ray, which places the executors. This module says how many there are, and which step each gets.
+
+Ray has no pool that would do: ActorPool has a fixed size and one kind of actor, and a task for each step would load
+the backbone each time. Leaving every cell's executor to Ray's queue would start a Train job for each cell at once,
+have a cloud's autoscaler buy nodes for all of them, and keep the GPUs from the judges.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, wait
+
+from idiomgrid.cluster.assignments import Assignment
+from idiomgrid.cluster.connection import live_nodes
+from idiomgrid.cluster.executors import Executor, failure_of, run_without_gpu
+from idiomgrid.cluster.local import MOST_THREADS, LocalWorkers, Outcome
+from idiomgrid.cluster.resources import Placement
+from idiomgrid.cluster.workers import WorkerError
+from idiomgrid.spec.training import Resources
+from idiomgrid.store.artifacts import Store
+from idiomgrid.store.steps import Step
+
+_LOOK_AGAIN_SECONDS = 10  # For nodes that have joined.
+_CLOSING_SECONDS = 60
+# What many steps wait for comes first, and long steps before short ones, so that the workers finish together.
+_URGENCY = {"encode": 0, "train": 1, "predict": 2}
+
+
+class RayWorkers(LocalWorkers):
+    def __init__(self, store: Store, share: float) -> None:
+        super().__init__(store)
+        self._share, self._nodes = share, live_nodes()
+        self._executors: list[Executor] = []
+        self._closing: list[Outcome] = []
+        self._placements: dict[Resources, Placement] = {}
+        self._failed_starts: dict[Placement, Exception] = {}
+
+    def _placement(self, assignment: Assignment) -> Placement | None:
+        """Of the executor that the step needs, if it needs one."""
+        if assignment.resources not in self._placements:
+            self._placements[assignment.resources] = Placement.of(assignment.resources, self._nodes)
+        placement, runs_on = self._placements[assignment.resources], assignment.step.runs_on
+        return None if runs_on in ("driver", "served") or (runs_on == "cpu" and placement.gpus) else placement
+
+    def _idle_for(self, assignment: Assignment) -> list[Executor]:
+        return [each for each in self._executors if not each.outcome and each.placement == self._placement(assignment)]
+
+    def choose(self, ready: Sequence[Assignment]) -> Assignment | None:
+        light = Counter(each.step.runs_on for each in self.running.values() if not self._placement(each))
+        most = max(MOST_THREADS, sum(node.get("GPU", 0) for node in self._nodes))
+        for each in ready:
+            if self._placement(each) in self._failed_starts:
+                return each
+            if not self._placement(each) and light[each.step.runs_on] < most:
+                return each
+        holders = Counter(executor.model for executor in self._executors)
+
+        def order(each: Assignment) -> tuple[int, ...]:
+            loads = all(executor.model != each.model for executor in self._idle_for(each))
+            return loads, _URGENCY.get(each.step.kind, len(_URGENCY)), loads and holders[each.model]
+
+        return min(filter(self._idle_for, ready), key=order, default=None)
+
+    def start(self, assignment: Assignment) -> None:
+        if assignment.step.runs_on == "driver":
+            return super().start(assignment)
+        if not (placement := self._placement(assignment)):
+            outcome = run_without_gpu(assignment.step, self.store)
+        elif placement in self._failed_starts:
+            # Workers that can never start must use up the steps' tries, or the run would not end.
+            (outcome := Outcome()).set_result(self._failed_starts.pop(placement))
+        else:
+            executor = min(self._idle_for(assignment), key=lambda each: each.model != assignment.model)
+            outcome = executor.run(assignment.step, assignment.model)
+        self.running[outcome] = assignment
+        return None
+
+    def collect(
+        self, waiting: Sequence[Assignment], ready: Sequence[Assignment]
+    ) -> list[tuple[Assignment, Exception | None]]:
+        if (nodes := live_nodes()) != self._nodes:
+            self._nodes, self._placements = nodes, {}
+        self._resize(waiting, {placement for each in ready if (placement := self._placement(each))})
+        busy = {executor.outcome: executor for executor in self._executors if executor.outcome}
+        ended = []
+        for outcome in wait({*self.running, *busy}, _LOOK_AGAIN_SECONDS, FIRST_COMPLETED).done:
+            error, assignment = failure_of(outcome), self.running.pop(outcome, None)
+            ended += [(assignment, error)] if assignment else []
+            if executor := busy.get(outcome):
+                executor.outcome, placement = None, executor.placement
+                if error and (isinstance(error, WorkerError) or placement.workers > 1 or not assignment):
+                    self._close(executor)
+                started = [each for each in self._executors if each.model is not None or not each.outcome]
+                if error and not assignment and all(each.placement != placement for each in started):
+                    self._failed_starts[placement] = error
+                elif not error:
+                    self._failed_starts.pop(placement, None)
+        return ended
+
+    def _resize(self, waiting: Sequence[Assignment], stalled: set[Placement]) -> None:
+        """Starts as many executors as the work can use and the cluster holds, and gives back the rest."""
+        wanted = self._wanted([*waiting, *self.running.values()])
+        for executor in [executor for executor in self._executors if not executor.outcome]:
+            # One without a GPU may stay for the scores: judges need none of its cores.
+            if self._count(executor.placement) > max(wanted[executor.placement], not executor.placement.gpus):
+                self._close(executor)
+        # Executors start ahead of their work, but not in the room that a stalled step is waiting for.
+        lacking = [each for each in wanted if each in stalled and self._count(each) < wanted[each]]
+        for placement in lacking or wanted:
+            work = [each for each in waiting if self._placement(each) == placement]
+            while work and self._count(placement) < wanted[placement]:
+                spare = [each for each in self._executors if each.outcome not in self.running]
+                # One more than fits makes an autoscaler add a node.
+                grows = not spare and (not self._executors or any(each.resources.wait_for_nodes for each in work))
+                if self._has_room_for(placement) or (lacking and grows):
+                    self._executors.append(Executor(placement, self.store, [each.step for each in work]))
+                elif lacking and (others := [each for each in spare if each.placement not in stalled]):
+                    self._close(others[0])
+                else:
+                    break
+
+    def _wanted(self, unfinished: Sequence[Assignment]) -> Counter[Placement]:
+        """How many steps of each placement can run at once before a model is hosted, now or at their chains' ends."""
+        keys, hosted = {each.step.key for each in unfinished}, {each.step.key for each in unfinished if each.is_hosted}
+        steps: dict[Placement, list[Assignment]] = {}
+        for each in unfinished:
+            if hosted.isdisjoint(each.rests_on) and (placement := self._placement(each)):
+                steps.setdefault(placement, []).append(each)
+        wanted: Counter[Placement] = Counter()
+        for placement, alike in steps.items():
+            inner = set().union(*(each.rests_on for each in alike))
+            ends = sum(each.step.key not in inner for each in alike)
+            wanted[placement] = max(ends, sum(keys.isdisjoint(each.rests_on) for each in alike))
+        return wanted
+
+    def _count(self, placement: Placement) -> int:
+        return sum(executor.placement == placement for executor in self._executors)
+
+    def _has_room_for(self, placement: Placement) -> bool:
+        counts = [each.capacity(self._nodes) for each in (placement, *(each.placement for each in self._executors))]
+        return all(counts) and sum(1 / count for count in counts) <= self._share + 1e-9
+
+    def host(self, assignments: Sequence[Assignment]) -> Iterator[tuple[Step, Exception | None]]:
+        judges = [judge for each in assignments if each.judges for judge in each.judges.by_role.values()]
+        keeps_cpus = judges and not any(getattr(judge, "cpus", 0) for judge in judges)
+        self._release([executor for executor in self._executors if executor.placement.gpus or not keeps_cpus])
+        if judges:
+            from idiomgrid.cluster.serve import run_judge_steps as run_steps
+        else:
+            from idiomgrid.cluster.hosted import run_served_steps as run_steps
+        return run_steps([each.step for each in assignments], self.store)
+
+    def close(self, *, at_once: bool) -> None:
+        while at_once and self._executors:
+            self._executors.pop().kill()
+        self._release(list(self._executors))
+
+    def _close(self, executor: Executor) -> None:
+        self._executors.remove(executor)
+        self._closing += executor.close()
+
+    def _release(self, executors: Sequence[Executor]) -> None:
+        for executor in executors:
+            self._close(executor)
+        wait(self._closing, _CLOSING_SECONDS)
+        self._closing = []

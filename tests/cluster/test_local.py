@@ -1,0 +1,81 @@
+"""The runner without Ray."""
+
+import os
+import random
+import signal
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from idiomgrid.cluster import local
+from idiomgrid.cluster.assignments import Assignment
+from idiomgrid.cluster.runner import Runner
+from idiomgrid.spec.training import Resources
+from idiomgrid.store.artifacts import Store
+from tests import grids
+from tests.cluster.steps import step
+
+
+def assigned(*steps, **resources):
+    return [Assignment(each, Resources(**resources), each.name, model=each.name) for each in steps]
+
+
+def test_a_run_with_nothing_to_train_never_imports_ray(tmp_path):
+    file = grids.benchmark(tmp_path, variants=["zero_shot"])
+    script = "import sys; from idiomgrid.cli import main; sys.exit(main(sys.argv[1:]) or 'ray' in sys.modules)"
+    command = [sys.executable, "-c", script, "run", file, "--out", tmp_path / "store"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "zero_shot" in done.stdout
+    assert grids.to_do(file, tmp_path / "store") == []
+
+
+@pytest.mark.parametrize(
+    ("assignments", "gpus", "expected"),
+    [
+        (assigned(step("a"), step("b")), 1, False),
+        (assigned(step("a"), step("b", runs_on="driver")), 8, False),
+        (assigned(step("a"), step("b")), 2, True),
+        (assigned(step("a", runs_on="trainers")), 0, True),
+        (assigned(step("a", runs_on="served")), 0, True),
+        (assigned(step("a"), gpus_per_worker=0), 1, True),
+        (assigned(step("a"), cpus_per_worker=1), 0, True),
+    ],
+)
+def test_ray_starts_only_where_it_has_something_to_do(monkeypatch, assignments, gpus, expected):
+    monkeypatch.setattr(local, "_gpus", lambda: gpus)
+    assert local.needs_ray(assignments) == expected
+    monkeypatch.setenv("RAY_ADDRESS", "auto")
+    assert local.needs_ray(assignments)
+
+
+def test_a_failure_stops_only_what_cannot_do_without_it_and_the_callers_state_stays(tmp_path):
+    first = step("first")
+    refused, full = step("refused", "refuse", first=first), step("full", "exhaust", first=first)
+    orphan = step("orphan", refused=refused)
+    scores = step("scores", runs_on="driver", first=first, optional=["extra"], extra=orphan)
+    store, order = Store(tmp_path), []
+
+    def state():
+        return random.getstate(), torch.get_rng_state().tolist(), torch.get_num_threads(), torch.is_grad_enabled()
+
+    with torch.no_grad():
+        before, runner = state(), Runner(store, lambda each, _: order.append(each.label))
+        failures = runner.run(assigned(first, refused, full, orphan, scores))
+        assert state() == before
+    assert order == ["first", "refused", "scores", "full"]
+    assert failures.keys() == {refused.key, full.key}
+    assert "micro_batch_size" in str(failures[full.key])
+    assert store.manifest(first.key).meta["pid"] == os.getpid()
+
+
+def test_ctrl_c_stops_the_step_itself(tmp_path):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt) as stopped:
+            Runner(Store(tmp_path)).run(assigned(step("slow", "interrupt")))
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert stopped.traceback[-1].name == "interrupt"
