@@ -3,4 +3,4 @@ task: admire
 models: [sentence-transformers/all-mpnet-base-v2]
 variants: [similarity, sense_first, sense_first_vision, gloss_first, gloss_first_vision]
 seeds: [0, 1, 2]
-admire: {cross_validation: 5}
+data: {cross_validation: 5}

@@ -1,4 +1,5 @@
-# A zero-shot chat model on AdMIRe's test rows. Needs --data and --set admire.llm.base_url=URL.
+# A zero-shot chat model on AdMIRe's test rows. Needs --data, and a server.
 task: admire
-models: [Qwen/Qwen2.5-VL-7B-Instruct] # The name that the endpoint knows the model by.
+# The id is the name that the endpoint knows the model by.
+models: [{id: Qwen/Qwen2.5-VL-7B-Instruct, base_url: "http://127.0.0.1:8000/v1"}]
 variants: [llm]

@@ -15,15 +15,16 @@ import pandas as pd
 from safetensors.numpy import load_file
 from sklearn.metrics import roc_auc_score
 
-from idiomgrid.builtin.admire.features import FEATURES_FILE, run_with_bar
+from idiomgrid.builtin.admire.features import FEATURES_FILE
 from idiomgrid.builtin.admire.models import features, sense
-from idiomgrid.builtin.admire.models.encoders import TokenEncoder
 from idiomgrid.builtin.admire.models.linear import Array, Features
-from idiomgrid.builtin.admire.records import Question
-from idiomgrid.builtin.admire.sense_first import MODEL_FILE, SenseFirstFitting
+from idiomgrid.builtin.admire.ranker import RankRequest
+from idiomgrid.builtin.admire.records import RankingItem
+from idiomgrid.builtin.admire.sense_first import MODEL_FILE, SenseFirstTraining
 from idiomgrid.cli import options
 from idiomgrid.data.stored import StoredData
 from idiomgrid.data.text import match_key
+from idiomgrid.models.encoders.dual import DualEncoder
 from idiomgrid.models.kernels import use_fastest_kernels
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import CellRecord
@@ -48,15 +49,15 @@ def read_dev(folder: Path) -> list[Usage]:
 def measure(store: Store, record: CellRecord, usages: Sequence[Usage]) -> dict[str, Any]:
     """Compounds that the cell was trained on are dropped."""
     model = record.artifacts("train")[0]
-    fitting = stored_settings(store, model, SenseFirstFitting)
-    questions = StoredData(store.open(record.artifacts("data")[0]), Question).records
-    trained = fitting.rows.select(questions, fitting.round)
+    training = stored_settings(store, model, SenseFirstTraining)
+    questions = StoredData(store.open(record.artifacts("data")[0]), RankingItem).records
+    trained = training.rows.select(questions, training.round)
     seen = {row.group for row in trained}
     kept = [usage for usage in usages if match_key(usage.phrase) not in seen]
 
-    encodings = {encoding.features: encoding for encoding in fitting.encodings}
-    found = features.query_features(encodings["text"].text_encoder(run_with_bar), kept)
-    found |= features.usage_features(TokenEncoder(encodings["usage"].encoder, run_with_bar), kept)
+    (text, usage, *_), run = training.encodings, RankRequest(store, None, [], Path).run
+    found = features.query_features(DualEncoder(text.encoder, "sentences" if text.pooling else "mean", run), kept)
+    found |= features.usage_features(DualEncoder(usage.encoder, "mean", run), kept)
     inputs = sense.inputs_of(found)
     # These rows have no captions, so what the model reads of captions stands at its mean in training.
     stored: Features = {}

@@ -5,7 +5,7 @@ import random
 
 from PIL import Image
 
-from idiomgrid.builtin.admire.records import Candidate, Question
+from idiomgrid.builtin.admire.records import Candidate, RankingItem
 
 WORDS = ["amber", "brick", "cloud", "drum", "eagle", "fern", "grape", "horn", "iris", "jade", "kite", "lamp"]
 
@@ -71,4 +71,4 @@ def release(folder, pictures=False, more=False):
 def question(captions="abcde", order="abcde", sentence="A hot potato.", id_="row"):
     candidates = [Candidate(name=name, caption=caption) for name, caption in zip("abcde", captions, strict=True)]
     fields = {"id": id_, "language": "en", "part": "train", "compound": "hot potato", "sentence": sentence}
-    return Question(**fields, candidates=candidates, order=tuple(order))
+    return RankingItem(**fields, candidates=candidates, order=tuple(order))

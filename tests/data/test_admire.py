@@ -5,10 +5,9 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from idiomgrid.builtin.admire.file_names import identify
-from idiomgrid.builtin.admire.records import NAMES, read_rows
 from idiomgrid.builtin.admire.release import read_release
 from idiomgrid.builtin.admire.submissions import read_gold, submission_text
+from idiomgrid.builtin.admire.tables import NAMES, AdmireTable, identify, submission_name
 from idiomgrid.data.problems import Problems
 from idiomgrid.errors import InputError
 from idiomgrid.spec.data import Data
@@ -56,7 +55,7 @@ def test_languages_and_extended_sets_are_told_apart_and_blind_files_left_out(tmp
     ],
 )
 def test_a_file_name_gives_its_submission_name(name, code):
-    assert identify(Path(f"/data/{name}.tsv"), []).submission == f"submission_{code}.tsv"
+    assert submission_name(*identify(Path(f"/data/{name}.tsv"), [])) == f"submission_{code}.tsv"
 
 
 @pytest.mark.parametrize("delimiter", ",;\t")
@@ -106,20 +105,20 @@ def test_two_copies_of_a_split_are_refused(tmp_path):
 
 @pytest.mark.parametrize("name", ["submission_Turkish.tsv", "ranked.tsv", "subtask_a_test.tsv"])
 def test_what_rank_writes_is_gold_only_if_the_user_says_so(tmp_path, name):
-    rows = read_rows(write(tmp_path / "input.tsv", [blind(cells) for cells in ROWS]), Problems())
+    rows = AdmireTable(write(tmp_path / "input.tsv", [blind(cells) for cells in ROWS]), Data(), Problems()).rows
     file = tmp_path / name
     file.write_text(submission_text(rows, [[one.cells[column] for column in NAMES] for one in rows]), encoding="utf-8")
     dataset = read(file)
     assert not any(question.order for question in dataset.records) and "answers_are_gold=true" in dataset.warnings[0]
     with pytest.raises(InputError, match="looks like a system's submission"):
-        read_gold(file)
+        read_gold(file, Data(), [])
     assert all(question.order for question in read(file, answers_are_gold=True).records)
-    assert len(read_gold(file, Data(answers_are_gold=True))) == 3
+    assert len(read_gold(file, Data(answers_are_gold=True), [])) == 3
 
 
 def test_a_blind_file_is_no_gold(tmp_path):
     with pytest.raises(InputError, match="this is a blind file"):
-        read_gold(write(tmp_path / "subtask_a_test.tsv", [blind(cells) for cells in ROWS]))
+        read_gold(write(tmp_path / "subtask_a_test.tsv", [blind(cells) for cells in ROWS]), Data(), [])
 
 
 def test_a_file_whose_name_shows_no_language_takes_the_setting(tmp_path):
@@ -130,7 +129,7 @@ def test_a_file_whose_name_shows_no_language_takes_the_setting(tmp_path):
 
 def test_labels_that_are_not_asked_for_are_not_checked(tmp_path):
     file, problems = write(tmp_path / "t.tsv", [ROWS[0] | {"sentence_type": "#N/A"}]), Problems()
-    [found] = read_rows(file, problems, labels=False)
+    [found] = AdmireTable(file, Data(), problems, labels=False).rows
     problems.check()
     assert not found.cells["sentence_type"] and "sentence_type" in found.positions
     with pytest.raises(InputError, match="sentence_type holds the spreadsheet error"):

@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 from torch.nn.functional import normalize
 from transformers import AutoModel, AutoTokenizer
 
-from idiomgrid.models.sentences import SentenceEncoder
+from idiomgrid.models.encoders.sentences import SentenceEncoder
 from idiomgrid.spec.base import Checkpoint
 from tests import tiny
 

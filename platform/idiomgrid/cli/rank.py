@@ -1,10 +1,11 @@
-"""`idiomgrid rank`"""
+"""`idiomgrid rank`, for the tasks that have a method `rank_files`."""
 
 import argparse
 from pathlib import Path
 
 from idiomgrid.cli import options
 from idiomgrid.pipeline.grid import Grid, find_document
+from idiomgrid.tasks.base import TASKS
 
 
 def register(commands: argparse._SubParsersAction) -> None:
@@ -20,13 +21,13 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 
 def rank(args: argparse.Namespace) -> int:
-    from idiomgrid.builtin.admire.submitting import rank_files
     from idiomgrid.models.kernels import use_fastest_kernels
 
     if args.benchmark:
         Grid(find_document(args.benchmark)).plugins.load()
-    store, record = options.trained_cell(args, ["admire"])
+    rankers = {name: task.rank_files for name, task in TASKS.items() if hasattr(task, "rank_files")}
+    store, record = options.trained_cell(args, rankers)
     use_fastest_kernels()
-    for line in rank_files(store, record, args.files, args.to, unseen=args.unseen):
+    for line in rankers[record.task](store, record, args.files, args.to, unseen=args.unseen):
         options.note(line)
     return 0

@@ -1,8 +1,8 @@
 import pytest
 from transformers import AutoTokenizer
 
-from idiomgrid.builtin.admire.features import run_with_bar
-from idiomgrid.builtin.admire.models.glosses import first_sentence, prompt, write_glosses
+from idiomgrid.builtin.admire.models.glosses import Glossing, first_sentence, prompt, write_glosses
+from idiomgrid.builtin.admire.ranker import RankRequest
 from idiomgrid.spec.base import Checkpoint
 from tests import tiny
 
@@ -14,8 +14,9 @@ def language_model(request, tmp_path_factory):
 
 def test_a_gloss_does_not_depend_on_the_other_phrases(language_model):
     phrases = ["hot potato", "a much longer phrase than the other", "hot potato"]
-    together = write_glosses(language_model, "fp32", phrases, run_with_bar)
-    assert together["hot potato"] == write_glosses(language_model, "fp32", phrases[:1], run_with_bar)["hot potato"]
+    settings, run = Glossing(language_model=language_model, precision="fp32"), RankRequest(None, None, [], None).run
+    together = write_glosses(settings, phrases, run)
+    assert together["hot potato"] == write_glosses(settings, phrases[:1], run)["hot potato"]
     assert len(together) == 2
 
 

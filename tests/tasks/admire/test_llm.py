@@ -32,7 +32,8 @@ def knowing(body):
 @pytest.fixture
 def ask(cells, run, data, tmp_path):
     def with_script(url, **settings):
-        (cell,) = cells(data, "llm", {"admire.llm": {"base_url": url, "retries": 0, **settings}}, "admire-llm")
+        model = {"id": "served", "base_url": url, "requests": {"retries": 0}} if url else "served"
+        (cell,) = cells(data, "llm", {"models": [model], "admire.llm": settings}, "admire-llm")
         return run(cell, tmp_path / "store")
 
     return with_script

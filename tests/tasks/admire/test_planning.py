@@ -51,14 +51,14 @@ def test_evaluated_rows_are_never_trained_on(cells, data):
 
 @pytest.mark.parametrize("folds", [None, 3])
 def test_validation_touches_no_test_row(cells, data, folds):
-    settings = {"evaluation.split": "validation", "admire.cross_validation": folds}
+    settings = {"evaluation.split": "validation", "data.cross_validation": folds}
     rows = planned(*cells(data, "idiomranker_x", settings))[1]
     assert {row.part for part in [rows.evaluated, *rows.trained] for row in part} == {"train", "dev"}
 
 
 def test_folds_keep_a_compound_together(cells, data):
-    steps, rows = planned(*cells(data, "idiomranker_x", {"admire.cross_validation": 3}))
-    held_out = steps[-2].settings.rounds(rows.questions)
+    steps, rows = planned(*cells(data, "idiomranker_x", {"data.cross_validation": 3}))
+    held_out = steps[-2].settings.rounds(rows.items)
     assert sorted(row.id for part in held_out for row in part) == sorted(row.id for row in rows.evaluated)
     for outer, trained in zip(held_out, rows.trained, strict=True):
         assert "en extended" in origins(trained)
@@ -84,14 +84,6 @@ def test_settings_take_effect_and_fewer_folds_or_another_test_set_train_nothing_
     assert [step.key for step in fewer] == [step.key for step in steps()[:2]]
 
 
-def test_either_name_of_cross_validation_gives_the_same_steps(cells, data):
-    own, general = (
-        planned(*cells(data, "sense_first", {f"{part}.cross_validation": 3}))[0] for part in ("admire", "data")
-    )
-    assert [step.key for step in own] == [step.key for step in general]
-    assert sum(step.kind == "train" for step in own) == 3
-
-
 def test_smaller_training_sets_are_nested_and_leave_the_evaluated_rows_alone(cells, data):
     few, more, whole = (
         planned(*cells(data, "idiomranker_submitted", {"training.examples": n}))[1] for n in (6, 10, None)
@@ -100,7 +92,7 @@ def test_smaller_training_sets_are_nested_and_leave_the_evaluated_rows_alone(cel
     assert set(few.trained[0]) < set(more.trained[0]) < set(whole.trained[0])
     assert few.evaluated == whole.evaluated
     (step, *_) = trainings(few.cell)
-    assert step.settings.rows.select(few.questions, 0) == few.trained[0]
+    assert step.settings.rows.select(few.items, 0) == few.trained[0]
 
 
 def test_a_named_variant_is_its_base_with_other_settings(cells, data):
@@ -121,7 +113,6 @@ def test_a_named_variant_is_its_base_with_other_settings(cells, data):
         ("similarity", {"shots": 2}, "shots is a setting of the generative tasks"),
         ("similarity", {"models": [{"id": "mine", "base_url": "http://127.0.0.1:1/v1"}]}, "needs a model's weights"),
         ("sense_first", {"training.examples": 16}, "only 15 rows"),
-        ("sense_first", {"admire.cross_validation": 3, "data.cross_validation": 4}, "They mean the same"),
     ],
 )
 def test_a_cell_that_cannot_run_is_refused_when_planned(cells, data, variant, settings, message):
@@ -129,11 +120,10 @@ def test_a_cell_that_cannot_run_is_refused_when_planned(cells, data, variant, se
         planned(*cells(data, variant, settings))
 
 
-def test_llm_takes_its_endpoint_from_the_model_or_from_its_settings(cells, data):
-    url = "http://127.0.0.1:1/v1"
-    ways = [{"models": [{"id": "mine", "base_url": url}]}, {"models": ["mine"], "admire.llm.base_url": url}]
-    first, second = (planned(*cells(data, "llm", settings, "admire-llm"))[0][-1].key for settings in ways)
-    assert first == second
+@pytest.mark.parametrize("name", ["admire.cross_validation", "admire.llm.base_url"])
+def test_the_second_spellings_are_refused(cells, data, name):
+    with pytest.raises(InputError, match=name):
+        cells(data, "sense_first", {name: 3})
 
 
 def test_a_row_counts_only_its_own_voters():

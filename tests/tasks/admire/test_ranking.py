@@ -15,8 +15,8 @@ import pytest
 import transformers as hf
 from safetensors.numpy import load_file
 
-from idiomgrid.builtin.admire.features import Encoding, new_features
-from idiomgrid.builtin.admire.ranker import read_orders
+from idiomgrid.builtin.admire.features import Encoding, features_of
+from idiomgrid.builtin.admire.ranker import RankRequest, read_orders
 from idiomgrid.builtin.admire.submitting import rank_files
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.scoring.stored import read_items, read_summary
@@ -204,11 +204,11 @@ def test_an_encoder_is_pooled_its_own_way_and_only_the_mean_keeps_its_address(
     assert found == pytest.approx(expected / np.linalg.norm(expected), abs=1e-5)
     if mode == "cls_token":
         with pytest.raises(InputError, match="own pooling is cls_token"):
-            new_features([Encoding(features="text", encoder=str(folder))], [], None)
+            features_of(RankRequest(store, None, [], None), [Encoding(features="text", encoder=str(folder))])
 
 
 PLUGIN = """
-from idiomgrid.builtin.admire.task import Ranker
+from idiomgrid.builtin.admire.ranker import Ranker
 from idiomgrid.tasks.base import method
 
 @method("last_letter")
@@ -249,4 +249,3 @@ def test_idiomranker_trains_its_folds_on_ray_and_its_submission_scores_the_same(
     ours, outside = json.loads(idiomgrid("report", "--format", "json"))
     assert {ours["variant"], outside["variant"]} == {"idiomranker_x", "outside"}
     assert ours["metrics"] == outside["metrics"]
-    assert "training.micro_batch_size=2 and resources.workers=1" in str(ours)

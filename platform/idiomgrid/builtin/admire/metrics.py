@@ -11,33 +11,35 @@ import numpy as np
 
 from idiomgrid.scoring.answers import Answers
 from idiomgrid.scoring.base import CHANCE, Baseline, Metric, Statistics
-from idiomgrid.scoring.registry import METRICS
+from idiomgrid.scoring.registry import metric
 
-Order = Sequence[str]
 GAINS = (3, 1)
 """Of gold's first two pictures. The others gain nothing."""
 
 
-def top1(predicted: Order, gold: Order) -> float:
+def top1(predicted: Sequence[str], gold: Sequence[str]) -> float:
+    """How often the best picture is put first."""
     return float(predicted[0] == gold[0])
 
 
-def dcg(predicted: Order, gold: Order) -> float:
+def dcg(predicted: Sequence[str], gold: Sequence[str]) -> float:
+    """The gains of the two best pictures, discounted by the places that they are given."""
     return sum(gain / math.log2(2 + predicted.index(name)) for gain, name in zip(GAINS, gold, strict=False))
 
 
-def ndcg(predicted: Order, gold: Order) -> float:
+def ndcg(predicted: Sequence[str], gold: Sequence[str]) -> float:
+    """DCG over that of the gold order."""
     return dcg(predicted, gold) / dcg(gold, gold)
 
 
-def spearman(predicted: Order, gold: Order) -> float:
-    """Of the pictures' places. The official scorer correlates their file names instead."""
+def spearman(predicted: Sequence[str], gold: Sequence[str]) -> float:
+    """The correlation of the pictures' places with their gold places."""
     squares = sum((predicted.index(name) - place) ** 2 for place, name in enumerate(gold))
     return 1 - 6 * squares / (len(gold) ** 3 - len(gold))
 
 
 @cache
-def _expected(compare: Callable[[Order, Order], float], size: int) -> float:
+def _expected(compare: Callable[[Sequence[str], Sequence[str]], float], size: int) -> float:
     gold = [str(place) for place in range(size)]
     return fmean(compare(order, gold) for order in permutations(gold))
 
@@ -47,13 +49,20 @@ def _usual_order(golds: Sequence[Sequence[int]]) -> list[int]:
     return np.argsort(np.mean([np.argsort(gold) for gold in golds], axis=0), kind="stable").tolist()
 
 
+@metric("spearman", label="Spearman", compare=spearman, defined_by="spearman|places", range=(-1.0, 1.0))
+@metric("ndcg", label="nDCG", compare=ndcg, defined_by="ndcg|gains:3,1")
+@metric("dcg", label="DCG", compare=dcg, defined_by="dcg|gains:3,1", range=(0.0, dcg("ab", "ab")))
+@metric("top1", label="Top-1", compare=top1, defined_by="top1", leads=True)
 @dataclass(frozen=True, kw_only=True)
 class Ranking(Metric):
-    compare: Callable[[Order, Order], float]
+    compare: Callable[[Sequence[str], Sequence[str]], float]
     defined_by: str
     reads: tuple[str, ...] = ("order",)
     textual: bool = False
     citation: str | None = "Pickard et al. (2025), SemEval-2025 Task 1: AdMIRe"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "meaning", self.compare.__doc__)
 
     def statistics(self, answers: Answers) -> list[Statistics]:
         pairs = zip(answers.predictions, answers.records, strict=True)
@@ -70,32 +79,3 @@ class Ranking(Metric):
             "majority": Baseline(meaning, True, self.statistics(answers.saying(orders))),
             "chance": Baseline(CHANCE, True, [[_expected(self.compare, len(row.order))] for row in rows]),
         }
-
-
-METRICS.add(
-    "top1",
-    Ranking("Top-1", meaning="How often the best picture is put first.", compare=top1, defined_by="top1", leads=True),
-)
-METRICS.add(
-    "dcg",
-    Ranking(
-        "DCG",
-        meaning="The gains of the two best pictures, discounted by the places that they are given.",
-        range=(0.0, dcg("ab", "ab")),
-        compare=dcg,
-        defined_by="dcg|gains:3,1",
-    ),
-)
-METRICS.add(
-    "ndcg", Ranking("nDCG", meaning="DCG over that of the gold order.", compare=ndcg, defined_by="ndcg|gains:3,1")
-)
-METRICS.add(
-    "spearman",
-    Ranking(
-        "Spearman",
-        meaning="The correlation of the pictures' places with their gold places.",
-        range=(-1.0, 1.0),
-        compare=spearman,
-        defined_by="spearman|places",
-    ),
-)

@@ -1,59 +1,61 @@
-"""What every ranker is: a method of the AdMIRe task, which plans a predict step and ranks new rows."""
+"""What every ranker is: a method that plans a predict step, and orders stored or new rows with the same code."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import ArrayLike, NDArray
+from tqdm import tqdm
 
-from idiomgrid.builtin.admire.records import CANDIDATES, Question
-from idiomgrid.builtin.admire.rows import CellRows, Prediction
+from idiomgrid.builtin.admire.records import CANDIDATES, RankingItem
+from idiomgrid.builtin.admire.rows import CellRows, Items, RankerPrediction
 from idiomgrid.builtin.admire.settings import Part
 from idiomgrid.data.stored import StoredData
 from idiomgrid.errors import StepError
 from idiomgrid.models.methods import METHODS, Method
-from idiomgrid.spec.base import Checkpoint, Settings
+from idiomgrid.spec.base import Checkpoint
 from idiomgrid.store.artifacts import Store
-from idiomgrid.store.cells import CellRecord
 from idiomgrid.store.progress import in_parts
-from idiomgrid.store.steps import Job, Step, stored_settings
+from idiomgrid.store.steps import Job, Step
 
-S = TypeVar("S", bound=Settings)
 Orders = dict[str, list[str]]
 """A row's id to its pictures' names, best first."""
 PictureFile = Callable[[str], Path]
 """From a candidate's `picture` to its file."""
 
 ORDERS_FILE = "predictions.parquet"
+PREDICT = f"{__name__}:predict"
 
 
 @dataclass(frozen=True)
 class RankRequest:
-    """New rows, and the stored cell that is to rank them."""
-
     store: Store
-    record: CellRecord
-    questions: Sequence[Question]
+    settings: Any
+    """Of the cell's predict step."""
+    items: Items
     picture_file: PictureFile
-    voters: NDArray[np.bool_]
-    """[the cell's trained models, rows]: which of them may rank each row."""
+    models: Sequence[str] = ()
+    """The keys of the train steps."""
+    voters: NDArray[np.bool_] | None = None
+    """[models, items]: which models may rank each row. Default: all."""
+    job: Job[Any] | None = None
+    """None for new rows, which are in no store."""
 
-    @property
-    def models(self) -> list[Path]:
-        return [self.store.open(key) for key in self.record.artifacts("train")]
+    def run(
+        self, items: Mapping[str, Any], work: Callable[[list[Any]], Sequence[Any]], unit: str, batch_size: int = 1
+    ) -> dict[str, Any]:
+        """As `in_parts`, also outside a step."""
+        if self.job:
+            return in_parts(self.job, items, work, unit, batch_size)
+        waiting, starts = list(items.values()), tqdm(range(0, len(items), batch_size), unit, delay=2)
+        return dict(zip(items, [one for at in starts for one in work(waiting[at : at + batch_size])], strict=True))
 
-    def fitting(self, settings_type: type[S]) -> S:
-        return stored_settings(self.store, self.record.artifacts("train")[0], settings_type)
 
-    def prediction(self, settings_type: type[S]) -> S:
-        return stored_settings(self.store, self.record.artifacts("predict")[0], settings_type)
-
-
-class ScoredPrediction(Prediction):
+class ScoredPrediction(RankerPrediction):
     method: str
     model: Checkpoint
     options: dict[str, Any]
@@ -69,58 +71,47 @@ class Ranker(Method):
     """It looks at the pictures, and not only at their captions."""
     remote: ClassVar[bool] = False
     """Its model is behind an endpoint."""
+    prediction_type: ClassVar[type[RankerPrediction]] = ScoredPrediction
 
-    def scores(self, row: Question, picture_file: PictureFile, model: Checkpoint, options: Any) -> ArrayLike:
+    def scores(self, row: RankingItem, picture_file: PictureFile, model: Checkpoint, options: Any) -> ArrayLike:
         """A number for each of `row.candidates`, highest for the best. The row comes without its labels."""
         raise NotImplementedError
 
     def predictions(self, rows: CellRows, data: Step) -> Step:
-        """The cell's predict step, whose work ends in `write_orders`."""
-        settings = ScoredPrediction(
-            method=self.name,
-            model=rows.cell.model.checkpoint,
-            options=rows.cell.settings.options_of(self.name, self.Options).model_dump(mode="json"),
-            **dict(rows.prediction),
+        """The cell's predict step. Its trained models are the inputs `model ROUND.MEMBER`."""
+        model, options = rows.cell.model.checkpoint, rows.cell.settings.options_of(self.name, self.Options)
+        own = {"method": self.name, "model": model, "options": options.model_dump(mode="json")}
+        return Step(
+            "predict", "orders by scores", PREDICT, ScoredPrediction(**own, **dict(rows.prediction)), {"data": data}
         )
-        return Step("predict", "orders by scores", f"{__name__}:predict", settings, {"data": data})
 
     def rank(self, request: RankRequest) -> Orders:
-        settings = request.prediction(ScoredPrediction)
-        if settings.method_source != METHODS.origin(self.name):
-            raise StepError(f"the code of {self.name} has changed since this cell ran; run it again")
-        return _by_scores(settings, request.questions, request.picture_file)
+        """A row that it leaves out stays unscored, and is tried again by the next run."""
+        model, options = request.settings.model, self.Options.model_validate(request.settings.options)
 
-    def needs_pictures(self, settings: Mapping[str, Any]) -> bool:
-        """For a stored cell with these settings."""
-        return self.pictures
+        def order(row: RankingItem) -> list[str]:
+            blind = row.model_copy(update={"sense": None, "order": None})
+            try:
+                scores = np.asarray(self.scores(blind, request.picture_file, model, options), dtype=float)
+                if scores.shape != (CANDIDATES,):
+                    raise ValueError(f"it must give {CANDIDATES} numbers, not an array of shape {scores.shape}")
+                return orders_by([row], scores[None])[row.id]
+            except Exception as error:
+                cause = f"{type(error).__name__}: {error}"
+                raise StepError(f"{self.name} failed on {row.id} ({row.compound}): {cause}") from error
 
-
-def predict(job: Job[ScoredPrediction]) -> None:
-    data = stored_data(job)
-    (questions,) = job.settings.rounds(data.records)
-
-    def work(rows: list[Question]) -> list[list[str]]:
-        return list(_by_scores(job.settings, rows, data.picture).values())
-
-    write_orders(job.output.folder, in_parts(job, {row.id: row for row in questions}, work, "rows"))
+        return request.run({row.id: row for row in request.items}, lambda rows: list(map(order, rows)), "rows")
 
 
-def _by_scores(settings: ScoredPrediction, questions: Sequence[Question], picture_file: PictureFile) -> Orders:
-    ranker = METHODS.named(settings.method)
-    assert isinstance(ranker, Ranker)
-    options = ranker.Options.model_validate(settings.options)
-    orders: Orders = {}
-    for row in questions:
-        blind = row.model_copy(update={"sense": None, "order": None})
-        try:
-            scores = np.asarray(ranker.scores(blind, picture_file, settings.model, options), dtype=float)
-            if scores.shape != (CANDIDATES,):
-                raise ValueError(f"it must give {CANDIDATES} numbers, not an array of shape {scores.shape}")
-            orders |= orders_by([row], scores[None])
-        except Exception as error:
-            cause = f"{type(error).__name__}: {error}"
-            raise StepError(f"{settings.method} failed on {row.id} ({row.compound}): {cause}") from error
-    return orders
+def predict(job: Job[RankerPrediction]) -> None:
+    data, orders = stored_data(job), {}
+    ranker: Any = METHODS.named(job.settings.ranker)
+    for round, items in enumerate(job.settings.rounds(data.records)):
+        models = [step.key for role, step in job.step.inputs.items() if role.startswith(f"model {round}.")]
+        request = RankRequest(job.store, job.settings, items, data.picture, models, job=job)
+        orders |= dict.fromkeys(row.id for row in items) | ranker.rank(request)
+    job.output.partial |= None in orders.values()
+    write_orders(job.output.folder, orders)
 
 
 def soft_vote(outputs: Sequence[ArrayLike], voters: NDArray[np.bool_] | None = None) -> NDArray[Any]:
@@ -129,29 +120,19 @@ def soft_vote(outputs: Sequence[ArrayLike], voters: NDArray[np.bool_] | None = N
     return stacked.mean(0, where=True if voters is None else np.expand_dims(voters, tuple(range(2, stacked.ndim))))
 
 
-def orders_by(questions: Sequence[Question], scores: NDArray[Any]) -> Orders:
+def orders_by(items: Items, scores: NDArray[Any]) -> Orders:
     """From scores, rows by candidates. Ties keep the candidates' canonical order."""
     if not np.isfinite(scores).all():
         raise StepError("the ranker gave a score that is not a number")
     places = np.argsort(-scores, axis=1, kind="stable")
-    return {row.id: [row.candidates[i].name for i in best] for row, best in zip(questions, places, strict=True)}
+    return {row.id: [row.candidates[i].name for i in best] for row, best in zip(items, places, strict=True)}
 
 
-def stored_data(job: Job[Any]) -> StoredData[Question]:
-    return StoredData(job.input("data"), Question)
-
-
-def model_role(round: int, member: int) -> str:
-    """The name of a trained model among a predict step's inputs."""
-    return f"model {round}.{member}"
-
-
-def round_models(job: Job[Any], round: int) -> list[Path]:
-    return [job.input(role) for role in job.step.inputs if role.startswith(f"model {round}.")]
+def stored_data(job: Job[Any]) -> StoredData[RankingItem]:
+    return StoredData.of(job, RankingItem)
 
 
 def write_orders(folder: Path, orders: Mapping[str, Sequence[str] | None]) -> None:
-    """None where the ranker gave no usable answer."""
     predictions = pa.array(list(orders.values()), pa.list_(pa.string()))
     pq.write_table(pa.table({"id": list(orders), "prediction": predictions}), folder / ORDERS_FILE)
 

@@ -2,49 +2,33 @@
 
 import re
 from collections.abc import Collection, Sequence
-from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, field_validator
+from pydantic import BaseModel, field_validator
 
-from idiomgrid.builtin.admire.file_names import identify, name_words
 from idiomgrid.builtin.admire.settings import Part
-from idiomgrid.data.checks import check_filled
-from idiomgrid.data.pictures import locate_picture
 from idiomgrid.data.problems import Problems
-from idiomgrid.data.records import Record, SplitName
-from idiomgrid.data.tables import Row, read_table
-from idiomgrid.data.text import check_intact, match_key
+from idiomgrid.data.records import Record
+from idiomgrid.data.tables import Row
+from idiomgrid.data.text import match_key
 from idiomgrid.errors import InputError
-from idiomgrid.spec.data import Data
 
-Sense = Literal["literal", "idiomatic"]
-SENSES: tuple[Sense, ...] = ("literal", "idiomatic")
+SENSES = ("literal", "idiomatic")
 CANDIDATES = 5
-NAMES = tuple(f"image{number}_name" for number in range(1, CANDIDATES + 1))
-CAPTIONS = tuple(f"image{number}_caption" for number in range(1, CANDIDATES + 1))
-INPUTS = ("compound", "sentence", *NAMES, *CAPTIONS)
-LABELS = ("sentence_type", "expected_order")
-GUESSES = (
-    "looks like a system's submission, so its orders are not gold; if they are, add --set data.answers_are_gold=true"
-)
-_SPLITS: dict[Part, SplitName] = {"train": "train", "dev": "validation"}
 
 
-class Candidate(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class Candidate(BaseModel, frozen=True, extra="forbid"):
     name: str
     caption: str
     picture: str | None = None
 
 
-class Question(Record):
+class RankingItem(Record):
     part: Part
     compound: str
     sentence: str
-    candidates: tuple[Candidate, ...]
-    sense: Sense | None = None
+    candidates: tuple[Candidate, ...] = ()
+    sense: Literal["literal", "idiomatic"] | None = None
     order: tuple[str, ...] | None = None
     """The candidates' names, best first. None in a blind file."""
 
@@ -73,108 +57,25 @@ class Question(Record):
         names = [candidate.name for candidate in self.candidates]
         return [names.index(name) for name in self.order or ()]
 
-
-def read_rows(file: Path, problems: Problems, settings: Data | None = None, *, labels: bool = True) -> list[Row]:
-    """Without `labels`, whatever the label columns hold has no effect."""
-    return read_table(
-        file,
-        required=INPUTS,
-        optional=(*LABELS, "image1_caption_pt"),
-        columns=settings.columns if settings else None,
-        sheets=settings.sheets if settings else None,
-        unread=() if labels else LABELS,
-        problems=problems,
-    )
-
-
-def holds_guesses(file: Path, rows: Sequence[Row]) -> bool:
-    """Whether the orders look like a system's. Gold says in which sense each compound is used; `rank` never does."""
-    words = name_words(file)
-    if "submission" in words:
-        return True
-    if any(row.cells["sentence_type"] for row in rows):
-        return False
-    columns = rows[0].positions
-    return "sentence_type" in columns or ("image1_caption" in columns and words[:2] != ["subtask", "a"])
-
-
-def parse_questions(file: Path, rows: Sequence[Row], problems: Problems, language: str | None = None) -> list[Question]:
-    """The rows without their labels. A compound can repeat, sentence and all, so a row's identity is its position."""
-    origin = identify(file, rows, language)
-    questions = []
-    for number, row in enumerate(rows, start=1):
-        check_filled(row, INPUTS, problems)
-        prose = {name: row.cells[name] for name in INPUTS}
+    def labelled(self, row: Row, problems: Problems) -> Self:
+        sense, order = row.cells["sentence_type"].lower() or None, None
+        if sense and sense not in SENSES:
+            problems.add(row.where, f"sentence_type is {row.cells['sentence_type']!r}, not {' or '.join(SENSES)}")
         with problems.at(row.where):
-            # The released captions spell a line break as a backslash and an n.
-            prose = {name: " ".join(row.text(name).replace("\\n", " ").split()) for name in INPUTS}
-            for name in ("compound", "sentence"):
-                check_intact(prose[name])
-        names = [prose[column] for column in NAMES]
-        for name in _repeated(names):
-            problems.add(row.where, f"picture {name!r} is among the candidates twice")
-        questions.append(
-            Question(
-                id=f"{origin.language}-{origin.part}-{number}",
-                language=origin.language,
-                split=_SPLITS.get(origin.part, "test"),
-                columns=row.other_cells(),
-                part=origin.part,
-                compound=prose["compound"],
-                sentence=prose["sentence"],
-                candidates=tuple(
-                    Candidate(name=name, caption=prose[caption]) for name, caption in zip(names, CAPTIONS, strict=True)
-                ),
-            )
-        )
-    return questions
+            order = parse_order(row.cells["expected_order"], [candidate.name for candidate in self.candidates])
+        return self.model_copy(update={"sense": sense, "order": order})
 
 
-def parse_order(text: str, names: Collection[str] | None = None) -> tuple[str, ...]:
-    """Five different pictures, which are `names` if those are known."""
+def parse_order(text: str, names: Collection[str]) -> tuple[str, ...]:
+    """Five different pictures, which are `names` if there are any."""
     order = tuple(filter(None, (name.strip(" '\"‘’“”") for name in re.split(r"[,;\n]", text.strip("[]()")))))
-    mistakes = [f"expected_order repeats picture {name!r}" for name in _repeated(order)]
-    if names is not None:
-        mistakes += [f"expected_order has the unknown picture {name!r}" for name in order if name not in names]
-        mistakes += [f"expected_order lacks picture {name!r}" for name in names if order and name not in order]
-    if not mistakes and len(order) != CANDIDATES:
-        mistakes.append(f"expected_order lists {len(order)} pictures, not {CANDIDATES}")
-    if mistakes:
-        raise InputError(*mistakes)
+    mistakes = [f"expected_order repeats picture {name!r}" for name in repeated(order)]
+    mistakes += [f"expected_order has the unknown picture {name!r}" for name in order if names and name not in names]
+    mistakes += [f"expected_order lacks picture {name!r}" for name in names if order and name not in order]
+    if mistakes or len(order) != CANDIDATES:
+        raise InputError(*mistakes or [f"expected_order lists {len(order)} pictures, not {CANDIDATES}"])
     return order
 
 
-def parse_sense(text: str) -> Sense | None:
-    if not text:
-        return None
-    for sense in SENSES:
-        if text.lower() == sense:
-            return sense
-    raise InputError(f"sentence_type is {text!r}, not {' or '.join(SENSES)}")
-
-
-def find_pictures(file: Path, row: Row, question: Question, files: dict[str, Path]) -> Question:
-    """The row with its pictures, which lie in the compound's folder beside the table. Adds them to `files`."""
-    folders = dict.fromkeys([question.compound.replace("'", "_"), question.compound, question.phrase])
-    candidates, missing = [], []
-    for candidate in question.candidates:
-        errors = []
-        for folder in folders:
-            try:
-                path = locate_picture(file.parent, f"{folder}/{candidate.name}")
-                break
-            except InputError as error:
-                errors.append(f"{row.where}: {error}")
-        else:
-            missing.append(errors[0])
-            continue
-        key = f"{question.id}/{candidate.name}"
-        files[key] = path
-        candidates.append(candidate.model_copy(update={"picture": key}))
-    if missing:
-        raise InputError(*missing)
-    return question.model_copy(update={"candidates": tuple(candidates)})
-
-
-def _repeated(names: Sequence[str]) -> list[str]:
+def repeated(names: Sequence[str]) -> list[str]:
     return [name for name in dict.fromkeys(names) if name and names.count(name) > 1]

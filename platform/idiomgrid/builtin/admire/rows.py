@@ -1,23 +1,24 @@
 """Which rows a ranker trains on, which it is evaluated on, and which of those it has seen."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Literal
+from collections.abc import Callable, Sequence
+from typing import Annotated
 
-from idiomgrid.builtin.admire.records import Question
+from idiomgrid.builtin.admire.records import RankingItem
 from idiomgrid.builtin.admire.settings import Admire, Part
 from idiomgrid.data.languages import language_code
 from idiomgrid.data.splits import grouped_folds
 from idiomgrid.data.text import match_key
 from idiomgrid.errors import InputError
-from idiomgrid.spec.base import Settings, digest
+from idiomgrid.models.methods import METHODS
+from idiomgrid.spec.base import UNHASHED, Settings, digest
 from idiomgrid.spec.benchmark import Cell
 
-Exposure = Literal["seen compound", "seen candidate", "unseen"]
-"""What a model was trained on, of a row. With a seen candidate, the compound is new."""
+Items = Sequence[RankingItem]
 PictureDigest = Callable[[str], str]
 """From a candidate's `picture` to the digest of its file."""
+UNSEEN, SEEN_CANDIDATE, SEEN_COMPOUND = range(3)
+EXPOSURES = ("unseen", "seen candidate", "seen compound")
+"""What a model was trained on, of a row. With a seen candidate, the compound is new."""
 
 
 class CrossValidation(Settings):
@@ -25,19 +26,13 @@ class CrossValidation(Settings):
     folds: int
     seed: int
 
-    def held_out(self, questions: Sequence[Question], fold: int) -> list[Question]:
-        return split_fold(rows_of(questions, self.parts), self.folds, self.seed, fold)[1]
+    def held_out(self, items: Items, fold: int) -> list[RankingItem]:
+        return split_fold(rows_of(items, self.parts), self.folds, self.seed, fold)[1]
 
 
-class Sample(Settings):
+class RowSample(Settings):
     size: int
     seed: int
-
-    def draw(self, questions: Sequence[Question]) -> list[Question]:
-        """A smaller sample lies within a larger one of the same seed."""
-        shuffled = sorted(questions, key=lambda row: digest([self.seed, row.group, row.sentence]))
-        chosen = {row.id for row in shuffled[: self.size]}
-        return [row for row in questions if row.id in chosen]
 
 
 class TrainingRows(Settings):
@@ -46,21 +41,19 @@ class TrainingRows(Settings):
     parts: tuple[Part, ...]
     languages: tuple[str, ...]
     cross_validation: CrossValidation | None = None
-    sample: Sample | None = None
+    sample: RowSample | None = None
 
-    @property
-    def rounds(self) -> range:
-        return range(self.cross_validation.folds if self.cross_validation else 1)
-
-    def select(self, questions: Sequence[Question], round: int) -> list[Question]:
-        held_out = self.cross_validation.held_out(questions, round) if self.cross_validation else []
-        banned = {row.group for row in held_out}
-        eligible = rows_of(questions, self.parts)
-        rows = [row for row in eligible if row.language in self.languages and row.group not in banned]
-        return self.sample.draw(rows) if self.sample else rows
+    def select(self, items: Items, round: int) -> list[RankingItem]:
+        """A smaller sample lies within a larger one of the same seed."""
+        banned = {row.group for row in self.cross_validation.held_out(items, round)} if self.cross_validation else ()
+        rows = [row for row in rows_of(items, self.parts) if row.language in self.languages and row.group not in banned]
+        if not (sample := self.sample):
+            return rows
+        chosen = set(sorted(rows, key=lambda row: digest([sample.seed, row.group, row.sentence]))[: sample.size])
+        return [row for row in rows if row in chosen]
 
 
-class Fitting(Settings):
+class RankerTraining(Settings, extra="ignore", frozen=True):
     """What the settings of every ranker's train steps begin with."""
 
     rows: TrainingRows
@@ -68,175 +61,100 @@ class Fitting(Settings):
     method_source: str | None = None
 
 
-class Prediction(Settings):
+class RankerPrediction(Settings):
     """What the settings of every ranker's predict step begin with."""
 
     parts: tuple[Part, ...]
     cross_validation: CrossValidation | None = None
     method_source: str | None = None
+    ranker: Annotated[str, UNHASHED] = ""
+    """Rankers whose steps are otherwise equal give equal orders."""
 
-    def rounds(self, questions: Sequence[Question]) -> list[list[Question]]:
+    def rounds(self, items: Items) -> list[list[RankingItem]]:
         """The rows that each round's models rank."""
-        if self.cross_validation is None:
-            return [rows_of(questions, self.parts)]
-        return [self.cross_validation.held_out(questions, fold) for fold in range(self.cross_validation.folds)]
+        folds = self.cross_validation
+        return [folds.held_out(items, fold) for fold in range(folds.folds)] if folds else [rows_of(items, self.parts)]
 
 
-def rows_of(questions: Sequence[Question], parts: Sequence[Part]) -> list[Question]:
-    return [row for row in questions if row.part in parts]
+def rows_of(items: Items, parts: Sequence[Part]) -> list[RankingItem]:
+    return [row for row in items if row.part in parts]
 
 
-def split_fold(
-    questions: Sequence[Question], folds: int, seed: int, fold: int
-) -> tuple[list[Question], list[Question]]:
+def split_fold(items: Items, folds: int, seed: int, fold: int) -> tuple[list[RankingItem], list[RankingItem]]:
     """The rows outside a fold and those in it. A compound is never on both sides."""
-    placed = list(zip(questions, grouped_folds([row.group for row in questions], folds, seed), strict=True))
+    placed = list(zip(items, grouped_folds([row.group for row in items], folds, seed), strict=True))
     return [row for row, place in placed if place != fold], [row for row, place in placed if place == fold]
 
 
-class Seen:
-    """The compounds and candidates of some training rows.
+def exposures(trained: Items, trained_digest: PictureDigest, items: Items, own_digest: PictureDigest) -> list[int]:
+    """A candidate is known by its caption or by its picture's bytes. Its file name may be anything."""
 
-    A candidate is known by its caption or by its picture's bytes. Its file name may be anything.
-    """
+    def keys(row: RankingItem, digest_of: PictureDigest) -> set[str]:
+        pictures = {digest_of(one.picture) for one in row.candidates if one.picture}
+        return pictures | {match_key(one.caption) for one in row.candidates}
 
-    def __init__(self, trained: Iterable[Question], pictures: PictureDigest) -> None:
-        rows = list(trained)
-        self._compounds = {row.group for row in rows}
-        self._candidates = {key for row in rows for key in _candidate_keys(row, pictures)}
-
-    def compound(self, row: Question) -> bool:
-        return row.group in self._compounds
-
-    def candidate(self, row: Question, pictures: PictureDigest) -> bool:
-        return not self._candidates.isdisjoint(_candidate_keys(row, pictures))
-
-
-def _candidate_keys(row: Question, pictures: PictureDigest) -> list[str]:
-    captions = [match_key(one.caption) for one in row.candidates]
-    return captions + [pictures(one.picture) for one in row.candidates if one.picture]
-
-
-def exposure(compound: bool, candidate: bool) -> Exposure:
-    return "seen compound" if compound else "seen candidate" if candidate else "unseen"
+    compounds, known = {row.group for row in trained}, {key for row in trained for key in keys(row, trained_digest)}
+    return [SEEN_COMPOUND if row.group in compounds else int(bool(known & keys(row, own_digest))) for row in items]
 
 
 def seen_rows(
-    questions: Sequence[Question], training: TrainingRows | None, prediction: Prediction, pictures: PictureDigest
-) -> dict[str, Exposure]:
+    items: Items, training: TrainingRows | None, prediction: RankerPrediction, digest_of: PictureDigest
+) -> dict[str, int]:
     """For each evaluated row, what the models of its own round were trained on."""
-    found: dict[str, Exposure] = {}
-    for round, evaluated in enumerate(prediction.rounds(questions)):
-        seen = Seen(training.select(questions, round) if training else [], pictures)
-        found |= {row.id: exposure(seen.compound(row), seen.candidate(row, pictures)) for row in evaluated}
+    found: dict[str, int] = {}
+    for round, rows in enumerate(prediction.rounds(items)):
+        seen = exposures(training.select(items, round) if training else [], digest_of, rows, digest_of)
+        found |= zip([row.id for row in rows], seen, strict=True)
     return found
 
 
-def seen_note(rows: Sequence[Exposure], noun: str = "rows") -> str | None:
-    counts = {
-        "a compound": rows.count("seen compound"),
-        "a new compound but a candidate": rows.count("seen candidate"),
-    }
+def seen_note(rows: Sequence[int], noun: str = "rows") -> str:
+    counts = {"a compound": rows.count(SEEN_COMPOUND), "a new compound but a candidate": rows.count(SEEN_CANDIDATE)}
     parts = [f"{count} of {len(rows)} {noun} have {what} seen in training" for what, count in counts.items() if count]
-    return ", and ".join(parts) or None
+    return ", and ".join(parts)
 
 
-@dataclass(frozen=True)
 class CellRows:
-    """What one cell trains on and is evaluated on."""
+    """What one cell trains on and is evaluated on. Refuses a cell that lacks either."""
 
-    cell: Cell
-    questions: Sequence[Question]
-    default_parts: tuple[Part, ...] = ()
-    """What its ranker trains on unless the benchmark says otherwise. Empty for a ranker that does not train."""
-    default_languages: tuple[str, ...] = ()
-    method_source: str | None = None
-    """The digest of a user's ranker."""
-
-    @property
-    def _validating(self) -> bool:
-        return self.cell.settings.evaluation.split == "validation"
-
-    @cached_property
-    def _folds(self) -> int | None:
-        own, general = self.cell.settings.section(Admire).cross_validation, self.cell.settings.data.cross_validation
-        if own and general and own != general:
-            raise InputError(
-                f"admire.cross_validation is {own} and data.cross_validation is {general}. They mean the same; "
-                "set one of them to null"
-            )
-        return own or general
-
-    @property
-    def evaluated_parts(self) -> tuple[Part, ...]:
-        if self._folds:
-            return ("train", "dev") if self._validating else ("train", "dev", "test")
-        return ("dev",) if self._validating else (self.cell.settings.section(Admire).test_on,)
-
-    @property
-    def split_name(self) -> str:
-        if self._folds:
-            return f"{self._folds}-fold" + (" validation" if self._validating else "")
-        return "validation" if self._validating else self.cell.settings.section(Admire).test_on
-
-    @cached_property
-    def training(self) -> TrainingRows | None:
-        if not self.default_parts:
-            return None
-        admire, evaluated, seed = self.cell.settings.section(Admire), self.evaluated_parts, self.cell.seed
-        parts = set(admire.train_on or self.default_parts)
-        if self._folds:
-            parts.update(() if admire.train_on else evaluated)
-        else:
-            parts.difference_update(evaluated)
-        if self._validating:
-            parts &= {"train", "dev"}
-        size = self.cell.settings.training.examples
-        return TrainingRows(
-            parts=tuple(sorted(parts)),
-            languages=tuple(sorted(set(map(language_code, admire.train_languages or self.default_languages)))),
-            cross_validation=CrossValidation(parts=evaluated, folds=self._folds, seed=seed) if self._folds else None,
-            sample=Sample(size=size, seed=seed) if size else None,
-        )
-
-    @cached_property
-    def evaluated(self) -> list[Question]:
-        return rows_of(self.questions, self.evaluated_parts)
-
-    @cached_property
-    def trained(self) -> list[list[Question]]:
-        """For each round."""
-        return [self.training.select(self.questions, round) for round in self.training.rounds] if self.training else []
-
-    @property
-    def fittings(self) -> list[Fitting]:
-        """For each round."""
-        if not (rows := self.training):
-            return []
-        return [Fitting(rows=rows, round=round, method_source=self.method_source) for round in rows.rounds]
-
-    @property
-    def prediction(self) -> Prediction:
-        folds = self.training.cross_validation if self.training else None
-        return Prediction(parts=self.evaluated_parts, cross_validation=folds, method_source=self.method_source)
-
-    def check(self) -> None:
+    def __init__(self, cell: Cell, items: Items, train_on: Sequence[Part] = (), languages: Sequence[str] = ()) -> None:
+        """The last two are the ranker's defaults, and are empty if it does not train."""
+        self.cell, self.items, own = cell, items, cell.settings.section(Admire)
+        folds, validating = cell.settings.data.cross_validation, cell.settings.evaluation.split == "validation"
+        parts: tuple[Part, ...] = ("dev",) if validating else (own.test_on,)
+        self.split_name = "validation" if validating else own.test_on
+        if folds:
+            parts = ("train", "dev") if validating else ("train", "dev", "test")
+            self.split_name = f"{folds}-fold" + " validation" * validating
+        self.evaluated = rows_of(items, parts)
         if not self.evaluated or not self.evaluated[0].order:
-            parts = " or ".join(self.evaluated_parts)
-            raise InputError(f"the data has no {parts} rows with answers to evaluate on; see admire.test_on")
-        if not self.training:
-            return
-        fewest = min(map(len, self.trained))
-        if not fewest:
             raise InputError(
-                f"{self.cell.label} has no rows to train on: it takes {' and '.join(self.training.parts) or 'no'} rows "
-                f"in {', '.join(self.training.languages)}; see admire.train_on and admire.train_languages"
+                f"the data has no {' or '.join(parts)} rows with answers to evaluate on; see admire.test_on"
             )
-        if self.training.sample and fewest < self.training.sample.size:
+
+        source, size = METHODS.origin(cell.method), cell.settings.training.examples
+        rounds = CrossValidation(parts=parts, folds=folds, seed=cell.seed) if folds and train_on else None
+        self.prediction = RankerPrediction(
+            parts=parts, cross_validation=rounds, method_source=source, ranker=cell.method
+        )
+        taught = set(own.train_on or [*train_on, *parts]) - set(() if folds else parts)
+        rows = TrainingRows(
+            parts=tuple(sorted(taught & {"train", "dev"} if validating else taught)),
+            languages=tuple(sorted(set(map(language_code, own.train_languages or languages)))),
+            cross_validation=rounds,
+            sample=RowSample(size=size, seed=cell.seed) if size else None,
+        )
+        self.training = rows if train_on else None
+        each_round = range(folds or 1) if train_on else ()
+        self.trainings = [RankerTraining(rows=rows, round=round, method_source=source) for round in each_round]
+        self.trained = [rows.select(items, round) for round in each_round]
+        if not all(self.trained):
             raise InputError(
-                f"training.examples is {self.training.sample.size}, but {self.cell.label} has only {fewest} rows "
-                "to train on"
+                f"{cell.label} has no rows to train on: it takes {' and '.join(rows.parts) or 'no'} rows "
+                f"in {', '.join(rows.languages)}; see admire.train_on and admire.train_languages"
             )
+        if size and (fewest := min(map(len, self.trained), default=size)) < size:
+            raise InputError(f"training.examples is {size}, but {cell.label} has only {fewest} rows to train on")
 
     def require_pictures(self) -> None:
         used = [row for rows in [self.evaluated, *self.trained] for row in rows]

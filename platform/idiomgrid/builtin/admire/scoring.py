@@ -1,21 +1,21 @@
 """Scores a cell's orders, or anyone's submission."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import pyarrow.parquet as pq
 
-from idiomgrid.builtin.admire.ranker import read_orders
-from idiomgrid.builtin.admire.records import SENSES, Question
-from idiomgrid.builtin.admire.rows import Exposure, Fitting, Prediction, rows_of, seen_rows
+from idiomgrid.builtin.admire.ranker import read_orders, stored_data
+from idiomgrid.builtin.admire.records import SENSES, RankingItem
+from idiomgrid.builtin.admire.rows import EXPOSURES, RankerPrediction, RankerTraining, rows_of, seen_rows
 from idiomgrid.builtin.admire.submissions import read_gold, read_submission
 from idiomgrid.data.splits import Partition
 from idiomgrid.data.stored import StoredData
 from idiomgrid.scoring.stored import ITEMS_FILE, Summary, statistics_column
 from idiomgrid.spec.data import Data
 from idiomgrid.spec.scoring import Scoring
-from idiomgrid.store.steps import Job, Step
+from idiomgrid.store.steps import Job
 from idiomgrid.tasks.scoring import Scored
 from idiomgrid.tasks.scoring.files import Scores, score_answers
 
@@ -37,14 +37,12 @@ def score_submission(metrics: Sequence[str], gold: Path, submission: Path, scori
 def score(job: Job[Scored]) -> None:
     from idiomgrid.tasks.scoring.work import write
 
-    data, orders = StoredData.of(job, Question), read_orders(job.input("predictions"))
-    predictions = job.step.inputs["predictions"]
-    trainings = [step for step in predictions.inputs.values() if step.kind == "train"]
-    seen: Mapping[str, Exposure] = {}
-    if isinstance(prediction := predictions.settings, Prediction):
-        fitting = trainings[0].settings if trainings else None
-        trained = fitting.rows if isinstance(fitting, Fitting) else None
-        seen = seen_rows(data.records, trained, prediction, lambda name: data.picture(name).name)
+    data, orders, predictions = stored_data(job), read_orders(job.input("predictions")), job.step.inputs["predictions"]
+    seen: dict[str, int] = {}
+    if isinstance(predictions.settings, RankerPrediction):
+        trainings = (step.settings for step in predictions.inputs.values())
+        trained = next((one.rows for one in trainings if isinstance(one, RankerTraining)), None)
+        seen = seen_rows(data.records, trained, predictions.settings, lambda name: data.picture(name).name)
     evaluated = [row for row in data.records if row.id in orders]
     items = [
         {
@@ -52,7 +50,7 @@ def score(job: Job[Scored]) -> None:
             "language": row.language,
             "text": f"{row.compound}: {row.sentence}",
             "sense": row.sense,
-            "seen": seen.get(row.id, "unknown"),
+            "seen": EXPOSURES[seen[row.id]] if seen else "unknown",
             "group": row.group,
             "gold": _shown(data, row, row.order or ()),
             "prediction": _shown(data, row, orders[row.id] or ()),
@@ -63,11 +61,12 @@ def score(job: Job[Scored]) -> None:
     # The baselines learn from the same rows whatever the ranker, so that a board has one floor.
     others = [row for row in rows_of(data.records, ("train", "dev")) if row.id not in orders]
     average_languages = all(row.part == "admire2" for row in evaluated)
-    write(job, [Partition(None, others, [], evaluated)], items, average_languages=average_languages)
-    job.output.meta["notes"] += [*_seen_and_unseen(job), *_how_trained(job, trainings)]
+    parts = {"sense": (), "seen": EXPOSURES[::-1]}
+    write(job, [Partition(None, others, [], evaluated)], items, average_languages=average_languages, parts_shown=parts)
+    job.output.meta["notes"] += _seen_and_unseen(job)
 
 
-def _shown(data: StoredData[Question], row: Question, order: Sequence[str]) -> list[str]:
+def _shown(data: StoredData[RankingItem], row: RankingItem, order: Sequence[str]) -> list[str]:
     """The stored files of the pictures or, for data without pictures, their names."""
     files = {one.name: data.picture(one.picture).name for one in row.candidates if one.picture}
     return [files.get(name, name) for name in order]
@@ -88,14 +87,3 @@ def _seen_and_unseen(job: Job[Scored]) -> Iterator[str]:
         value = description.value([item[column] for item in items], strata)
         scores.append(f"{value:.{description.decimals}f} on {len(items)} ({name})")
     yield f"{description.label} is {', '.join(scores)}; see `report --by seen`"
-
-
-def _how_trained(job: Job[Scored], trainings: Sequence[Step]) -> Iterator[str]:
-    """Dropout and random negatives are drawn for each micro-batch, whose size is no part of a step's address."""
-    manifests = [job.store.manifest(step.key) for step in trainings if step.runs_on == "trainers"]
-    ways = {(one.meta["settings"]["training"]["micro_batch_size"], one.meta["workers"]) for one in manifests if one}
-    for size, workers in sorted(ways):
-        yield (
-            f"trained with training.micro_batch_size={size} and resources.workers={workers}; "
-            "other values draw other dropout and negatives, as another seed would"
-        )

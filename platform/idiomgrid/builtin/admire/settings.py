@@ -1,11 +1,10 @@
 """Settings of the AdMIRe rankers."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
 from pydantic import Field
 
-from idiomgrid.spec.base import UNHASHED, Checkpoint, Settings
-from idiomgrid.spec.endpoint import Chat, Url, VariableName
+from idiomgrid.spec.base import Checkpoint, Settings
 from idiomgrid.spec.sections import section
 
 Part = Literal["train", "dev", "test", "extended", "admire2"]
@@ -13,39 +12,38 @@ Part = Literal["train", "dev", "test", "extended", "admire2"]
 Negative = Literal["random", "hardest"]
 
 
-class IdiomRanker(Settings):
+class IdiomRankerSettings(Settings):
     lora: bool | None = None
     """Train adapters and the head, not every weight. Default: only in `idiomranker_x`."""
     negative: Negative | None = None
-    """Default: `hardest` in `idiomranker_x`, else `random`."""
+    """The wrong picture to learn against. Default: `hardest` in `idiomranker_x`, else `random`."""
     margin: float = Field(default=0.5, gt=0)
+    """By how much the best picture must outscore the negative."""
     max_tokens: int = Field(default=160, gt=0)
+    """For sentence and caption together. Only the caption is cut, and a long sentence gets more room."""
     folds: int = Field(default=5, ge=2)
     """The training rows are cut into this many folds by compound; each model validates on one."""
     trained_folds: int | None = Field(default=None, gt=0)
     """Train only this many of the folds' models. Default: all."""
 
 
-class SenseFirst(Settings):
+class SenseFirstSettings(Settings):
     usage_encoder: Checkpoint = Checkpoint(id="FacebookAI/roberta-large")
     """A masked language model, whose states for the phrase in its sentence tell the sense."""
     picture_encoder: Checkpoint = Checkpoint(id="google/siglip-base-patch16-224")
     """A CLIP or SigLIP model in transformers' format, for `sense_first_vision`."""
 
 
-class GlossFirst(Settings):
+class GlossFirstSettings(Settings):
     language_model: Checkpoint = Checkpoint(id="HuggingFaceTB/SmolLM2-360M-Instruct")
     """A causal language model that writes each idiom's figurative meaning. The encoders are `sense_first`'s."""
 
 
-class Llm(Chat):
-    """An OpenAI-compatible endpoint. The cell's model is the name that it is asked for."""
-
-    base_url: Url | None = None
-    """Up to and including `/v1`."""
-    api_key_env: Annotated[VariableName | None, UNHASHED] = None
+class LlmSettings(Settings):
     pictures: bool = False
     """Show the pictures, and not their captions."""
+    max_tokens: int = Field(default=1024, gt=0)
+    """For each reply."""
 
 
 @section("admire")
@@ -55,11 +53,8 @@ class Admire(Settings):
     train_languages: tuple[str, ...] | None = None
     """Default: English; `idiomranker_x` adds Portuguese."""
     test_on: Literal["test", "extended", "admire2"] = "test"
-    cross_validation: int | None = Field(default=None, ge=2)
-    """Evaluate on train, dev and test together, in this many folds by compound. The seed shuffles them.
-
-    `data.cross_validation` means the same."""
-    idiomranker: IdiomRanker = IdiomRanker()
-    sense_first: SenseFirst = SenseFirst()
-    gloss_first: GlossFirst = GlossFirst()
-    llm: Llm = Llm()
+    """The rows to evaluate on, without `data.cross_validation`. `admire2` is averaged over languages."""
+    idiomranker: IdiomRankerSettings = IdiomRankerSettings()
+    sense_first: SenseFirstSettings = SenseFirstSettings()
+    gloss_first: GlossFirstSettings = GlossFirstSettings()
+    llm: LlmSettings = LlmSettings()

@@ -5,13 +5,11 @@ import io
 import zipfile
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from idiomgrid.builtin.admire.file_names import Origin, identify
-from idiomgrid.builtin.admire.records import GUESSES, INPUTS, LABELS, Sense, holds_guesses, parse_order, parse_sense
-from idiomgrid.data.languages import language_code
+from idiomgrid.builtin.admire.records import RankingItem, parse_order
+from idiomgrid.builtin.admire.tables import GUESSES, LABELS, AdmireTable, submission_name
 from idiomgrid.data.problems import Problems
 from idiomgrid.data.tables import Row, read_table
 from idiomgrid.data.text import MAX_FILE_BYTES, check_file, match_key
@@ -19,16 +17,6 @@ from idiomgrid.errors import InputError
 from idiomgrid.spec.data import Data
 
 _REQUIRED = ("compound", "expected_order")
-
-
-@dataclass(frozen=True)
-class Gold:
-    origin: Origin
-    where: str
-    compound: str
-    sentence: str
-    order: Sequence[str]
-    sense: Sense | None
 
 
 def submission_text(rows: Sequence[Row], orders: Sequence[Sequence[str]]) -> str:
@@ -59,32 +47,25 @@ def write_submission(target: Path, texts: Mapping[str, str]) -> None:
         target.write_text(text, encoding="utf-8", newline="")
 
 
-def read_gold(file: Path, settings: Data | None = None, warnings: list[str] | None = None) -> list[Gold]:
-    settings, problems = settings or Data(), Problems(warnings)
-    rows = read_table(
-        file,
-        required=_REQUIRED,
-        optional=[*INPUTS, "sentence_type", "image1_caption_pt"],
-        columns=settings.columns,
-        sheets=settings.sheets,
-        answers=["expected_order"],
-        problems=problems,
-    )
+def read_gold(file: Path, settings: Data, warnings: list[str]) -> list[RankingItem]:
+    """A gold file need not have the candidates. Each item's id is its place in the file."""
+    table = AdmireTable(file, settings, problems := Problems(warnings), _REQUIRED)
     problems.check()
-    if not settings.answers_are_gold and holds_guesses(file, rows):
+    if table.holds_guesses:
         raise InputError(f"{file}: {GUESSES}")
-    origin, gold = identify(file, rows, settings.language and language_code(settings.language, "data.language")), []
-    for row in rows:
-        with problems.at(row.where):
-            order, sense = parse_order(row.cells["expected_order"]), parse_sense(row.cells["sentence_type"])
-            gold.append(Gold(origin, row.where, row.cells["compound"], row.cells["sentence"], order, sense))
+    gold = []
+    for row in table.rows:
+        texts = {name: row.cells[name] for name in ("compound", "sentence")}
+        gold.append(
+            RankingItem(id=row.where, language=table.language, part=table.part, **texts).labelled(row, problems)
+        )
     problems.check()
     return gold
 
 
-def read_submission(path: Path, gold: Sequence[Gold]) -> list[tuple[str, ...]]:
+def read_submission(path: Path, gold: Sequence[RankingItem]) -> list[tuple[str, ...]]:
     """The order given for each gold row, matched by compound and, where that repeats, by sentence and position."""
-    rows = _submitted_rows(path, list(dict.fromkeys(truth.origin.submission for truth in gold)))
+    rows = _submitted_rows(path, list(dict.fromkeys(submission_name(truth.language, truth.part) for truth in gold)))
     compounds = Counter(match_key(truth.compound) for truth in gold)
     with_sentences = all(truth.sentence for truth in gold) and all(row.cells["sentence"] for row in rows)
 
@@ -100,9 +81,9 @@ def read_submission(path: Path, gold: Sequence[Gold]) -> list[tuple[str, ...]]:
         if queue := waiting[identity(truth.compound, truth.sentence)]:
             row = queue.pop(0)
             with problems.at(f"{row.where} ({truth.compound})"):
-                orders.append(parse_order(row.cells["expected_order"], truth.order))
+                orders.append(parse_order(row.cells["expected_order"], truth.order or ()))
         else:
-            problems.add(path, f"has no row for {truth.compound!r} ({truth.where})")
+            problems.add(path, f"has no row for {truth.compound!r} ({truth.id})")
     for extra in (row for queue in waiting.values() for row in queue):
         problems.add(extra.where, f"{extra.cells['compound']!r} is repeated, or is not among the gold rows")
     problems.check()

@@ -4,13 +4,12 @@ import re
 from collections.abc import Callable, Sequence
 from difflib import SequenceMatcher
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 
-from idiomgrid.builtin.admire.models.encoders import PhraseInText, PictureEncoder, TextEncoder, TokenEncoder
 from idiomgrid.builtin.admire.models.linear import Features
-from idiomgrid.builtin.admire.records import CANDIDATES, Question
+from idiomgrid.builtin.admire.records import CANDIDATES, RankingItem
+from idiomgrid.models.encoders.dual import DualEncoder, PhraseInText
 
 _FRAME = ("The phrase ", " is used here.")
 _REACH = 400
@@ -31,23 +30,13 @@ def find_phrase(phrase: str, sentence: str) -> tuple[int, int]:
     )
 
 
-class Usage(Protocol):
-    """A phrase in a sentence, with or without candidates."""
-
-    @property
-    def phrase(self) -> str: ...
-
-    @property
-    def sentence(self) -> str: ...
-
-
-def _in_sentence(row: Usage) -> PhraseInText:
+def _in_sentence(row: RankingItem) -> PhraseInText:
     start, end = find_phrase(row.phrase, row.sentence)
     cut = max(0, start - _REACH)
     return row.sentence[cut : end + _REACH], start - cut, end - cut
 
 
-def query_features(encoder: TextEncoder | PictureEncoder, rows: Sequence[Usage]) -> Features:
+def query_features(encoder: DualEncoder, rows: Sequence[RankingItem]) -> Features:
     """What candidates are compared with. The context is the sentence without the phrase."""
     queries = {
         "phrase": [row.phrase for row in rows],
@@ -61,29 +50,29 @@ def _stems(text: str) -> set[str]:
     return {word[:4] for word in re.findall(r"\w{3,}", text.lower())}
 
 
-def text_features(encoder: TextEncoder, questions: Sequence[Question]) -> Features:
-    rows = len(questions)
-    captions = [candidate.caption for row in questions for candidate in row.candidates]
+def text_features(encoder: DualEncoder, items: Sequence[RankingItem]) -> Features:
+    rows = len(items)
+    captions = [candidate.caption for row in items for candidate in row.candidates]
     # A caption's first sentence names its subject, and the rest describes details.
     leads = [re.split(r"(?<=[.!?])\s", caption)[0] for caption in captions]
-    words = [row.phrase.split() for row in questions]
+    words = [row.phrase.split() for row in items]
     # Only the least and the greatest similarity to a word are used, so repeating one is harmless padding.
     width = max(map(len, words))
     padded = [word for own in words for word in own + own[:1] * (width - len(own))]
     overlap = [
         [len(_stems(row.phrase) & _stems(one.caption)) / max(1, len(_stems(row.phrase))) for one in row.candidates]
-        for row in questions
+        for row in items
     ]
     return {
         "caption": encoder.texts(captions, "captions").reshape(rows, CANDIDATES, -1),
         "lead": encoder.texts(leads, "first sentences").reshape(rows, CANDIDATES, -1),
         "words": encoder.texts(padded, "words").reshape(rows, width, -1),
         "overlap": np.array(overlap),
-        **query_features(encoder, questions),
+        **query_features(encoder, items),
     }
 
 
-def usage_features(encoder: TokenEncoder, rows: Sequence[Usage]) -> Features:
+def usage_features(encoder: DualEncoder, rows: Sequence[RankingItem]) -> Features:
     """How the sentence shifts the phrase's states from those in a neutral frame, and the states around it."""
     before, after = _FRAME
     used, around = encoder.phrases([_in_sentence(row) for row in rows], "sentences")
@@ -91,11 +80,11 @@ def usage_features(encoder: TokenEncoder, rows: Sequence[Usage]) -> Features:
     return {"shift": used - encoder.phrases(framed, "phrases")[0], "around": around}
 
 
-def picture_features(encoder: PictureEncoder, questions: Sequence[Question], files: Callable[[str], Path]) -> Features:
+def picture_features(encoder: DualEncoder, items: Sequence[RankingItem], files: Callable[[str], Path]) -> Features:
     """Zero for rows without pictures, which no cell of this kind trains on or ranks."""
-    names = [candidate.picture for row in questions for candidate in row.candidates]
+    names = [candidate.picture for row in items for candidate in row.candidates]
     found = encoder.pictures([files(name) for name in names if name])
     pictures = np.zeros((len(names), found.shape[1]), found.dtype)
     pictures[[name is not None for name in names]] = found
-    queries = {f"picture {name}": vectors for name, vectors in query_features(encoder, questions).items()}
-    return {"picture": pictures.reshape(len(questions), CANDIDATES, -1), **queries}
+    queries = {f"picture {name}": vectors for name, vectors in query_features(encoder, items).items()}
+    return {"picture": pictures.reshape(len(items), CANDIDATES, -1), **queries}

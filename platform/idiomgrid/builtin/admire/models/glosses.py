@@ -4,11 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
-
-from idiomgrid.builtin.admire.models.encoders import BatchRunner, map_distinct
-from idiomgrid.models.device import DTYPES, default_device
-from idiomgrid.spec.base import Checkpoint
+from idiomgrid.spec.base import Checkpoint, Settings
 from idiomgrid.spec.training import Precision
 
 MAX_NEW_TOKENS = 24
@@ -19,10 +15,18 @@ _QUESTION = 'What does "{}" mean as an idiom?'
 _OPENING = 'Figuratively, "{}" refers to'
 
 
-def write_glosses(
-    checkpoint: Checkpoint, precision: Precision, phrases: Sequence[str], run: BatchRunner
-) -> dict[str, str]:
+class Glossing(Settings):
+    language_model: Checkpoint
+    precision: Precision
+
+
+def write_glosses(settings: Glossing, phrases: Sequence[str], run: Any) -> dict[str, str]:
     """The model does not see the sentence: the figurative meaning is wanted also where the use is literal."""
+    from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
+
+    from idiomgrid.models.device import DTYPES, default_device
+
+    checkpoint, precision = settings.language_model, settings.precision
     tokenizer = AutoTokenizer.from_pretrained(checkpoint.id, padding_side="left", **checkpoint.loading)
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     model: Any = AutoModelForCausalLM.from_pretrained(checkpoint.id, dtype=DTYPES[precision], **checkpoint.loading)
@@ -40,7 +44,9 @@ def write_glosses(
         written = model.generate(input_ids=ids, attention_mask=mask)[:, ids.shape[1] :]
         return [first_sentence(text) for text in tokenizer.batch_decode(written, skip_special_tokens=True)]
 
-    return dict(zip(phrases, map_distinct(run, phrases, write, "glosses", BATCH_SIZE), strict=True))
+    return dict(
+        run({one: one for one in sorted(set(phrases), key=lambda x: (len(x), x))}, write, "glosses", BATCH_SIZE)
+    )
 
 
 def prompt(tokenizer: Any, phrase: str) -> str:

@@ -1,0 +1,112 @@
+"""A cross-encoder scores a context and an option together, and learns to put the right option first."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from peft import inject_adapter_in_model
+from torch import Tensor, nn
+from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
+
+from idiomgrid.models.encoders.kinds import CrossEncoderSettings
+from idiomgrid.models.lora import peft_config
+from idiomgrid.spec.training import Lora
+
+TextPair = tuple[str, str]
+"""A context and an option."""
+
+LEAST_OPTION_TOKENS = 32
+
+
+class CrossEncoder(nn.Module):
+    def __init__(self, settings: CrossEncoderSettings, *, activation_checkpointing: bool = False) -> None:
+        super().__init__()
+        backbone, self.max_tokens = settings.backbone, settings.max_tokens
+        self.tokenizer = AutoTokenizer.from_pretrained(backbone.id, **backbone.loading)
+        config = AutoConfig.from_pretrained(backbone.id, **backbone.loading)
+        entailment = {label.lower(): row for label, row in (config.label2id or {}).items()}.get("entailment")
+        # An entailment head is read at that one logit, and a ranking head has only one. Any other is made anew.
+        self.row = entailment or 0
+        head = {"num_labels": 1, "ignore_mismatched_sizes": True} if entailment is None else {}
+        self.model = AutoModelForSequenceClassification.from_pretrained(
+            backbone.id, dtype=torch.float32, **head, **backbone.loading
+        )
+        if settings.lora:
+            _adapt(self.model.base_model, settings.lora)
+        if activation_checkpointing:
+            self.model.gradient_checkpointing_enable({"use_reentrant": False})
+
+    def forward(self, pairs: Sequence[TextPair]) -> Tensor:
+        batch = self.tokenizer.pad([self.tokens(*pair) for pair in pairs], return_tensors="pt")
+        return self.model(**batch.to(self.model.device)).logits[:, self.row].float()
+
+    def tokens(self, context: str, option: str) -> dict[str, list[int]]:
+        """Only the option is cut. A long context gets more room, as far as the backbone has any."""
+        needed = len(self.tokenizer(context, verbose=False).input_ids) + LEAST_OPTION_TOKENS
+        limit = min(max(self.max_tokens, needed), self.tokenizer.model_max_length)
+        truncation = "only_second" if needed <= limit else "longest_first"
+        return self.tokenizer(context, option, truncation=truncation, max_length=limit)
+
+    @torch.no_grad()
+    def scores(self, items: Sequence[Sequence[TextPair]]) -> list[list[float]]:
+        """One item at a time, so that no item's padding touches another's scores."""
+        return [self(pairs).tolist() for pairs in items]
+
+
+def _adapt(encoder: nn.Module, lora: Lora) -> None:
+    """LoRA on the linear layers of the blocks. A pooler is part of the head, and is trained whole."""
+    linear = [name for name, module in encoder.named_modules() if isinstance(module, nn.Linear)]
+    targets = [name for name in linear if not name.startswith("pooler")]
+    theirs = (lora.model_extra or {}).get("target_modules")
+    inject_adapter_in_model(peft_config(lora, target_modules=theirs or targets), encoder)
+    for name, parameter in encoder.named_parameters():
+        parameter.requires_grad |= name.startswith("pooler")
+
+
+class RankedExample(NamedTuple):
+    items: Sequence[Sequence[TextPair]]
+    """The items that are learned in one step, each with its right option first."""
+    length: int
+
+
+class SoftmaxObjective:
+    """Cross-entropy over each item's options."""
+
+    def terms(self, example: RankedExample) -> int:
+        return len(example.items)
+
+    def length(self, example: RankedExample) -> int:
+        return example.length
+
+    def loss(self, model: nn.Module, examples: Sequence[RankedExample]) -> Tensor:
+        return self._loss(model, [item for example in examples for item in example.items])
+
+    def _loss(self, model: nn.Module, items: Sequence[Sequence[TextPair]]) -> Tensor:
+        scores = model([pair for item in items for pair in item]).split([len(item) for item in items])
+        return -torch.stack([own.log_softmax(0)[0] for own in scores]).sum()
+
+
+@dataclass(frozen=True)
+class MarginObjective(SoftmaxObjective):
+    """The right option must outscore one wrong option by the margin. All items have equally many."""
+
+    margin: float
+    hardest: bool
+
+    def _loss(self, model: nn.Module, items: Sequence[Sequence[TextPair]]) -> Tensor:
+        if not model.training:
+            # Nothing is drawn in validation: a random negative counts with its expected loss.
+            scores = model([pair for item in items for pair in item]).view(len(items), -1)
+            hinges = (self.margin - scores[:, :1] + scores[:, 1:]).relu()
+            return (hinges.amax(1) if self.hardest else hinges.mean(1)).sum()
+        if self.hardest:
+            # Only the hardest has a gradient, so find it without one, and without dropout's noise.
+            with torch.no_grad():
+                chosen = model.eval()([pair for item in items for pair in item[1:]]).view(len(items), -1).argmax(1)
+            model.train()
+        else:
+            chosen = torch.randint(len(items[0]) - 1, (len(items),))
+        negatives = [item[1 + index] for item, index in zip(items, chosen.tolist(), strict=True)]
+        right, wrong = model([item[0] for item in items] + negatives).view(2, -1)
+        return (self.margin - right + wrong).relu().sum()
