@@ -17,7 +17,10 @@ def local_folder(checkpoint: Checkpoint) -> Path | None:
     """Where this machine has the checkpoint's configuration, if it has."""
     if checkpoint.is_local:
         return Path(checkpoint.id)
-    config = try_to_load_from_cache(checkpoint.id, "config.json", revision=checkpoint.revision)
+    try:
+        config = try_to_load_from_cache(checkpoint.id, "config.json", revision=checkpoint.revision)
+    except errors.HFValidationError:
+        return None
     return Path(config).parent if isinstance(config, str) else None
 
 
@@ -34,8 +37,8 @@ def read_config(checkpoint: Checkpoint) -> dict[str, Any] | None:
 def fetch_description(checkpoint: Checkpoint) -> None:
     """Downloads a pinned checkpoint's configuration and chat template. The cache remembers the files it lacks."""
     for name in ("config.json", *_TEMPLATE_FILES) if checkpoint.revision and not checkpoint.is_local else ():
-        if try_to_load_from_cache(checkpoint.id, name, revision=checkpoint.revision) is None:
-            with suppress(errors.EntryNotFoundError, errors.HfHubHTTPError):
+        with suppress(errors.EntryNotFoundError, errors.HfHubHTTPError, errors.HFValidationError):
+            if try_to_load_from_cache(checkpoint.id, name, revision=checkpoint.revision) is None:
                 hf_hub_download(checkpoint.id, name, revision=checkpoint.revision)
 
 

@@ -38,6 +38,8 @@ class Backend(ABC):
     name: str
     runs_on: ClassVar[Any] = "worker"
     """As in Step. `driver` suits a model that is only called."""
+    uses_torch: ClassVar[bool] = True
+    """Without it a worker neither loads torch nor asks that it sees the GPU."""
     takes: ClassVar[tuple[str, ...]] = ()
     """The settings of a model's entry that it obeys, besides those that every model has. Any other is refused."""
 

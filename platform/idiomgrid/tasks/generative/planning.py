@@ -85,6 +85,7 @@ class CellPlan:
                 Inference(**self.prompting(fold), **shared),
                 self._records | self._shots | backend.inputs(self, fold),
                 runs_on=backend.runs_on,
+                uses_torch=backend.uses_torch,
             )
             for fold in self._folds
         ]
