@@ -60,7 +60,7 @@ def server(tmp_path):
 
 def test_answers_keep_their_order_and_none_is_asked_for_twice(server):
     assert (server.model().generate(list("abca")), server.asked) == (list("ABCA"), list("abc"))
-    again = server.model(concurrency=1, retries=5, timeout_seconds=9, max_reasoning_tokens=99)
+    again = server.model(concurrency=1, retries=5, timeout_seconds=9, reasoning_tokens=99)
     assert (again.generate(list("dcb")), server.asked) == (list("DCB"), ["d"])
 
 

@@ -9,11 +9,6 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from idiomgrid.builtin.explain.records import TONES
-from idiomgrid.judges.engines import load_engine
-from idiomgrid.judges.server import bound_socket, running
-from idiomgrid.judges.service import Service
-from idiomgrid.spec.judges import Judges
-from idiomgrid.spec.scoring import Scoring
 
 
 def completion(content, finish_reason="stop", **message):
@@ -36,20 +31,6 @@ def faithful(body):
         return completion(json.dumps({"tones": [tone for tone in TONES if tone in text]}))
     literal, _, meaning = text.partition(" | ")
     return completion(json.dumps({"literal": literal, "meaning": meaning}))
-
-
-def endpoint_judges(base_url, roles=("tone", "iv"), **changes):
-    judge = {"engine": "openai", "base_url": base_url, "model": "scripted", "samples": 1, "retries": 0, **changes}
-    return Judges(**dict.fromkeys(roles, judge), requests={"retries": 0}).only(*roles)
-
-
-@contextmanager
-def serving(judges, scoring=None, token=None):
-    """The judge service without Ray."""
-    engines = {role: load_engine(role, judge) for role, judge in judges.by_role.items()}
-    app = Service(judges, scoring or Scoring(), engines, lambda: True).app(token)
-    with bound_socket("127.0.0.1", 0) as listener, running(app, listener) as url:
-        yield url
 
 
 class _Server(ThreadingHTTPServer):

@@ -24,7 +24,7 @@ from idiomgrid.spec.endpoint import Chat, Endpoint, Vllm
 SERVED_NAME = "model"
 
 
-def server_arguments(model: Checkpoint, settings: Vllm, port: int) -> list[str]:
+def server_arguments(model: Checkpoint, settings: Vllm, port: int, extra: Sequence[str] = ()) -> list[str]:
     """What follows `vllm serve`."""
     options = {
         "host": "127.0.0.1",
@@ -41,7 +41,7 @@ def server_arguments(model: Checkpoint, settings: Vllm, port: int) -> list[str]:
         "generation-config": "vllm",
     }
     flags = [f"--{name}={value}" for name, value in options.items() if value is not None]
-    return [model.id, *flags, *["--trust-remote-code"] * model.trust_remote_code, *settings.arguments]
+    return [model.id, *flags, *["--trust-remote-code"] * model.trust_remote_code, *extra, *settings.arguments]
 
 
 class VllmServer:
@@ -54,12 +54,13 @@ class VllmServer:
             "VLLM_API_KEY": self.key,
             "VLLM_NO_USAGE_STATS": "1",
             "VLLM_HOST_IP": "127.0.0.1",
+            "VLLM_ALLOW_RUNTIME_LORA_UPDATING": str(int("--enable-lora" in extra_arguments)),
             "PATH": f"{Path(python or sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         }
         command = [python or sys.executable, "-m", "vllm.entrypoints.cli.main", "serve"]
         self._last_lines: deque[str] = deque(maxlen=40)
         self._process = psutil.Popen(
-            [*command, *server_arguments(model, settings, port), *extra_arguments],
+            [*command, *server_arguments(model, settings, port, extra_arguments)],
             env=os.environ | environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

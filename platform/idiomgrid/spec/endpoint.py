@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field, HttpUrl
 
 from idiomgrid.spec.base import UNHASHED, Settings
 
-REASONING_TOKENS = 4096
+REASONING_TOKENS = 8192
 
 
 def _plain_url(text: str) -> str:
@@ -32,8 +32,8 @@ class Chat(Requests):
     temperature: float = Field(default=0.0, ge=0)
     max_tokens: int = Field(default=1024, gt=0)
     """For the answer alone."""
-    max_reasoning_tokens: int | None = Field(default=None, gt=0)
-    """How many more tokens a model that reasons may spend before its answer. Default: 4,096."""
+    reasoning_tokens: int | None = Field(default=None, gt=0)
+    """How many more tokens a model that reasons may spend before its answer. Default: 8,192."""
     seed: int | None = None
 
 

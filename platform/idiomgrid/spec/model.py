@@ -6,10 +6,10 @@ from typing import Any
 from pydantic import Field, model_validator
 
 from idiomgrid.spec.base import Checkpoint, Overrides
-from idiomgrid.spec.endpoint import Requests, Url, VariableName
+from idiomgrid.spec.endpoint import Requests, Url, VariableName, Vllm
 
 
-class ModelEntry(Checkpoint):
+class ModelEntry(Checkpoint, Vllm):
     """One row of the grid. A bare string is taken as the id."""
 
     name: str = Field(min_length=1)
@@ -23,7 +23,11 @@ class ModelEntry(Checkpoint):
     base_url: Url | None = None
     """An OpenAI-compatible API, up to and including `/v1`. The id is then the name that it knows the model by."""
     api_key_env: VariableName | None = None
+    """The environment variable that holds the endpoint's key."""
     requests: Requests = Requests()
+    """How a server is called."""
+    likelihoods: bool | None = None
+    """Whether the endpoint gives likelihoods, as vLLM's server does. Default: the first run that wants them asks."""
     temperature: float = Field(default=0.0, ge=0)
     """Some hosted models refuse 0. Above it, each of the benchmark's seeds is asked apart."""
     sees_pictures: bool = True

@@ -1,44 +1,107 @@
 """A model behind an OpenAI-compatible API."""
 
+import logging
+from contextlib import aclosing
 from typing import Any
 
 from idiomgrid.errors import InputError
+from idiomgrid.models.endpoint.http import Connection, RequestError, api_key, wait_for
+from idiomgrid.models.endpoint.likelihood import Likelihoods
+from idiomgrid.models.endpoint.messages import PICTURES_NEED_CHAT
 from idiomgrid.models.endpoint.model import EndpointModel
-from idiomgrid.models.interface import Model
-from idiomgrid.spec.endpoint import Endpoint
+from idiomgrid.models.interface import Model, Prompt
+from idiomgrid.spec.base import digest
+from idiomgrid.spec.endpoint import Endpoint, Requests
+from idiomgrid.spec.generative import Layout
 from idiomgrid.spec.model import ModelEntry
+from idiomgrid.store.artifacts import Store
+from idiomgrid.store.cells import read_cells
 from idiomgrid.store.steps import Job
-from idiomgrid.tasks.backends import Abilities, Backend, backend
+from idiomgrid.tasks.backends import Abilities, Backend, Pin, backend
 from idiomgrid.tasks.generative.planning import CellPlan
+
+logger = logging.getLogger(__name__)
 
 
 @backend("endpoint")
 class EndpointBackend(Backend):
     runs_on = "driver"
-    takes = ("base_url", "api_key_env", "requests", "temperature", "sees_pictures")
+    takes = ("base_url", "api_key_env", "requests", "temperature", "sees_pictures", "likelihoods")
+
+    def resolve(self, entry: ModelEntry, store: Store, pin: Pin, *, ask: bool) -> ModelEntry:
+        """The store keeps whether the server gives likelihoods, so that a row's protocol never changes unasked."""
+        if not entry.base_url:
+            raise InputError(f"{entry.name}: the engine {self.name} needs a base_url")
+        if entry.likelihoods is not None:
+            return entry
+        path = f"pins/{digest([entry.base_url, entry.id, entry.revision, 'likelihoods'])}"
+        if pinned := store.files.read(path):
+            return entry.model_copy(update={"likelihoods": pinned == b"True"})
+        found = None if not ask else False if _has_lettered_rows(entry, store) else wait_for(lambda: _probe(entry))
+        if found is not None:
+            store.files.write(path, str(found).encode())
+        return entry.model_copy(update={"likelihoods": found})
 
     def abilities(self, entry: ModelEntry) -> Abilities:
-        return Abilities(likelihoods=False, pictures=entry.sees_pictures)
+        return Abilities(likelihoods=bool(entry.likelihoods), pictures=entry.sees_pictures)
 
     def check(self, plan: CellPlan) -> None:
-        if not plan.cell.settings.chat:
-            raise InputError(f"{plan.cell.model.name} is behind a chat endpoint, so chat cannot be false for it")
+        if plan.dataset.pictures and plan.cell.model.sees_pictures and not _layout(plan).chat:
+            raise InputError(f"{plan.cell.model.name}: {PICTURES_NEED_CHAT}")
 
     def settings(self, plan: CellPlan, *, generates: bool) -> dict[str, Any]:
-        model, settings = plan.cell.model, plan.cell.settings
-        endpoint = Endpoint(
-            base_url=str(model.base_url),
-            model=model.id,
-            revision=model.revision,
-            api_key_env=model.api_key_env,
-            max_tokens=settings.generation.max_new_tokens,
-            reasoning_tokens=settings.generation.reasoning_tokens,
-            temperature=model.temperature,
-            seed=plan.cell.seed if model.temperature else None,
-            **dict(model.requests),
-        )
-        return {"endpoint": endpoint, "max_pixels": settings.pictures.max_pixels, "sees_pictures": model.sees_pictures}
+        model, settings, layout = plan.cell.model, plan.cell.settings, _layout(plan)
+        sampling = {
+            "max_tokens": settings.generation.max_new_tokens,
+            "reasoning_tokens": settings.generation.reasoning_tokens,
+            "temperature": model.temperature,
+            "seed": plan.cell.seed if model.temperature else None,
+        }
+        only_chats = generates and layout.chat and not plan.method.overrides("answer")
+        return {
+            "endpoint": _endpoint(model, **(sampling if generates else {})),
+            "max_pixels": settings.pictures.max_pixels,
+            "sees_pictures": model.sees_pictures,
+            "layout": None if only_chats else layout,
+        }
 
     def open(self, job: Job[Any]) -> Model:
-        settings = job.settings
-        return EndpointModel(settings.endpoint, job.store, max_pixels=settings.max_pixels, step=job.step.key)
+        shown = {name: getattr(job.settings, name) for name in ("max_pixels", "sees_pictures", "layout")}
+        return EndpointModel(job.settings.endpoint, job.store, step=job.step.key, **shown)
+
+
+def _endpoint(entry: ModelEntry, **sampling: Any) -> Endpoint:
+    address = entry.model_dump(include={"base_url", "revision", "api_key_env"})
+    return Endpoint(model=entry.id, **address, **dict(entry.requests), **sampling)
+
+
+def _layout(plan: CellPlan) -> Layout:
+    """Where there are no likelihoods to continue a prompt with, the question is put in a chat."""
+    asked_in_chat = plan.continues_prompt and not plan.cell.model.likelihoods
+    return Layout(chat=plan.cell.settings.chat or asked_in_chat, continues_prompt=plan.continues_prompt)
+
+
+def _has_lettered_rows(entry: ModelEntry, store: Store) -> bool:
+    address = {"endpoint.base_url": entry.base_url, "endpoint.model": entry.id, "endpoint.revision": entry.revision}
+    own = [cell for cell in read_cells(store) if all(cell.settings.get(name) == address[name] for name in address)]
+    return any(
+        (manifest := store.manifest(key)) and manifest.recipe["name"] == "letters"
+        for cell in own
+        for key in cell.artifacts("predict")
+    )
+
+
+async def _probe(entry: ModelEntry) -> bool | None:
+    """None if the server cannot tell now. A hosted API refuses the first request, which costs nothing."""
+    patience = Requests(retries=0, timeout_seconds=min(60, entry.requests.timeout_seconds))
+    async with aclosing(Connection(str(entry.base_url), api_key(_endpoint(entry)), patience)) as connection:
+        try:
+            await Likelihoods(connection, entry.id, Layout(chat=False), None).of(Prompt(("A",)), "B")
+        except RequestError as error:
+            # vLLM also answers 404 for a model that it does not serve yet.
+            no_such_route = error.status in (403, 404, 405, 501) and f"`{entry.id}`" not in error.raw
+            if no_such_route or not (error.outage or error.status == 500):
+                return False
+            logger.warning("%s is taken to give no likelihoods, until it can be asked: %s", entry.name, error)
+            return None
+    return True

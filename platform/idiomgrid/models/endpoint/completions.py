@@ -10,7 +10,8 @@ from idiomgrid.models.endpoint.http import RequestError
 
 T = TypeVar("T", bound=BaseModel)
 
-UNFINISHED = "the reasoning was cut off before the answer; max_reasoning_tokens sets its limit"
+UNFINISHED = "the reasoning was cut off before the answer; reasoning_tokens sets its limit"
+EMPTY = "the reply has no content"
 FILTERED = "the server's content filter withheld the answer"
 
 
@@ -42,7 +43,7 @@ class Completion(BaseModel):
             return self.refusal
         if answer is None or (self.cut_off and (not answer or (self.reasoned and not self.had_room))):
             return UNFINISHED
-        return None if answer else "the reply has no content"
+        return None if answer else EMPTY
 
     def rank(self) -> tuple[bool, bool, bool]:
         """Of the stored replies to one prompt, the highest counts."""
@@ -98,7 +99,7 @@ def read_completion(raw: str, had_room: bool = False) -> Completion:
     message, usage, end = response.message, response.usage or _Usage(), str(response.choices[0].get("finish_reason"))
     if end in ("abort", "error", "insufficient_system_resource"):
         raise RequestError(f"the server broke off its reply ({end})", raw)
-    content, reasoning = message.content or "", message.reasoning or ""
+    content, reasoning = message.content or str(response.choices[0].get("text") or ""), message.reasoning or ""
     if isinstance(content, list):
         reasoning += "".join(str(part["thinking"]) for part in content if "thinking" in part)
         content = "".join(str(part.get("text", "")) for part in content if part.get("type") == "text")

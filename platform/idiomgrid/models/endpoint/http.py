@@ -58,6 +58,7 @@ class Connection:
         import openai  # It takes a second, which a run that makes no request should not pay.
 
         self._url, self._token, self._timeout = base_url, token, settings.timeout_seconds
+        self.root = base_url.removesuffix("/v1")
         self._slots = asyncio.Semaphore(settings.concurrency)
         self._client = openai.AsyncOpenAI(
             base_url=base_url,
@@ -86,7 +87,7 @@ class Connection:
                 text = await self._client.post(path, cast_to=str, body=body)
         except openai.APIStatusError as error:
             raw = self._redacted(error.response.text)
-            reason = f"HTTP {error.status_code} from {self._url}{path}: {raw[:300]!r}"
+            reason = f"HTTP {error.status_code} from {self._url * path.startswith('/')}{path}: {raw[:300]!r}"
             raise RequestError(reason, raw, error.status_code, error.status_code not in _ABOUT_ONE_REQUEST) from None
         except openai.APITimeoutError:
             raise RequestError(f"no reply within {self._timeout:g} s", outage=True) from None

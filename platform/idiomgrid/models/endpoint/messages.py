@@ -10,8 +10,11 @@ from typing import Any
 from PIL import Image
 
 from idiomgrid.data.pictures import open_picture, shrunk
+from idiomgrid.errors import StepError
 from idiomgrid.models.interface import Part, Prompt, PromptLike
+from idiomgrid.spec.generative import Layout
 
+PICTURES_NEED_CHAT = "an endpoint takes pictures only through its chat template, so `chat` must be true"
 Turn = tuple[str, Sequence[Part]]
 """A role, and its texts and pictures."""
 
@@ -23,6 +26,8 @@ def as_data(value: Any) -> str:
 
 def turns_of(prompt: PromptLike) -> list[Turn]:
     prompt = Prompt.of(prompt)
+    if prompt.opening:
+        raise StepError("a model behind a server cannot be given the opening of its answer")
     turns: list[Turn] = [("system", [prompt.system])] if prompt.system else []
     for question, answer in prompt.shots:
         turns += [("user", Prompt.of(question).parts), ("assistant", [answer])]
@@ -30,7 +35,20 @@ def turns_of(prompt: PromptLike) -> list[Turn]:
 
 
 def messages_of(turns: Sequence[Turn], max_pixels: int | None) -> list[dict[str, Any]]:
-    return [{"role": role, "content": _content(parts, max_pixels)} for role, parts in turns]
+    """An earlier answer loses the space that would join it to a plain prompt."""
+    return [
+        {"role": role, "content": str(parts[0]).strip() if role == "assistant" else _content(parts, max_pixels)}
+        for role, parts in turns
+    ]
+
+
+def plain_text(prompt: Prompt, layout: Layout) -> str:
+    """The prompt without a chat template, as a local model reads it."""
+    if prompt.pictures:
+        raise StepError(PICTURES_NEED_CHAT)
+    turns = [("\n".join(Prompt.of(asked).texts), answer) for asked, answer in (*prompt.shots, (prompt, ""))]
+    texts = [one + other if layout.continues_prompt else f"{one.strip()}\n{other.strip()}" for one, other in turns]
+    return "\n\n".join(filter(None, [(prompt.system or "").strip(), *texts]))
 
 
 def _content(parts: Sequence[Part], max_pixels: int | None) -> str | list[dict[str, Any]]:

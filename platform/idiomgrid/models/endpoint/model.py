@@ -3,9 +3,9 @@
 import asyncio
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -15,15 +15,18 @@ from idiomgrid.data.replies import before_stop
 from idiomgrid.errors import StepError
 from idiomgrid.models.endpoint.completions import FILTERED, Completion, read_completion
 from idiomgrid.models.endpoint.http import Connection, RequestError, api_key, wait_for, work_through
-from idiomgrid.models.endpoint.messages import Turn, messages_of, turns_of
-from idiomgrid.models.interface import Model, PromptLike, Reply
-from idiomgrid.spec.base import digest
+from idiomgrid.models.endpoint.likelihood import Likelihood, Likelihoods
+from idiomgrid.models.endpoint.messages import messages_of, plain_text, turns_of
+from idiomgrid.models.interface import LogLikelihood, Model, Prompt, PromptLike, Reply
+from idiomgrid.spec.base import digest, recipe
 from idiomgrid.spec.endpoint import REASONING_TOKENS, Endpoint
+from idiomgrid.spec.generative import Layout
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cache import Cache
 from idiomgrid.store.files import file_digest
 from idiomgrid.store.progress import Progress
 
+_CHAT = "/chat/completions"
 _MODERATED = re.compile(r"content.(filter|policy|management)|moderation|invalid_prompt|Content Exists Risk", re.I)
 
 
@@ -49,7 +52,7 @@ class Answer:
 @dataclass(frozen=True)
 class _Request:
     endpoint: Endpoint
-    turns: Sequence[Turn]
+    prompt: Prompt
     schema: type[BaseModel] | None
     sample: int
 
@@ -62,10 +65,13 @@ class EndpointModel(Model):
         *,
         key: str | None = None,
         max_pixels: int | None = None,
+        sees_pictures: bool = True,
+        layout: Layout | None = None,
         step: str | None = None,
     ) -> None:
         """`key` replaces the one in `api_key_env`. `step` is the key under which progress is shown."""
-        self.endpoint, self._store, self._max_pixels, self._step = endpoint, store, max_pixels, step
+        self.endpoint, self._store, self._step = endpoint, store, step
+        self._max_pixels, self._sees_pictures, self._layout = max_pixels, sees_pictures, layout or Layout()
         self._key = key or api_key(endpoint)
         self._samples = Counter[str]()
         self._file_digest = cache(file_digest)
@@ -81,18 +87,18 @@ class EndpointModel(Model):
         stop: Sequence[str] = (),
     ) -> list[Reply]:
         answers = self.answers(prompts, max_new_tokens=max_new_tokens, temperature=temperature)
-        if causes := Counter(answer.error for answer in answers if answer.error and not answer.refused):
-            raise StepError(
-                f"the endpoint gave no answer to {causes.total()} of {len(answers)} prompts: "
-                + "; ".join(f"{cause} ({count})" for cause, count in causes.most_common(4))
-                + ". The next run asks only for these, and counts those that the model withholds again as refused"
-            )
+        if errors := [answer.error for answer in answers if answer.error and not answer.refused]:
+            blank = any(answer.error and not (answer.refused or answer.outage or answer.status) for answer in answers)
+            raise _missing(errors, len(answers), blank * ", and counts those that are withheld again as refused")
         # Stop strings are not sent, since a server would also look for them in the reasoning.
-        texts = [before_stop(answer.text, stop) for answer in answers]
+        texts = [before_stop(answer.text, [stop] if isinstance(stop, str) else stop) for answer in answers]
         return [Reply(t.strip(), a.cut_off and t == a.text, a.error) for t, a in zip(texts, answers, strict=True)]
 
-    def loglikelihood(self, pairs: Sequence[tuple[PromptLike, str]]) -> Sequence[float]:
-        raise StepError(f"{self.endpoint.base_url} gives no likelihoods")
+    def loglikelihood(self, pairs: Sequence[tuple[PromptLike, str]]) -> list[LogLikelihood]:
+        shown = [(self._shown(prompt), continuation) for prompt, continuation in pairs]
+        keys = [digest([self._said(prompt), continuation]) for prompt, continuation in shown]
+        found = wait_for(lambda: self._score_all(dict(zip(keys, shown, strict=True))))
+        return [LogLikelihood(found[key].total, found[key].per_token) for key in keys]
 
     def answers(
         self,
@@ -105,13 +111,19 @@ class EndpointModel(Model):
         """Like `generate`, but a failure is its own prompt's. With a schema, the answers are JSON that fits it."""
         changes = {"max_tokens": max_new_tokens, "temperature": None if temperature is None else float(temperature)}
         endpoint = self.endpoint.model_copy(update={name: new for name, new in changes.items() if new is not None})
-        requests = [self._keyed(endpoint, turns_of(prompt), schema) for prompt in prompts]
-        answers = wait_for(lambda: self._answer_all(endpoint, dict(requests)))
-        return [answers[key] for key, _ in requests]
+        requests, form = {}, schema and schema.model_json_schema()
+        for index, prompt in enumerate(map(self._shown, prompts)):
+            # Above temperature 0, each repeat of a prompt is a new sample.
+            key = digest([self._said(prompt), form])
+            sample = self._samples[key] if endpoint.temperature else 0
+            self._samples[key] += bool(endpoint.temperature)
+            requests[index] = f"{key}-{sample}" if sample else key, _Request(endpoint, prompt, schema, sample)
+        answers = wait_for(lambda: self._answer_all(endpoint, dict(requests.values())))
+        return [answers[key] for key, _ in requests.values()]
 
     async def ask(self, prompt: PromptLike, *, schema: type[BaseModel] | None = None, sample: int = 0) -> Answer:
         """One answer, which is not stored. It is for a caller with an event loop, who ends with `aclose`."""
-        request, raw = _Request(self.endpoint, turns_of(prompt), schema, sample), ""
+        request, raw = _Request(self.endpoint, self._shown(prompt), schema, sample), ""
         try:
             completion, raw = await self._complete(self._connection, request)
             return self._answer(completion, request, raw)
@@ -128,78 +140,118 @@ class EndpointModel(Model):
     def _connect(self) -> Connection:
         return Connection(self.endpoint.base_url, self._key, self.endpoint)
 
-    def _keyed(self, endpoint: Endpoint, turns: list[Turn], schema: type[BaseModel] | None) -> tuple[str, _Request]:
-        """A picture counts by its content. Above temperature 0, each repeat of a prompt is a new sample."""
-        said = [
+    def _shown(self, prompt: PromptLike) -> Prompt:
+        prompt = Prompt.of(prompt)
+        return prompt if self._sees_pictures else replace(prompt, parts=tuple(prompt.texts))
+
+    def _said(self, prompt: Prompt) -> list[Any]:
+        """A picture counts by its content, wherever it lies."""
+        return [
             [role, [part if isinstance(part, str) else [self._file_digest(part), self._max_pixels] for part in parts]]
-            for role, parts in turns
+            for role, parts in turns_of(prompt)
         ]
-        key = digest([said, schema and schema.model_json_schema()])
-        sample = self._samples[key] if endpoint.temperature else 0
-        self._samples[key] += bool(endpoint.temperature)
-        return f"{key}-{sample}" if sample else key, _Request(endpoint, turns, schema, sample)
+
+    def _folder(self, settings: dict[str, Any]) -> str:
+        return f"answers/{digest(settings)}"
+
+    def laid_out(self, prompt: Prompt) -> dict[str, Any]:
+        if self._layout.chat:
+            return {"messages": messages_of(turns_of(prompt), self._max_pixels)}
+        return {"prompt": plain_text(prompt, self._layout).rstrip(" ")}
+
+    def _likelihoods(self, connection: Connection) -> Likelihoods:
+        return Likelihoods(connection, self.endpoint.model, self._layout, self._max_pixels)
+
+    def _withheld(self, why: str, every_time: bool) -> Answer:
+        return Answer(error=why, refused=every_time)
+
+    async def _ask_each(
+        self, keys: Sequence[str], total: int, ask: Callable[[str], Awaitable[object]]
+    ) -> dict[str, RequestError]:
+        """Gives the failures."""
+        failures, done = dict[str, RequestError](), set[str]()
+        shown = self._store and self._step and Progress(self._store, self._step, total, "answers", total - len(keys))
+
+        async def attempt(key: str) -> str | None:
+            done.add(key)
+            try:
+                await ask(key)
+            except RequestError as error:
+                failures[key] = error
+            if shown:
+                shown.advance()
+            return str(failures[key]) if key in failures and failures[key].outage else None
+
+        unasked = RequestError(await work_through(keys, attempt, self.endpoint.concurrency), outage=True)
+        return failures | {key: unasked for key in keys if key not in done}
+
+    async def _score_all(self, pairs: dict[str, tuple[Prompt, str]]) -> dict[str, Likelihood]:
+        assert self._store, "only `ask` works without a store"
+        model = self.endpoint.model_dump(include={"base_url", "model", "revision"})
+        stored = Cache(self._store.files, self._folder(model | {"layout": self._layout}), Likelihood)
+        found = stored.find(pairs)
+
+        async def score(key: str) -> None:
+            found[key] = await likelihoods.of(*pairs[key])
+            await stored.add({key: found[key]})
+
+        async with aclosing(self._connect()) as connection:
+            likelihoods = self._likelihoods(connection)
+            failures = await self._ask_each([key for key in pairs if key not in found], len(pairs), score)
+        if failures:
+            raise _missing(list(map(str, failures.values())), len(pairs), ". Likelihoods need a server such as vLLM's")
+        return found
 
     async def _answer_all(self, endpoint: Endpoint, requests: dict[str, _Request]) -> dict[str, Answer]:
         assert self._store, "only `ask` works without a store"
-        folder = f"answers/{digest(endpoint.model_copy(update={'max_reasoning_tokens': None}))}"
+        plain = {} if self._layout.chat else {"layout": self._layout}
+        folder = self._folder(recipe(endpoint.model_copy(update={"reasoning_tokens": None})) | plain)
         stored = Cache(self._store.files, folder, Completion, Completion.rank)
-        replies, failures = stored.find(requests), dict[str, Answer]()
-        refused_before = {key for key, reply in replies.items() if reply.refusal}
+        replies, failures = stored.find(requests), dict[str, RequestError]()
+        withheld_before = {key for key, reply in replies.items() if reply.refusal}
         for reply in replies.values():
             self._observe(reply)
 
         def missing() -> list[str]:
-            blank = {key for key in requests if key not in replies or replies[key].problem(self._opened)}
-            return [key for key in requests if key in blank and key not in failures]
+            blank = (key for key in requests if key not in replies or replies[key].problem(self._opened))
+            return [key for key in blank if key not in failures]
 
-        done = len(requests) - len(missing())
-        progress = self._step and Progress(self._store, self._step, len(requests), "answers", done)
-
-        async def ask(key: str) -> str | None:
-            try:
-                reply = replies[key] = (await self._complete(connection, requests[key]))[0]
-                if not reply.problem(self._opened):
-                    self._answer(reply, requests[key])
-                    await stored.add({key: reply})
-                    if progress:
-                        progress.advance()
-            except RequestError as error:
-                failures[key] = Answer(error=str(error), outage=error.outage)
-                return str(error) if error.outage else None
-            return None
+        async def ask(key: str) -> None:
+            reply = replies[key] = (await self._complete(connection, requests[key]))[0]
+            if not reply.problem(self._opened):
+                self._answer(reply, requests[key])
+                await stored.add({key: reply})
 
         async with aclosing(self._connect()) as connection:
-            given_up = await work_through(missing(), ask, endpoint.concurrency)
+            failures |= await self._ask_each(missing(), len(requests), ask)
             # If every reply was cut off, they may all be reasoning with no opening tag. One longer reply shows it.
             cut = [key for key, reply in replies.items() if reply.cut_off and not reply.problem()]
-            if cut and not (given_up or self._reasons or self._plain):
+            if cut and not (self._reasons or self._plain):
                 with suppress(RequestError):
                     if not (await self._complete(connection, requests[cut[0]], room=True))[0].reasoned:
                         await stored.add({cut[0]: replies[cut[0]].model_copy(update={"had_room": True})})
-            given_up = given_up or await work_through(missing(), ask, endpoint.concurrency)
+            failures |= await self._ask_each(missing(), len(requests), ask)
 
-        if given_up:
-            failures |= dict.fromkeys(missing(), Answer(error=given_up, outage=True))
-        blanks = {key: replies[key].problem(self._opened) for key in missing()}
+        blanks = {key: str(replies[key].problem(self._opened)) for key in missing()}
         await stored.add({key: replies[key].model_copy(update={"refusal": why}) for key, why in blanks.items()})
         answers = {key: self._answer(replies[key], requests[key]) for key in requests.keys() - {*failures, *blanks}}
-        withheld = {k: Answer(error=why, refused=bool(answers) and k in refused_before) for k, why in blanks.items()}
-        return answers | withheld | failures
+        return (
+            answers
+            | {key: self._withheld(why, bool(answers) and key in withheld_before) for key, why in blanks.items()}
+            | {key: Answer(error=str(one), status=one.status, outage=one.outage) for key, one in failures.items()}
+        )
 
     async def _complete(self, connection: Connection, request: _Request, room: bool = False) -> tuple[Completion, str]:
         """Only a model that has been seen to reason gets room for it, so the server itself cuts the others' answers."""
         endpoint, room = request.endpoint, room or self._reasons
-        body: dict[str, Any] = {
-            "model": endpoint.model,
-            "messages": await asyncio.to_thread(messages_of, request.turns, self._max_pixels),
-            "temperature": endpoint.temperature,
-        }
+        body = await asyncio.to_thread(self.laid_out, request.prompt)
+        body |= {"model": endpoint.model, "temperature": endpoint.temperature}
         if schema := request.schema:
             bound = {"name": schema.__name__, "schema": schema.model_json_schema(), "strict": True}
             body["response_format"] = {"type": "json_schema", "json_schema": bound}
         if endpoint.seed is not None:
             body["seed"] = endpoint.seed + request.sample
-        limit = endpoint.max_tokens + room * (endpoint.max_reasoning_tokens or REASONING_TOKENS)
+        limit = endpoint.max_tokens + room * (endpoint.reasoning_tokens or REASONING_TOKENS)
         try:
             raw = await self._send(connection, body, limit, room)
         except RequestError as error:
@@ -208,22 +260,23 @@ class EndpointModel(Model):
             raise
         completion = read_completion(raw, room)
         self._observe(completion)
-        if completion.cut_off and self._reasons and not room:
-            return await self._complete(connection, request)
+        if completion.cut_off and not room and (self._reasons or not completion.content):
+            return await self._complete(connection, request, room=True)
         return completion, raw
 
     async def _send(self, connection: Connection, body: dict[str, Any], limit: int, room: bool) -> str:
+        route, field = ("/completions", "max_tokens") if "prompt" in body else (_CHAT, "max_completion_tokens")
         try:
-            return await connection.send("/chat/completions", body | {"max_completion_tokens": limit})
+            return await connection.send(route, body | {field: limit})
         except RequestError as error:
             if not (room and error.status == 400 and "token" in error.raw):
                 raise
         # The room for reasoning exceeds what the server allows, so its own limit will do.
-        return await connection.send("/chat/completions", body)
+        return await connection.send(route, body | ({field: None} if "prompt" in body else {}))
 
     def _observe(self, reply: Completion) -> None:
         if not reply.refusal:
-            self._reasons |= reply.reasoned or (reply.cut_off and not reply.content.strip())
+            self._reasons |= reply.reasoned
             self._opened |= reply.lacks_opening_tag
             self._plain |= not (reply.reasoned or reply.problem()) and (reply.had_room or not reply.cut_off)
 
@@ -232,3 +285,11 @@ class EndpointModel(Model):
             raise RequestError(problem)
         parsed = request.schema and completion.parsed(request.schema)
         return Answer(*completion.answer(request.endpoint.max_tokens), parsed, raw)
+
+
+def _missing(errors: Sequence[str], total: int, advice: str) -> StepError:
+    causes = "; ".join(f"{cause} ({count})" for cause, count in Counter(errors).most_common(4))
+    return StepError(
+        f"the endpoint gave no answer to {len(errors)} of {total} prompts: {causes}. "
+        f"The others are stored, so the next run asks only for these{advice}"
+    )
