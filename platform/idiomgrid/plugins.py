@@ -7,13 +7,13 @@ import linecache
 import sys
 import threading
 import traceback
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib import import_module
+from importlib.machinery import ModuleSpec, PathFinder
 from importlib.metadata import entry_points
 from pathlib import Path
-from types import ModuleType
 from typing import Any, TypeVar
 
 from idiomgrid.errors import InputError, StepError, suggest
@@ -83,7 +83,9 @@ class Registry(Mapping[str, T]):
         package = sys.modules[definition.module.partition(".")[0]]
         files = sorted(file for folder in getattr(package, "__path__", ()) for file in Path(folder).rglob("*.py"))
         others = [file.read_text(encoding="utf-8") for file in files if file != Path(definition.file)]
-        return hashlib.sha256("\0".join([*_statements_behind(definition), *others]).encode()).hexdigest()[:24]
+        lines = _statements_behind(definition)
+        others += _imported("\n".join(lines), _source_of, {definition.file}).values()
+        return hashlib.sha256("\0".join([*lines, *others]).encode()).hexdigest()[:24]
 
     def _complete(self) -> dict[str, T]:
         import_built_in()
@@ -91,6 +93,8 @@ class Registry(Mapping[str, T]):
         return self._plugins
 
     def __getitem__(self, name: str) -> T:
+        if name not in self._plugins:
+            import_built_in()  # First, so that reading a store runs no installed plug-in.
         return self._plugins[name] if name in self._plugins else self._complete()[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -122,7 +126,8 @@ def _definition() -> _Definition | None:
 def _statements_behind(definition: _Definition) -> list[str]:
     """The statement that registers a plug-in, all that it names, and all that might have an effect of its own.
 
-    So editing a metric does not retrain the method that shares its file.
+    So editing a metric does not retrain the method that shares its file. `inspect.getsource` would miss the helpers
+    and constants that a plug-in uses, and bytecode differs between versions of Python.
     """
     lines = [
         other.line
@@ -192,6 +197,8 @@ def _load_entry_points() -> None:
 class PluginFile:
     name: str
     source: str
+    listed: bool = True
+    """False for a file that is run only if another imports it."""
 
     @property
     def module(self) -> str:
@@ -204,16 +211,35 @@ class PluginFiles:
 
     files: tuple[PluginFile, ...] = ()
 
+    @classmethod
+    def read(cls, paths: Sequence[Path], read_text: Callable[[Path], str]) -> "PluginFiles":
+        """With the files beside them that they import."""
+        files = {path.resolve(): PluginFile(path.name, read_text(path)) for path in paths}
+        for path in paths:
+
+            def beside(name: str, folder: Path = path.parent) -> str | None:
+                return read_text(folder / name) if (folder / name).is_file() else None
+
+            for name, source in _imported(files[path.resolve()].source, beside, {path.name}).items():
+                files.setdefault((path.parent / name).resolve(), PluginFile(name, source, listed=False))
+        if len({file.module for file in files.values()}) < len(files):
+            raise InputError(f"plugins: two of these files have one name; rename one: {', '.join(map(str, files))}")
+        return cls(tuple(files.values()))
+
     def load(self) -> None:
         """Runs these files, and forgets those of any other benchmark."""
         with _lock:
             if list(self.files) == _loaded:
                 return
             _unload()
-            for file in self.files:
-                _loaded.append(file)
+            _loaded.extend(self.files)
+            for name in {name for file in self.files for name in _imported(file.source, _source_of, {file.name})}:
+                sys.modules.pop(name.removesuffix(".py"), None)  # A notebook may hold an older text of it.
+            if _Importer not in sys.meta_path and self.files:
+                sys.meta_path.insert(0, _Importer)
+            for file in (file for file in self.files if file.listed):
                 try:
-                    _execute(file)
+                    import_module(file.module)
                 except (Exception, SystemExit) as error:
                     _unload()
                     raise _failure(file.name, error) from error
@@ -233,17 +259,60 @@ def _arrived(files: tuple[PluginFile, ...]) -> PluginFiles:
     return arrived
 
 
-def _execute(file: PluginFile) -> None:
-    # Tracebacks and digests read the source from here: a worker has no such file.
-    linecache.cache[file.name] = (len(file.source), None, file.source.splitlines(keepends=True), file.name)
-    module = sys.modules[file.module] = ModuleType(file.module)
-    exec(compile(file.source, file.name, "exec", dont_inherit=True), module.__dict__)
+def _source_of(name: str) -> str | None:
+    return next((file.source for file in _loaded if file.name == name), None)
+
+
+def _is_installed(module: str) -> bool:
+    libraries = [folder for folder in sys.path if folder.endswith("-packages")]
+    return module in sys.stdlib_module_names or module == __package__ or bool(PathFinder.find_spec(module, libraries))
+
+
+def _imported(source: str, read: Callable[[str], str | None], seen: set[str]) -> dict[str, str]:
+    """The files that this source imports, directly or not, by name. An installed library wins over a file."""
+    found, nodes = {}, []
+    with suppress(SyntaxError):  # Loading reports it.
+        nodes = list(ast.walk(ast.parse(source)))
+    modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    modules += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module]
+    for module in sorted(modules):
+        if (name := f"{module}.py") not in seen and (text := read(name)) is not None and not _is_installed(module):
+            seen.add(name)
+            found |= {name: text} | _imported(text, read, seen)
+    return found
+
+
+class _Importer:
+    """Imports the loaded files from memory, since a worker has no such files. Each runs once, under both its names."""
+
+    @classmethod
+    def find_spec(cls, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        for file in _loaded:
+            if name == file.module or (f"{name}.py" == file.name and not _is_installed(name)):
+                return ModuleSpec(name, cls, loader_state=file)  # type: ignore[arg-type]
+        return None
+
+    @staticmethod
+    def create_module(spec: ModuleSpec) -> None:
+        return None
+
+    @staticmethod
+    def exec_module(module: Any) -> None:
+        file = module.__spec__.loader_state
+        if module.__name__ != file.module:
+            sys.modules[module.__name__] = import_module(file.module)
+            return
+        # Tracebacks and digests read the source from here.
+        linecache.cache[file.name] = (len(file.source), None, file.source.splitlines(keepends=True), file.name)
+        exec(compile(file.source, file.name, "exec", dont_inherit=True), module.__dict__)
 
 
 def _unload() -> None:
     while _loaded:
         module = _loaded.pop().module
-        sys.modules.pop(module, None)
+        loaded = sys.modules.get(module)
+        for name in [name for name, one in list(sys.modules.items()) if loaded and one is loaded]:
+            del sys.modules[name]
         for registry in _registries:
             for name in [name for name, definition in registry._definitions.items() if definition.module == module]:
                 del registry._plugins[name], registry._definitions[name]

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
 
-from idiomgrid.builtin.metrics import overlap
-from idiomgrid.scoring.registry import METRICS, TEXT_KEYS
+from idiomgrid.builtin.metrics import TEXT_KEYS, overlap
+from idiomgrid.scoring.registry import METRICS
 from idiomgrid.scoring.words import words
 from tests.scoring import answers_to
 

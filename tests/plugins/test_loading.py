@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from idiomgrid.data.text import read_text
 from idiomgrid.errors import InputError
 from idiomgrid.models.methods import METHODS
 from idiomgrid.plugins import PluginFile, PluginFiles
@@ -89,3 +90,45 @@ def test_an_installed_package_registers_through_its_entry_point(tmp_path):
     program = "from idiomgrid.scoring.registry import METRICS; print(METRICS.origin('mine'))"
     shown = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert shown.stdout.strip() == load(BOTH)[0]
+
+
+def test_an_unchanged_plugin_keeps_its_released_origin():
+    assert load(BOTH) == ("9beda3a82089211e6e64b7b3", "95bf67339fc9cd48ea3efb2d")
+
+
+def with_helpers(folder, scale, listed=("mine.py",)):
+    (folder / "mine.py").write_text(
+        BOTH.replace("import math", "import math, json").replace("SCALE = 2", "from near import SCALE")
+    )
+    (folder / "near.py").write_text("from far import SCALE")
+    (folder / "far.py").write_text(f"import idiomgrid\nSCALE = {scale}\nidiomgrid.metric('far')(lambda text, item: 0)")
+    (folder / "json.py").write_text("raise SystemExit('the installed module comes first')")
+    return PluginFiles.read([folder / name for name in listed], read_text)
+
+
+@pytest.mark.parametrize("listed", [["mine.py"], ["mine.py", "far.py"]])
+def test_a_file_beside_a_plugin_is_in_the_hash_of_what_imports_it(tmp_path, listed):
+    origins = []
+    for scale in (2, 3):
+        with_helpers(tmp_path, scale, listed).load()
+        assert METRICS["mine"].function("four", None) == 2 * scale
+        origins.append((METRICS.origin("mine"), METHODS.origin("own")))
+    assert [before != after for before, after in zip(*origins, strict=True)] == [True, False]
+
+
+def test_a_file_beside_a_plugin_travels_with_it(tmp_path):
+    sent = pickle.dumps(with_helpers(tmp_path, 5))
+    program = "import pickle, sys; pickle.load(sys.stdin.buffer); import near; print(near.SCALE)"
+    shown = subprocess.run([sys.executable, "-c", program], input=sent, capture_output=True, check=True)
+    assert shown.stdout.strip() == b"5"
+
+
+def test_editing_a_task_redoes_every_step_that_rests_on_its_code(tmp_path, tiny_settings):
+    def keys():
+        [*_, cell] = grids.planned(tmp_path / "cloze.yaml", tmp_path / "store", **tiny_settings)
+        return {step.key: step.name for step in cell.steps if step.kind != "data"}
+
+    before, source = keys(), (tmp_path / "cloze.py").read_text()
+    (tmp_path / "cloze.py").write_text(source.replace("self.idiom.split()[-1]", "self.idiom.split()[0]"))
+    assert {"baselines", "scores"} < set(before.values())
+    assert before.keys().isdisjoint(keys())

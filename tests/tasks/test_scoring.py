@@ -12,9 +12,10 @@ from idiomgrid.builtin.entail.records import Claim
 from idiomgrid.builtin.explain import clip
 from idiomgrid.builtin.explain.iv import Clip
 from idiomgrid.builtin.explain.records import Idiom
+from idiomgrid.builtin.explain.task import JUDGED_KEYS
+from idiomgrid.builtin.metrics import TEXT_KEYS
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.plugins import PluginFile, PluginFiles
-from idiomgrid.scoring.registry import JUDGED_KEYS, TEXT_KEYS
 from idiomgrid.scoring.stored import headline_of, read_items, read_summary, statistics_column
 from idiomgrid.store.artifacts import Store
 from idiomgrid.tasks.base import TASKS

@@ -19,7 +19,7 @@ CAUTION = "!"
 
 def register(commands: argparse._SubParsersAction) -> None:
     parser = commands.add_parser("score", help="score anyone's predictions")
-    parser.add_argument("task", metavar="TASK", help="explain, entail, choice, admire, or a plug-in of --benchmark")
+    parser.add_argument("task", metavar="TASK", help="a built-in task, or a plug-in of --benchmark")
     parser.add_argument("--gold", dest="data", type=data_location, required=True, metavar="FILE")
     parser.add_argument("--pred", type=Path, required=True, metavar="FILE")
     parser.add_argument("--metrics", metavar="A,B", help="default: all that need no judge or, with --name, all")

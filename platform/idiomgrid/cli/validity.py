@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from idiomgrid.cli import options
+from idiomgrid.spec.benchmark import Benchmark
 
 
 def register(commands: argparse._SubParsersAction) -> None:
@@ -15,7 +16,7 @@ def register(commands: argparse._SubParsersAction) -> None:
     options.add_data(parser)
     options.add_set(parser)
     options.add_store(parser)
-    parser.set_defaults(handler=validity, task="explain")
+    parser.set_defaults(handler=validity, task=Benchmark.model_fields["task"].default)
 
 
 def validity(args: argparse.Namespace) -> int:

@@ -3,36 +3,39 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
+from typing import cast
 
-from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.data.splits import partitions
 from idiomgrid.errors import InputError
 from idiomgrid.pipeline.grid import Grid
 from idiomgrid.pipeline.importing import Source
 from idiomgrid.pipeline.plan import PlannedCell, Planner
-from idiomgrid.scoring.baselines import constant, shuffled
+from idiomgrid.scoring.baselines import constant, evaluated, shuffled
 from idiomgrid.spec.benchmark import OUTSIDE, Cell
 from idiomgrid.spec.model import ModelEntry
 from idiomgrid.spec.shipped import SHIPPED
 from idiomgrid.store.artifacts import Store
+from idiomgrid.tasks.base import task_named
+from idiomgrid.tasks.generative.task import GenerativeTask
 
 DATA = SHIPPED / "validity.csv"
 WRITTEN = ("paraphrase", "literal_reading", "opposite")
-"""The columns that stand in for an idiom's meaning."""
+"""The columns that stand in for the task's first answer field."""
 
 
 def known_answers(source: Source, split: str) -> dict[str, Mapping[str, str]]:
-    """Each kind's answers by id. The written ones keep the gold literal translation, so only the meaning differs."""
+    """Each kind's answers by id. The written ones differ from the gold in that field alone."""
     parts = partitions(source.dataset.records, split)
-    records: list[Idiom] = [record for part in parts for record in part.evaluated]
+    records = evaluated(parts)
     if problems := [
-        f"{source.settings.path}: {record.idiom!r} (id {record.id}) has no {' and no '.join(lacking)}"
+        f"{source.settings.path}: {record.text!r} (id {record.id}) has no {' and no '.join(lacking)}"
         for record in records
         if (lacking := [column for column in WRITTEN if not record.columns.get(column)])
     ]:
         raise InputError(f"every {split} row needs the columns {', '.join(WRITTEN)}", *problems)
+    replaced = cast(GenerativeTask, task_named(source.task)).answer_fields[0]
     written = {
-        column: {row.id: row.model_copy(update={"meaning": row.columns[column]}).description for row in records}
+        column: {row.id: row.model_copy(update={replaced: row.columns[column]}).description for row in records}
         for column in WRITTEN
     }
     gold = {record.id: record.description for record in records}

@@ -7,8 +7,6 @@ from typing import Any, TypeVar
 
 import pyarrow.parquet as pq
 
-from idiomgrid.builtin.entail.parsing import read_answer
-from idiomgrid.builtin.entail.records import Claim
 from idiomgrid.data.splits import Partition
 from idiomgrid.data.text import CANONICAL, canonical
 from idiomgrid.store.artifacts import Store
@@ -95,25 +93,13 @@ def once_for_each(systems: Sequence[Answers], work: Callable[[Sequence[Answers]]
     return [answers._made[work] for answers in systems]
 
 
-def compared(record: Any, answer: str) -> str:
-    """A claim's label is scored apart, so text metrics see the explanation only."""
-    return read_answer(answer)[1] if isinstance(record, Claim) else answer
-
-
-def gold_texts(record: Any) -> Sequence[str]:
-    """What that part is compared with. A record with one gold answer needs only a `description`."""
-    if isinstance(record, Claim):
-        return record.explanations
-    return getattr(record, "references", None) or [record.description]
-
-
 def _predictions(answers: Answers) -> list[Any]:
     return [row["prediction"] for row in answers.rows]
 
 
 def _texts(answers: Answers) -> list[str]:
-    return [canonical(compared(*pair)) for pair in zip(answers.records, answers.predictions, strict=True)]
+    return [canonical(one.scored_text(text)) for one, text in zip(answers.records, answers.predictions, strict=True)]
 
 
 def _references(answers: Answers) -> list[list[str]]:
-    return [list(map(canonical, gold_texts(record))) for record in answers.records]
+    return [list(map(canonical, record.gold_texts)) for record in answers.records]

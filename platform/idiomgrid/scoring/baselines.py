@@ -3,12 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from idiomgrid.data.splits import Partition, record_groups
 from idiomgrid.data.text import canonical
+from idiomgrid.plugins import Registry
 from idiomgrid.scoring.words import words
 from idiomgrid.spec.base import digest
 
@@ -28,8 +30,8 @@ class TextBaseline:
     answers: Callable[[Partitions], Said]
 
 
-def _evaluated(partitions: Partitions) -> list[Any]:
-    return [record for partition in partitions for record in partition.evaluated]
+def evaluated(partitions: Partitions) -> list[Any]:
+    return sorted((record for part in partitions for record in part.evaluated), key=lambda record: record.id)
 
 
 def _seeded(records: Sequence[Any]) -> list[Any]:
@@ -80,7 +82,7 @@ def _deranged(records: Sequence[Any], group_of: dict[str, str]) -> Said:
 
 def shuffled(partitions: Partitions) -> Said:
     """From an unrelated record, of the same language where there is one."""
-    records = _evaluated(partitions)
+    records = evaluated(partitions)
     group_of = dict(zip([record.id for record in records], record_groups(records), strict=True))
     said = _deranged(records, group_of)
     for language in {record.language for record in records}:
@@ -88,12 +90,8 @@ def shuffled(partitions: Partitions) -> Said:
     return said
 
 
-def echo(partitions: Partitions) -> Said:
-    return {record.id: text for record in _evaluated(partitions) if (text := getattr(record, "text", None))}
-
-
-def literal(partitions: Partitions) -> Said:
-    return {record.id: text for record in _evaluated(partitions) if (text := getattr(record, "literal", None))}
+def field_of(name: str, partitions: Partitions) -> Said:
+    return {record.id: text for record in evaluated(partitions) if (text := getattr(record, name, None))}
 
 
 def nearest(partitions: Partitions) -> Said:
@@ -114,10 +112,8 @@ def nearest(partitions: Partitions) -> Said:
     return said
 
 
-TEXT_BASELINES = {
-    "constant": TextBaseline("one answer for every item, the best on train", True, constant),
-    "shuffled": TextBaseline("another test item's gold answer", True, shuffled),
-    "echo": TextBaseline("the item's own words", False, echo),
-    "nearest": TextBaseline("the gold answer of the most similar item in train", False, nearest),
-    "literal": TextBaseline("the gold literal translation", False, literal),
-}
+TEXT_BASELINES = Registry[TextBaseline]("baseline")
+TEXT_BASELINES.add("constant", TextBaseline("one answer for every item, the best on train", True, constant))
+TEXT_BASELINES.add("shuffled", TextBaseline("another test item's gold answer", True, shuffled))
+TEXT_BASELINES.add("echo", TextBaseline("the item's own words", False, partial(field_of, "text")))
+TEXT_BASELINES.add("nearest", TextBaseline("the gold answer of the most similar item in train", False, nearest))

@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from idiomgrid.data.text import match_key
-from idiomgrid.scoring.answers import Answers, gold_texts
+from idiomgrid.scoring.answers import Answers
 from idiomgrid.scoring.scripts import main_script
 
 NOTICEABLE_SHARE = 0.1
@@ -26,15 +27,15 @@ def warnings(answers: Answers) -> list[str]:
     return [*_collapsed(answers), *found]
 
 
-def _gist(text: str) -> str:
-    """An answer's meaning, if it has the trained form: a collapsed model may still vary what it says before that."""
-    return match_key(text.rpartition("Meaning:")[2])
+def _gist(record: Any, text: str) -> str:
+    """A collapsed model may still vary what it says before this part."""
+    return match_key(record.answer_parts(text)[-1])
 
 
 def _collapsed(answers: Answers) -> Iterator[str]:
     """Set against the gold, which may itself be a few labels."""
-    said = Counter(filter(None, map(_gist, answers.texts)))
-    golds = Counter(_gist(references[0]) for references in answers.references)
+    said = Counter(filter(None, map(_gist, answers.records, answers.texts)))
+    golds = Counter(_gist(record, record.gold_texts[0]) for record in answers.records)
     total, commonest = said.total(), max(said.values(), default=0)
     few = 2 * len(said) <= min(len(golds), total)
     dominant = commonest >= max(total / 3, 2 * max(golds.values()))
@@ -44,17 +45,17 @@ def _collapsed(answers: Answers) -> Iterator[str]:
 
 
 def _copied(answers: Answers) -> Iterator[bool]:
-    said = {record.id: _gist(text) for record, text in zip(answers.records, answers.texts, strict=True)}
+    said = {record.id: _gist(record, text) for record, text in zip(answers.records, answers.texts, strict=True)}
     for partition in answers.partitions:
-        taught = {_gist(gold_texts(record)[0]) for record in partition.train} - {""}
+        taught = {_gist(record, record.gold_texts[0]) for record in partition.train} - {""}
         # Where the gold answers are a few labels, every answer is one of them.
         if 2 * len(taught) > len(partition.train):
             for record in partition.evaluated:
-                own = set(map(_gist, gold_texts(record)))
+                own = {_gist(record, gold) for gold in record.gold_texts}
                 yield said[record.id] in taught and said[record.id] not in own
 
 
 def _in_wrong_script(answers: Answers) -> Iterator[bool]:
-    for text, references in zip(answers.texts, answers.references, strict=True):
-        scripts = {main_script(part) for gold in references for part in gold.split("Meaning:")}
+    for text, record in zip(answers.texts, answers.records, strict=True):
+        scripts = {main_script(part) for gold in record.gold_texts for part in record.answer_parts(gold)}
         yield any(scripts) and main_script(text) not in {None, *scripts}

@@ -19,9 +19,6 @@ F = TypeVar("F", bound=Callable[..., Any])
 METRICS = Registry[Metric]("metric")
 """A name such as `choice/accuracy` is one task's own sense of the key after the slash."""
 
-TEXT_KEYS = ("rouge1", "rouge2", "rougeL", "rougeLsum", "bleu1", "bleu2", "bleu3", "bleu", "chrf", "bertscore")
-JUDGED_KEYS = ("iv", "iv_literal", "iv_visual", "iv_meaning", "idio_tone")
-"""Both in the order of the papers' columns."""
 HYBRID_MOE_PAPER = "Das et al., When Meaning Travels: A Granular Lens on Hybrid-MoE's Role in Idiomatic Understanding"
 
 

@@ -1,17 +1,20 @@
 """The score artifact, the same for every task: items with their statistics, and a summary in the manifest."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel, Field
 
-from idiomgrid.scoring import released
+from idiomgrid.data.text import canonical
+from idiomgrid.scoring.answers import Answers
 from idiomgrid.scoring.base import Baseline, Calibration, Description, Statistics, coverage
 from idiomgrid.scoring.registry import METRICS
 from idiomgrid.spec.base import digest
-from idiomgrid.store.artifacts import DamagedArtifactError, Draft, Store
+from idiomgrid.store import migrate
+from idiomgrid.store.artifacts import DamagedArtifactError, Draft, Manifest, Store
 
 ITEMS_FILE = "items.parquet"
 STATISTICS_PREFIX = "statistics."
@@ -41,13 +44,11 @@ class Summary(BaseModel):
     signatures: dict[str, str]
     omitted: dict[str, str]
     """Each metric that was left out, to the reason."""
-    notes: list[str]
+    notes: list[str] = Field(default_factory=list)
     average_languages: bool
-    calibration: Calibration | None
-    gold_scores: dict[str, float]
+    calibration: Calibration | None = None
+    gold_scores: dict[str, float] = Field(default_factory=dict)
     """What the gold descriptions get from a judge."""
-
-    # The first release wrote none of the rest. `read_summary` fills in what can be known.
     descriptions: dict[str, Description] = Field(default_factory=dict)
     """Of the metrics in `signatures`, in the order of columns."""
     omitted_labels: dict[str, str] = Field(default_factory=dict)
@@ -91,6 +92,7 @@ def write_scores(
     split: str,
     descriptions: Mapping[str, Description] | None = None,
     baselines: Mapping[str, Mapping[str, Baseline]] | None = None,
+    shared_baselines: Callable[[str], Mapping[str, Baseline]] = lambda key: {},
     average_languages: bool = False,
     **summarised: Any,
 ) -> None:
@@ -98,7 +100,8 @@ def write_scores(
 
     They may have `tones`, `sense`, `verdict`, and a `group` that items share when they are not independent.
     With `average_languages`, a score is the mean of the languages' scores. `baselines` are by metric, then by name.
-    Descriptions default to the registered metrics'. `summarised` are other fields of the Summary.
+    The shared ones are read a metric at a time, which bounds memory. Descriptions default to the registered metrics'.
+    `summarised` are other fields of the Summary.
     """
     ids = sorted(item["id"] for item in items)
     if len(set(ids)) < len(ids):
@@ -110,14 +113,14 @@ def write_scores(
     summaries: dict[str, BaselineSummary] = {}
     for key, description in descriptions.items():
         columns[statistics_column(key)] = pa.array(statistics[key], STATISTICS_TYPE)
-        for name, baseline in (baselines or {}).get(key, {}).items():
+        for name, baseline in {**shared_baselines(key), **(baselines or {}).get(key, {})}.items():
             if any(baseline.statistics):
                 columns[statistics_column(key, name)] = pa.array(baseline.statistics, STATISTICS_TYPE)
                 first = BaselineSummary(meaning=baseline.meaning, ignores_input=baseline.ignores_input)
                 summaries.setdefault(name, first).scores[key] = description.value(baseline.statistics, strata)
     pq.write_table(pa.table(columns), output.folder / ITEMS_FILE)
     scores = {key: one.value(statistics[key], strata) for key, one in descriptions.items() if any(statistics[key])}
-    defaults: dict[str, Any] = {"notes": [], "calibration": None, "gold_scores": {}}
+    leading = [key for key in descriptions if key in METRICS and METRICS[key].leads]
     summary = Summary(
         split=split,
         items=len(items),
@@ -129,32 +132,35 @@ def write_scores(
         average_languages=average_languages,
         descriptions=dict(descriptions),
         baselines=summaries,
-        **defaults | {"headline": headline_of(list(descriptions), released.HEADLINES)} | summarised,
+        **{"headline": headline_of(list(descriptions), leading)} | summarised,
     )
     output.meta.update(summary.model_dump(mode="json"))
 
 
 def read_summary(store: Store, key: str) -> Summary:
-    """Of a score artifact that any release wrote. Runs no plug-in."""
-    manifest = store.manifest(key)
-    if manifest is None:
-        raise DamagedArtifactError(f"artifact {key} is missing from the store; `idiomgrid run` makes it again")
-    summary = Summary.model_validate(manifest.meta)
-    if "descriptions" not in manifest.meta:
-        keys, summary.format = list(summary.signatures), 0
-        summary.descriptions = {key: released.description(key) for key in keys}
-        summary.omitted_labels = {key: released.description(key).label for key in summary.omitted}
-        summary.headline = headline_of(keys, released.HEADLINES)
-        summary.unreliable = released.unreliable(summary.calibration)
-        summary.outdated = released.outdated(keys, store.open(key) / ITEMS_FILE)
-    return summary
+    """Of a score artifact that any release wrote. Runs no user's plug-in."""
+    return Summary.model_validate(migrate.summary(store, _manifest(store, key), _TODAY))
+
+
+def added_columns(store: Store, key: str) -> dict[str, pa.Array]:
+    """What an older score's items lack or have wrong, in the order of their ids."""
+    return migrate.added_columns(store, _manifest(store, key))
 
 
 def read_items(store: Store, key: str) -> pa.Table:
-    """A score artifact's items in the order of their ids, with the records' fields whichever release wrote it."""
+    """A score artifact's items in the order of their ids, whichever release wrote it."""
     table = pq.read_table(store.open(key) / ITEMS_FILE).sort_by("id")
-    manifest = store.manifest(key)
-    if manifest and "descriptions" not in manifest.meta:
-        for name, column in released.gold_fields(store.open(manifest.recipe["inputs"]["data"]), table["id"]).items():
-            table = table.append_column(GOLD_PREFIX + name, column)
-    return table
+    return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | added_columns(store, key))
+
+
+def _manifest(store: Store, key: str) -> Manifest:
+    if (manifest := store.manifest(key)) is None:
+        raise DamagedArtifactError(f"artifact {key} is missing from the store; `idiomgrid run` makes it again")
+    return manifest
+
+
+_TODAY = migrate.Today(
+    describe=lambda key: asdict(METRICS[key].description),
+    measure=lambda key, records, predictions: METRICS[key].statistics(Answers(records, []).saying(predictions)),
+    canonical=canonical,
+)

@@ -1,7 +1,8 @@
 """A figurative claim with its premise."""
 
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
+from idiomgrid.builtin.entail.parsing import read_answer
 from idiomgrid.data.records import Record
 from idiomgrid.data.text import match_keys, plain_key
 
@@ -34,14 +35,22 @@ class Claim(Record):
         return f"{self.label.capitalize()}. {self.explanation}"
 
     @property
-    def explanations(self) -> tuple[str, ...]:
+    def gold_texts(self) -> tuple[str, ...]:
         """Every gold explanation, `explanation` first, with the file's line breaks."""
         return tuple(map(self._as_written, (self.explanation, *(self.other_explanations or ()))))
 
     @property
     def references(self) -> tuple[str, ...]:
         """A description for each explanation."""
-        return tuple(f"{self.label.capitalize()}. {explanation}" for explanation in self.explanations)
+        return tuple(f"{self.label.capitalize()}. {explanation}" for explanation in self.gold_texts)
+
+    def scored_text(self, answer: str) -> str:
+        """The label is scored apart."""
+        return read_answer(answer)[1]
+
+    @property
+    def report_fields(self) -> dict[str, Any]:
+        return {"text": f"Premise: {self.premise}\nClaim: {self.claim}"} if self.premise else {}
 
     @property
     def identity(self) -> str:

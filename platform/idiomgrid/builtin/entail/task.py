@@ -4,8 +4,8 @@ from pathlib import Path
 
 from idiomgrid.builtin.entail.reading import read_claims
 from idiomgrid.builtin.entail.records import Claim
+from idiomgrid.builtin.metrics import TEXT_KEYS
 from idiomgrid.data.records import Dataset
-from idiomgrid.scoring.registry import TEXT_KEYS
 from idiomgrid.spec.data import Data
 from idiomgrid.tasks.base import task
 from idiomgrid.tasks.generative.task import GenerativeTask

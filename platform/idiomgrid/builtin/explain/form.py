@@ -19,7 +19,7 @@ _FEW = 3
 _PRIOR_WEIGHT = 5
 
 
-class _Shape(NamedTuple):
+class _Form(NamedTuple):
     language: str
     ending: str | None = None
     length: int | None = None
@@ -30,14 +30,14 @@ def _band(text: str) -> int:
     return round(2 * math.log2(max(word_count(text), 1)))
 
 
-def _shapes(record: Idiom) -> list[_Shape]:
+def _forms(record: Idiom) -> list[_Form]:
     """From the narrowest kind that the idiom belongs to, to the widest."""
     language, ending, length = record.language, match_key(record.idiom)[-_ENDING:], _band(record.idiom)
     return [
-        _Shape(language, ending, length),
-        _Shape(language, ending),
-        _Shape(language, None, length),
-        _Shape(language),
+        _Form(language, ending, length),
+        _Form(language, ending),
+        _Form(language, None, length),
+        _Form(language),
     ]
 
 
@@ -52,36 +52,36 @@ class FormModel:
         openings = Counter(_opening(record.meaning) for record in train)
         self._common = {word for word, count in openings.items() if count >= _FEW}
         self._all = sorted(record.meaning for record in train)
-        self._meanings: dict[_Shape, list[str]] = defaultdict(list)
-        self._counts: Counter[tuple[_Shape, Hashable]] = Counter()
-        self._answers: dict[_Shape, str] = {}
+        self._meanings: dict[_Form, list[str]] = defaultdict(list)
+        self._counts: Counter[tuple[_Form, Hashable]] = Counter()
+        self._answers: dict[_Form, str] = {}
         for record in train:
             features = self._features(record.meaning)
-            for shape in _shapes(record):
-                self._meanings[shape].append(record.meaning)
-                self._counts.update((shape, feature) for feature in features)
+            for form in _forms(record):
+                self._meanings[form].append(record.meaning)
+                self._counts.update((form, feature) for feature in features)
 
     def _features(self, meaning: str) -> tuple[Hashable, ...]:
         return _opening(meaning) if _opening(meaning) in self._common else None, _band(meaning)
 
     def log_likelihood(self, record: Idiom, meaning: str) -> float:
         """Naive Bayes over the ending and the length, each smoothed towards the whole language."""
-        _, ending, length, language = _shapes(record)
+        _, ending, length, language = _forms(record)
         total = 0.0
         for feature in self._features(meaning):
             prior = (self._counts[language, feature] + 1) / (len(self._meanings[language]) + 2)
-            for shape in (ending, length):
-                seen = self._counts[shape, feature] + _PRIOR_WEIGHT * prior
-                total += math.log(seen / (len(self._meanings[shape]) + _PRIOR_WEIGHT))
+            for form in (ending, length):
+                seen = self._counts[form, feature] + _PRIOR_WEIGHT * prior
+                total += math.log(seen / (len(self._meanings[form]) + _PRIOR_WEIGHT))
         return total
 
     def answer(self, record: Idiom) -> str:
         """The most typical meaning of the train idioms that look most like this one."""
-        shapes = _shapes(record)
-        if shapes[0] not in self._answers:
-            alike = next((self._meanings[shape] for shape in shapes if len(self._meanings[shape]) >= _FEW), self._all)
-            self._answers[shapes[0]] = max(sorted(alike), key=lambda meaning: self.log_likelihood(record, meaning))
-        return self._answers[shapes[0]]
+        forms = _forms(record)
+        if forms[0] not in self._answers:
+            alike = next((self._meanings[form] for form in forms if len(self._meanings[form]) >= _FEW), self._all)
+            self._answers[forms[0]] = max(sorted(alike), key=lambda meaning: self.log_likelihood(record, meaning))
+        return self._answers[forms[0]]
 
 
 def form_models(records: Sequence[Idiom], partitions: Sequence[Partition]) -> list[FormModel] | None:

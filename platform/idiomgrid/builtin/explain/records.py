@@ -1,6 +1,8 @@
 """An idiom with its meanings."""
 
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
+
+from pydantic import Field
 
 from idiomgrid.data.records import Record
 from idiomgrid.data.text import match_key, plain_key
@@ -15,7 +17,7 @@ class Idiom(Record):
     idiom: str
     meaning: str
     other_meanings: tuple[str, ...] | None = None
-    literal: str | None = None
+    literal: str | None = Field(default=None, title="a literal translation")
     tones: tuple[Tone, ...] | None = None
     """None where the corpus gives none; empty where it says that no tone applies."""
     image: str | None = None
@@ -41,6 +43,13 @@ class Idiom(Record):
         """What text metrics compare with: a description for each meaning, with the file's line breaks."""
         literal = self.literal and self._as_written(self.literal)
         return tuple(_described(literal, self._as_written(meaning)) for meaning in self.meanings)
+
+    def answer_parts(self, answer: str) -> list[str]:
+        return answer.split("Meaning:")
+
+    @property
+    def report_fields(self) -> dict[str, Any]:
+        return {"tones": self.tones}
 
     @property
     def identity(self) -> str:

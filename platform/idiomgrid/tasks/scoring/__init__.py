@@ -15,14 +15,14 @@ from idiomgrid.data.records import Dataset
 from idiomgrid.data.stored import with_columns
 from idiomgrid.scoring.base import Needs, Request, Unavailable
 from idiomgrid.scoring.baselines import TEXT_BASELINES
-from idiomgrid.scoring.registry import METRICS
+from idiomgrid.scoring.registry import METRICS, key_of
 from idiomgrid.spec.base import UNHASHED, Settings
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.store.steps import Step
+from idiomgrid.tasks.base import TASKS, task_named
+from idiomgrid.tasks.generative.settings import TaskSettings
 from idiomgrid.tasks.judging import verdict_step
-from idiomgrid.tasks.scoring.selection import key_of, select, versions
-
-__all__ = ["score_step"]
+from idiomgrid.tasks.scoring.selection import select, versions
 
 GOLD = "gold"
 """Stands among the baselines' names for the gold answers."""
@@ -30,16 +30,13 @@ OWN = "own"
 """The same for the cell's answers."""
 
 
-class OfSplit(Settings):
-    task: str
+class BaselineAnswers(TaskSettings):
     split: str
-
-
-class BaselineAnswers(OfSplit):
     baseline: str
 
 
-class Measured(OfSplit):
+class Measured(TaskSettings):
+    split: str
     metrics: tuple[str, ...]
     """Their registered names."""
     versions: dict[str, str]
@@ -79,8 +76,6 @@ def score_step(
 
     A task that chooses the evaluated `records` itself names their `split`, and a `work` that calls `work.write`.
     """
-    from idiomgrid.tasks.base import task_named  # The tasks import this module.
-
     settings = cell.settings
     split = split or settings.evaluation.split
     by_split = records is None
@@ -117,10 +112,13 @@ def _verdicts(cell: Cell, data: Step, predictions: Step | None, judge: Any) -> S
     return verdict_step(judges, judge, data, predictions, cell.settings.evaluation.split)
 
 
+def _task(cell: Cell, split: str) -> dict[str, Any]:
+    """A user's task decides the gold texts and the groups, so its code is in the hash."""
+    return {"task": cell.settings.task, "task_source": TASKS.origin(cell.settings.task), "split": split}
+
+
 def _measured(needs: Mapping[str, Needs], cell: Cell, split: str) -> dict[str, Any]:
-    return {
-        "task": cell.settings.task,
-        "split": split,
+    return _task(cell, split) | {
         "metrics": tuple(needs),
         "versions": {name: versions(name) for name in needs},
         "options": {name: one.settings for name, one in needs.items() if one.settings is not None},
@@ -136,16 +134,17 @@ def _step(name: str, work: str, settings: Settings, inputs: Mapping[str, Step], 
 def _shared_step(needs: Mapping[str, Needs], request: Request, stored: Mapping[str, Step]) -> Step | None:
     cell, data, wanted = request.cell, request.data, request.scoring.baselines
     assert cell and data
-    task, split = cell.settings.task, cell.settings.evaluation.split
+    split = cell.settings.evaluation.split
     # These run only for a metric with a step of its own on the answers, such as a judge's.
     work = f"{__name__}.shared:write_answers"
     answers = {
-        name: _step(f"{name} answers", work, BaselineAnswers(task=task, split=split, baseline=name), {"data": data}, {})
-        for name in TEXT_BASELINES
+        name: _step(f"{name} answers", work, BaselineAnswers(**_task(cell, split), baseline=name), {"data": data}, {})
+        for name in (GOLD, *TEXT_BASELINES)
     }
-    gold = _step("gold answers", work, BaselineAnswers(task=task, split=split, baseline=GOLD), {"data": data}, {})
     # A judge reads the gold when it is given no predictions.
-    verdicts = {system: cache(partial(_verdicts, cell, data, answers.get(system))) for system in (GOLD, *answers)}
+    verdicts = {
+        name: cache(partial(_verdicts, cell, data, None if name == GOLD else answers[name])) for name in answers
+    }
     inputs, systems = dict(stored), {}
     for name, metric in ((name, METRICS[name]) for name in needs):
         if not metric.textual or (wanted == "none" and not metric.on_gold):
@@ -157,7 +156,7 @@ def _shared_step(needs: Mapping[str, Needs], request: Request, stored: Mapping[s
         ]
         systems[name] = (*[GOLD] * metric.on_gold, *baselines)
         for system in systems[name] if needs[name].inputs else ():
-            asked = replace(request, key=key_of(name), predictions=answers.get(system, gold), verdicts=verdicts[system])
+            asked = replace(request, key=key_of(name), predictions=answers[system], verdicts=verdicts[system])
             inputs |= {role(name, system, input_name): step for input_name, step in metric.plan(asked).inputs.items()}
     if not systems:
         return None

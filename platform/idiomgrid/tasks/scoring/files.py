@@ -12,13 +12,13 @@ from idiomgrid.errors import InputError
 from idiomgrid.scoring import degenerate
 from idiomgrid.scoring.answers import Answers
 from idiomgrid.scoring.base import Request, Unavailable
-from idiomgrid.scoring.registry import METRICS
+from idiomgrid.scoring.registry import METRICS, key_of
 from idiomgrid.spec.data import Data
 from idiomgrid.spec.scoring import Scoring
 from idiomgrid.store.steps import Step
 from idiomgrid.tasks.scoring import has_text
-from idiomgrid.tasks.scoring.measuring import Remarks, measure, signature
-from idiomgrid.tasks.scoring.selection import key_of, select
+from idiomgrid.tasks.scoring.measuring import Notes, measure, signature
+from idiomgrid.tasks.scoring.selection import select
 
 if TYPE_CHECKING:
     from idiomgrid.tasks.base import Task
@@ -84,7 +84,7 @@ def score_answers(
     if scoring.metrics and selection.omitted:
         raise InputError(*(f"{key_of(name)} cannot be scored: {why}" for name, why in selection.omitted.items()))
     answers = Answers(records, [], [Partition(None, list(train), [], list(records))]).saying(predictions)
-    scores, remarks, omitted = Scores(), Remarks(), dict(selection.omitted)
+    scores, notes, omitted = Scores(), Notes(), dict(selection.omitted)
     for name, needs in selection.needs.items():
         key, metric, seen = key_of(name), METRICS[name], replace(answers, settings=needs.settings)
         try:
@@ -95,10 +95,10 @@ def score_answers(
                 raise InputError(f"{key} cannot be scored, as {problem}") from None
             omitted[name] = problem
             continue
-        remarks.add(name, seen, statistics)
+        notes.add(name, seen, statistics)
         if any(statistics):
             scores[key], scores.signatures[key] = metric.value(statistics), signature(name, seen)
-    scores.notes, scores.cautions = remarks.notes, remarks.cautions
+    scores.notes, scores.cautions = notes.notes, notes.cautions
     for reason in dict.fromkeys(omitted.values()):
         keys = [key_of(name) for name in omitted if omitted[name] == reason]
         scores.notes.append(f"{', '.join(keys)} left out: {reason}")

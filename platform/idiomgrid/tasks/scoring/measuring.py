@@ -11,10 +11,10 @@ from idiomgrid.data.stored import StoredData
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.scoring.answers import Answers
 from idiomgrid.scoring.base import Statistics
-from idiomgrid.scoring.registry import METRICS
+from idiomgrid.scoring.registry import METRICS, key_of
 from idiomgrid.store.steps import Job
 from idiomgrid.tasks.scoring import role
-from idiomgrid.tasks.scoring.selection import key_of, versions
+from idiomgrid.tasks.scoring.selection import versions
 
 
 @contextmanager
@@ -48,7 +48,7 @@ def signature(name: str, answers: Answers) -> str:
 
 
 @dataclass
-class Remarks:
+class Notes:
     """What metrics say about one system's scores."""
 
     notes: list[str] = field(default_factory=list)
@@ -65,14 +65,8 @@ class Remarks:
 
 
 def stored_partitions(job: Job[Any]) -> tuple[StoredData[Any], list[Partition[Any]]]:
-    from idiomgrid.tasks.base import task_named  # The tasks import this package.
-
-    data = StoredData.of(job, task_named(job.settings.task).record_type)
+    data = StoredData.of(job, job.settings.record_type)
     return data, partitions(data.records, job.settings.split)
-
-
-def evaluated(parts: Sequence[Partition[Any]]) -> list[Any]:
-    return sorted((record for part in parts for record in part.evaluated), key=lambda record: record.id)
 
 
 def as_seen_by(name: str, system: str, answers: Answers, job: Job[Any]) -> Answers | None:

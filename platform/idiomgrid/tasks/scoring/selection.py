@@ -12,7 +12,6 @@ from idiomgrid.scoring.registry import METRICS, ItemMetric, key_of
 from idiomgrid.spec.base import checkpoints_in
 from idiomgrid.spec.scoring import Scoring
 
-_FIELD_NAMES = {"literal": "a literal translation", "image": "a picture"}
 _installed = cache(version)
 
 
@@ -81,7 +80,9 @@ def _check_settings(names: Sequence[str], scoring: Scoring) -> None:
 def _check_fields(metric: Metric, records: Sequence[Any]) -> None:
     if not any(all(getattr(record, name, None) is not None for name in metric.reads) for record in records):
         lacking = [name for name in metric.reads if any(getattr(record, name, None) is None for record in records)]
-        raise Unavailable(f"no evaluated item has {' and '.join(_FIELD_NAMES.get(name, name) for name in lacking)}")
+        fields = getattr(type(records[0]), "model_fields", {})
+        titles = {name: field.title for name, field in fields.items()} | {"image": "a picture"}
+        raise Unavailable(f"no evaluated item has {' and '.join(titles.get(name) or name for name in lacking)}")
 
 
 def _check_models(needs: Needs, request: Request) -> None:

@@ -13,14 +13,13 @@ from idiomgrid.data.splits import Partition
 from idiomgrid.errors import StepError
 from idiomgrid.scoring.answers import Answers
 from idiomgrid.scoring.base import Baseline, Calibration, Statistics
-from idiomgrid.scoring.baselines import TEXT_BASELINES
-from idiomgrid.scoring.registry import METRICS
+from idiomgrid.scoring.baselines import TEXT_BASELINES, evaluated
+from idiomgrid.scoring.registry import METRICS, key_of
 from idiomgrid.scoring.stored import STATISTICS_TYPE, statistics_column
 from idiomgrid.store.progress import track
 from idiomgrid.store.steps import Job
 from idiomgrid.tasks.scoring import GOLD, BaselineAnswers, Shared
-from idiomgrid.tasks.scoring.measuring import as_seen_by, blamed, evaluated, measure, stored_partitions
-from idiomgrid.tasks.scoring.selection import key_of
+from idiomgrid.tasks.scoring.measuring import as_seen_by, blamed, measure, stored_partitions
 
 BASELINES_FILE = "baselines.parquet"
 

@@ -1,7 +1,6 @@
 """A cell's score step."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pyarrow.parquet as pq
@@ -12,25 +11,16 @@ from idiomgrid.data.stored import StoredData
 from idiomgrid.errors import StepError
 from idiomgrid.scoring import degenerate
 from idiomgrid.scoring.answers import Answers
-from idiomgrid.scoring.base import Baseline
-from idiomgrid.scoring.registry import METRICS
+from idiomgrid.scoring.baselines import evaluated
+from idiomgrid.scoring.registry import METRICS, key_of
 from idiomgrid.scoring.stored import COLUMN_PREFIX, GOLD_PREFIX, PREDICTION_PREFIX, headline_of, write_scores
 from idiomgrid.store.progress import track
 from idiomgrid.store.steps import Job
 from idiomgrid.tasks.scoring import OWN, Scored, has_text
-from idiomgrid.tasks.scoring.measuring import (
-    Remarks,
-    as_seen_by,
-    blamed,
-    evaluated,
-    measure,
-    signature,
-    stored_partitions,
-)
-from idiomgrid.tasks.scoring.selection import key_of
+from idiomgrid.tasks.scoring.measuring import Notes, as_seen_by, blamed, measure, signature, stored_partitions
 from idiomgrid.tasks.scoring.shared import SharedScores, SharedSummary
 
-FAILED_INPUT = "a step that it needs failed; the next run tries again"
+FAILED_INPUT = "a step that it needs, such as its verdicts, is not done; `idiomgrid run` does it"
 
 
 def score(job: Job[Scored]) -> None:
@@ -51,7 +41,7 @@ def write(
     settings, records, shared = job.settings, evaluated(parts), _shared(job)
     rows = {row["id"]: row for row in pq.read_table(job.input("predictions") / "predictions.parquet").to_pylist()}
     answers = Answers(records, [rows[record.id] for record in records], parts)
-    omitted, remarks = dict(settings.omitted), Remarks(list(settings.notes))
+    omitted, notes = dict(settings.omitted), Notes(list(settings.notes))
     statistics, signatures, descriptions, own_baselines, picks, warnings = {}, {}, {}, {}, {}, {}
     verdicts: dict[tuple[str | None, ...], None] = {}
 
@@ -61,7 +51,7 @@ def write(
             omitted[name] = FAILED_INPUT
             continue
         statistics[key], descriptions[key] = measure(name, [seen])[0], metric.description
-        remarks.add(name, seen, statistics[key])
+        notes.add(name, seen, statistics[key])
         with blamed(name):
             signatures[key] = signature(name, seen)
             picks[key], warnings[key] = metric.predictions(seen), metric.warnings(seen)
@@ -91,15 +81,16 @@ def write(
         {key_of(name): reason for name, reason in omitted.items()},
         split=settings.split,
         descriptions=descriptions,
-        baselines=_Baselines(shared, own_baselines),
+        baselines=own_baselines,
+        shared_baselines=shared.baselines,
         average_languages=average_languages,
         omitted_labels={key_of(name): METRICS.named(name).label for name in omitted},
         headline=headline,
         parts=parts_shown or {},
         refused=sum(map(bool, refusals)),
-        notes=[*remarks.notes, *shared.summary.notes],
+        notes=[*notes.notes, *shared.summary.notes],
         warnings=[*warnings[headline], *(degenerate.warnings(answers) if as_text else [])],
-        cautions=remarks.cautions,
+        cautions=notes.cautions,
         **shared.summary.model_dump(include={"calibration", "gold_scores", "unreliable"}),
     )
 
@@ -113,36 +104,17 @@ def _shared(job: Job[Scored]) -> SharedScores:
     return SharedScores(SharedSummary.model_validate(job.input_meta("baselines")["shared"]), job.input("baselines"))
 
 
-@dataclass(frozen=True)
-class _Baselines(Mapping[str, Mapping[str, Baseline]]):
-    """Read when asked for, so that only one metric's are in memory."""
-
-    shared: SharedScores
-    own: Mapping[str, Mapping[str, Baseline]]
-
-    def __getitem__(self, key: str) -> Mapping[str, Baseline]:
-        return {**self.shared.baselines(key), **self.own[key]}
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.own)
-
-    def __len__(self) -> int:
-        return len(self.own)
-
-
 def _item(record: Any, group: str, data: StoredData[Any]) -> dict[str, Any]:
-    text, premise, image = (getattr(record, name, None) for name in ("text", "premise", "image"))
     references = getattr(record, "references", ())
-    item = {
+    return {
         "id": record.id,
         "language": record.language,
         "group": group,
-        "text": f"Premise: {premise}\nClaim: {text}" if premise and hasattr(record, "claim") else text or record.id,
+        "text": getattr(record, "text", None) or record.id,
         "gold": getattr(record, "description", ""),
         "references": list(references) if len(references) > 1 else None,
-        "pictures": [data.picture(image).name] if image else [],
-    }
-    return item | ({"tones": record.tones} if hasattr(record, "tones") else {})
+        "pictures": [data.picture(name).name for name in record.picture_names],
+    } | record.report_fields
 
 
 def _fields(record: Record) -> dict[str, Any]:
