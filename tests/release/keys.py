@@ -6,7 +6,6 @@ from idiomgrid.pipeline.plan import Planner
 from idiomgrid.store.artifacts import Store
 
 DATA = {"explain": "idioms.csv", "entail": "claims.csv", "admire": "admire"}
-NEEDED = {"admire-llm": {"admire.llm.base_url": "http://127.0.0.1:8000/v1"}}
 
 
 def step_keys(name, project):
@@ -14,7 +13,7 @@ def step_keys(name, project):
     document = find_document(name)
     settings = Grid(document).settings()
     data = {} if settings.data.path else {"data.path": str(project / DATA[settings.task])}
-    cells = Grid(document, data | NEEDED.get(name, {})).cells()
+    cells = Grid(document, data).cells()
     # A store keeps the order of rows that it first saw. The release imported them in the file's order.
     store = Store(project / "data-only")
     for data in {cell.settings.data.model_dump_json(): cell.settings.data for cell in cells}.values():

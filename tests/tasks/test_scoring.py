@@ -163,7 +163,7 @@ def test_scores_that_need_no_judge_are_written_when_it_fails(store):
     step = run(store, records, {"a": records[0].description, "b": "x"}, scoring={"metrics": ["rougeL", "idio_tone"]})
     summary = read_summary(store, step.key)
     assert summary.scores == {"rougeL": 0.5}
-    assert "failed" in summary.omitted["idio_tone"]
+    assert "is not done" in summary.omitted["idio_tone"]
     assert list(summary.baselines["shuffled"].scores) == ["rougeL"]
     assert store.manifest(step.key).partial
 

@@ -19,8 +19,6 @@ F = TypeVar("F", bound=Callable[..., Any])
 METRICS = Registry[Metric]("metric")
 """A name such as `choice/accuracy` is one task's own sense of the key after the slash."""
 
-HYBRID_MOE_PAPER = "Das et al., When Meaning Travels: A Granular Lens on Hybrid-MoE's Role in Idiomatic Understanding"
-
 
 @dataclass(frozen=True, kw_only=True)
 class ItemMetric(Metric):

@@ -5,6 +5,7 @@ format 1, and only those can hold the wrong results that are recognised here.
 """
 
 import json
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -50,11 +51,7 @@ class Today(NamedTuple):
 
 def is_outdated(store: "Store", manifest: "Manifest") -> bool:
     """Whether a run must make this artifact again. Old choice scores lack each metric's picks, even where sound."""
-    return _is_old(manifest) and (_is_choice_score(manifest) or _is_wrong(store, manifest))
-
-
-def _is_old(manifest: "Manifest") -> bool:
-    return getattr(manifest, "format", 1) == 1
+    return manifest.format == 1 and (_is_choice_score(manifest) or _is_wrong(store, manifest))
 
 
 def _is_choice_score(manifest: "Manifest") -> bool:
@@ -71,7 +68,7 @@ def _is_wrong(store: "Store", manifest: "Manifest") -> bool:
     if manifest.key.startswith("train"):
         return _diverged(store, manifest)
     sources = _inputs(store, manifest, "train", "predict")
-    if any(not _is_old(source) or _is_wrong(store, source) for source in sources):
+    if any(source.format > 1 or _is_wrong(store, source) for source in sources):
         return True
     return _misread_endpoint(store, manifest) or _misprompted(store, manifest) or _holds_reasoning(store, manifest)
 
@@ -80,10 +77,12 @@ def _diverged(store: "Store", manifest: "Manifest") -> bool:
     """The last update went unchecked, but Adam moves every weight by about the learning rate."""
     training = manifest.recipe.get("settings", {}).get("training", {})
     with suppress(ValueError, LookupError, TypeError):
-        losses = [point["loss"] for point in json.loads(store.files.read(f"{manifest.folder}/curve.json") or b"")]
-        if training["keep"] == "last" and min(losses[-3:]) > 2 * abs(losses[0]) + 1:
-            return True
-    return training.get("learning_rate", 0) >= 1
+        curve = json.loads(store.files.read(f"{manifest.folder}/curve.json") or b"")
+        bound, kept = 2 * abs(curve[0]["loss"]) + 1, curve if training["keep"] == "best" else curve[-1:]
+        if any(point.get("validation_loss", math.inf) <= bound for point in kept):
+            return False
+        return training["learning_rate"] >= 1 or min(point["loss"] for point in curve[-3:]) > bound
+    return False
 
 
 def _misread_endpoint(store: "Store", manifest: "Manifest") -> bool:
@@ -157,7 +156,7 @@ def _by_id(store: "Store", manifest: "Manifest", file: str, name: str) -> dict[s
 
 def summary(store: "Store", manifest: "Manifest", today: Today) -> Row:
     """A score's summary as it is written today, with `outdated` naming the metrics whose values were wrong."""
-    if not _is_old(manifest):
+    if manifest.format > 1:
         return manifest.meta
     meta, keys = dict(manifest.meta), list(manifest.meta["signatures"])
     if "descriptions" not in meta:
@@ -245,7 +244,7 @@ def _corrected_metrics(store: "Store", manifest: "Manifest", today: Today) -> li
 
 def added_columns(store: "Store", manifest: "Manifest") -> dict[str, pa.Array]:
     """What an old score's items lack or have wrong, in the order of their ids."""
-    if not _is_old(manifest):
+    if manifest.format > 1:
         return {}
     if "descriptions" not in manifest.meta:
         ids = sorted(_column(store, manifest, "items", "id"))

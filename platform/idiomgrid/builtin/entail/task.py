@@ -25,6 +25,9 @@ class Entail(GenerativeTask):
     def read(self, path: Path, settings: Data, *, decode_pictures: bool) -> Dataset[Claim]:
         return read_claims(path, settings, decode_pictures=decode_pictures)
 
+    def needs_pictures(self, dataset: Dataset[Claim]) -> bool:
+        return any(record.image and not record.premise for record in dataset.records)
+
     def default_prompt(self, dataset: Dataset[Claim]) -> str:
         ask = "Claim: {text}\nAnswer Entailment or Contradiction, then say why."
         if any(record.premise for record in dataset.records):

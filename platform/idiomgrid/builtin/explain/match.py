@@ -18,7 +18,7 @@ from idiomgrid.scoring.scripts import NOTICEABLE_SHARE, main_script, unread_scri
 from idiomgrid.spec.base import Checkpoint, Settings
 
 if TYPE_CHECKING:
-    from idiomgrid.models.sentences import SentenceEncoder
+    from idiomgrid.models.encoders.sentences import SentenceEncoder
 
 ENGLISH_ENCODER = Checkpoint(id="sentence-transformers/all-mpnet-base-v2")
 MULTILINGUAL_ENCODER = Checkpoint(id="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
@@ -89,7 +89,7 @@ def default_encoder(records: Sequence[Idiom]) -> Checkpoint:
 
 @lru_cache(maxsize=1)
 def _load(checkpoint: Checkpoint) -> "SentenceEncoder":
-    from idiomgrid.models.sentences import SentenceEncoder
+    from idiomgrid.models.encoders.sentences import SentenceEncoder
 
     return SentenceEncoder(checkpoint)
 

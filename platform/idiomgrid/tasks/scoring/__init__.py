@@ -109,7 +109,7 @@ def _verdicts(cell: Cell, data: Step, predictions: Step | None, judge: Any) -> S
     judges = cell.settings.judges
     if judge not in judges.by_role:
         raise Unavailable(f"judges.{judge} is not set")
-    return verdict_step(judges, judge, data, predictions, cell.settings.evaluation.split)
+    return verdict_step(judges, judge, data, predictions, cell.settings.evaluation.split, cell.settings.task)
 
 
 def _task(cell: Cell, split: str) -> dict[str, Any]:
@@ -127,8 +127,9 @@ def _measured(needs: Mapping[str, Needs], cell: Cell, split: str) -> dict[str, A
 
 
 def _step(name: str, work: str, settings: Settings, inputs: Mapping[str, Step], needs: Mapping[str, Needs]) -> Step:
-    on_worker = any(one.worker for one in needs.values())
-    return Step("score", name, work, settings, inputs, version=2, runs_on="worker" if on_worker else "driver")
+    runs_on: Any = "worker" if any(one.worker for one in needs.values()) else "driver"
+    optional = frozenset(one for one in inputs if one == "baselines" or one.startswith("metric "))
+    return Step("score", name, work, settings, inputs, version=2, runs_on=runs_on, optional=optional)
 
 
 def _shared_step(needs: Mapping[str, Needs], request: Request, stored: Mapping[str, Step]) -> Step | None:
