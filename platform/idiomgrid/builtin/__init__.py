@@ -4,6 +4,7 @@ MODULES = (
     "methods",
     "backends.transformers",
     "backends.endpoint",
+    "backends.vllm",
     "hybrid_moe.methods",
     "explain.match",
     "entail.metrics",

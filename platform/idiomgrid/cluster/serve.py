@@ -1,18 +1,14 @@
 """Hosts the judges for as long as this process wants them: for a run's judge steps, or for `idiomgrid serve`."""
 
 import math
-import subprocess
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import ray
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-
-from idiomgrid.cluster.connection import connect
+from idiomgrid.cluster.connection import connect, live_nodes
+from idiomgrid.cluster.hosted import vllm_problems
 from idiomgrid.cluster.replicas import Deployed, Handle, Hosting, deployed
 from idiomgrid.errors import InputError
 from idiomgrid.judges.base import Verdict
@@ -23,16 +19,6 @@ from idiomgrid.plugins import PluginFiles
 from idiomgrid.spec.judges import JUDGES, Judges, Replicas, VllmJudge
 from idiomgrid.spec.scoring import Scoring
 from idiomgrid.tasks import judging
-
-_PROBE = """
-import sys
-try:
-    import torch, vllm
-except ImportError as error:
-    sys.exit(f"{error}; install idiomgrid's `vllm` extra there, or name an interpreter with vLLM as its `python`")
-if int(sys.argv[1]) > (seen := torch.cuda.device_count() if torch.cuda.is_available() else 0):
-    sys.exit(f"its torch {torch.__version__} sees {seen} GPU(s); check the driver, and that torch is a CUDA build")
-"""
 
 
 class RemoteEngine(Engine):
@@ -73,7 +59,7 @@ def _ask_replicas(pools: Sequence[judging.Pool], cost: dict[str, float]) -> None
     model = hosting_of({pool.role: pool.settings for pool in pools}, first.steps[0].plugins)
     if model.gpus and not (first.settings.replicas or model.max_replicas):
         # One for each GPU, but no more than the work fills. A replica whose GPU is taken joins when that is free.
-        places = sum(int(node["Resources"].get("GPU", 0)) // math.ceil(model.gpus) for node in _live_nodes())
+        places = sum(int(node.get("GPU", 0)) // math.ceil(model.gpus) for node in live_nodes())
         filled = math.ceil(sum(len(pool.unjudged) / at_once(pool.settings) for pool in pools))
         model = replace(model, replicas=max(1, min(places, filled)))
     try:
@@ -88,44 +74,14 @@ def _ask_replicas(pools: Sequence[judging.Pool], cost: dict[str, float]) -> None
 run_judge_steps = partial(judging.run_judge_steps, host=_ask_replicas)
 
 
-def _live_nodes() -> list[dict[str, Any]]:
-    return [node for node in ray.nodes() if node["Alive"]]
-
-
 def judge_problems(judges: Judges, wait_for_nodes: bool) -> list[str]:
     """Judges start last, so what they lack would otherwise show only after all the training."""
-    problems, nodes = [], _live_nodes()
-    gpus = [node["Resources"].get("GPU", 0) for node in nodes]
-    for role, judge in () if judges.url else (next(iter(each.items())) for each in on_replicas(judges)):
-        if not isinstance(judge, VllmJudge):
-            continue
-        replicas, each = judge.replicas or 1, judge.replica_gpus
-        if (each > max(gpus) or each * replicas > sum(gpus)) and not wait_for_nodes:
-            problems.append(
-                f"the {role} judge needs {replicas} replica(s) of {each:g} GPUs, but the cluster has {sum(gpus):g} "
-                f"GPUs, at most {max(gpus):g} on a node. `--set judges={{}}` takes the small judges"
-            )
-        hosts = [node for node, has in zip(nodes, gpus, strict=True) if has >= each]
-        places = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in hosts]
-        probes = [_probe.options(scheduling_strategy=place).remote(judge.python, math.ceil(each)) for place in places]
-        problems += [
-            f"the {role} judge cannot run on {node['NodeManagerAddress']}: {fault}"
-            for node, fault in zip(hosts, ray.get(probes), strict=True)
-            if fault
-        ]
-    return problems
-
-
-@ray.remote(num_cpus=0)
-def _probe(python: str | None, gpus: int) -> str | None:
-    """It reserves no GPU, which another job may hold for hours; Ray leaves the node's GPUs in its sight."""
-    command = [python or sys.executable, "-c", _PROBE, str(gpus)]
-    try:
-        ended = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=600)
-    except (OSError, subprocess.TimeoutExpired) as error:
-        return f"{command[0]} does not run ({type(error).__name__})"
-    last_line = ended.stderr.strip().rpartition("\n")[2]
-    return (last_line or f"{command[0]} ended with status {ended.returncode}") if ended.returncode else None
+    return [
+        f"{problem}. `--set judges={{}}` takes the small judges"
+        for role, judge in (next(iter(group.items())) for group in on_replicas(judges))
+        if isinstance(judge, VllmJudge) and not judges.url
+        for problem in vllm_problems(f"the {role} judge", judge, judge.replicas or 1, wait_for_nodes)
+    ]
 
 
 @contextmanager

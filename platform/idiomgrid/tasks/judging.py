@@ -25,7 +25,7 @@ from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cache import Cache
 from idiomgrid.store.progress import Progress
 from idiomgrid.store.steps import Job, Step, run_step
-from idiomgrid.tasks.base import task_named
+from idiomgrid.tasks.base import TASKS, task_named
 
 logger = logging.getLogger(__name__)
 
@@ -39,18 +39,19 @@ class Judging(Settings):
     prompt: str
     split: str
     task: Annotated[str, UNHASHED]
+    task_source: str | None
+    """Of a user's task, whose code decides the gold that a judge is shown."""
 
 
-def verdict_step(
-    judges: Judges, which: str, data: Step, predictions: Step | None, split: str, task: str = "explain"
-) -> Step:
+def verdict_step(judges: Judges, which: str, data: Step, predictions: Step | None, split: str, task: str) -> Step:
     """Without predictions, the split's gold descriptions are judged, for calibration."""
     prompt = JUDGES[which].prompt_digest(judges.by_role[which])
+    of_task: dict[str, Any] = {"task": task, "task_source": TASKS.origin(task)}
     return Step(
         kind="judge",
         name=f"{which} verdicts" if predictions else f"{which} calibration",
         work=f"{__name__}:judge",
-        settings=Judging(judges=judges.only(which), which=which, prompt=prompt, split=split, task=task),
+        settings=Judging(judges=judges.only(which), which=which, prompt=prompt, split=split, **of_task),
         inputs={"data": data, "predictions": predictions} if predictions else {"data": data},
         runs_on="driver",
     )
@@ -221,7 +222,7 @@ def _ask(group: Sequence[Pool], host: Host) -> None:
 
 
 def judge(job: Job[Judging]) -> None:
-    pool, which = job.judge_service, job.settings.which
+    pool, which = job.service, job.settings.which
     if pool is None:
         pool = Pool(job.settings.judges, job.store)
         pool.add(job.step)

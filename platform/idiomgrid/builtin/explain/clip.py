@@ -7,7 +7,7 @@ import torch
 from PIL.Image import Image
 
 from idiomgrid.builtin.explain.iv import Clip
-from idiomgrid.models.clip import load_clip
+from idiomgrid.models.encoders.clip import load_clip
 
 BATCH_SIZE = 16
 
