@@ -81,6 +81,20 @@ class Cluster:
         return self.processes[-1]
 
     def start(self):
+        self.start_s3()
+        self.start_mlflow()
+        head = ["--head", f"--port={self.ports['gcs']}", f"--dashboard-port={self.ports['jobs']}", "--num-cpus=0"]
+        head += [f"--dashboard-agent-listen-port={free_port()}", f"--ray-client-server-port={free_port()}"]
+        head += ["--min-worker-port=0", "--max-worker-port=0", f"--temp-dir={self.ray_folder.name}"]
+        self.launch(BIN / "ray", "start", "--block", "--object-store-memory=100000000", *head)
+        self.wait_for(lambda: answers(self.urls["jobs"] + "/api/version"))
+        # One after the other, or both take the same socket names.
+        self.start_node()
+        self.wait_for(lambda: self.cpus() == 1)
+        self.start_node()
+        self.wait_for(lambda: self.cpus() == 2 and answers(self.urls["mlflow"] + "/health"))
+
+    def start_s3(self):
         (self.folder / "s3").mkdir()
         ports = [
             f"-{part}.port{kind}={self.ports['s3'] if (part, kind) == ('s3', '') else free_port()}"
@@ -88,20 +102,10 @@ class Cluster:
             for kind in ("", ".grpc")
         ]
         self.launch("weed", "server", "-s3", "-dir=s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", *WEED_OPTIONS, *ports)
-        self.start_mlflow()
-        head = ["--head", f"--port={self.ports['gcs']}", f"--dashboard-port={self.ports['jobs']}", "--num-cpus=0"]
-        head += [f"--dashboard-agent-listen-port={free_port()}", f"--ray-client-server-port={free_port()}"]
-        head += ["--min-worker-port=0", "--max-worker-port=0", f"--temp-dir={self.ray_folder.name}"]
-        self.launch(BIN / "ray", "start", "--block", "--object-store-memory=100000000", *head)
-        self.wait_for(lambda: answers(self.urls["jobs"] + "/api/version") and answers(self.urls["s3"]))
-        # One after the other, or both take the same socket names.
-        self.start_node()
-        self.wait_for(lambda: self.cpus() == 1)
-        self.start_node()
+        self.wait_for(lambda: answers(self.urls["s3"]))
         keys = {"access_key": self.aws["AWS_ACCESS_KEY_ID"], "secret_key": self.aws["AWS_SECRET_ACCESS_KEY"]}
         s3 = fs.S3FileSystem(endpoint_override=self.urls["s3"], region="us-east-1", allow_bucket_creation=True, **keys)
         s3.create_dir("idioms")
-        self.wait_for(lambda: self.cpus() == 2 and answers(self.urls["mlflow"] + "/health"))
 
     def wait_for(self, condition):
         wait_until(lambda: condition() or any(process.poll() is not None for process in self.processes))

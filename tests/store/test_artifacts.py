@@ -62,3 +62,10 @@ def test_a_store_of_a_later_format_is_refused(tmp_path):
     (tmp_path / "store.json").write_text(json.dumps({"format": FORMAT_VERSION + 1}))
     with pytest.raises(InputError, match="newer idiomgrid"):
         Store(tmp_path)
+
+
+def test_colleagues_can_read_weights_as_they_can_any_other_file(tmp_path):
+    (tmp_path / "plain").touch()
+    with Store(tmp_path).create("key", {}) as draft:
+        (draft.folder / "weights").touch(mode=0o600)
+    assert (Store(tmp_path).open("key") / "weights").stat().st_mode == (tmp_path / "plain").stat().st_mode

@@ -5,7 +5,7 @@ from functools import partial
 
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.judges.client import check_service
-from idiomgrid.models.endpoint.chat import api_key
+from idiomgrid.models.endpoint.http import api_key
 from idiomgrid.pipeline.plan import PlannedCell, discard_damaged, judges_of, missing_steps
 from idiomgrid.pipeline.revisions import reach
 from idiomgrid.spec.base import checkpoints_in
@@ -28,7 +28,7 @@ def _mend(cells: Sequence[PlannedCell], store: Store) -> None:
     for key, kind in {step.key: step.kind for planned in cells for step in planned.steps}.items():
         if kind == "train":
             read_curve(store, key)  # In a bucket, nothing else checks it.
-        store.keep_cost(key)  # The first release kept no such note.
+        store.keep_cost(key)  # So that deleting a cache changes no report.
 
 
 def prepare(cells: Sequence[PlannedCell], store: Store) -> None:

@@ -1,7 +1,7 @@
 """The store: each artifact is a folder of files that counts only once its manifest is written.
 
-Every writer fills a folder of its own and then writes the manifest, which is one atomic operation. So a crash or a
-second job on the same store never leaves a mixed or partial artifact.
+Every writer fills a folder of its own and then writes the manifest, under a lock. So a crash or a second job on the
+same store never leaves a mixed artifact, nor replaces a finished one.
 """
 
 import hashlib
@@ -21,6 +21,7 @@ from pydantic import BaseModel, ValidationError
 
 from idiomgrid.errors import InputError
 from idiomgrid.store.files import Files, file_digest, writing
+from idiomgrid.store.migrate import is_outdated
 
 FORMAT_VERSION = 1
 MANIFEST_FORMAT = 2
@@ -126,23 +127,26 @@ class Store:
     def has(self, key: str) -> bool:
         """Whether the artifact is finished, with files of the right sizes. `open` checks their content."""
         manifest = self.manifest(key)
-        if manifest is None or manifest.partial:
+        if manifest is None or not self.is_final(manifest):
             return False
         return manifest.sizes.items() <= self.files.sizes(manifest.folder).items()
+
+    def is_final(self, manifest: Manifest) -> bool:
+        """A partial artifact, or a wrong one of an older release, can be read until a run replaces it."""
+        return not (manifest.partial or is_outdated(self, manifest))
 
     def open(self, key: str) -> Path:
         """A local folder with the artifact's verified files."""
         manifest = self.required(key)
         folder = Path(self.files.full(manifest.folder)) if self.files.is_local else self._local_copy(manifest)
         if manifest.attempt not in self._verified:
-            for name, expected in manifest.digests.items():
-                if not (folder / name).is_file() or file_digest(folder / name) != expected:
-                    if not self.files.is_local:
-                        # It may be this machine's copy alone that is damaged, which is no reason to discard anything.
-                        shutil.rmtree(folder, ignore_errors=True)
-                        folder = self._local_copy(manifest)
-                    if not (folder / name).is_file() or file_digest(folder / name) != expected:
-                        raise self._damaged(manifest, name)
+            damaged = _first_damaged(manifest, folder)
+            if damaged and not self.files.is_local:
+                # It may be this machine's copy alone that is damaged, which is no reason to discard anything.
+                shutil.rmtree(folder, ignore_errors=True)
+                damaged = _first_damaged(manifest, self._local_copy(manifest))
+            if damaged:
+                raise self._damaged(manifest, damaged)
             self._verified.add(manifest.attempt)
         return folder
 
@@ -169,16 +173,18 @@ class Store:
     def create(self, key: str, recipe: dict[str, Any]) -> Iterator[Draft]:
         """Publishes the draft when the block ends without an error, unless another job finished the artifact first."""
         attempt = uuid.uuid4().hex[:12]
-        remote = f"artifacts/{key}/{attempt}"
-        folder = Path(self.files.full(remote) if self.files.is_local else tempfile.mkdtemp(prefix="idiomgrid-"))
+        stored, is_local = f"artifacts/{key}/{attempt}", self.files.is_local
+        folder = Path(self.files.full(stored) if is_local else tempfile.mkdtemp(prefix="idiomgrid-"))
         with writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
-        published = False
+        publishing = False
         try:
-            draft = Draft(folder)
             with writing(folder, only_full=True):
-                yield draft
+                yield (draft := Draft(folder))
             paths = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
+            for path in paths.values():
+                # safetensors writes for the owner alone, and colleagues share a store.
+                path.chmod(folder.stat().st_mode & 0o666)
             manifest = Manifest(
                 key=key,
                 attempt=attempt,
@@ -189,22 +195,27 @@ class Store:
                 sizes={name: path.stat().st_size for name, path in paths.items()},
                 digests={name: file_digest(path) for name, path in paths.items()},
             )
-            if self.has(key):
-                return
-            if not self.files.is_local:
-                self.files.upload(folder, remote)
-            replaced = self.manifest(key)
-            self.files.write(f"artifacts/{key}/manifest.json", manifest.model_dump_json().encode())
-            published = True
-            if replaced is not None:
-                self.files.remove(replaced.folder)
-            self.keep_cost(key)
-            # Another job may still be writing there, and then removes it itself.
-            with suppress(OSError):
-                self.files.remove(progress_folder(key))
+            publishing = True
+            self.publish(manifest, folder)
         finally:
-            if not (published and self.files.is_local):
+            if not (publishing and is_local):
                 shutil.rmtree(folder, ignore_errors=True)
+
+    def publish(self, manifest: Manifest, folder: Path) -> None:
+        """Makes these files the artifact, unless another job finishes it first."""
+        key = manifest.key
+        if not self.files.is_local:
+            self.files.upload(folder, manifest.folder)
+        with self.files.lock(f"artifacts/{key}"):
+            lost, replaced = self.has(key), self.manifest(key)
+            if not lost:
+                self.files.write(f"artifacts/{key}/manifest.json", manifest.model_dump_json().encode())
+        if unused := manifest if lost else replaced:
+            self.files.remove(unused.folder)
+        self.keep_cost(key)
+        # Another job may still be writing there, and then removes it itself.
+        with suppress(OSError):
+            self.files.remove(progress_folder(key))
 
     def discard(self, key: str) -> None:
         self.files.remove(f"artifacts/{key}")
@@ -224,6 +235,13 @@ class Store:
                     self.files.download(manifest.folder, draft)
                 draft.rename(folder)
         return folder
+
+
+def _first_damaged(manifest: Manifest, folder: Path) -> str | None:
+    for name, expected in manifest.digests.items():
+        if not (folder / name).is_file() or file_digest(folder / name) != expected:
+            return name
+    return None
 
 
 def _is_cache(key: str) -> bool:

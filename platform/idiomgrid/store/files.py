@@ -3,12 +3,15 @@
 import errno
 import hashlib
 import os
+import random
 import re
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
+from filelock import FileLock
 from pyarrow import fs
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_random_exponential
 
@@ -16,6 +19,8 @@ from idiomgrid.errors import InputError
 
 # Each piece of a download is a request of its own, and pyarrow's are 1 MiB.
 PIECE_BYTES = 64 * 2**20
+LOCK_SECONDS = 120
+"""A claim on a lock in a bucket that stands for longer was left by a process that died."""
 _THROTTLED = re.compile(
     r"SLOW_DOWN|THROTTLING|SERVICE_UNAVAILABLE|INTERNAL_FAILURE|REQUEST_TIMEOUT|HTTP status (429|5)"
 )
@@ -67,6 +72,10 @@ class Files:
         self.location = str(Path(location).expanduser().resolve()) if self.is_local else location.rstrip("/")
         if self.is_local:
             self.filesystem, self.root = fs.LocalFileSystem(), self.location
+        elif re.match(r"s3://[^/]*[:@]|s3://.*\?", location):
+            raise InputError(
+                "an s3:// URI holds no keys or options. Set AWS_ACCESS_KEY_ID and the other AWS_* variables"
+            )
         elif location.startswith("s3://"):
             # Not from_uri, which asks Amazon for the bucket's region even when the endpoint is elsewhere.
             # A delayed open writes a small file in one request, not three.
@@ -112,6 +121,37 @@ class Files:
         finally:
             with suppress(OSError):
                 draft.unlink()
+
+    def write_once(self, path: str, content: bytes) -> bytes:
+        """Gives the content that stands, which is another job's if that came first."""
+        with self.lock(str(PurePosixPath(path).parent)):
+            if not (standing := self.read(path)):
+                self.write(path, content)
+        return standing or content
+
+    @contextmanager
+    def lock(self, folder: str) -> Iterator[None]:
+        """For a few requests that no other job may come between.
+
+        pyarrow has no conditional write. So in a bucket each job writes a claim, and goes on if it then lists no other.
+        """
+        if self.is_local:
+            with writing(self.shown(folder)), FileLock(self.full(f"{folder}/.lock")):
+                yield
+            return
+        claims, first_seen = f"{folder}/.lock", dict[str, float]()
+        while True:
+            self.write(f"{claims}/{(own := uuid.uuid4().hex)}", b"")
+            try:
+                if not (others := set(self.names(claims)) - {own}):
+                    yield
+                    return
+            finally:
+                self.remove(f"{claims}/{own}")
+            for name in others:
+                if time.monotonic() - first_seen.setdefault(name, time.monotonic()) > LOCK_SECONDS:
+                    self.remove(f"{claims}/{name}")
+            time.sleep(random.SystemRandom().uniform(0, 0.5))
 
     @_outlasting_throttling
     def names(self, folder: str) -> list[str]:

@@ -88,10 +88,6 @@ class Job(Generic[S]):
     """For judge steps and served ones: how to reach the hosted model."""
     started: float = field(default_factory=time.monotonic)
 
-    @property
-    def judge_service(self) -> Any:
-        return self.service
-
     def input(self, role: str) -> Path:
         return self.store.open(self.step.inputs[role].key)
 
@@ -104,7 +100,7 @@ def run_step(step: Step, store: Store, service: Any = None, *, publish: bool = T
     work = pkgutil.resolve_name(step.work)
     with store.create(step.key, step.recipe) if publish else _unpublished() as output:
         manifests = [store.manifest(source.key) for source in step.inputs.values()]
-        output.partial = any(manifest and manifest.partial for manifest in manifests)
+        output.partial = any(manifest and not store.is_final(manifest) for manifest in manifests)
         with measured(on_worker=step.runs_on not in ("driver", "served")) as cost:
             work(Job(step, step.settings, store, output, service))
         output.meta = cost | {"settings": step.settings.model_dump(mode="json")} | output.meta
