@@ -1,8 +1,17 @@
 """The errors that users are meant to read."""
 
+import re
 import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+_USER = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s:]*:(?!\d+/)\S*)@")
+_PARAMETER = re.compile(r"""(?i)([?&][\w-]*(?:pass|pwd|token|secret|key|sig|credential)[\w-]*=)[^&\s'"]+""")
+
+
+def redacted(text: str) -> str:
+    """Without the passwords and tokens that an address in it may hold."""
+    return _PARAMETER.sub(r"\1***", _USER.sub("***@", text))
 
 
 class InputError(Exception):
@@ -10,19 +19,23 @@ class InputError(Exception):
 
     @property
     def problems(self) -> tuple[str, ...]:
-        return self.args
+        return tuple(redacted(str(problem)) for problem in self.args)
 
     def __str__(self) -> str:
-        return "\n".join(self.args)
+        return "\n".join(self.problems)
 
 
 class StepError(Exception):
     """A step failed for a reason that its message explains, with advice. Other cells go on."""
 
+    def __str__(self) -> str:
+        return redacted(super().__str__())
+
 
 def reason(error: Exception) -> str:
     """A failure that we foresaw explains itself; any other is a fault, and keeps its traceback."""
-    return str(error) if isinstance(error, InputError | StepError) else "".join(traceback.format_exception(error))
+    foreseen = isinstance(error, InputError | StepError)
+    return str(error) if foreseen else redacted("".join(traceback.format_exception(error)))
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

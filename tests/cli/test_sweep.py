@@ -34,6 +34,23 @@ def test_a_sweep_cannot_choose_on_test_data():
         Sweep(name="s", benchmark="b", space={"evaluation.split": ["test"]})
 
 
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ("sweep.trials=3", "trials needs `search: random`"),
+        ("sweep.space={resources.workers: [1, 2]}", "changes no result"),
+        ("sweep.asha.grace_epochs=4", "asha can stop no trial"),
+        (f"{RATE}=0.5", "the sweep sets it for each trial"),
+        ("evaluation.split=test", "the sweep sets it for each trial"),
+    ],
+)
+def test_a_setting_that_a_sweep_would_ignore_is_refused(tmp_path, capsys, change, cause):
+    grids.benchmark(tmp_path, variants=["finetune"])
+    (tmp_path / "rates.yaml").write_text(json.dumps({"benchmark": "tiny.yaml", "space": {RATE: [0.1, 0.2]}}))
+    assert main(["sweep", str(tmp_path / "rates.yaml"), "--out", str(tmp_path / "store"), "--set", change]) == 2
+    assert cause in capsys.readouterr().err
+
+
 @pytest.mark.slow
 def test_asha_stops_a_poor_trial_and_more_trials_than_places_finish(tmp_path, capsys):
     grids.benchmark(tmp_path, variants=["finetune"], training={"epochs": 80, "batch_size": 8})

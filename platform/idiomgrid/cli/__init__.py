@@ -8,9 +8,10 @@ import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import NoReturn
 
 import idiomgrid
-from idiomgrid.errors import InputError, StepError
+from idiomgrid.errors import InputError, StepError, redacted
 
 COMMANDS = ("run", "plan", "sweep", "report", "score", "validity", "data", "explain", "rank", "serve", "ui", "ratings")
 MAX_ERRORS = 200
@@ -21,6 +22,11 @@ _QUIET = {
     "DISABLE_SAFETENSORS_CONVERSION": "1",
     "TRANSFORMERS_VERBOSITY": "error",
 }
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(redacted(message))
 
 
 def quieten_libraries() -> None:
@@ -36,7 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    parser = argparse.ArgumentParser(prog="idiomgrid", description=idiomgrid.__doc__)
+    parser = _Parser(prog="idiomgrid", description=idiomgrid.__doc__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name in COMMANDS:
         import_module(f"{__name__}.{name}").register(commands)

@@ -21,7 +21,7 @@ from idiomgrid.cluster.workers import environment
 from idiomgrid.errors import reason
 from idiomgrid.pipeline.sweeping import Trial
 from idiomgrid.spec.base import Overrides, digest
-from idiomgrid.spec.sweep import VALIDATION_LOSS, Range, Sweep
+from idiomgrid.spec.sweep import VALIDATION_LOSS, Asha, Range, Sweep
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.curves import request_stop, withdraw_stop
 
@@ -90,18 +90,11 @@ class _TrialDriver(tune.Trainable):
                 withdraw_stop(self._store, key)
 
 
-def _scheduler(sweep: Sweep, trials: Sequence[Trial]) -> ASHAScheduler | None:
-    if sweep.asha is None:
-        return None
-    epochs = max(cell.cell.settings.training.epochs for trial in trials for cell in trial.cells)
+def _scheduler(asha: Asha, trials: Sequence[Trial]) -> ASHAScheduler:
     # One more than the epochs, so that a trial is never cut off while it saves its last one.
-    return ASHAScheduler(
-        metric=VALIDATION_LOSS,
-        mode="min",
-        max_t=max(epochs + 1, sweep.asha.grace_epochs),
-        grace_period=sweep.asha.grace_epochs,
-        reduction_factor=sweep.asha.reduction_factor,
-    )
+    most = 1 + max(trial.epochs for trial in trials)
+    rungs = {"grace_period": asha.grace_epochs, "reduction_factor": asha.reduction_factor}
+    return ASHAScheduler(metric=VALIDATION_LOSS, mode="min", max_t=most, **rungs)
 
 
 def _tune(sweep: Sweep, trials: Sequence[Trial], store: Store) -> tune.ResultGrid:
@@ -115,7 +108,9 @@ def _tune(sweep: Sweep, trials: Sequence[Trial], store: Store) -> tune.ResultGri
     tuner = tune.Tuner(
         driver,
         param_space={"trial": tune.grid_search(list(range(len(trials))))},
-        tune_config=tune.TuneConfig(scheduler=_scheduler(sweep, trials), max_concurrent_trials=at_once),
+        tune_config=tune.TuneConfig(
+            scheduler=sweep.asha and _scheduler(sweep.asha, trials), max_concurrent_trials=at_once
+        ),
         run_config=tune.RunConfig(
             name=name,
             storage_path=store.files.full("ray"),

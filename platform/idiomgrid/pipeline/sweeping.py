@@ -26,17 +26,22 @@ class Trial:
     def training_keys(self) -> list[str]:
         return list({step.key: None for cell in self.cells for step in cell.steps if step.runs_on == "trainers"})
 
+    @property
+    def epochs(self) -> int:
+        return max(cell.cell.settings.training.epochs for cell in self.cells)
+
+    def _losses(self, store: Store) -> list[list[float]]:
+        curves = [read_curve(store, key) for key in self.training_keys]
+        return [[point[VALIDATION_LOSS] for point in curve if VALIDATION_LOSS in point] for curve in curves]
+
     def validation_losses(self, store: Store) -> list[float]:
         """For each epoch that all of the trial's training jobs have finished, their mean."""
-        curves = [read_curve(store, key) for key in self.training_keys]
-        losses = [[point[VALIDATION_LOSS] for point in curve if VALIDATION_LOSS in point] for curve in curves]
-        return [fmean(epoch) for epoch in zip(*losses, strict=False)]
+        return [fmean(epoch) for epoch in zip(*self._losses(store), strict=False)]
 
     def kept_validation_loss(self, store: Store) -> float:
         """The mean loss of the weights that were kept."""
-        pick = min if self.cells[0].cell.settings.training.keep == "best" else (lambda losses: losses[-1])
-        curves = [read_curve(store, key) for key in self.training_keys]
-        return fmean(pick([point[VALIDATION_LOSS] for point in curve if VALIDATION_LOSS in point]) for curve in curves)
+        keeps_best = self.cells[0].cell.settings.training.keep == "best"
+        return fmean(min(losses) if keeps_best else losses[-1] for losses in self._losses(store))
 
 
 def plan_trials(
@@ -45,6 +50,10 @@ def plan_trials(
     grid.plugins.load()
     if sweep.metric not in (known := [VALIDATION_LOSS, *METRICS]):
         raise InputError(f"{sweep.name}: unknown metric {sweep.metric!r}; {suggest(sweep.metric, known)}")
+    for name, value in grid.overrides.items():
+        decided = any(f"{name}.".startswith(f"{swept}.") for swept in [*sweep.space, "name"])
+        if decided or (name == "evaluation.split" and value != "validation"):
+            raise InputError(f"{sweep.name}: {name} cannot be set, since the sweep sets it for each trial")
     trials = []
     for point in points:
         label = " ".join(f"{name.rpartition('.')[2]}={value}" for name, value in point.items())
@@ -53,6 +62,8 @@ def plan_trials(
         trials.append(Trial(point, planner.plan(cells, sweep=sweep.name)))
     if (sweep.asha or sweep.metric == VALIDATION_LOSS) and not all(trial.training_keys for trial in trials):
         raise InputError(f"{sweep.name}: these variants have no validation loss; name another metric, without asha")
+    if sweep.asha and sweep.asha.grace_epochs >= (epochs := max(trial.epochs for trial in trials)):
+        raise InputError(f"{sweep.name}: asha can stop no trial; grace_epochs must be below the {epochs} epochs")
     if len(trials) > 1 and len({tuple(cell.score.key for cell in trial.cells) for trial in trials}) == 1:
         raise InputError(f"{sweep.name}: {', '.join(sweep.space)} changes nothing in these variants")
     return trials
@@ -61,13 +72,16 @@ def plan_trials(
 def best_benchmark(sweep: Sweep, grid: Grid, best: Trial) -> str:
     """A benchmark file that evaluates the winning settings on test data, wherever it is saved."""
     chosen = Grid(grid.document, grid.overrides | best.point | {"name": f"{sweep.name}-best"})
-    settings = chosen.settings().model_dump(mode="json", exclude_unset=True)
+    settings = chosen.settings().model_dump(mode="json", exclude_unset=True, exclude={"tracking_uri"})
     settings.get("evaluation", {}).pop("split", None)
     # What was swept must not lose to a model's, a variant's or a condition's own value.
     rows = [*settings["models"], *settings["variants"]]
     for layer in [*(row.get("set", {}) for row in rows), *settings.get("conditions", {}).values()]:
-        for name in chosen.overrides:
+        for name in [*chosen.overrides, "tracking_uri"]:
             layer.pop(name, None)
+    # The store is shared, so an address that may hold a password is left to MLFLOW_TRACKING_URI.
+    if (uri := chosen.settings().tracking_uri) and not set(uri) & set("@?"):
+        settings["tracking_uri"] = uri
     text, yaml = StringIO(), YAML()
     yaml.dump(settings, text)
     return text.getvalue()

@@ -15,6 +15,7 @@ class Range(Settings):
     low: int | float
     high: int | float
     log: bool = False
+    """Draw evenly on a logarithmic scale."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -27,7 +28,9 @@ class Asha(Settings):
     """Stops trials whose validation loss lags after an epoch."""
 
     grace_epochs: int = Field(default=1, gt=0)
+    """No trial is stopped before this many epochs."""
     reduction_factor: float = Field(default=2, gt=1)
+    """One in this many trials goes on at each rung."""
 
 
 class Sweep(Settings):
@@ -37,18 +40,26 @@ class Sweep(Settings):
     set: Overrides = Field(default_factory=dict)
     """Settings for every trial."""
     space: dict[str, Annotated[list[Any], Field(min_length=1)] | Range] = Field(min_length=1)
+    """Each setting to search, to a list of values or a range."""
     search: Literal["grid", "random"] = "grid"
+    """`grid` tries every combination, and `random` draws `trials` of them."""
     trials: int = Field(default=8, gt=0)
-    """For random search."""
+    """For random search. A point that is drawn twice runs once."""
     search_seed: int = Field(default=0, ge=0)
+    """For random search."""
     metric: str = VALIDATION_LOSS
+    """What decides the winner, on validation data."""
     asha: Asha | None = None
 
     @model_validator(mode="after")
     def _searchable(self) -> Self:
+        if self.search == "grid" and (unused := self.model_fields_set & {"trials", "search_seed"}):
+            raise ValueError(f"a grid tries every combination; {' and '.join(sorted(unused))} needs `search: random`")
         for name, values in self.space.items():
             if self.search == "grid" and isinstance(values, Range):
                 raise ValueError(f"a grid needs a list of values for {name}; a range needs `search: random`")
             if name.partition(".")[0] in ("evaluation", "name", "conditions", "data", "task", "plugins"):
                 raise ValueError(f"{name} cannot be swept: all trials are judged on the same validation rows")
+            if name.partition(".")[0] in ("resources", "tracking_uri"):
+                raise ValueError(f"{name} cannot be swept, since it changes no result")
         return self
