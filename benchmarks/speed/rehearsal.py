@@ -1,7 +1,7 @@
 """A simulation of the paper's grid on eight GPUs. The last line is JSON.
 
-The planner, the runner, Ray Train, Serve and the store's S3 client are the real ones. The GPUs are only numbers in
-Ray's books, and all work on them is a wait: `waits.py` has the estimates.
+The planner, the runner, the predict step, Ray Train, Serve and the store's S3 client are the real ones. The GPUs are
+only numbers in Ray's books, and all work on them is a wait: `waits.py` has the estimates.
 """
 
 import argparse
@@ -19,13 +19,16 @@ from benchmarks.speed import waits
 from benchmarks.speed.bucket import Bucket, serving_bucket
 from idiomgrid.cli.options import note
 from idiomgrid.cli.watching import Watcher
-from idiomgrid.cluster.connection import connect, environment
+from idiomgrid.cluster.assignments import Assignment, assignments_for
+from idiomgrid.cluster.connection import connect
 from idiomgrid.cluster.preflight import check_cluster
-from idiomgrid.cluster.runner import Assignment, Runner, assignments_for
+from idiomgrid.cluster.runner import Runner
+from idiomgrid.cluster.workers import environment
 from idiomgrid.pipeline.grid import Grid, find_document
 from idiomgrid.pipeline.importing import Source
 from idiomgrid.pipeline.plan import PlannedCell, register
 from idiomgrid.pipeline.preflight import writable_store
+from idiomgrid.spec.benchmark import Cell
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.steps import Step
 from idiomgrid.tasks.base import task_named
@@ -38,25 +41,33 @@ _CHANGES = {
     "judges.tone.concurrency": 8,
     "judges.iv.concurrency": 8,
     "judges.iv.samples": 1,
+    "judges.tone.python": str(_HERE / "stand_ins" / "judge_server.py"),
+    "judges.iv.python": str(_HERE / "stand_ins" / "judge_server.py"),
+    "plugins": [str(_HERE / "stand_ins" / "backend.py")],
 }
 
 
-def _with_waits(last: Step) -> Step:
+def _with_waits(last: Step, cell: Cell) -> Step:
     """The driver's light steps stay real, unless they read what a wait has stood in for."""
     done: dict[str, Step] = {}
     for step in last.chain():
-        is_real = step.kind in ("data", "judge") or (step.runs_on == "driver" and step.inputs.keys() <= {"data"})
+        is_light = step.runs_on == "driver" and step.inputs.keys() <= {"data"}
+        work = step.work if is_light or step.kind in ("data", "predict", "judge") else f"{waits.__name__}:step"
         inputs = {role: done[source.key] for role, source in step.inputs.items()}
-        done[step.key] = replace(step, inputs=inputs, work=step.work if is_real else f"{waits.__name__}:step")
+        done[step.key] = replace(step, inputs=inputs, work=work, uses_torch=False, plugins=cell.plugins)
     return done[last.key]
 
 
 def _plan(store: Store, seeds: int) -> list[PlannedCell]:
     """No revision is pinned, since no model is fetched."""
-    cells = Grid(find_document("paper"), _CHANGES | {"seeds": list(range(seeds))}).cells()
+    cells = [
+        replace(cell, model=cell.model.model_copy(update={"engine": "rehearsal"}), base=f"rehearsed_{cell.method}")
+        for cell in Grid(find_document("paper"), _CHANGES | {"seeds": list(range(seeds))}).cells()
+    ]
     task, source = task_named(cells[0].settings.task), Source(cells[0].settings.task, cells[0].settings.data)
     source.import_into(store)
-    return [PlannedCell(cell, source, _with_waits(task.steps(cell, source.step, source.dataset))) for cell in cells]
+    scores = [_with_waits(task.steps(cell, source.step, source.dataset), cell) for cell in cells]
+    return [PlannedCell(cell, source, score) for cell, score in zip(cells, scores, strict=True)]
 
 
 def rehearse(bucket: Bucket, seeds: int, scale: float, scratch: Path) -> dict[str, Any]:
@@ -64,7 +75,7 @@ def rehearse(bucket: Bucket, seeds: int, scale: float, scratch: Path) -> dict[st
     cells = _plan(store, seeds)
     assignments = assignments_for(cells, store)
     answers = sum(record.split == "test" for record in cells[0].source.dataset.records)
-    paths = [str(_HERE / "stand_ins"), str(_HERE.parents[1]), os.environ.get("PYTHONPATH", "")]
+    paths = [str(_HERE.parents[1]), os.environ.get("PYTHONPATH", "")]
     variables = {
         "RAY_OVERRIDE_RESOURCES": json.dumps({"GPU": GPUS, "CPU": 8 * GPUS}),
         "CUDA_VISIBLE_DEVICES": ",".join(map(str, range(GPUS))),
@@ -80,7 +91,7 @@ def rehearse(bucket: Bucket, seeds: int, scale: float, scratch: Path) -> dict[st
     def finished(assignment: Assignment, error: Exception | None) -> None:
         ended[assignment.step.kind] = time.monotonic() - started
         note(f"{ended[assignment.step.kind]:7.1f} {assignment.label} {f'FAILED: {error}' if error else 'done'}")
-        watcher.finished(assignment.step.key)
+        watcher.finished.add(assignment.step.key)
 
     with environment(**variables), connect():
         started = time.monotonic()

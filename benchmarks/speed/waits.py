@@ -28,26 +28,25 @@ def work(seconds: float) -> None:
             log.write(f"{seconds * float(os.environ[SCALE])}\n")
 
 
-def step(job: Any) -> None:
-    """Reads its inputs, as the real step would, and keeps one backbone loaded, as a real worker does."""
-    from idiomgrid.store.progress import Progress
-    from idiomgrid.tasks.generative.inputs import stored_data
-    from idiomgrid.tasks.generative.outputs import write_predictions
-
+def prepare(job: Any) -> None:
+    """Reads a step's inputs, and keeps one backbone loaded, as a real worker does."""
     global _loaded
+    if _loaded is None and os.environ.get("CUDA_VISIBLE_DEVICES"):
+        wait(IMPORTS)
+        _loaded = ""
     for role in job.step.inputs:
         job.input(role)
-    settings, name = job.settings, job.step.name
-    backbone = getattr(getattr(settings, "architecture", settings), "backbone", None)
-    if backbone and name != "tokens" and backbone.id != _loaded:
+    backbone = getattr(getattr(job.settings, "architecture", job.settings), "backbone", None)
+    if backbone and job.step.name != "tokens" and backbone.id != _loaded:
         wait(LOADING)
         _loaded = backbone.id
-    progress = Progress(job.store, job.step.key, 10, "parts")
-    for _ in range(10):
-        work(WORK.get(name, WORK[job.step.kind]) / 10)
-        progress.advance()
-    if job.step.kind == "predict":
-        ids = [record.id for record in stored_data(job).split("test")]
-        write_predictions(job.output, ids, [f"What {job.step.key} says of {id_}." for id_ in ids], None)
-    else:
-        (job.output.folder / "result").write_text(job.step.key, encoding="utf-8")
+
+
+def step(job: Any) -> None:
+    """In place of the work that no back end does: features, training and BERTScore."""
+    from idiomgrid.store.progress import track
+
+    prepare(job)
+    for _ in track(job, range(10), "parts"):
+        work(WORK.get(job.step.name, WORK[job.step.kind]) / 10)
+    (job.output.folder / "result").write_text(job.step.key, encoding="utf-8")

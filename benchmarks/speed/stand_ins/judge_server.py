@@ -1,4 +1,5 @@
-"""A server that gives every request its share of one GPU's time, and the same verdict."""
+#!/usr/bin/env python3
+"""The `python` of the rehearsal's vLLM judges. It gives every request its share of a GPU's time, and one verdict."""
 
 import json
 import os
@@ -37,6 +38,7 @@ class Server(ThreadingHTTPServer):
     request_queue_size = 256
 
 
-[port] = [int(argument.partition("=")[2]) for argument in sys.argv if argument.startswith("--port=")]
-waits.wait(waits.VLLM_START)
-Server(("127.0.0.1", port), Handler).serve_forever()
+# The preflight calls it without a port, and wants only that it runs.
+for port in [int(argument.partition("=")[2]) for argument in sys.argv if argument.startswith("--port=")]:
+    waits.wait(waits.VLLM_START)
+    Server(("127.0.0.1", port), Handler).serve_forever()

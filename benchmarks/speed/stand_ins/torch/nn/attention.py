@@ -1,1 +1,0 @@
-SDPBackend = sdpa_kernel = None

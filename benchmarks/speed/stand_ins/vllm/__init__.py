@@ -1,1 +1,0 @@
-"""What the rehearsal's judges start in place of vLLM."""
