@@ -1,7 +1,7 @@
 import io
 import sys
 
-from idiomgrid.cli.watching import Display, Watcher
+from idiomgrid.cli.watching import Watcher
 from idiomgrid.store import progress
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.progress import Progress, Status
@@ -26,13 +26,13 @@ def test_a_log_gets_a_line_now_and_then_and_none_for_what_a_killed_run_left(tmp_
     assert capsys.readouterr().err.split() == ["picture", "features:", "30/120", "pictures,", "0:00:00", "left"]
 
 
-def test_a_terminal_gets_a_bar_and_a_label_is_no_markup(monkeypatch):
+def test_a_terminal_gets_a_bar_and_a_label_is_no_markup(tmp_path, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setenv("COLUMNS", "120")
     monkeypatch.setattr(sys, "stderr", terminal := Terminal())
-    display = Display()
-    display.show("key", "[/bold] features", STATUS)
-    display.close()
+    watcher = Watcher([], {"key": "[/bold] features"}, Store(tmp_path), tracker=None)
+    with watcher.watching():
+        watcher._show({"key": STATUS})
     assert "━" in terminal.getvalue()
     assert "[/bold] features" in terminal.getvalue()
     assert "30/120 pictures, 0:01:30 left" in terminal.getvalue()

@@ -72,7 +72,7 @@ def test_a_run_killed_at_twenty_random_moments_ends_with_the_scores_of_an_undist
     file = grids.benchmark(
         tmp_path,
         variants=["zero_shot", "finetune", "hybrid_moe"],
-        judges={"tone": {"model": tiny.nli(tmp_path / "nli")}},
+        judges={"tone": {"model": tiny.nli(tmp_path / "nli"), "replicas": 1}},
         scoring={"metrics": ["rougeL", "chrf", "idio_tone"]},
         lora={"rank": 3, "dropout": 0.1},
         training={"epochs": 20, "batch_size": 8, "learning_rate": 0.01, "checkpoint_seconds": 0},

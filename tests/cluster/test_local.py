@@ -3,19 +3,23 @@
 import os
 import random
 import signal
+import socket
 import subprocess
 import sys
 
 import pytest
 import torch
 
+from idiomgrid.cli import main
 from idiomgrid.cluster import local
 from idiomgrid.cluster.assignments import Assignment
 from idiomgrid.cluster.runner import Runner
+from idiomgrid.report.leaderboard import cell_scores
 from idiomgrid.spec.training import Resources
 from idiomgrid.store.artifacts import Store
-from tests import grids
+from tests import grids, tiny
 from tests.cluster.steps import step
+from tests.judges.scripted import completion, scripted_endpoint
 
 
 def assigned(*steps, **resources):
@@ -23,7 +27,8 @@ def assigned(*steps, **resources):
 
 
 def test_a_run_with_nothing_to_train_never_imports_ray(tmp_path):
-    file = grids.benchmark(tmp_path, variants=["zero_shot"])
+    judged = {"judges": {"tone": {"model": tiny.nli(tmp_path / "nli")}}, "scoring": {"metrics": ["chrf", "idio_tone"]}}
+    file = grids.benchmark(tmp_path, variants=["zero_shot"], **judged)
     script = "import sys; from idiomgrid.cli import main; sys.exit(main(sys.argv[1:]) or 'ray' in sys.modules)"
     command = [sys.executable, "-c", script, "run", file, "--out", tmp_path / "store"]
     done = subprocess.run(command, capture_output=True, text=True)
@@ -79,3 +84,14 @@ def test_ctrl_c_stops_the_step_itself(tmp_path):
     finally:
         signal.signal(signal.SIGINT, before)
     assert stopped.traceback[-1].name == "interrupt"
+
+
+def test_a_judge_that_dies_for_good_exits_with_1_and_the_other_scores_are_written(tmp_path, capsys):
+    with scripted_endpoint(lambda body: completion("to see ahead")) as url, socket.socket() as dead:
+        dead.bind(("127.0.0.1", 0))
+        tone = {"engine": "openai", "base_url": f"http://127.0.0.1:{dead.getsockname()[1]}/v1", "model": "m"}
+        changes = {"judges": {"tone": tone | {"retries": 0}}, "scoring": {"metrics": ["rougeL", "idio_tone"]}}
+        file = grids.benchmark(tmp_path, models=[{"id": "m", "base_url": url}], variants=["zero_shot"], **changes)
+        assert main(["run", str(file), "--out", str(tmp_path / "store")]) == 1
+    assert "failed: m zero_shot seed 0" in capsys.readouterr().err
+    assert cell_scores(Store(tmp_path / "store"), grids.cell(tmp_path / "store", "zero_shot"))["rougeL"] > 0

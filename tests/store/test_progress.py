@@ -3,7 +3,7 @@ import pytest
 from idiomgrid.spec.base import Settings
 from idiomgrid.store import progress
 from idiomgrid.store.artifacts import Store
-from idiomgrid.store.progress import in_parts, read_status, track
+from idiomgrid.store.progress import in_parts, read_statuses, track
 from idiomgrid.store.steps import Job, Step
 
 SOURCE = Step("train", "source", "", Settings())
@@ -42,7 +42,7 @@ def killed(tmp_path):
 
 
 def test_a_killed_step_goes_on_from_its_parts_and_leaves_none_behind(killed, tmp_path):
-    status = read_status(killed, STEP.key)
+    status = read_statuses(killed, [STEP.key])[STEP.key]
     assert (status.done, status.total, status.unit) == (4, 7, "numbers")
     results, batches = squares(killed)
     assert batches == [[4, 5], [6]]
@@ -75,4 +75,4 @@ def test_time_left_follows_from_the_rate_so_far(tmp_path, monkeypatch):
         if number == 4:
             break
         now[0] += 3
-    assert read_status(store, STEP.key).seconds_left == 18
+    assert read_statuses(store, [STEP.key])[STEP.key].seconds_left == 18

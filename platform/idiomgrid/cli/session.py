@@ -33,7 +33,10 @@ class Session:
             note(f"warning: {warning}")
         prepare(cells, store)
         self.missing = assignments_for(cells, store)
-        self._tracker = Tracker(store, cells[0].cell.settings.tracking_uri)
+        uri, *others = {planned.cell.settings.tracking_uri for planned in cells}
+        if others:
+            raise InputError("a run has one tracking_uri; give it at the top of the benchmark, not for some cells")
+        self._tracker = Tracker(store, uri)
         try:
             self._tracker.check()
         except TrackingError as error:
@@ -76,7 +79,7 @@ class Session:
         if step.runs_on == "trainers" and not error and (curve := read_curve(self.store, step.key)):
             losses = f", {describe_losses(curve[-1])}"
         self.say(f"{assignment.label} {'FAILED' if error else 'done'}{losses}")
-        self._watcher.finished(step.key)
+        self._watcher.finished.add(step.key)
 
     def publish(self, failures: Mapping[str, str]) -> int:
         """Takes why steps failed, by key. Says which cells that cost, and gives the exit status."""

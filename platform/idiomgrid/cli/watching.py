@@ -4,12 +4,12 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from datetime import timedelta
-from queue import SimpleQueue
+from contextlib import contextmanager, nullcontext, suppress
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskID, TextColumn
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
 
 from idiomgrid.cli.options import note
 from idiomgrid.pipeline.plan import PlannedCell
@@ -23,92 +23,50 @@ SYNC_SECONDS = 10
 RETRY_SECONDS = 60
 
 
-def _described(status: Status) -> str:
-    left = "" if status.seconds_left is None else f"{timedelta(seconds=round(status.seconds_left))} left"
-    return ", ".join(filter(None, [f"{status.done}/{status.total} {status.unit}", status.detail, left]))
-
-
-class Display:
-    """A bar for each running step on a terminal. In a log, a line for each now and then."""
-
-    def __init__(self) -> None:
-        columns = (
-            TextColumn("{task.description}", markup=False),
-            BarColumn(20),
-            TextColumn("{task.fields[text]}", markup=False),
-        )
-        self._is_terminal = sys.stderr.isatty()
-        self._bars = Progress(
-            *columns, console=Console(stderr=True), transient=True, redirect_stdout=False, auto_refresh=False
-        )
-        self._tasks: dict[str, TaskID] = {}
-        self._printed: dict[str, float] = {}
-
-    def show(self, key: str, label: str, status: Status) -> None:
-        if self._is_terminal:
-            if key not in self._tasks:
-                self._bars.start()
-                self._tasks[key] = self._bars.add_task(label, text="")
-            text = _described(status)
-            self._bars.update(self._tasks[key], completed=status.done, total=status.total, text=text, refresh=True)
-        elif time.monotonic() - self._printed.get(key, -PRINT_SECONDS) >= PRINT_SECONDS:
-            self._printed[key] = time.monotonic()
-            note(f"        {label}: {_described(status)}")
-
-    def hide(self, key: str) -> None:
-        if key in self._tasks:
-            self._bars.remove_task(self._tasks.pop(key))
-            self._bars.refresh()
-
-    def close(self) -> None:
-        if self._bars.live.is_started:
-            self._bars.stop()
-
-
 class Watcher:
     """Reads only what running steps write, so its requests to the store do not grow with the number of cells."""
 
     def __init__(self, cells: Sequence[PlannedCell], labels: Mapping[str, str], store: Store, tracker: Tracker) -> None:
         """`labels` names the steps to watch, by key."""
-        self._cells, self._labels, self._store, self._tracker = cells, dict(labels), store, tracker
-        self._display = Display()
-        # What a killed run left is no news.
-        self._seen = read_statuses(store, labels)
-        self._finished: SimpleQueue[str] = SimpleQueue()
-        self._changed: set[str] = set()
+        self._cells, self._labels, self._store, self._tracker = cells, labels, store, tracker
+        self._left_by_killed_run = read_statuses(store, labels)
+        console = Console(stderr=True, markup=False)
+        self._live = Live(console=console, transient=True, redirect_stdout=False, auto_refresh=False)
+        self._printed: dict[str, float] = {}
+        self.finished: set[str] = set()
+        self._synced: set[str] = set()
         self._sync_at = 0.0
 
-    def finished(self, key: str) -> None:
-        self._finished.put(key)
-
     def _look(self) -> None:
-        statuses = read_statuses(self._store, self._labels)
-        ended = set(self._seen) - set(statuses)
-        while not self._finished.empty():
-            ended.add(key := self._finished.get())
-            statuses.pop(key, None)
-            self._labels.pop(key, None)
-        for key in ended:
-            self._display.hide(key)
-        advanced = [key for key, status in statuses.items() if status != self._seen.get(key)]
-        for key in advanced:
-            self._display.show(key, self._labels[key], statuses[key])
-        self._seen = statuses
-        self._changed |= {*ended, *advanced}
-        if time.monotonic() >= self._sync_at:
-            self._sync()
+        finished = set(self.finished)
+        found = read_statuses(self._store, self._labels.keys() - finished)
+        statuses = {key: status for key, status in found.items() if status != self._left_by_killed_run.get(key)}
+        self._show(statuses)
+        if time.monotonic() >= self._sync_at and self._sync((finished - self._synced) | statuses.keys()):
+            self._synced = finished
 
-    def _sync(self) -> None:
+    def _show(self, statuses: Mapping[str, Status]) -> None:
+        """A bar for each running step on a terminal. In a log, a line for each now and then."""
+        bars = Table.grid(padding=(0, 1))
+        for key, status in statuses.items():
+            bars.add_row(self._labels[key], ProgressBar(status.total, status.done, width=20), str(status))
+            if not self._live.is_started and time.monotonic() >= self._printed.get(key, -PRINT_SECONDS) + PRINT_SECONDS:
+                self._printed[key] = time.monotonic()
+                note(f"        {self._labels[key]}: {status}")
+        self._live.update(bars, refresh=self._live.is_started)
+
+    def _sync(self, changed: set[str]) -> bool:
         """Of the cells that have trained further, or have been scored."""
         records = [planned.record for planned in self._cells]
-        changed = [record for record in records if self._changed & {*record.artifacts("train"), record.score}]
         try:
-            if changed:
-                self._tracker.sync(changed)
-            self._changed, self._sync_at = set(), time.monotonic() + SYNC_SECONDS
+            if records := [record for record in records if changed & {*record.artifacts("train"), record.score}]:
+                self._tracker.sync(records)
+                self._sync_at = time.monotonic() + SYNC_SECONDS
         except TrackingError as error:
             self._sync_at = time.monotonic() + RETRY_SECONDS
             note(f"warning: {error}. The run goes on, and the store keeps everything")
+            return False
+        return True
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -121,11 +79,10 @@ class Watcher:
                     self._look()
 
         thread = threading.Thread(target=follow, daemon=True)
-        thread.start()
-        try:
-            yield
-            done.set()
+        with self._live if sys.stderr.isatty() else nullcontext():
+            thread.start()
+            try:
+                yield
+            finally:
+                done.set()
             thread.join()
-        finally:
-            done.set()
-            self._display.close()

@@ -7,9 +7,9 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import ray
 from ray._private import ray_constants
@@ -32,6 +32,7 @@ _WORKER_ENVIRONMENT = {
 }
 # Ray keeps the first token that a process reads, so every embedded Ray of this process shares one.
 _TOKEN = secrets.token_hex(32)
+_init = partial(ray.init, log_to_driver=False, logging_level=logging.ERROR)
 
 
 @contextmanager
@@ -70,22 +71,10 @@ def connect() -> Iterator[None]:
         yield
         return
     warnings.filterwarnings("ignore", module=r"ray\.")
-    with _join() if os.environ.get("RAY_ADDRESS") else _start_embedded():
-        try:
-            yield
-        finally:
-            ray.shutdown()
-
-
-def _init(runtime_env: dict[str, Any], **options: Any) -> None:
-    ray.init(runtime_env=runtime_env, log_to_driver=False, logging_level=logging.ERROR, **options)
-
-
-@contextmanager
-def _join() -> Iterator[None]:
-    # Workers get the driver's own copy of the package, whatever is installed on their nodes.
-    _init({"env_vars": _WORKER_ENVIRONMENT, "py_modules": [str(Path(idiomgrid.__file__).parent)]})
-    yield
+    # A cluster's workers get the driver's own copy of the package, whatever is installed on their nodes.
+    runtime_env = {"env_vars": _WORKER_ENVIRONMENT, "py_modules": [str(Path(idiomgrid.__file__).parent)]}
+    with _init(runtime_env=runtime_env) if os.environ.get("RAY_ADDRESS") else _start_embedded():
+        yield
 
 
 @contextmanager
@@ -117,5 +106,6 @@ def _start_embedded() -> Iterator[None]:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}", encoding="utf-8")
         runtime_env = {"env_vars": {"HOME": str(Path.home())}}
         with environment(HOME=home):
-            _init(runtime_env, address="local", include_dashboard=False, object_store_memory=200 * 2**20)
-        yield
+            started = _init("local", runtime_env=runtime_env, include_dashboard=False, object_store_memory=200 * 2**20)
+        with started:
+            yield

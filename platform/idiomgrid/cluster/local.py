@@ -12,6 +12,7 @@ from idiomgrid.cluster.resources import Placement
 from idiomgrid.cluster.workers import HUGE_PAGES, environment, work_on
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.steps import Step, run_step
+from idiomgrid.tasks.judging import needs_cluster, run_judge_steps
 
 Outcome = Future[Exception | None]
 MOST_THREADS = 2
@@ -26,7 +27,9 @@ def needs_ray(assignments: Sequence[Assignment]) -> bool:
     """Ray is for a cluster, for training and serving, for reserving resources, and for filling several GPUs."""
     if os.environ.get("RAY_ADDRESS") or is_connected():
         return True
-    if any(each.step.runs_on in ("trainers", "served") or each.judges for each in assignments):
+    if any(each.step.runs_on in ("trainers", "served") for each in assignments):
+        return True
+    if any(needs_cluster(each.judges) for each in assignments if each.judges):
         return True
     on_workers = [each for each in assignments if each.step.runs_on == "worker"]
     reserves = any(each.resources.cpus_per_worker or each.resources.gpus_per_worker is not None for each in on_workers)
@@ -83,9 +86,8 @@ class LocalWorkers:
 
     def host(self, assignments: Sequence[Assignment]) -> Iterator[tuple[Step, Exception | None]]:
         """Runs steps that ask a hosted model: either served predictions, or verdicts."""
-        from idiomgrid.tasks.judging import run_judge_steps
-
         return run_judge_steps([each.step for each in assignments], self.store)
 
     def close(self, *, at_once: bool) -> None:
-        pass
+        if resident := sys.modules.get("idiomgrid.models.resident"):
+            resident.release()

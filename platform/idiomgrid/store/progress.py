@@ -7,6 +7,7 @@ import time
 import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -29,18 +30,18 @@ class Status(BaseModel):
     seconds_left: float | None = None
     detail: str = ""
 
-
-def read_status(store: Store, key: str) -> Status | None:
-    try:
-        return Status.model_validate_json(store.files.read(f"{progress_folder(key)}/status.json") or b"")
-    except ValidationError:
-        return None
+    def __str__(self) -> str:
+        left = "" if self.seconds_left is None else f"{timedelta(seconds=round(self.seconds_left))} left"
+        return ", ".join(filter(None, [f"{self.done}/{self.total} {self.unit}", self.detail, left]))
 
 
 def read_statuses(store: Store, keys: Collection[str]) -> dict[str, Status]:
     """Of those of the steps that are under way, or were when their run was killed."""
-    started = [key for key in store.files.names(progress_folder("")) if key in keys]
-    return {key: status for key in started if (status := read_status(store, key))}
+    found = {}
+    for key in set(store.files.names(progress_folder(""))) & set(keys):
+        with suppress(ValidationError):
+            found[key] = Status.model_validate_json(store.files.read(f"{progress_folder(key)}/status.json") or b"")
+    return dict(sorted(found.items()))
 
 
 class Progress:
@@ -113,7 +114,7 @@ class _Parts:
         # An input that was made again, such as weights trained on a GPU, need not be what it was.
         inputs = {role: job.store.manifest(step.key) for role, step in job.step.inputs.items()}
         self._recipe = {"unit": unit, "inputs": {role: made and made.attempt for role, made in inputs.items()}}
-        self._known = _files(self._output)
+        self._known: set[Path] = set()
 
     def restore(self) -> dict[str, Any]:
         results: dict[str, Any] = {}
@@ -122,7 +123,7 @@ class _Parts:
             if manifest and manifest.recipe == self._recipe:
                 with suppress(DamagedArtifactError):
                     folder = self._store.open(key)
-                    _copy(_files(folder) - {Path(_RESULTS_FILE)}, folder, self._output, shutil.copyfile)
+                    _link(_files(folder) - {Path(_RESULTS_FILE)}, folder, self._output)
                     results |= json.loads((folder / _RESULTS_FILE).read_bytes())
         self._known = _files(self._output)
         return results
@@ -131,7 +132,7 @@ class _Parts:
         new = _files(self._output) - self._known
         with self._store.create(f"part-{uuid.uuid4().hex}", self._recipe) as draft:
             (draft.folder / _RESULTS_FILE).write_text(json.dumps(results), encoding="utf-8")
-            _copy(new, self._output, draft.folder, _link)
+            _link(new, self._output, draft.folder)
         self._known |= new
 
 
@@ -139,15 +140,12 @@ def _files(folder: Path) -> set[Path]:
     return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file()}
 
 
-def _copy(names: set[Path], source: Path, target: Path, copy: Callable[[Path, Path], object]) -> None:
+def _link(names: set[Path], source: Path, target: Path) -> None:
+    """Picture features take gigabytes, so they are copied only where the file system has no hard links."""
     for name in names:
         (target / name).parent.mkdir(parents=True, exist_ok=True)
-        copy(source / name, target / name)
-
-
-def _link(source: Path, target: Path) -> None:
-    """Picture features take gigabytes, so they are copied only where the file system has no hard links."""
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copyfile(source, target)
+        (target / name).unlink(missing_ok=True)
+        try:
+            os.link(source / name, target / name)
+        except OSError:
+            shutil.copyfile(source / name, target / name)
