@@ -7,8 +7,10 @@ from contextlib import ExitStack
 import pytest
 from pydantic import ValidationError
 
+from idiomgrid.cli import main
 from idiomgrid.errors import StepError
 from idiomgrid.judges.base import signature
+from idiomgrid.judges.engines import sharing_models
 from idiomgrid.models.vllm import server_arguments
 from idiomgrid.spec import judges as spec
 from idiomgrid.spec.base import UNHASHED, Settings, digest
@@ -18,6 +20,7 @@ from idiomgrid.store.artifacts import Store
 from idiomgrid.store.files import Files
 from idiomgrid.store.steps import Step, run_step
 from idiomgrid.tasks.judging import Pool, in_process, needs_cluster, run_judge_steps, verdict_step
+from tests import grids
 from tests.judges.scripted import completion, faithful, judged_text, scripted_endpoint
 from tests.judges.steps import endpoint_judges, idiom, judge_step, read_verdicts, serving
 
@@ -128,6 +131,26 @@ def test_a_judge_that_dies_fails_its_step_and_keeps_its_verdicts(bench, status, 
         whole, (failure, missing) = bench.run(texts[:8], texts, judges=judges)
     assert (whole, missing) == ((None, 0), 4)
     assert isinstance(failure, StepError) and f"no verdict on 4 of 12 texts: HTTP {status}" in str(failure)
+
+
+@pytest.mark.parametrize(("refusal", "status"), [(completion("Hmm"), 0), ((503, {}, {}), 1)])
+def test_a_run_exits_with_1_if_its_judge_dies_and_writes_the_other_scores(bench, tmp_path, capsys, refusal, status):
+    bench.baffling, bench.refusal = ["Literally: an eye. Meaning: to see ahead"], refusal
+    with scripted_endpoint(lambda body: completion("Fear")) as writer:
+        settings = {
+            "data": {
+                "path": str(grids.corpus(tmp_path / "data", 6)),
+                "split": {"train": 0, "validation": 0, "test": 1},
+            },
+            "models": [{"id": "writer", "base_url": writer}],
+            "variants": ["zero_shot"],
+            "scoring": {"metrics": ["chrf", "idio_tone"], "baselines": "none"},
+            "judges": bench.judges.model_dump(mode="json"),
+        }
+        (file := tmp_path / "judged.yaml").write_text(json.dumps(settings))
+        assert main(["run", str(file), "--out", str(tmp_path / "store")]) == status
+    printed = capsys.readouterr()
+    assert "chrF" in printed.out and ("tone judge gave no verdict on 1 of 4 texts" in printed.err) == bool(status)
 
 
 def test_a_long_outage_ends_the_asking(bench):
@@ -267,7 +290,7 @@ def test_the_meaning_judge_defaults_to_a_model_that_is_hosted_anyway(given, expe
     judges = Judges(**given)
     judge = judges.meaning
     assert (judge and (judge.engine, judge.model.id, getattr(judge, "threshold", None) or judge.max_tokens)) == expected
-    assert not judge or spec.hosting(judge) in map(spec.hosting, (judges.tone, judges.iv))
+    assert not judge or ["meaning"] not in map(list, sharing_models(judges.by_role))
     assert Judges.model_validate(judges.model_dump(mode="json")) == judges
 
 

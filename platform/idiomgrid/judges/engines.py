@@ -91,15 +91,16 @@ def load_engine(role: str, settings: JudgeSettings) -> Engine:
     return SharedModel({role: settings}).engines[role]
 
 
-def model_key(settings: JudgeSettings) -> str:
-    return repr([type(settings), hosting(settings)])
+def same_model(one: JudgeSettings, other: JudgeSettings) -> bool:
+    return type(one) is type(other) and hosting(one) == hosting(other)
 
 
 def sharing_models(judges: Mapping[str, JudgeSettings]) -> list[dict[str, Any]]:
     """The judges, in groups that one copy of a model can serve."""
     groups: dict[str, dict[str, Any]] = {}
     for role, settings in judges.items():
-        groups.setdefault(model_key(settings), {})[role] = settings
+        first = next(name for name, other in judges.items() if same_model(settings, other))
+        groups.setdefault(first, {})[role] = settings
     return list(groups.values())
 
 

@@ -17,7 +17,7 @@ from idiomgrid.errors import StepError
 from idiomgrid.judges.base import Case, Verdict, signature
 from idiomgrid.judges.client import ask_engine, ask_service
 from idiomgrid.judges.contract import MAX_CHARACTERS
-from idiomgrid.judges.engines import Engine, SharedModel, model_key
+from idiomgrid.judges.engines import Engine, SharedModel, same_model
 from idiomgrid.models.endpoint.http import wait_for
 from idiomgrid.spec.base import UNHASHED, Settings, digest
 from idiomgrid.spec.judges import JUDGES, Judges, LocalJudge, Replicas
@@ -195,14 +195,18 @@ def run_judge_steps(
 
 
 def _on_one_model(pools: Sequence[Pool]) -> list[list[Pool]]:
-    """A model serves each judge with one set of settings, so a second set starts another group."""
-    groups: dict[Any, list[Pool]] = {}
-    seen = Counter[Any]()
+    groups: list[list[Pool]] = []
     for pool in pools:
-        model = model_key(pool.settings), pool.judges.only()
-        seen[model, pool.role] += 1
-        groups.setdefault((model, seen[model, pool.role]), []).append(pool)
-    return list(groups.values())
+        group = next((group for group in groups if all(_can_share(pool, other) for other in group)), [])
+        if not group:
+            groups.append(group)
+        group.append(pool)
+    return groups
+
+
+def _can_share(one: Pool, other: Pool) -> bool:
+    served_alike = one.judges.only() == other.judges.only()
+    return served_alike and one.role != other.role and same_model(one.settings, other.settings)
 
 
 def _ask(group: Sequence[Pool], host: Host) -> None:
