@@ -72,3 +72,19 @@ def question(captions="abcde", order="abcde", sentence="A hot potato.", id_="row
     candidates = [Candidate(name=name, caption=caption) for name, caption in zip("abcde", captions, strict=True)]
     fields = {"id": id_, "language": "en", "part": "train", "compound": "hot potato", "sentence": sentence}
     return RankingItem(**fields, candidates=candidates, order=tuple(order))
+
+
+def siglip(folder):
+    import transformers as hf
+
+    from tests import tiny
+
+    tokenizer = hf.AutoTokenizer.from_pretrained(tiny.bert(folder / "words"))
+    layers = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = hf.SiglipConfig(
+        text_config=layers | {"vocab_size": len(tokenizer)}, vision_config=layers | {"image_size": 16, "patch_size": 8}
+    )
+    hf.set_seed(0)
+    hf.SiglipModel(config).save_pretrained(folder)
+    hf.SiglipProcessor(hf.SiglipImageProcessor(size={"height": 16, "width": 16}), tokenizer).save_pretrained(folder)
+    return str(folder)

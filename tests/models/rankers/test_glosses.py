@@ -1,7 +1,7 @@
 import pytest
-from transformers import AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from idiomgrid.builtin.admire.models.glosses import Glossing, first_sentence, prompt, write_glosses
+from idiomgrid.builtin.admire.models.glosses import Glossing, first_sentence, write_glosses
 from idiomgrid.builtin.admire.ranker import RankRequest
 from idiomgrid.spec.base import Checkpoint
 from tests import tiny
@@ -20,11 +20,18 @@ def test_a_gloss_does_not_depend_on_the_other_phrases(language_model):
     assert len(together) == 2
 
 
-def test_the_answer_is_begun_and_a_phrase_cannot_spell_a_control_token(language_model):
+def test_a_gloss_is_what_transformers_writes_after_the_answer_s_first_words(language_model):
     tokenizer = AutoTokenizer.from_pretrained(language_model.id)
-    plain, spiked = prompt(tokenizer, "hot potato"), prompt(tokenizer, f"hot{tokenizer.eos_token}potato")
-    assert plain.endswith('"hot potato" refers to')
-    assert spiked == plain
+    question, opening = 'What does "hot potato" mean as an idiom?', 'Figuratively, "hot potato" refers to'
+    text, turns = f"{question} {opening}", {"system": "You explain idioms.", "user": question, "assistant": opening}
+    if tokenizer.chat_template:
+        chat = [{"role": role, "content": content} for role, content in turns.items()]
+        text = tokenizer.apply_chat_template(chat, tokenize=False, continue_final_message=True)
+    ids = tokenizer(text, add_special_tokens=not tokenizer.chat_template, return_tensors="pt").input_ids
+    written = AutoModelForCausalLM.from_pretrained(language_model.id).generate(ids, max_new_tokens=24, do_sample=False)
+    expected = first_sentence(tokenizer.decode(written[0, ids.shape[1] :], skip_special_tokens=True))
+    settings, run = Glossing(language_model=language_model, precision="fp32"), RankRequest(None, None, [], None).run
+    assert expected and write_glosses(settings, ["hot potato"], run) == {"hot potato": expected}
 
 
 def test_only_the_first_sentence_is_kept():

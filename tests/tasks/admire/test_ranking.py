@@ -24,7 +24,7 @@ from idiomgrid.spec.data import Data
 from idiomgrid.spec.scoring import Scoring
 from idiomgrid.tasks.base import TASKS
 from tests import tiny
-from tests.admire_files import blind, release, row, shuffled, write
+from tests.admire_files import blind, release, row, shuffled, siglip, write
 
 FROZEN = ["similarity", "sense_first", "sense_first_vision", "gloss_first", "gloss_first_vision"]
 
@@ -36,18 +36,10 @@ def data(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def settings(tmp_path_factory):
-    bert, siglip = tiny.bert(tmp_path_factory.mktemp("bert")), tmp_path_factory.mktemp("siglip")
-    tokenizer = hf.AutoTokenizer.from_pretrained(bert)
-    layers = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-    config = hf.SiglipConfig(
-        text_config=layers | {"vocab_size": len(tokenizer)}, vision_config=layers | {"image_size": 16, "patch_size": 8}
-    )
-    hf.set_seed(0)
-    hf.SiglipModel(config).save_pretrained(siglip)
-    hf.SiglipProcessor(hf.SiglipImageProcessor(size={"height": 16, "width": 16}), tokenizer).save_pretrained(siglip)
+    bert = tiny.bert(tmp_path_factory.mktemp("bert"))
     return {
         "models": [bert],
-        "admire.sense_first": {"usage_encoder": bert, "picture_encoder": str(siglip)},
+        "admire.sense_first": {"usage_encoder": bert, "picture_encoder": siglip(tmp_path_factory.mktemp("siglip"))},
         "admire.gloss_first.language_model": tiny.causal_lm(tmp_path_factory.mktemp("lm")),
     }
 

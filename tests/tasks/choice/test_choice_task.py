@@ -10,9 +10,8 @@ import transformers as hf
 from PIL import Image
 from sklearn.metrics import f1_score
 
-from idiomgrid.builtin.choice.letters import read_letter
 from idiomgrid.builtin.choice.questions import Question
-from idiomgrid.errors import InputError
+from idiomgrid.errors import InputError, StepError
 from idiomgrid.pipeline.grid import Grid, find_document
 from idiomgrid.pipeline.plan import Planner, missing_steps
 from idiomgrid.pipeline.preflight import writable_store
@@ -151,19 +150,8 @@ def test_an_endpoint_answers_by_letter_in_both_orders(tmp_path, script, accuracy
     assert (summary.scores["accuracy"], "accuracy_mean" in summary.scores) == (accuracy, False)
     assert "letter" in summary.signatures["accuracy"]
     assert summary.scores["pair_accuracy"] == pairs
+    assert summary.warnings == ["the answers have collapsed: 12 of 12 are option 1"] * (accuracy == 0.5)
     assert any("12 of 12 answers name no option" in note for note in summary.notes) == (accuracy == 0)
-
-
-@pytest.mark.parametrize(
-    ("reply", "index"),
-    [
-        *[(reply, 1) for reply in ["B", " b.", "**B**", "(B) weak", "B. weak", "A guess: the answer is B.", "Weak."]],
-        *[(reply, 1) for reply in ["Answer: B because fog is thin", "A fog is thin, so:\nB", '{"answer": "B"}']],
-        *[(reply, None) for reply in ["", "C", "A or B", "A fog is thin.", "I cannot say.", "Option A, or option B."]],
-    ],
-)
-def test_a_letter_is_read_only_where_it_is_one(reply, index):
-    assert read_letter(reply, ["firm", "weak"]) == index
 
 
 def questions(*rows):
@@ -192,7 +180,7 @@ def test_each_rule_by_hand():
 def test_a_tie_never_favours_the_gold(answer):
     assert value("choice/accuracy", questions((("x", "y"), answer)), [{"log_probability": [-1.0, -1.0]}]) == 0
     twins = questions((("x", "x", "y"), answer))
-    for row in ({"picks": [0, 1]}, {"prediction": "x"}, {"log_probability": [-1.0, -1.0, -5.0]}):
+    for row in ({"replies": ["A", "B"]}, {"prediction": "x"}, {"log_probability": [-1.0, -1.0, -5.0]}):
         assert value("choice/accuracy", twins, [row]) == 0
 
 
@@ -201,15 +189,6 @@ def test_predictions_from_elsewhere_name_options_as_answers_do():
     assert value("choice/accuracy", records, [{"prediction": text} for text in ("weak", "B", "firm", "?")]) == 0.5
     with pytest.raises(InputError, match="from 0 or from 1"):
         value("choice/accuracy", records, [{"prediction": "1"}] * 4)
-
-
-def test_the_suite_is_the_four_benchmarks():
-    def decided(cell):
-        return cell.settings.model_dump(exclude={"name", "conditions"})
-
-    alone = [cell for name in ("fig-qa", "mabl", "impli", "semeval-2022") for cell in Grid(find_document(name)).cells()]
-    assert len(alone) == 10
-    assert list(map(decided, Grid(find_document("suite")).cells())) == list(map(decided, alone))
 
 
 @pytest.mark.optin
@@ -222,3 +201,102 @@ def test_gpt2_gets_what_fig_qa_s_own_scoring_gives(tmp_path, real_data):
         run_step(step, store)
     scores = read_summary(store, cell.score.key).scores
     assert [1094 * scores["accuracy_mean"], 1094 * scores["accuracy"]] == pytest.approx([597, 594], abs=2)
+
+
+def test_stored_replies_are_read_again_and_their_old_picks_are_not_believed():
+    row = {"picks": [None, 0], "replies": ["I would choose B.", "A\n\nThe other choice (B) is too literal."]}
+    assert value("choice/accuracy", questions((("firm", "weak"), 1)), [row]) == 1
+
+
+def test_predictions_from_elsewhere_are_read_as_replies_are():
+    texts = ["<think>Is it A?</think>weak", "The best one is B.", "Option A: no. So I pick B", "<think>A?</think> 2"]
+    assert value("choice/accuracy", questions(*[(("firm", "weak"), 1)] * 4), [{"prediction": t} for t in texts]) == 1
+
+
+def test_each_metric_shows_its_own_pick_and_the_headline_s_is_the_prediction():
+    answers = Answers(
+        questions((("ab", "abcdef"), 0)), [{"log_probability": [-2, -3], "mean_log_probability": [-2, -1]}]
+    )
+    assert [METRICS[name].predictions(answers) for name in ("choice/accuracy", "accuracy_mean")] == [["ab"], ["abcdef"]]
+
+
+@pytest.mark.parametrize(
+    ("picks", "golds", "expected"),
+    [("0101", "0011", "'x'"), ("1111", "0011", "option 2"), ("0011", "0101", None), ("1111", "1111", None)],
+)
+def test_one_option_or_one_place_for_every_item_is_a_collapse(picks, golds, expected):
+    records = questions(*[(("x", "y")[:: 1 - 2 * (at % 2)], int(gold)) for at, gold in enumerate(golds)])
+    rows = [{"scores": [pick == "0", pick == "1"]} for pick in picks]
+    found = METRICS["choice/accuracy"].warnings(Answers(records, rows))
+    assert found == [f"the answers have collapsed: 4 of 4 are {expected}"] * bool(expected)
+
+
+def test_refused_items_are_counted(tmp_path):
+    def script(body):
+        return completion("") if "Like oak" in lettered(body)[0] else knowing(body)
+
+    with scripted_endpoint(script) as url:
+        with pytest.raises(StepError, match="no answer to 2 of 12"):
+            run(tmp_path, models=[{"id": "served", "base_url": url}])
+        summary, rows = run(tmp_path, models=[{"id": "served", "base_url": url}])
+    assert (summary.refused, [question.context for question, row in rows if row["refusal"]]) == (1, ["Like oak"])
+
+
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    return tiny.causal_lm(tmp_path_factory.mktemp("plain"), chat_template=False)
+
+
+def scripts(folder):
+    rows = [
+        "context,option1,option2,answer,split",
+        "他很,高兴,难过,A,test",
+        "เขา,ดีใจ,เสียใจ,B,test",
+        "ดีใจ,glad,sad,A,test",
+    ]
+    (folder / "scripts.csv").write_text("\n".join([*rows, "He is,glad,sad,A,test"]), encoding="utf-8")
+    return {"path": "scripts.csv"}
+
+
+@pytest.mark.parametrize(
+    ("prompt", "separator", "expected"),
+    [
+        ("{context}", None, {"他很": "", "เขา": ""}),
+        ("{context} means", None, {}),
+        ("{context}\n", None, dict.fromkeys(["他很", "เขา", "ดีใจ", "He is"], "")),
+        ("{context}", "", dict.fromkeys(["他很", "เขา", "ดีใจ", "He is"], "")),
+        ("{context}", " ", {}),
+    ],
+)
+def test_what_stands_between_prompt_and_option(tmp_path, plain, prompt, separator, expected):
+    settings = {"prompt": prompt, "choice": {"separator": separator}, "scoring": {"baselines": "none"}}
+    _, rows = run(tmp_path, models=[plain], data=scripts(tmp_path), **settings)
+    for question, row in rows:
+        asked, between = prompt.format(context=question.context), expected.get(question.context, " ")
+        sums = [by_transformers(plain, "", asked, between + option)[0] for option in question.options]
+        assert row["log_probability"] == pytest.approx(sums, abs=1e-3)
+
+
+def test_the_separator_enters_a_key_only_where_it_changes_the_result(tmp_path, plain, model):
+    def protocol(**settings):
+        return planned(tmp_path, **settings)[0].score.inputs["predictions"].settings.protocol
+
+    assert protocol(models=[plain]) is None
+    assert protocol(models=[model], data=scripts(tmp_path)) is None
+    assert protocol(models=[model], data=scripts(tmp_path), chat=False)
+    with pytest.raises(InputError, match="chat: false"):
+        protocol(models=[model], choice={"separator": "\n"})
+
+
+def test_options_are_scored_after_the_reasoning_block_is_closed(tmp_path):
+    folder = tiny.causal_lm(tmp_path / "reasoner")
+    tokenizer = hf.AutoTokenizer.from_pretrained(folder)
+    tokenizer.chat_template += "{% if add_generation_prompt %}{{ '<think>\n' }}{% endif %}"
+    tokenizer.save_pretrained(folder)
+    (question, row), *_ = run(tmp_path, models=[folder], scoring={"baselines": "none"})[1]
+    prompt = f"<|im_start|>user\n{question.context}<|im_end|>\n<|im_start|>assistant\n<think>\n"
+    option = tokenizer.encode(question.options[0])
+    ids = torch.tensor(tokenizer.encode(prompt + "\n</think>\n\n") + option)
+    logits = hf.AutoModelForCausalLM.from_pretrained(folder)(ids[None]).logits[0, :-1]
+    expected = logits.log_softmax(-1).gather(1, ids[1:, None])[-len(option) :].sum().item()
+    assert row["log_probability"][0] == pytest.approx(expected, abs=1e-3)

@@ -12,6 +12,7 @@ from idiomgrid.builtin.admire.scoring import score_submission
 from idiomgrid.builtin.admire.submissions import read_submission
 from idiomgrid.builtin.admire.submitting import rank_files
 from idiomgrid.data.records import Dataset
+from idiomgrid.data.splits import Partition
 from idiomgrid.errors import InputError
 from idiomgrid.spec.base import UNHASHED, Settings, digest
 from idiomgrid.spec.benchmark import Cell
@@ -69,6 +70,11 @@ class AdmireTask(Task):
         settings, work = Submission(orders=orders, digest=digest(orders)), f"{__name__}:store_submission"
         step = Step("predict", "outside orders", work, settings, {"data": data}, runs_on="driver")
         return _score_step(rows, data, dataset, step)
+
+    def partitions(self, cell: Cell, dataset: Dataset[RankingItem]) -> list[Partition[RankingItem]]:
+        rows = self.rows(cell, dataset)
+        rounds = list(enumerate(zip(rows.trained or [[]], rows.prediction.rounds(rows.items), strict=True)))
+        return [Partition(fold if len(rounds) > 1 else None, train, [], tested) for fold, (train, tested) in rounds]
 
     def warnings(self, cell: Cell, dataset: Dataset[RankingItem]) -> list[str]:
         return [f"{cell.model.name} {cell.variant}: {note}" for note in _notes(self.rows(cell, dataset), dataset)]

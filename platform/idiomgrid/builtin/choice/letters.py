@@ -1,14 +1,10 @@
-"""Asks a model behind an endpoint for an option's letter, with the options in their order and then reversed."""
+"""Asks a model that gives no likelihoods for an option's letter, with the options in their order and then reversed."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
-from idiomgrid.builtin.choice.answers import LETTERS, Written
-from idiomgrid.builtin.choice.picks import Pick, described
+from idiomgrid.builtin.choice.answers import LETTERS
+from idiomgrid.builtin.choice.picks import write_rows
 from idiomgrid.builtin.choice.questions import Question
 from idiomgrid.models.interface import Prompt, Reply
 from idiomgrid.store.steps import Job
@@ -16,24 +12,7 @@ from idiomgrid.tasks.generative.inputs import EvaluatedItems
 from idiomgrid.tasks.generative.predicting import open_model
 from idiomgrid.tasks.generative.settings import Inference
 
-_ORDERS = (1, -1)
 _ASK = "Which of these follows best from the text above? Reply with its letter alone."
-# "A" and "I" are words too, so a letter counts only where nothing but punctuation follows it, or it is announced.
-_FORMS = (
-    re.compile(r"\A\W*([A-Za-z])\W*\Z"),
-    re.compile(r"(?i:answer|choice|option|letter)(?i: is| would be)?[\s:*(\[\"'{]+([A-Z])(?=[^\w\s']|[ \t]*$)", re.M),
-    re.compile(r"\A[\s*(\[]*([A-Z])(?:[.):\]*]|[ \t]*\n| - )"),
-    re.compile(r"(?i:answer)(?i: is| would be)?[\s:]+([A-Z]) (?:because|since|as)\b"),
-    re.compile(r"\n\W*([A-Z])\W*\Z"),
-)
-
-
-def read_letter(reply: str, options: Sequence[str]) -> Pick:
-    """None where the reply names no option, or several in one way."""
-    for form in _FORMS:
-        if named := {LETTERS.index(letter.upper()) for letter in form.findall(reply)} & set(range(len(options))):
-            return named.pop() if len(named) == 1 else None
-    return Written("", reply.strip(), options).by_text
 
 
 def _lettered(text: str, options: Sequence[str]) -> str:
@@ -55,19 +34,12 @@ def _prompt(items: EvaluatedItems, question: Question, order: int) -> Prompt:
 
 def ask(job: Job[Inference]) -> None:
     items = EvaluatedItems(job)
-    prompts = [_prompt(items, question, order) for question in items.records for order in _ORDERS]
+    prompts = [_prompt(items, question, order) for question in items.records for order in (1, -1)]
     with open_model(job) as model:
-        answers = list(map(Reply.of, model.generate(prompts, max_new_tokens=job.settings.limits.max_new_tokens)))
-    rows, waiting = [], iter(answers)
-    for question in items.records:
-        replies, picks = [str(next(waiting)) for _ in _ORDERS], []
-        for order, reply in zip(_ORDERS, replies, strict=True):
-            place = read_letter(reply, question.options[::order])
-            picks.append(None if place is None else range(len(question.options))[::order][place])
-        prediction = described(question, picks, "(no option)")
-        rows.append({"id": question.id, "prediction": prediction, "picks": picks, "replies": replies})
-    pq.write_table(pa.Table.from_pylist(rows), job.output.folder / "predictions.parquet")
-    job.output.meta["diagnostics"] = {
-        "cut_off_share": sum(answer.cut_off for answer in answers) / len(answers),
-        "order_changes_share": sum(len(set(row["picks"])) > 1 for row in rows) / len(rows),
+        replies = list(map(Reply.of, model.generate(prompts, max_new_tokens=job.settings.limits.max_new_tokens)))
+    rows = {
+        question.id: {"replies": [str(first), str(second)], "refusal": first.refusal or second.refusal}
+        for question, first, second in zip(items.records, replies[::2], replies[1::2], strict=True)
     }
+    cut_off, refused = sum(one.cut_off for one in replies), sum(bool(row["refusal"]) for row in rows.values())
+    write_rows(job.output, items.records, rows, cut_off_share=cut_off / len(replies), refused=refused)

@@ -1,16 +1,13 @@
-"""How likely a cell's model finds each option."""
+"""How likely a cell's model finds each option, or the numbers that a method gives them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
-from idiomgrid.builtin.choice.picks import described, highest
+from idiomgrid.builtin.choice.picks import Row, write_rows
 from idiomgrid.builtin.choice.questions import Question
-from idiomgrid.models.interface import Model, Prompt
+from idiomgrid.models.interface import LogLikelihood, Model, Prompt
 from idiomgrid.store.progress import in_parts
 from idiomgrid.store.steps import Job
 from idiomgrid.tasks.generative.inputs import EvaluatedItems
@@ -20,7 +17,6 @@ from idiomgrid.tasks.generative.settings import Inference
 NO_CONTEXT = Prompt(("Answer:",), subject="")
 # Items share work within a part only, but a part's picture features are in memory together.
 _PART, _PART_WITH_FEATURES = 256, 16
-OptionScores = dict[str, list[float | None]]
 
 
 def predict(job: Job[Inference]) -> None:
@@ -29,58 +25,43 @@ def predict(job: Job[Inference]) -> None:
 
 
 def score_options(job: Job[Inference], model: Model) -> None:
-    items = EvaluatedItems(job)
+    """As a baseline's step, it shows no prompt, shots, picture or signals."""
+    items, blind = EvaluatedItems(job), job.step.kind == "score"
 
-    def score(part: list[Question]) -> list[OptionScores]:
+    def pairs(question: Question) -> list[tuple[Prompt, str]]:
+        prompt = NO_CONTEXT if blind else items.prompts.of(question)
+        each = [question.model_copy(update={"answer": at}) for at in range(len(question.options))]
+        return [(prompt, f" {one.description}" if blind else items.prompts.target(one)) for one in each]
+
+    def score(part: list[Question]) -> Sequence[Row]:
         if job.settings.answering:
-            return own_answers(job, items, part, model, _numbers)
-        return _likelihoods(job, model, part, items.prompts.of)
+            return own_answers(job, items, part, model, _scores)
+        with blaming_plugins(job, part):
+            found = iter(model.loglikelihood([pair for question in part for pair in pairs(question)]))
+            each = [_numbers(question, islice(found, len(question.options))) for question in part]
+        return [{"log_probability": list(map(float, one)), "mean_log_probability": _means(one)} for one in each]
 
     # Sorted, so that prompts which begin alike fall into one part.
-    _write(job, items, lambda question: (question.image or "", items.prompts.text(question)), score)
+    ordered = sorted(
+        items.records, key=lambda q: sorted(q.options) if blind else [q.image or "", items.prompts.text(q)]
+    )
+    size = _PART_WITH_FEATURES if job.step.inputs.keys() & {"vision", "signals"} else _PART
+    rows = in_parts(job, {one.id: one for one in ordered}, score, "items", size if model.batch_size else len(ordered))
+    write_rows(job.output, items.records, rows)
 
 
-def predict_from_options(job: Job[Inference]) -> None:
-    """Without the item's prompt, shots, picture or signals."""
-    with open_model(job) as model:
-        _write(
-            job,
-            EvaluatedItems(job),
-            lambda question: sorted(question.options),
-            lambda part: _likelihoods(job, model, part, lambda _: NO_CONTEXT),
-        )
-
-
-def _likelihoods(
-    job: Job[Inference], model: Model, questions: Sequence[Question], prompt_of: Callable[[Question], Prompt]
-) -> list[OptionScores]:
-    prompts = map(prompt_of, questions)
-    pairs = [(prompt, f" {option}") for prompt, one in zip(prompts, questions, strict=True) for option in one.options]
-    with blaming_plugins(job, questions):
-        found = iter(model.loglikelihood(pairs))
-        return [_numbers(question, islice(found, len(question.options))) for question in questions]
-
-
-def _numbers(question: Question, answer: Any) -> OptionScores:
+def _numbers(question: Question, answer: Any) -> list[float]:
     values = [] if isinstance(answer, str) else list(answer)
     if len(values) != len(question.options) or not all(map(math.isfinite, values)):
         raise ValueError(f"an answer must be a finite number for each of the {len(question.options)} options")
-    means = [getattr(value, "per_token", None) for value in values]
-    return {"log_probability": list(map(float, values)), "mean_log_probability": means}
+    return values
 
 
-def _write(
-    job: Job[Inference],
-    items: EvaluatedItems,
-    order: Callable[[Question], Any],
-    score: Callable[[list[Question]], list[OptionScores]],
-) -> None:
-    size = _PART_WITH_FEATURES if job.step.inputs.keys() & {"vision", "signals"} else _PART
-    scores = in_parts(job, {one.id: one for one in sorted(items.records, key=order)}, score, "items", size)
-    picks = [highest(scores[question.id]["log_probability"]) for question in items.records]
-    rows = [
-        {"id": question.id, "prediction": described(question, [pick], "(a tie)"), **scores[question.id]}
-        for question, pick in zip(items.records, picks, strict=True)
-    ]
-    pq.write_table(pa.Table.from_pylist(rows), job.output.folder / "predictions.parquet")
-    job.output.meta["diagnostics"] = {"tie_share": picks.count(None) / len(picks)}
+def _means(values: Sequence[float]) -> list[float | None]:
+    return [getattr(value, "per_token", None) for value in values]
+
+
+def _scores(question: Question, answer: Any) -> Row:
+    values = _numbers(question, answer)
+    likely = all(isinstance(value, LogLikelihood) for value in values)
+    return {"scores": list(map(float, values)), "log_probability": values if likely else None}

@@ -16,10 +16,10 @@ class _OpenClip:
         import open_clip
 
         # open_clip takes no revision, so it gets the pinned files as a folder, architecture and weights together.
-        folder = checkpoint.id
+        folder, revision = checkpoint.id, checkpoint.loading["revision"]
         if not checkpoint.is_local:
             needed = ["*.json", "*.txt", "*.model", "open_clip_model.safetensors"]
-            folder = snapshot_download(checkpoint.id, revision=checkpoint.revision, allow_patterns=needed)
+            folder = snapshot_download(checkpoint.id, revision=revision, allow_patterns=needed)
         model, self._prepare = open_clip.create_model_from_pretrained(f"local-dir:{folder}", device=str(device))
         self._model, self._device = model.eval(), device
         self._tokenizer = open_clip.get_tokenizer(f"local-dir:{folder}")

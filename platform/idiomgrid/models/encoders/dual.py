@@ -53,6 +53,10 @@ class DualEncoder:
     def pictures(self, paths: Sequence[Path]) -> Vectors:
         return self._encode(paths, lambda part: self._clip.pictures(list(map(open_picture, part))), "pictures")
 
+    def vectors(self, parts: Sequence[str | Path]) -> dict[str | Path, Vectors]:
+        texts, paths = [one for one in parts if isinstance(one, str)], [one for one in parts if isinstance(one, Path)]
+        return dict(zip([*texts, *paths], [*self.texts(texts, "texts"), *self.pictures(paths)], strict=True))
+
     def phrases(self, phrases: Sequence[PhraseInText], unit: str) -> tuple[Vectors, Vectors]:
         """For `mean`: the mean state, over the upper half of the layers, of each phrase's tokens and of the others."""
 

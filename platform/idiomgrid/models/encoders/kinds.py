@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, Literal
 
+from idiomgrid.models.support import check_lora
 from idiomgrid.spec.base import Checkpoint, Settings
 from idiomgrid.spec.training import Lora
 
@@ -19,10 +20,8 @@ class CrossEncoderSettings(Settings):
     max_tokens: int
 
     def check(self) -> None:
-        if self.lora and self.lora.model_extra:
-            from idiomgrid.models.lora import peft_config  # Only PEFT can check its options, and it loads torch.
-
-            peft_config(self.lora)
+        if self.lora:
+            check_lora(self.lora)
 
 
 def encoder_kind(checkpoint: Checkpoint) -> EncoderKind | None:

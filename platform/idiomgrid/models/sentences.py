@@ -1,5 +1,0 @@
-"""Moved."""
-
-from idiomgrid.models.encoders.sentences import SentenceEncoder
-
-__all__ = ["SentenceEncoder"]
