@@ -51,6 +51,9 @@ def test_an_answer_is_a_text_a_column_a_letter_or_a_number(tmp_path, given, sett
         (rows("0", "3"), {}, "row 3: '3' counts options from 1, but .*row 2 counts from 0"),
         (rows("1", "0"), {"first_option": 1}, r"row 3: '0' names none of the 3 options \(numbers start at 1\)"),
         (rows("A", options="B,A,C"), {}, "row 2: 'A' names option2 by its text and option1 by its letter"),
+        (rows("1", "2", "3", options="2,3,1"), {}, "row 2: '1' could be an option's text or its position"),
+        (rows("1", "2", options="2,1,3"), {}, "row 3: '2' could be an option's text or its position"),
+        (rows("A", options="a.png,b/c.JPG,d.webp"), {}, "row 2: the option 'a.png' is a picture's path"),
         (rows("hot", options="hot,,"), {}, "row 2: has 1 option; a choice needs at least two"),
         (rows("hot", options="hot,,mild"), {}, "row 2: option2 is empty"),
         (rows("A", ""), {}, "row 3: answer is empty"),
@@ -103,3 +106,20 @@ def test_a_pair_stays_together_but_rows_with_the_same_labels_do_not(tmp_path):
     assert len(set(record_groups(records))) == 20
     assert len({(question.pair, question.split) for question in records}) == 20
     assert {question.split for question in records} == {"train", "validation", "test"}
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        """['a, b' "it's"]""",
+        """['a, b'\n "it's"]""",
+        """array(['a, b', "it's"], dtype=object)""",
+        """[np.str_('a, b'), np.str_("it's")]""",
+        """['a, b' "it's" None]""",
+        """('a, b', "it's")""",
+    ],
+)
+def test_a_list_is_read_as_pandas_writes_it(tmp_path, cell):
+    quoted = cell.replace('"', '""')
+    [question] = read(tmp_path, f'context,choices,label\nx,"{quoted}",0\n').records
+    assert question.options == ("a, b", "it's")

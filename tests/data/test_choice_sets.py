@@ -2,29 +2,35 @@
 
 import csv
 import hashlib
+import json
 import threading
 from collections import Counter
-from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import quote
 
 import pytest
 
-from idiomgrid.builtin.choice.sets import SETS, read_public_set
 from idiomgrid.errors import InputError
-from idiomgrid.spec.data import Data
+from idiomgrid.pipeline.grid import Grid, find_document
+from idiomgrid.pipeline.importing import Source
+from idiomgrid.spec.shipped import SHIPPED
 
 HEADER = "startphrase,ending1,ending2,labels,valid,qid\n"
 FILES = {
     "data/filtered/dev.csv": HEADER + "As oak,Firm.,Weak,0,1,1\nAs jelly,Firm.,Weak,1,1,1\n",
     "data/filtered/train.csv": HEADER + "As oak,Hard,Soft,0,1,2\nAs fog,Hard,Soft,1,1,2\n",
 }
-SETTINGS = Data(split={"validation": 0})
+
+
+def read(name, path=None, **data):
+    overrides = {f"data.{key}": value for key, value in (data | {"path": path and str(path)}).items()}
+    return Source("choice", Grid(find_document(str(name)), overrides).settings().data).dataset
 
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
-    """Stands in for Fig-QA's repository. Gives its folder, and the paths that were asked for."""
+    """Stands in for Fig-QA's repository. Gives its folder, the paths that were asked for, and a benchmark."""
     folder, asked = tmp_path / "sets" / "repository", []
     for name, text in FILES.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -36,50 +42,52 @@ def server(tmp_path, monkeypatch):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as http:
         threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
-        sums = {name: hashlib.sha256(text.encode()).hexdigest() for name, text in FILES.items()}
-        release = replace(SETS["fig-qa"].release, url=f"http://127.0.0.1:{http.server_port}/", sha256=sums)
-        monkeypatch.setitem(SETS, "fig-qa", replace(SETS["fig-qa"], release=release))
+        files = [{"name": name, "sha256": hashlib.sha256(text.encode()).hexdigest()} for name, text in FILES.items()]
+        content = find_document("fig-qa").content()
+        content["data"] |= {"url": f"http://127.0.0.1:{http.server_port}/", "files": files}
+        content["data"]["reader"] = str(SHIPPED / content["data"]["reader"])
+        (tmp_path / "fig-qa.yaml").write_text(json.dumps(content))
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-        yield folder, asked
+        yield folder, asked, tmp_path / "fig-qa.yaml"
         http.shutdown()
 
 
 def test_files_are_downloaded_once_with_progress_and_again_if_damaged(server, tmp_path, capsys):
-    _, asked = server
-    first = read_public_set("fig-qa", None, SETTINGS)
+    _, asked, _ = server
+    first = read(server[2])
     assert "100%" in capsys.readouterr().err
-    assert read_public_set("fig-qa", None, SETTINGS) == first
+    assert read(server[2]) == first
     assert asked == [f"/{name}" for name in FILES]
     next((tmp_path / "cache").rglob("dev.csv")).write_text("cut short")
-    assert read_public_set("fig-qa", None, SETTINGS) == first
+    assert read(server[2]) == first
     assert len(asked) == 3
 
 
 def test_a_file_with_another_checksum_is_refused_and_not_kept(server, tmp_path):
     (server[0] / "data/filtered/dev.csv").write_text(HEADER)
     with pytest.raises(InputError, match="wrong SHA-256"):
-        read_public_set("fig-qa", None, SETTINGS)
+        read(server[2])
     assert not [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
 
 
 def test_a_failed_download_says_what_to_fetch_and_where_to_put_it(server, tmp_path):
-    folder, asked = server
+    folder, asked, _ = server
     (folder / "data").rename(folder / "gone")
     with pytest.raises(InputError, match="--data") as raised:
-        read_public_set("fig-qa", None, SETTINGS)
+        read(server[2])
     for line, (name, text) in zip(raised.value.problems[1:], FILES.items(), strict=True):
         url, target = line.strip().split(" to ")
-        assert url == SETS["fig-qa"].release.url + name
+        assert url == json.loads(server[2].read_text())["data"]["url"] + name
         (tmp_path / target).write_text(text, encoding="utf-8")
-    assert read_public_set("fig-qa", None, SETTINGS).records
+    assert read(server[2]).records
     assert len(asked) == 1
 
 
 @pytest.mark.parametrize("path", ["..", ".", "data", "data/filtered", "data/filtered/dev.csv"])
 def test_with_data_nothing_is_fetched(server, path):
-    folder, asked = server
-    dataset = read_public_set("fig-qa", folder / path, SETTINGS)
+    folder, asked, _ = server
+    dataset = read(server[2], folder / path)
     assert {(one.split, one.context, one.description) for one in dataset.records} == {
         ("test", "As oak.", "Firm.."),
         ("test", "As jelly.", "Weak."),
@@ -89,22 +97,23 @@ def test_with_data_nothing_is_fetched(server, path):
 
 
 def test_a_folder_that_lacks_the_files_or_has_others_is_named(server, tmp_path):
-    folder, asked = server
+    folder, asked, _ = server
     with pytest.raises(InputError, match=r"lacks data/filtered/dev\.csv of fig-qa"):
-        read_public_set("fig-qa", tmp_path, SETTINGS)
+        read(server[2], tmp_path)
     (folder / "data/filtered/dev.csv").write_text(HEADER + "As ice,Cold,Hot,0,1,1\n")
-    assert "dev.csv differs" in read_public_set("fig-qa", folder, SETTINGS).warnings[0]
+    assert "dev.csv differs" in read(server[2], folder).warnings[0]
     (folder / "data/filtered/dev.csv").write_text(HEADER + "As ice,Cold,Hot,-1,1,1\n")
     with pytest.raises(InputError, match="row 2: labels is '-1'"):
-        read_public_set("fig-qa", folder, SETTINGS)
+        read(server[2], folder)
     assert not asked
 
 
 def test_addresses_and_checksums_are_those_of_the_published_files(real_data):
     with (real_data / "suite/MANIFEST.tsv").open(encoding="utf-8") as file:
         published = {row["url"]: row["sha256"] for row in csv.DictReader(file, delimiter="\t")}
-    ours = {one.release.url + name: sha for one in SETS.values() for name, sha in one.release.sha256.items()}
-    assert ours.items() <= published.items()
+    sets = [cell.settings.data for cell in Grid(find_document("suite")).cells()]
+    ours = {data.url + quote(file.name): file.sha256 for data in sets if data.url for file in data.files}
+    assert len(ours) >= 15 and ours.items() <= published.items()
 
 
 @pytest.mark.parametrize(
@@ -117,7 +126,7 @@ def test_addresses_and_checksums_are_those_of_the_published_files(real_data):
     ],
 )
 def test_the_real_sets_have_their_published_sizes(real_data, source, languages, counts, paired):
-    dataset = read_public_set(source, real_data / "suite", SETTINGS.model_copy(update={"languages": languages}))
+    dataset = read(source, real_data / "suite", languages=languages)
     tested = [question for question in dataset.records if question.split == "test"]
     assert Counter(question.language for question in tested) == counts
     assert len({question.id for question in dataset.records}) == len(dataset.records)
@@ -132,6 +141,61 @@ def test_the_real_sets_have_their_published_sizes(real_data, source, languages, 
 
 
 def test_a_limit_applies_to_each_split_and_keeps_pairs(real_data):
-    records = read_public_set("fig-qa", real_data / "suite", SETTINGS.model_copy(update={"limit": 100})).records
-    assert Counter(question.split for question in records) == pytest.approx({"train": 100, "test": 100}, abs=2)
+    records = read("fig-qa", real_data / "suite", limit=100).records
+    assert Counter(question.split for question in records) == pytest.approx({"train": 100, "test": 100}, abs=1)
     assert set(Counter(question.pair for question in records if question.split == "test").values()) == {2}
+
+
+def test_a_sample_spreads_over_expressions_and_lies_within_a_larger_one(real_data):
+    small, large = (read("semeval-2022", real_data / "suite", limit=limit).records for limit in (10, 60))
+    tested = [question for question in small if question.split == "test"]
+    assert len(tested) == len({question.idiom for question in tested}) == 10
+    assert {question.language for question in tested} == {"en", "pt"} and set(small) < set(large)
+
+
+def test_data_source_takes_a_benchmarks_data_but_not_its_choice_of_rows(server, tmp_path):
+    mine = tmp_path / "mine.yaml"
+    mine.write_text("{task: choice, data: {source: fig-qa.yaml}, models: [a/b], variants: [zero_shot]}")
+    assert read(mine, server[0], **{"split.validation": 0}).records == read(server[2], server[0]).records
+    assert Grid(find_document(str(mine))).settings().data.split.validation == 0.2
+    with pytest.raises(InputError, match="has a set of its own"):
+        read("impli", source="fig-qa")
+    with pytest.raises(InputError, match="for another task, explain"):
+        read(mine, source="quickstart")
+
+
+NESTED = [
+    {"task": {"stem": "As ice", "choices": ["Cold", "Hot"], "key": "A"}},
+    {"task": {"stem": "As fire", "choices": ["Cold", "Hot"], "key": "B"}},
+]
+
+
+@pytest.mark.parametrize("options", ["0.task.choices", ["0.task.choices.0", "0.task.choices.1"]])
+def test_a_users_test_set_is_one_file(server, tmp_path, options):
+    folder, _, shipped = server
+    (folder / "set.json").write_text(text := json.dumps([{"0": entry} for entry in NESTED]))
+    data = {
+        "url": json.loads(shipped.read_text())["data"]["url"],
+        "files": [{"name": "set.json", "sha256": hashlib.sha256(text.encode()).hexdigest(), "split": "test"}],
+        "columns": {"context": "0.task.stem", "options": options, "answer": "0.task.key"},
+    }
+    mine = tmp_path / "mine.yaml"
+    mine.write_text(json.dumps({"task": "choice", "data": data, "models": ["a/b"], "variants": ["zero_shot"]}))
+    found = {(one.context, one.description, one.split) for one in read(mine).records}
+    assert found == {("As ice", "Cold", "test"), ("As fire", "Hot", "test")}
+    with pytest.raises(InputError, match=r"there is no column '0\.task\.stm'"):
+        read(mine, **{"columns.context": "0.task.stm"})
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("yield 1 / 0", "(?s)mine.py: its read.files. failed.*line 2.*ZeroDivisionError"),
+        ("yield ['a']", "must yield a dict for each row"),
+        ("yield dict(context='c', options=['a', 'b'], answer='z', where='page 3')", "page 3: 'z' names none"),
+    ],
+)
+def test_a_readers_mistakes_are_named(server, tmp_path, body, message):
+    (tmp_path / "mine.py").write_text(f"def read(files):\n    {body}\n")
+    with pytest.raises(InputError, match=message):
+        read(server[2], server[0], reader="mine.py")

@@ -1,6 +1,8 @@
 import pytest
 
 from idiomgrid.builtin.explain.records import Idiom
+from idiomgrid.data.records import Dataset, Record
+from idiomgrid.data.sources import read_data
 from idiomgrid.data.stored import StoredData, with_columns
 from idiomgrid.errors import InputError
 from idiomgrid.pipeline.importing import Source
@@ -73,3 +75,48 @@ def test_other_columns_and_line_breaks_reach_a_step_without_changing_the_datas_k
 def test_a_run_needs_the_pictures(tmp_path, store):
     with pytest.raises(InputError, match=r"row 2: picture 'a\.png' is missing"):
         source(tmp_path, "explain", [["idiom", "meaning", "image"], ["a", "m", "a.png"]], store).import_into(store)
+
+
+TWINS = [["idiom", "meaning"], *([f"{at:02}", f"meaning {at // 2}"] for at in range(40))]
+
+
+@pytest.mark.parametrize("settings", [{}, {"limit": 12}, {"cross_validation": 3}])
+def test_a_store_keeps_the_split_that_it_holds_until_asked(tmp_path, store, settings):
+    def planned(into=store, **more):
+        return Source(
+            "explain", Data(path=save_text(tmp_path / "t.csv", TWINS), language="en", **settings, **more), into
+        )
+
+    new = planned()
+    assert len({(one.meaning, one.split, one.fold) for one in new.unsampled.records}) == 20
+    (released := planned(split_version=1)).import_into(store)
+    assert planned().step.key == released.step.key != new.step.key == planned(split_version=2).step.key
+    assert "--set data.split_version=2" in planned().dataset.warnings[-1]
+    new.import_into(store)
+    assert planned().step.key == new.step.key
+
+
+@pytest.mark.parametrize(
+    ("task", "settings", "message"),
+    [
+        ("explain", {"first_option": 0}, "data.first_option: has no effect"),
+        ("entail", {"answers_are_gold": True}, "data.answers_are_gold: has no effect"),
+        ("entail", {"sheets": ["one"]}, "data.sheets is set, but this is no workbook"),
+        ("explain", {"columns": {"meaning": ["a", "b"]}}, "data.columns.meaning: takes one heading"),
+        ("entail", {"split": {"test": 0.5}}, "data.split.test is 0.5, but the data has a split of its own"),
+    ],
+)
+def test_a_setting_that_a_reader_cannot_obey_is_refused(tmp_path, task, settings, message):
+    data = Data(path=save_text(tmp_path / "test.csv", TABLES[task]), language="en", **settings)
+    with pytest.raises(InputError, match=message):
+        Source(task, data).read(decode_pictures=True)
+
+
+@pytest.mark.parametrize("name", ["limit", "cross_validation"])
+def test_a_plug_ins_own_reader_need_not_refuse_what_it_ignores(tmp_path, name):
+    def read(path, settings, *, decode_pictures):
+        return Dataset([Record(id="a", language=settings.language, split="test")])
+
+    assert read_data(read, Data(path=tmp_path, language="th"), decode_pictures=True).records[0].language == "th"
+    with pytest.raises(InputError, match=f"data.{name}: has no effect"):
+        read_data(read, Data(path=tmp_path, language="th", **{name: 2}), decode_pictures=True)

@@ -113,3 +113,10 @@ def test_a_predicted_label_that_is_none_is_counted_aloud(tmp_path):
     warnings, table = [], [["id", "predicted_label"], ["1", "neutral"], ["2", "ENTAILMENT."]]
     read_predictions(save_text(tmp_path / "p.csv", table), CLAIMS, warnings)
     assert warnings == [f"1 predicted labels are not entailment or contradiction: {tmp_path / 'p.csv'}, row 2"]
+
+
+def test_reasoning_is_not_scored_and_without_an_end_is_no_answer(tmp_path):
+    table = [["id", "prediction"], ["b", "<think>\nA place?\n</think>\n\nnone"], ["c", "Toes? No.\n</think>\nfear"]]
+    assert read(tmp_path, table) == {"b": "none", "c": "fear"}
+    table[2][1] = "<think>\nIt means fear, or"
+    assert "row 3: 'cold feet' (id c): prediction is reasoning that never ends" in refusal(tmp_path, table)

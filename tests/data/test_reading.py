@@ -7,9 +7,9 @@ from typing import Literal
 import pytest
 from PIL import Image
 
-from idiomgrid.builtin.explain.corpus import read_corpus
+from idiomgrid.builtin.explain.corpus import cross_references, read_corpus
 from idiomgrid.builtin.explain.records import Idiom
-from idiomgrid.data.audit import audit, cross_references, near_duplicates
+from idiomgrid.data.duplicates import leak_warnings, leaks
 from idiomgrid.data.reading import read_records
 from idiomgrid.data.records import Record
 from idiomgrid.data.splits import partitions
@@ -108,6 +108,10 @@ def idiom(text, meaning, split="train", fold=None):
     return Idiom(id=text, language="en", idiom=text, meaning=meaning, split=split, fold=fold)
 
 
+def near_duplicates(records):
+    return leaks(partitions(records, "test"))
+
+
 def test_near_duplicates_across_splits_are_pointed_out():
     train = [
         ("let the cat out of the bag", "a"),
@@ -125,7 +129,7 @@ def test_near_duplicates_across_splits_are_pointed_out():
     assert [(one.idiom, other.idiom) for one, other in near_duplicates(records)] == [
         (test[at][0], train[at][0]) for at in (0, 2, 3)
     ]
-    assert next(audit(records)).startswith("3 of 5 test rows have a near-duplicate")
+    assert leak_warnings(near_duplicates(records))[0].startswith("3 evaluated rows have a near-duplicate")
 
 
 def test_under_cross_validation_only_other_folds_count():
@@ -159,3 +163,17 @@ def test_meanings_that_only_point_elsewhere_are_pointed_out():
 
 def test_the_dirt_in_wiktionary_is_found(real_data):
     assert len(cross_references(read_corpus(real_data / "wiktionary", Data(), decode_pictures=False).records)) == 14
+
+
+@pytest.mark.parametrize("settings", [{}, {"split": {"seed": 1}}, {"cross_validation": 5}])
+def test_a_split_that_we_make_keeps_near_duplicates_together(real_data, settings):
+    def leaked(**more):
+        data = Data(**settings, **more)
+        return len(near_duplicates(read_corpus(real_data / "wiktionary", data, decode_pictures=False).records))
+
+    assert leaked() == 0 < leaked(split_version=1)
+
+
+def test_rows_from_one_template_can_still_be_split(tmp_path):
+    rows = [[f"the cat that sat on mat number {at}", "en", f"m{at}"] for at in range(40)]
+    assert Counter(one.split for one in corpus(tmp_path, rows).records) == {"train": 28, "validation": 8, "test": 4}

@@ -10,7 +10,7 @@ from PIL import Image
 from benchmarks.speed.bucket import serving_bucket
 from idiomgrid.data.stored import content_digest
 from idiomgrid.errors import InputError
-from idiomgrid.pipeline.importing import read_data
+from idiomgrid.pipeline.importing import Source
 from idiomgrid.spec.data import Data, data_location
 from idiomgrid.store.files import Files
 from tests.admire_files import row, write
@@ -33,7 +33,7 @@ def upload(bucket, folder, key):
 
 
 def read(task, location):
-    return read_data(task, Data(path=data_location(location), language="en"), decode_pictures=True)
+    return Source(task, Data(path=data_location(location), language="en")).read(decode_pictures=True)
 
 
 def test_a_table_comes_with_the_pictures_that_it_names_and_follows_the_bucket(bucket, tmp_path):

@@ -80,3 +80,45 @@ def test_only_picks_cells_and_refuses_what_matches_none(tmp_path):
 @pytest.mark.parametrize("name", sorted(path.stem for path in SHIPPED.glob("*.yaml")))
 def test_each_shipped_benchmark_expands(name):
     assert all(cell.settings.name.startswith(name) for cell in Grid(find_document(name)).cells())
+
+
+ROWS = "task: choice\nmodels: [org/small]\nvariants: [zero_shot]\n"
+
+
+def included(folder, text, **overrides):
+    (folder / "sets").mkdir(exist_ok=True)
+    (folder / "sets/own.yaml").write_text(ROWS + "data: {path: own.csv, limit: 3, language: th}")
+    return {
+        cell.settings.name.partition("/")[2]: cell.settings for cell in grid(folder, ROWS + text, **overrides).cells()
+    }
+
+
+def test_the_including_file_wins_over_a_set_but_for_its_path(tmp_path):
+    text = "include: [suite, sets/own.yaml]\ndata: {limit: 10}\nscoring: {metrics: [accuracy_mean]}\n"
+    found = included(tmp_path, text, **{"data.path": "/copies"})
+    assert {"fig-qa", "mabl-hi", "own"} < found.keys()
+    assert {settings.data.limit for settings in found.values()} == {10}
+    assert (found["own"].data.path, found["own"].data.language) == (tmp_path / "sets/own.csv", "th")
+    assert (str(found["mabl-hi"].data.path), found["mabl-hi"].data.languages) == ("/copies", ("hi",))
+    assert (found["fig-qa"].scoring.headline, found["fig-qa"].scoring.metrics) == ("accuracy_mean", ("accuracy_mean",))
+
+
+def test_an_included_files_plug_ins_are_loaded(tmp_path):
+    (tmp_path / "sets").mkdir()
+    (tmp_path / "sets/mine.py").write_text("")
+    (tmp_path / "sets/other.yaml").write_text(ROWS + "plugins: [mine.py]")
+    assert included(tmp_path, "include: [sets/other.yaml]")["other"].plugins == (tmp_path / "sets/mine.py",)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("include: [sets/own.yaml]\ndata: {path: more.csv}", "more.csv is unused"),
+        ("include: [mine.yaml]", "refers back to this file"),
+        ("include: [suite, fig-qa]", "two benchmarks are named fig-qa"),
+        ("data: {train: fig-qa, cross_validation: 2}", "each choose the train rows"),
+    ],
+)
+def test_what_include_or_train_cannot_do_is_refused(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        included(tmp_path, text)

@@ -6,7 +6,7 @@ from huggingface_hub import errors
 
 from idiomgrid.errors import InputError
 from idiomgrid.pipeline.grid import Grid, find_document
-from idiomgrid.pipeline.plan import Planner, missing_steps
+from idiomgrid.pipeline.plan import Planner, missing_steps, warnings
 from idiomgrid.pipeline.revisions import Revisions
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.store.artifacts import Store
@@ -107,3 +107,34 @@ def test_a_gated_model_says_how_to_get_access(tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)
     with pytest.raises(InputError, match=r"accept its terms at https://huggingface\.co/HuggingFaceTB/SmolVLM"):
         Planner(Store(tmp_path), ask_hub=True).plan(Grid(find_document("quickstart")).cells())
+
+
+def planned_set(name, folder, real_data, **changes):
+    overrides = {"data.path": str(real_data / "suite"), "variants": ["zero_shot", "finetune"]} | changes
+    return Planner(Store(folder), ask_hub=False).plan(Grid(find_document(name), overrides).cells())
+
+
+def test_one_training_on_another_set_serves_every_language(tmp_path, real_data):
+    cells = planned_set("mabl", tmp_path, real_data, **{"data.train": "fig-qa", "data.limit": 20})
+    [_, own] = planned_set("fig-qa", tmp_path, real_data, **{"data.limit": 20})
+    assert len({cell.score.key for cell in cells}) == 14
+    assert {key for cell in cells for key in cell.record.artifacts("train")} == {*own.record.artifacts("train")}
+    untrained, trained = (cell.record.data for cell in cells[:2])
+    assert (untrained.trained_on, trained.trained_on) == (None, "Fig-QA")
+    assert (trained.title, trained.languages, trained.items, trained.sampled_from) == ("MABL", ["hi"], 20, 1000)
+    assert (own.record.data.split, own.record.data.split_is_ours, own.record.data.sampled_from) == ("dev", False, 1094)
+
+
+def test_near_duplicates_are_counted_and_named_only_where_a_model_learns(tmp_path):
+    rows = ["idiom,meaning,split", "cold feet,fear,train", "hot air,talk,validation", "get cold feet,panic,test"]
+    (tmp_path / "t.csv").write_text("\n".join([*rows, "old hat,dated,test"]))
+    data = {"path": str(tmp_path / "t.csv"), "language": "en"}
+    untrained, trained = plan(tmp_path, data=data, variants=["zero_shot", "finetune"])
+    assert (untrained.record.data.near_duplicates, trained.record.data.near_duplicates) == (0, 1)
+    assert ["near-duplicate" in " ".join(warnings([cell])) for cell in (untrained, trained)] == [False, True]
+
+
+def test_a_record_says_that_a_split_is_ours_or_is_cross_validation(tmp_path):
+    split, folds = (plan(tmp_path, **more)[0].record.data for more in ({}, {"data__cross_validation": 3}))
+    assert (split.split_is_ours, split.folds, folds.split_is_ours, folds.folds) == (True, None, False, 3)
+    assert split.items < folds.items / 2

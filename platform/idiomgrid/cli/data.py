@@ -6,15 +6,17 @@ from collections import Counter
 from typing import Any
 
 from idiomgrid.cli import options
+from idiomgrid.data.duplicates import leak_warnings, leaks
 from idiomgrid.data.records import Dataset
+from idiomgrid.data.splits import partitions
 from idiomgrid.errors import InputError
-from idiomgrid.pipeline.importing import read_data
+from idiomgrid.pipeline.importing import Source
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.spec.data import data_location
 from idiomgrid.tasks.base import TASKS
 from idiomgrid.tasks.generative.task import GenerativeTask
 
-_IF_SET = ("fold", "validation_folds", "other_meanings", "other_explanations")
+_IF_SET = ("fold", "validation_folds", "other_meanings", "other_explanations", "more_images", "option_images")
 
 
 def register(commands: argparse._SubParsersAction) -> None:
@@ -33,8 +35,8 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 def data(args: argparse.Namespace) -> int:
     grid = options.task_grid(args)
-    dataset = read_data(args.task, grid.settings().data.model_copy(update={"path": args.data}), decode_pictures=True)
-    for warning in dataset.warnings:
+    dataset = Source(args.task, grid.settings().data).read(decode_pictures=True)
+    for warning in [*dataset.warnings, *leak_warnings(leaks(partitions(dataset.records, "test")))]:
         options.note(f"warning: {warning}")
     if args.json:
         for record in dataset.records:

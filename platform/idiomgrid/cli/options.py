@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from idiomgrid.errors import InputError, suggest
-from idiomgrid.pipeline.grid import Grid, Selection, default_document, find_document, matches
+from idiomgrid.pipeline.grid import Grid, Selection, default_document, find_document, matches, names_a_path
 from idiomgrid.spec.base import Overrides
 from idiomgrid.spec.benchmark import OUTSIDE, Benchmark, Cell
 from idiomgrid.spec.data import data_location
@@ -80,8 +80,9 @@ def _value(key: str, text: str) -> Any:
 
 def with_data(settings: Mapping[str, Any], data: str | Path | None) -> Overrides:
     """A data set that the user names here is found from the working directory, not from the benchmark's file."""
-    path = data or settings.get("data.path")
-    return {**settings, "data.path": str(data_location(path))} if path else dict(settings)
+    paths = {"data.path": data or settings.get("data.path"), "data.reader": settings.get("data.reader")}
+    paths |= {key: settings[key] for key in ("data.source", "data.train") if names_a_path(settings.get(key))}
+    return {**settings, **{key: str(data_location(path)) for key, path in paths.items() if path}}
 
 
 def overrides(args: argparse.Namespace) -> Overrides:

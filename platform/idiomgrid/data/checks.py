@@ -39,17 +39,17 @@ class PictureFolder:
         self._problems = problems if strict else Problems()
         self._uses: list[tuple[str, Path]] = []
 
-    def add(self, row: Row) -> str:
-        """The name of the row's picture, which is the same however its path is written."""
+    def add(self, row: Row, written: str) -> str:
+        """The name of a row's picture, which is the same however its path is written."""
         with self._problems.at(row.where):
-            path = locate_picture(self._folder, row.cells["image"])
+            path = locate_picture(self._folder, written)
             name = clean("/".join(path.parts[len(self._folder.parts) :]))
             if self.files.setdefault(name, path) != path:
                 raise InputError(f"pictures {path} and {self.files[name]} look alike; rename one")
             self._uses.append((row.where, path))
             return name
         self.incomplete = True
-        return posixpath.normpath(row.cells["image"].replace("\\", "/"))
+        return posixpath.normpath(written.replace("\\", "/"))
 
     def decode(self) -> None:
         causes = broken_pictures(self.files.values())

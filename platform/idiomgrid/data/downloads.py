@@ -1,58 +1,60 @@
-"""The files of a public data set: found in the user's folder, or else fetched once and checked."""
+"""The files of a published set: found in the user's copy, or else fetched once and checked."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from idiomgrid.data.languages import language_code
 from idiomgrid.errors import InputError
+from idiomgrid.spec.data import Data, PublishedFile
 from idiomgrid.store.files import file_digest
 
 
-@dataclass(frozen=True)
-class Release:
-    name: str
-    url: str
-    """The authors' repository at a fixed commit, to which a file's name is added."""
-    sha256: Mapping[str, str]
-    """By each file's path in the repository."""
+class MissingDataError(InputError):
+    """A published set is not there."""
 
-    def fetch(self, names: Sequence[str]) -> dict[str, Path]:
-        """Downloads those that the cache lacks."""
-        import pooch
 
-        cache = pooch.os_cache("idiomgrid") / self.name
-        registry = {name: f"sha256:{self.sha256[name]}" for name in names}
-        files = pooch.create(cache, self.url, registry=registry)
-        for index, name in enumerate(names):
-            try:
-                files.fetch(name, progressbar=True)
-            except (OSError, ValueError) as error:
-                cause = "what arrived has the wrong SHA-256" if "SHA256 hash" in str(error) else str(error)[:300]
-                raise InputError(
-                    f"{self.name} could not be downloaded ({cause}). "
-                    "Name a copy of its authors' repository with --data, or fetch these by other means:",
-                    *(f"  {files.get_url(lacking)} to {cache / lacking}" for lacking in names[index:]),
-                ) from None
-        return {name: cache / name for name in names}
+def _needed(settings: Data) -> list[PublishedFile]:
+    languages = () if settings.held_out_language else settings.languages or ()
+    wanted = {language_code(language, "data.languages") for language in languages}
+    chosen = [file for file in settings.files if not file.language or language_code(file.language) in wanted]
+    return chosen or list(settings.files)
 
-    def find(self, path: Path, names: Sequence[str]) -> dict[str, Path]:
-        """Those that are there. `path` is the repository, a folder or file in it, or the folder that holds it."""
-        if not path.exists():
-            raise InputError(f"{path}: no such file or folder")
-        if path.is_file() and path.name not in {PurePosixPath(name).name for name in self.sha256}:
-            raise InputError(
-                f"{path}: is no file of {self.name}; for a file of your own, write a benchmark without data.source"
-            )
-        folder, found = path if path.is_dir() else path.parent, {}
-        for name in names:
-            parts = PurePosixPath(name).parts
-            inside = [file for start in range(len(parts)) if (file := folder.joinpath(*parts[start:])).is_file()]
-            files = inside[:1] or sorted(folder.glob(f"*/{name}"))
-            if len(files) > 1:
-                raise InputError(f"{path}: holds {self.name} twice, as {files[0]} and {files[1]}; name one's folder")
-            if files:
-                found[name] = files[0]
-        return found
 
-    def altered(self, files: Mapping[str, Path]) -> list[Path]:
-        return [file for name, file in files.items() if file_digest(file) != self.sha256[name]]
+def fetch(settings: Data) -> Path:
+    """Downloads the files that the cache lacks, and gives their folder."""
+    import pooch
+
+    cache, needed = pooch.os_cache("idiomgrid") / str(settings.name), _needed(settings)
+    files = pooch.create(cache, settings.url, registry={file.name: f"sha256:{file.sha256}" for file in needed})
+    for index, file in enumerate(needed):
+        try:
+            files.fetch(file.name, progressbar=True)
+        except (OSError, ValueError) as error:
+            cause = "what arrived has the wrong SHA-256" if "SHA256 hash" in str(error) else str(error)[:300]
+            raise MissingDataError(
+                f"{settings.name} could not be downloaded ({cause}). "
+                "Name a copy of its authors' repository with --data, or fetch these by other means:",
+                *(f"  {files.get_url(lacking.name)} to {cache / lacking.name}" for lacking in needed[index:]),
+            ) from None
+    return cache
+
+
+def find(path: Path, settings: Data, warnings: list[str]) -> dict[str, Path]:
+    """The needed files by name. `path` is the authors' repository, a folder or file in it, or the folder above it."""
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder")
+    if path.is_file() and path.name not in {PurePosixPath(file.name).name for file in settings.files}:
+        raise InputError(f"{path}: is no file of {settings.name}; write a benchmark for a file of your own")
+    folder, found = path if path.is_dir() else path.parent, {}
+    for file in _needed(settings):
+        parts = PurePosixPath(file.name).parts
+        inside = [one for start in range(len(parts)) if (one := folder.joinpath(*parts[start:])).is_file()]
+        copies = inside[:1] or sorted(folder.glob(f"*/{file.name}"))
+        if len(copies) > 1:
+            raise InputError(f"{path}: holds {settings.name} twice, as {copies[0]} and {copies[1]}; name one's folder")
+        if copies:
+            found[file.name] = copies[0]
+            if file_digest(copies[0]) != file.sha256:
+                warnings.append(f"{copies[0]} differs from the published file, so scores may not be comparable")
+        elif file.split != "train":
+            raise MissingDataError(f"{path}: lacks {file.name} of {settings.name}; name a copy of its repository")
+    return found

@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 
 from idiomgrid.data.problems import Problems
-from idiomgrid.data.sheets import Sheet, read_sheets
+from idiomgrid.data.sheets import Sheet
 from idiomgrid.data.text import clean, match_key
 from idiomgrid.errors import InputError, suggest
 
@@ -28,12 +28,7 @@ _OFTEN_CALLED = {
     "explanation": ("rationale", "reason"),
     "prediction": ("output", "response", "generation", "completion", "pred"),
 }
-_EXAMPLE_LANGUAGES = {
-    "[क-ह]": ("hi", "Hindi"),
-    "[ক-হ]": ("bn", "Bengali"),
-    "[ก-ฮ]": ("th", "Thai"),
-    "[ğı]": ("tr", "Turkish"),
-}
+_EXAMPLE_LANGUAGES = {"[क-ह]": "hi", "[ক-হ]": "bn", "[ก-ฮ]": "th", "[ğı]": "tr"}
 
 
 @dataclass(frozen=True)
@@ -88,16 +83,19 @@ def set_option(setting: str, value: str | Sequence[str]) -> str:
     return "--set " + shlex.quote(f"{setting}={value if plain else json.dumps(value, ensure_ascii=False)}")
 
 
-def find_headers(path: Path, columns: Columns, titles: Sequence[str] | None, warnings: list[str]) -> list[Header]:
+def find_headers(
+    path: Path, sheets: Sequence[Sheet], columns: Columns, titles: Sequence[str] | None, warnings: list[str]
+) -> list[Header]:
     """The header of each sheet in `titles`, or else of the one visible sheet that has the required columns."""
-    sheets = read_sheets(path)
     by_title: dict[str | None, list[Header]] = {}
     for sheet in sheets:
         if (header := _best_header(sheet, columns)).cells:
             by_title.setdefault(sheet.title, []).append(header)
     best = {title: max(found, key=lambda header: _fit(header, columns)) for title, found in by_title.items()}
     named = [title for title in best if title is not None]
-    if titles is not None and named:
+    if titles is not None:
+        if not named:
+            raise InputError(f"{path}: data.sheets is set, but this is no workbook")
         if unknown := [title for title in titles if title not in named]:
             raise InputError(
                 *(f"{path}: data.sheets: there is no sheet {one!r}; {suggest(one, named)}" for one in unknown)
@@ -176,9 +174,8 @@ def _check(header: Header, columns: Columns, problems: Problems) -> None:
             if likely:
                 hints.append(f"Then add {option}")
             elif name == "language" and name not in mapping:
-                code, language = _example_language(header)
                 hints.append("data.columns.language can name one of these. For a file of one language, give its code,")
-                hints.append(f"as for {language}: --set data.language={code}")
+                hints.append(f"as in --set data.language={_example_language(header)}")
             else:
                 hints.append(f"Another heading is named with {option}")
         problems.add(header.where, f"there is no column {wanted!r}; {' '.join(hints)}")
@@ -188,14 +185,12 @@ def _check(header: Header, columns: Columns, problems: Problems) -> None:
             problems.add(header.where, f"{rivals} could each be {name!r}; rename or remove one")
 
 
-def _example_language(header: Header) -> tuple[str, str]:
+def _example_language(header: Header) -> str:
     """One that is written in the script of the first rows."""
+    text = ""
     with suppress(InputError):
         text = "".join(cell[:200] for _, cells in islice(header.sheet.lines(), HEADER_WITHIN_ROWS) for cell in cells)
-        for script, example in _EXAMPLE_LANGUAGES.items():
-            if re.search(script, text):
-                return example
-    return "en", "English"
+    return next((code for script, code in _EXAMPLE_LANGUAGES.items() if re.search(script, text)), "en")
 
 
 def _likely(wanted: str, headings: Sequence[str]) -> str | None:

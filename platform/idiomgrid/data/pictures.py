@@ -19,6 +19,7 @@ from idiomgrid.errors import InputError
 
 MAX_PIXELS = 80_000_000
 FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
+SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif")
 
 
 def open_picture(source: Path | bytes) -> Image.Image:

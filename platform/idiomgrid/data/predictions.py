@@ -3,14 +3,13 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
-from idiomgrid.builtin.entail.records import Claim, Label
-from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.data.checks import odd_characters, some
 from idiomgrid.data.languages import language_code
 from idiomgrid.data.problems import Problems
 from idiomgrid.data.records import Record
+from idiomgrid.data.replies import without_reasoning
 from idiomgrid.data.sheets import ABSENT
 from idiomgrid.data.tables import Row, as_list, read_table
 from idiomgrid.data.text import check_intact, keyword, match_key, match_keys, plain_key
@@ -29,17 +28,10 @@ def read_predictions(path: Path, records: Sequence[Record], warnings: list[str] 
     """
     problems = Problems(warnings)
     gold = _Gold(records)
-    rows = read_table(
-        path,
-        required=[] if gold.claims else ["prediction"],
-        optional=[
-            "id",
-            "language",
-            *(["prediction", *_IN_TWO_PARTS, "claim", "premise"] if gold.claims else ["idiom"]),
-        ],
-        aliases=_ALIASES,
-        problems=problems,
-    )
+    labels = records[0].answer_labels
+    required, optional = ([], ["prediction", *_IN_TWO_PARTS]) if labels else (["prediction"], [])
+    optional += ["id", "language", *gold.columns]
+    rows = read_table(path, required=required, optional=optional, aliases=_ALIASES, problems=problems)
     if not rows:
         problems.check()
     if not {"prediction", "predicted_label"} & rows[0].positions.keys():
@@ -54,7 +46,7 @@ def read_predictions(path: Path, records: Sequence[Record], warnings: list[str] 
             if (first := matched.setdefault(record.id, row)) is not row:
                 raise InputError(f"{_name(record)} is repeated ({first.where})")
             with problems.at(f"{row.where}: {_name(record)}"):
-                texts[record.id] = _prediction(row)
+                texts[record.id] = _prediction(row, labels)
     for record in _expected(records, matched):
         if record.id not in matched:
             problems.add(path, f"the row for {_name(record)} is missing")
@@ -64,8 +56,8 @@ def read_predictions(path: Path, records: Sequence[Record], warnings: list[str] 
             f"{len(wordless)} of {len(texts)} predictions hold no word, and are scored as they are: {some(wordless)}"
         )
     labelled = [row for row in rows if "predicted_label" in row.positions]
-    if odd := [row.where for row in labelled if keyword(row.cells["predicted_label"]) not in get_args(Label)]:
-        problems.warnings.append(f"{len(odd)} predicted labels are not {' or '.join(get_args(Label))}: {some(odd)}")
+    if odd := [row.where for row in labelled if keyword(_answer(row, "predicted_label")) not in labels]:
+        problems.warnings.append(f"{len(odd)} predicted labels are not {' or '.join(labels)}: {some(odd)}")
     problems.warnings += odd_characters(rows)
     return {record.id: texts[record.id] for record in records if record.id in texts}
 
@@ -79,20 +71,21 @@ def _expected(records: Sequence[Record], matched: Mapping[str, Row]) -> Sequence
     return [record for record in records if record.split in splits] if len(splits) == 1 else records
 
 
-def _prediction(row: Row) -> str:
+def _prediction(row: Row, labels: Sequence[str]) -> str:
     if "predicted_label" not in row.positions:
         return _answer(row, "prediction")
     label = _answer(row, "predicted_label").rstrip(".")
     words = next((_answer(row, name) for name in ("model_explanation", "prediction") if name in row.positions), "")
-    if keyword(label) in get_args(Label) and keyword(words).startswith(keyword(label)):
+    if keyword(label) in labels and keyword(words).startswith(keyword(label)):
         return words
     return ". ".join(filter(None, [label, words]))
 
 
 def _answer(row: Row, name: str) -> str:
-    text = row.cells[name]
     if row.raw[row.positions[name]] is ABSENT:
         raise InputError(f'{name} is missing or null; write "" for an answer that was empty')
+    if (text := without_reasoning(row.cells[name])) is None:
+        raise InputError(f'{name} is reasoning that never ends, and no answer; ask again, or write "" to score it')
     if as_list(text) is not None:
         raise InputError(f"{name} is a list, where one answer is expected: {text[:60]}")
     # A model may well answer with one run of question marks. Several, one for each word, are a lost text.
@@ -102,57 +95,51 @@ def _answer(row: Row, name: str) -> str:
 
 
 class _Gold:
-    """Finds a row's record by its id, or by its words: the idiom, or the claim and its premise."""
+    """Finds a row's record by its id, or by its words, such as a claim and its premise."""
 
     def __init__(self, records: Sequence[Record]) -> None:
-        self.claims = any(isinstance(record, Claim) for record in records)
-        self._column = "claim" if self.claims else "idiom"
+        self.columns = records[0].found_by
         self._by_id = {record.id: record for record in records}
         self._by_words: dict[str, list[Any]] = defaultdict(list)
-        for record in sorted(records, key=lambda record: record.id):
-            if isinstance(record, Idiom | Claim):
-                for key in match_keys(record.text, record.language):
-                    self._by_words[key].append(record)
+        for record in sorted(records, key=lambda record: record.id) if self.columns else ():
+            for key in match_keys(getattr(record, self.columns[0]), record.language):
+                self._by_words[key].append(record)
 
     def goes_by_id(self, path: Path, rows: Sequence[Row]) -> bool:
-        if not (self._by_words and self._column in rows[0].positions):
+        if not (self.columns and self.columns[0] in rows[0].positions):
             if "id" not in rows[0].positions:
-                others = ", or hypothesis and premise" if self.claims else " or idiom" if self._by_words else ""
+                others = f" or {' and '.join(self.columns)}" if self.columns else ""
                 raise InputError(f"{path}: needs a column id{others}; {_WHERE_IDS_ARE}")
             return True
         ids = [row.cells["id"] for row in rows]
         # Beside the words, ids that the gold file knows nothing of are the writer's own numbering. FLUTE's repeat.
-        return any(id_ in self._by_id for id_ in ids) and not (self.claims and len(set(ids)) < len(ids))
-
-    def _spelled_like(self, words: str) -> list[Any]:
-        """As written or, failing that, with capitals read as in Turkish."""
-        return next((self._by_words[key] for key in match_keys(words, "tr") if key in self._by_words), [])
+        return any(id_ in self._by_id for id_ in ids) and not (len(self.columns) > 1 and len(set(ids)) < len(ids))
 
     def with_id(self, row: Row) -> Record:
         record: Any = self._by_id.get(row.cells["id"])
         if record is None:
             raise InputError(f"id {row.cells['id']!r} is not in the gold file; {_WHERE_IDS_ARE}")
-        for name in ("idiom", "claim", "premise"):
+        for name in self.columns:
             words, own = row.cells.get(name), getattr(record, name, None)
             if words and own and set(match_keys(words, record.language)).isdisjoint(match_keys(own, record.language)):
                 raise InputError(f"id {record.id!r} is {own!r} in the gold file, not {words!r}")
         return record
 
     def with_words(self, row: Row, taken: Mapping[str, Row]) -> Record:
-        words, premise = row.text(self._column), row.cells.get("premise")
-        found = self._spelled_like(words)
-        if premise:
-            found = [record for record in found if match_key(record.premise or "") == match_key(premise)]
-            found = [record for record in found if record.premise == premise] or found
+        words, further = row.text(self.columns[0]), [name for name in self.columns[1:] if row.cells[name]]
+        # As written or, failing that, with capitals read as in Turkish.
+        found = next((self._by_words[key] for key in match_keys(words, "tr") if key in self._by_words), [])
+        for name in further:
+            found = [one for one in found if match_key(getattr(one, name) or "") == match_key(row.cells[name])]
+            found = [one for one in found if getattr(one, name) == row.cells[name]] or found
         if len(found) > 1 and row.cells["language"]:
             found = [record for record in found if record.language == language_code(row.cells["language"])]
         found = [record for record in found if plain_key(record.text) == plain_key(words)] or found
         found = [record for record in found if record.text == words] or found
         if not found:
-            raise InputError(
-                f"{self._column} {words!r}{' with this premise' if premise else ''} is not in the gold file"
-            )
+            others = "".join(f" with this {name}" for name in further)
+            raise InputError(f"{self.columns[0]} {words!r}{others} is not in the gold file")
         # FLUTE repeats a few pairs whole. Their rows are taken in turn.
-        if len(found) > 1 and not (premise and len({record.label for record in found}) == 1):
+        if len(found) > 1 and not (further and len({getattr(record, "label", None) for record in found}) == 1):
             raise InputError(f"the gold file has {words!r} {len(found)} times, so name rows by id; {_WHERE_IDS_ARE}")
         return next((record for record in found if record.id not in taken), found[0])

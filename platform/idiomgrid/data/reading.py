@@ -2,16 +2,18 @@
 
 import hashlib
 import re
+import runpy
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Generic, get_args, get_origin
 
 from pydantic import ValidationError
 
 from idiomgrid.data.checks import PictureFolder, check_filled, odd_characters
+from idiomgrid.data.downloads import find
 from idiomgrid.data.languages import language_code
 from idiomgrid.data.problems import Problems
 from idiomgrid.data.records import Dataset, R, Record, SplitName
@@ -19,8 +21,8 @@ from idiomgrid.data.selection import split_records
 from idiomgrid.data.sheets import table_files
 from idiomgrid.data.splits import SPLIT_SPELLINGS, parse_split
 from idiomgrid.data.tables import Row, read_table
-from idiomgrid.data.text import check_intact
-from idiomgrid.errors import InputError
+from idiomgrid.data.text import check_file, check_intact
+from idiomgrid.errors import InputError, reason
 from idiomgrid.spec.data import Data
 
 
@@ -71,45 +73,51 @@ def read_records(path: Path, settings: Data, layout: type[R] | Layout[R], *, dec
     A record type is enough for a table with a column for each field. Its `links` say which rows must stay together.
     """
     layout = layout if isinstance(layout, Layout) else Layout(layout)
-    table = Table(table_files(path), settings, layout, decode_pictures=decode_pictures)
+    table = TableReader(path, settings, layout, decode_pictures=decode_pictures)
     table.take_splits_from_names()
     table.problems.check()
     return table.dataset(table.records)
 
 
-class Table(Generic[R]):
+class TableReader(Generic[R]):
     """The stages of `read_records`, for a reader that has checks of its own to put between them."""
 
-    def __init__(self, files: Sequence[Path], settings: Data, layout: Layout[R], *, decode_pictures: bool) -> None:
+    def __init__(self, path: Path, settings: Data, layout: Layout[R], *, decode_pictures: bool) -> None:
         self.problems = Problems()
         self.warnings = self.problems.warnings
         self.rows: list[Row] = []
         self.parsed: list[tuple[Row, R]] = []
         """Less the rows whose mistakes leave no record to check further."""
         self._settings, self._layout = settings, layout
-        self._pictures = PictureFolder(files[0].parent, self.problems, strict=decode_pictures)
+        named = find(path, settings, self.warnings) if settings.files else {one.name: one for one in table_files(path)}
+        self._published = {named[file.name]: file for file in settings.files if file.name in named}
+        self.files = [settings.reader] if settings.reader else list(named.values())
+        self.pictures = PictureFolder(next(iter(named.values())).parent, self.problems, strict=decode_pictures)
         self._language = settings.language and language_code(settings.language, setting="data.language")
         required, optional = layout.columns()
-        if not (self._language or layout.language or settings.sheets) and "language" not in required:
+        known = self._language or layout.language or settings.sheets or any(file.language for file in settings.files)
+        if not known and "language" not in required:
             required.append("language")
-        for file in files:
+        for file in self.files:
             with self.problems.at():
                 self.rows += read_table(
                     file,
                     required=required,
-                    optional=optional,
+                    optional=[*optional, *["where"] * bool(settings.reader)],
                     aliases=layout.aliases,
                     columns=settings.columns,
                     sheets=settings.sheets,
                     answers=layout.answers,
                     problems=self.problems,
+                    objects=_run_reader(file, named) if settings.reader else None,
                 )
+        self.rows = [replace(row, where=row.cells["where"]) if row.cells.get("where") else row for row in self.rows]
         filled = [name for name in required if name not in layout.may_be_empty]
         for row in self.rows:
             with self.problems.at(row.where):
                 self._parse(row, filled)
         if decode_pictures:
-            self._pictures.decode()
+            self.pictures.decode()
         self.warnings += odd_characters(self.rows)
         if self._language and (others := sum(record.language != self._language for record in self.records)):
             self.warnings.append(
@@ -124,15 +132,22 @@ class Table(Generic[R]):
         """A mistake in a cell that every task has is noted and passed over, so that the other cells are checked too."""
         check_filled(row, filled, self.problems)
         shared: dict[str, Any] = {"id": row.cells["id"], "language": "", "columns": row.other_cells()}
+        # The names of sheets that are read together may give a language or a split.
+        sheet, file = (row.sheet or "") if self._settings.sheets else "", self._published.get(row.file)
+        language = row.cells["language"] or _language_named(sheet) or (file and file.language) or self._language
         with self.problems.at(row.where):
-            shared["language"] = self._language_of(row, filled)
+            if language := language or self._layout.language:
+                shared["language"] = language_code(language)
+            elif "language" not in filled:
+                raise InputError("has no language; give it in a column, or with --set data.language=CODE")
         with self.problems.at(row.where):
-            shared["split"] = parse_split(row.cells["split"]) if row.cells["split"] else _split_named(self._sheet(row))
+            split = row.cells["split"] or (file and file.split)
+            shared["split"] = parse_split(split) if split else _split_named(sheet)
         if row.cells.get("image"):
-            shared["image"] = self._pictures.add(row)
+            shared["image"] = self.pictures.add(row, row.cells["image"])
         shared["line_breaks"] = row.line_breaks()
         with self.problems.at(row.where):
-            for name in sorted(row.positions.keys() - {"id", "tones", "image"}):
+            for name in sorted(row.positions.keys() - {"id", "where", "image"}):
                 if name in filled or row.cells[name] != "?":
                     check_intact(row.cells[name], in_earnest=True)
         if not all(row.cells[name] for name in filled if name != "language"):
@@ -141,22 +156,6 @@ class Table(Generic[R]):
             self.parsed.append((row, self._layout.record_type.model_validate({**shared, **self._layout.fields(row)})))
         except ValidationError as error:
             raise InputError(*_causes(error)) from None
-
-    def _sheet(self, row: Row) -> str:
-        """Sheets that are read together are told apart by their names, which may give a language or a split."""
-        return (row.sheet or "") if self._settings.sheets else ""
-
-    def _language_of(self, row: Row, filled: Sequence[str]) -> str:
-        if (
-            name := row.cells["language"]
-            or _language_named(self._sheet(row))
-            or self._language
-            or self._layout.language
-        ):
-            return language_code(name)
-        if "language" in filled:
-            return ""
-        raise InputError("has no language; give it in a column, or with --set data.language=CODE")
 
     def take_splits_from_names(self) -> None:
         """A row without a split takes the one that its file's name gives."""
@@ -177,10 +176,27 @@ class Table(Generic[R]):
         """The file's ids are kept if every record has one of its own. Otherwise ids are made from content."""
         if len({record.id for record in records} - {""}) < len(records):
             records = with_content_ids(records)
+        given = {record.split for record in records} | ({"test"} if self._settings.held_out_language else set())
         records = split_records(records, self._settings, self.warnings, add_splits=add_splits)
-        named = {image for record in records if (image := getattr(record, "image", None))}
-        files = {name: path for name, path in self._pictures.files.items() if name in named}
-        return Dataset(records, files, self.warnings, lacks_pictures=self._pictures.incomplete)
+        made = {record.split for record in records}
+        seeded = frozenset(made - given if len(made) > 1 else ())
+        named = {name for record in records for name in record.picture_names}
+        files = {name: path for name, path in self.pictures.files.items() if name in named}
+        return Dataset(records, files, self.warnings, lacks_pictures=self.pictures.incomplete, seeded_splits=seeded)
+
+
+def _run_reader(reader: Path, files: Mapping[str, Path]) -> list[Mapping[str, Any]]:
+    """Its rows are the data, which is hashed, so its code need not be. Nor does any worker need it."""
+    check_file(reader)
+    try:
+        rows = list(runpy.run_path(str(reader))["read"](files))
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{reader}: its read(files) failed:\n{reason(error)}") from error
+    if not rows or not all(isinstance(row, Mapping) for row in rows):
+        raise InputError(f"{reader}: its read(files) must yield a dict for each row, and at least one")
+    return rows
 
 
 def _causes(error: ValidationError) -> Iterator[str]:

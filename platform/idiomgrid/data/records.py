@@ -67,6 +67,11 @@ class Record(BaseModel):
         return self.id
 
     @property
+    def wording(self) -> str:
+        """Records with nearly the same wording are near-duplicates. Empty where the words tell nothing."""
+        return getattr(self, "text", None) or ""
+
+    @property
     def synonym_key(self) -> str | None:
         """Records of a language that share this are near-duplicates, whatever their words."""
         return None
@@ -110,6 +115,8 @@ class Dataset(Generic[R]):
     """Read without `decode_pictures`, a data set may name pictures that are not there. Its text can be scored."""
     order_matters: bool = False
     """Whether a row's position is its identity, as in AdMIRe."""
+    seeded_splits: frozenset[str | None] = frozenset()
+    """The splits that are a share of our choosing."""
     training: "TrainingSet[R] | None" = None
     """With `data.train`: the set whose train and validation rows a model learns from, in place of these."""
     _digests: dict[Path, str] = field(default_factory=dict, repr=False, compare=False)

@@ -9,13 +9,12 @@ from pathlib import Path, PurePosixPath
 from filelock import FileLock
 from pyarrow import fs
 
+from idiomgrid.data.pictures import SUFFIXES
 from idiomgrid.data.sheets import read_sheets
 from idiomgrid.data.text import clean
 from idiomgrid.errors import InputError
 from idiomgrid.spec.base import digest
 from idiomgrid.store.files import Files
-
-_PICTURES = (".png", ".jpg", ".jpeg", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif")
 
 
 @contextmanager
@@ -96,7 +95,7 @@ def _picture_names(table: Path) -> set[str]:
         for sheet in read_sheets(table):
             with suppress(InputError):
                 for _, cells in sheet.lines():
-                    pictures = (cell for cell in cells if cell.strip().lower().endswith(_PICTURES))
+                    pictures = (cell for cell in cells if cell.strip().lower().endswith(SUFFIXES))
                     names |= {clean(cell).casefold().replace("\\", "/").rpartition("/")[2] for cell in pictures}
     return names
 
@@ -104,7 +103,7 @@ def _picture_names(table: Path) -> set[str]:
 def _fetch(bucket: Files, entry: fs.FileInfo, root: Path) -> None:
     """A picture is kept while its size and time are the same. Tables are small, and are always fetched."""
     target = root / entry.path
-    if target.suffix.lower() in _PICTURES and target.is_file():
+    if target.suffix.lower() in SUFFIXES and target.is_file():
         had = target.stat()
         if (had.st_size, had.st_mtime_ns) == (entry.size, entry.mtime_ns):
             return

@@ -3,13 +3,15 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic
+from itertools import compress
+from typing import Any, Generic, get_args
 
+from idiomgrid.data.duplicates import with_near_duplicates
 from idiomgrid.data.languages import language_code
 from idiomgrid.data.records import R, SplitName
-from idiomgrid.data.splits import divide, grouped_folds, record_groups
+from idiomgrid.data.splits import divide, grouped_folds, record_groups, spread
 from idiomgrid.errors import InputError
-from idiomgrid.spec.data import Data
+from idiomgrid.spec.data import Data, Split
 
 
 @dataclass(frozen=True)
@@ -27,12 +29,47 @@ def split_records(records: Sequence[R], settings: Data, warnings: list[str], *, 
 
     Their own validation and test rows stay. With `add_splits`, a split that they lack comes out of the train rows.
     """
-    rows = [GroupedRow(record, group) for record, group in zip(records, record_groups(records), strict=True)]
+    has_own = any(record.split for record in records)
+    lacking = _lacking(records, settings) if (add_splits or not has_own) and not settings.cross_validation else []
+    if has_own and not settings.cross_validation:
+        _check_shares(records, settings, lacking)
+    groups = record_groups(records)
+    if settings.split_version != 1 and (lacking or settings.cross_validation):
+        groups = with_near_duplicates(records, groups)
+    rows = [GroupedRow(record, group) for record, group in zip(records, groups, strict=True)]
     if settings.cross_validation:
         rows = _with_folds(rows, settings.cross_validation, settings, warnings)
-    elif add_splits or not any(record.split for record in records):
-        rows = _with_splits(rows, settings, warnings)
-    return select(rows, settings, warnings)
+    elif add_splits or not has_own:
+        rows = _with_splits(rows, lacking, settings, warnings)
+    if not (settings.files and settings.limit):
+        return select(rows, settings, warnings)
+    # Each split has the limit to itself, so that it means the same for a set with train rows and one without.
+    kept = select(rows, settings.model_copy(update={"limit": None}), warnings)
+    parts = [[record for record in kept if record.split == name] for name in get_args(SplitName)]
+    return [one for part in parts for one in _sample(list(map(GroupedRow, part, record_groups(part))), settings)]
+
+
+def _lacking(records: Sequence[R], settings: Data) -> list[SplitName]:
+    """The splits to take out of the train rows."""
+    given = {record.split for record in records} | ({"test"} if settings.held_out_language else set())
+    held_back: tuple[SplitName, ...] = ("test", "validation")
+    return [
+        name for name in held_back if name not in given and getattr(settings.split, name) and given & {None, "train"}
+    ]
+
+
+def _check_shares(records: Sequence[R], settings: Data, lacking: Sequence[str]) -> None:
+    """A share cannot move rows that the data places itself."""
+    shares = settings.split.model_dump(exclude={"seed"})
+    for name in ("validation", "test"):
+        actual = sum(record.split == name for record in records) / len(records)
+        # A set that is only trained on asks for no test rows, and loses nothing by having some.
+        changed = shares[name] != getattr(Split(), name) and (name, shares[name]) != ("test", 0)
+        if changed and name not in lacking and abs(actual * sum(shares.values()) - shares[name]) > 0.05:
+            raise InputError(
+                f"data.split.{name} is {shares[name]:g}, but the data has a split of its own, with {actual:.0%} of its "
+                f"rows in {name}; remove that split, or the setting (--set 'data.split={{}}')"
+            )
 
 
 def _divided(
@@ -44,17 +81,14 @@ def _divided(
     return divide([row.group for row in rows], [row.record.stratum for row in rows], shares, seed)
 
 
-def _with_splits(rows: Sequence[GroupedRow[R]], settings: Data, warnings: list[str]) -> list[GroupedRow[R]]:
-    trained = {row.group for row in rows if row.record.split == "train"}
-    if leaked := sum(row.record.split == "test" and row.group in trained for row in rows):
+def _with_splits(
+    rows: Sequence[GroupedRow[R]], lacking: list[SplitName], settings: Data, warnings: list[str]
+) -> list[GroupedRow[R]]:
+    trained = {link for row in rows if row.record.split == "train" for link in row.record.links}
+    if leaked := sum(row.record.split == "test" and not trained.isdisjoint(row.record.links) for row in rows):
         warnings.append(
             f"{leaked} test rows are linked to train rows by a sentence, idiom or picture, in the files' own split"
         )
-    given = {row.record.split for row in rows}
-    held_back: tuple[SplitName, ...] = ("test", "validation")
-    lacking = [name for name in held_back if name not in given and getattr(settings.split, name)]
-    if settings.held_out_language is not None and "test" in lacking:
-        lacking.remove("test")
     if trained and lacking:
         warnings.append(f"the files have no {' or '.join(lacking)} rows, so these are a seeded share of the train rows")
     pool = [row for row in rows if row.record.split in (None, "train")]
@@ -63,8 +97,6 @@ def _with_splits(rows: Sequence[GroupedRow[R]], settings: Data, warnings: list[s
 
 
 def _with_folds(rows: Sequence[GroupedRow[R]], count: int, settings: Data, warnings: list[str]) -> list[GroupedRow[R]]:
-    if settings.held_out_language is not None:
-        raise InputError("data.cross_validation and data.held_out_language each choose the test rows; set only one")
     if any(row.record.split for row in rows):
         warnings.append("data.cross_validation sets the data's own split aside: scores are not on its test set")
     seed = settings.split.seed
@@ -85,6 +117,8 @@ def select(rows: Sequence[GroupedRow[R]], settings: Data, warnings: list[str]) -
     """Narrows rows that are already split, so that narrowing never moves a row to another split or fold."""
     present = sorted({row.record.language for row in rows})
     held_out = None
+    if settings.cross_validation and settings.held_out_language is not None:
+        raise InputError("data.cross_validation and data.held_out_language each choose the test rows; set only one")
     if settings.held_out_language is not None:
         held_out = _language("held_out_language", settings.held_out_language, present)
     if settings.languages is not None:
@@ -94,13 +128,21 @@ def select(rows: Sequence[GroupedRow[R]], settings: Data, warnings: list[str]) -
             raise InputError("data.languages: names no language; leave it out to keep them all")
     if held_out is not None:
         rows = _hold_out(rows, held_out, warnings)
-    if settings.limit is not None and settings.limit < len(rows):
-        shares = {True: settings.limit, False: len(rows) - settings.limit}
-        parts = [(row.record.split if row.record.fold is None else row.record.fold, row) for row in rows]
-        strata = [f"{part} {row.record.stratum}" for part, row in parts]
-        chosen = divide([f"{part} {row.group}" for part, row in parts], strata, shares, settings.split.seed)
-        rows = [row for row, keep in zip(rows, chosen, strict=True) if keep]
-    return [row.record for row in rows]
+    return _sample(rows, settings)
+
+
+def _sample(rows: Sequence[GroupedRow[R]], settings: Data) -> list[R]:
+    records, size = [row.record for row in rows], settings.limit
+    if size is None or size >= len(rows):
+        return records
+    parts = [record.split if record.fold is None else record.fold for record in records]
+    strata = [f"{part} {record.stratum}" for part, record in zip(parts, records, strict=True)]
+    groups = [f"{part} {row.group}" for part, row in zip(parts, rows, strict=True)]
+    if settings.split_version == 1:
+        chosen = divide(groups, strata, {True: size, False: len(rows) - size}, settings.split.seed)
+    else:
+        chosen = spread([record.sample_key for record in records], groups, strata, size, settings.split.seed)
+    return list(compress(records, chosen))
 
 
 def _language(setting: str, name: str, present: Sequence[str]) -> str:

@@ -4,11 +4,14 @@ import csv
 import io
 import json
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from idiomgrid.data.problems import Problems
 from idiomgrid.data.text import MAX_FILE_BYTES, check_file, read_text
@@ -67,7 +70,7 @@ def _delimited_lines(path: Path, text: str, delimiter: str) -> Iterator[Line]:
         ) from error
 
 
-def _delimited(path: Path) -> list[Sheet]:
+def _delimited(path: Path, _nested: Sequence[str]) -> list[Sheet]:
     text = read_text(path)
     csv.field_size_limit(MAX_FILE_BYTES)
     return [
@@ -81,14 +84,30 @@ def _delimited(path: Path) -> list[Sheet]:
     ]
 
 
-def _object_lines(objects: list[tuple[int, dict[str, Any]]]) -> Iterator[Line]:
-    header = list(dict.fromkeys(key for _, entry in objects for key in entry))
-    yield 0, header
-    for number, entry in objects:
-        yield number, [_cell(entry.get(key)) for key in header]
+def _at(entry: Any, name: str) -> Any:
+    """The value under a key, or at a dotted path such as `questions.0.options`."""
+    if name in entry:
+        return entry[name]
+    try:
+        return reduce(lambda node, key: node[int(key) if isinstance(node, list) else key], name.split("."), entry)
+    except (LookupError, TypeError, ValueError):
+        return None
 
 
-def _json(path: Path) -> list[Sheet]:
+def objects_sheet(name: object, objects: Sequence[tuple[int, Mapping[str, Any]]], nested: Sequence[str]) -> Sheet:
+    """Numbered objects as a table. Each of the `nested` paths that leads to a value is a column too."""
+    found = [path for path in nested if any(_at(entry, path) is not None for _, entry in objects)]
+    header = list(dict.fromkeys([*(key for _, entry in objects for key in entry), *found]))
+
+    def lines() -> Iterator[Line]:
+        yield 0, header
+        for number, entry in objects:
+            yield number, [_cell(_at(entry, key)) for key in header]
+
+    return Sheet(str(name), lines)
+
+
+def _json(path: Path, nested: Sequence[str]) -> list[Sheet]:
     text, problems = read_text(path), Problems()
     is_array = text.lstrip().startswith("[")
     values: list[tuple[int, Any]] = []
@@ -105,27 +124,17 @@ def _json(path: Path) -> list[Sheet]:
         if not isinstance(value, dict):
             problems.add(f"{path}, row {number}", "is not a JSON object")
     problems.check()
-    return [Sheet(str(path), partial(_object_lines, values))]
+    return [objects_sheet(path, values, nested)]
 
 
-def _parquet_lines(path: Path) -> Iterator[Line]:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
+def _parquet(path: Path, nested: Sequence[str]) -> list[Sheet]:
     try:
         with pq.ParquetFile(path) as file:
             # Embedded pictures stay on disk.
-            header = [field.name for field in file.schema_arrow if "binary" not in str(field.type)]
-            yield 0, header
-            entries = (entry for batch in file.iter_batches(4096, columns=header) for entry in batch.to_pylist())
-            for number, entry in enumerate(entries, 1):
-                yield number, [_cell(entry[key]) for key in header]
+            table = file.read([field.name for field in file.schema_arrow if "binary" not in str(field.type)])
+        return [objects_sheet(path, list(enumerate(table.to_pylist(), 1)), nested)]
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise InputError(f"{path}: is not a readable Parquet file ({error})") from error
-
-
-def _parquet(path: Path) -> list[Sheet]:
-    return [Sheet(str(path), partial(_parquet_lines, path))]
 
 
 def _worksheet_lines(sheet: Worksheet) -> Iterator[Line]:
@@ -137,32 +146,33 @@ def _worksheet_lines(sheet: Worksheet) -> Iterator[Line]:
             yield number, cells
 
 
-def _worksheets(path: Path, sheets: list[Worksheet], *, shows_errors: bool) -> list[Sheet]:
+def _workbook(path: Path, _nested: Sequence[str]) -> list[Sheet]:
+    is_xlsx = path.suffix.lower() in (".xlsx", ".xlsm")
+    sheets = read_xlsx(path) if is_xlsx else read_xls_or_ods(path)
     return [
         Sheet(
             f"{path}, sheet {sheet.title!r}" if len(sheets) > 1 else str(path),
             partial(_worksheet_lines, sheet),
             title=sheet.title,
             hidden=sheet.hidden,
-            shows_errors=shows_errors,
+            shows_errors=is_xlsx,
         )
         for sheet in sheets
     ]
 
 
-FORMATS: dict[str, Callable[[Path], list[Sheet]]] = {
+FORMATS: dict[str, Callable[[Path, Sequence[str]], list[Sheet]]] = {
     **dict.fromkeys([".csv", ".tsv"], _delimited),
-    **dict.fromkeys([".xlsx", ".xlsm"], lambda path: _worksheets(path, read_xlsx(path), shows_errors=True)),
-    **dict.fromkeys([".xls", ".ods"], lambda path: _worksheets(path, read_xls_or_ods(path), shows_errors=False)),
+    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], _workbook),
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], _json),
     ".parquet": _parquet,
 }
 
 
-def read_sheets(path: Path) -> list[Sheet]:
+def read_sheets(path: Path, nested: Sequence[str] = ()) -> list[Sheet]:
     """A file with another ending, such as Excel's "Unicode Text" (.txt), is delimited text."""
     check_file(path)
-    return FORMATS.get(path.suffix.lower(), _delimited)(path)
+    return FORMATS.get(path.suffix.lower(), _delimited)(path, nested)
 
 
 def table_files(path: Path) -> list[Path]:

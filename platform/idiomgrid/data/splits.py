@@ -25,7 +25,7 @@ def parse_split(text: str) -> SplitName:
     return SPLIT_SPELLINGS[keyword(text)]
 
 
-def _shuffled(groups: Iterable[str], seed: object) -> list[str]:
+def _shuffled(groups: Iterable[Part], seed: object) -> list[Part]:
     return sorted(groups, key=lambda group: hashlib.sha256(f"{seed}:{group}".encode()).digest())
 
 
@@ -83,6 +83,29 @@ def divide(groups: Sequence[str], strata: Sequence[str], shares: Mapping[Part, f
                 if later and (len(waiting) <= later or due < sizes[waiting[-1]] / 2):
                     break
     return [part_of[group] for group in groups]
+
+
+def spread(units: Sequence[str], groups: Sequence[str], strata: Sequence[str], size: int, seed: object) -> list[bool]:
+    """Whether each row is in a sample of whole units. Each stratum has its share, and at least one unit.
+
+    In a stratum, no group gives a second unit before every group has given one.
+    """
+    keys = list(zip(strata, groups, units, strict=True))
+    sizes, totals, counts, turns = Counter(keys), Counter(strata), Counter[object](), {}
+    for unit in _shuffled(sizes, seed):
+        turns[unit] = counts[unit[:2]]
+        counts[unit[:2]] += 1
+    place = {group: at for at, group in enumerate(_shuffled(set(groups), seed))}
+    order = {}
+    for unit in sorted(turns, key=lambda unit: (turns[unit], place[unit[1]])):
+        order[unit] = counts[unit[0]] / totals[unit[0]]
+        counts[unit[0]] += sizes[unit]
+    chosen = set()
+    for unit in sorted(order, key=order.__getitem__):
+        if size > 0 or not order[unit]:
+            chosen.add(unit)
+            size -= sizes[unit]
+    return [key in chosen for key in keys]
 
 
 def grouped_folds(groups: Sequence[str], folds: int, seed: int, strata: Sequence[str] | None = None) -> list[int]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from idiomgrid.data.headers import BLIND, Columns, Header, find_headers
 from idiomgrid.data.problems import Problems
-from idiomgrid.data.sheets import Line, Sheet
+from idiomgrid.data.sheets import Line, Sheet, objects_sheet, read_sheets
 from idiomgrid.data.text import clean
 from idiomgrid.data.workbooks import Unreadable
 from idiomgrid.errors import InputError
@@ -19,6 +19,8 @@ from idiomgrid.errors import InputError
 MAX_ROWS = 1_000_000
 MAX_CELL_CHARACTERS = 20_000
 _SPREADSHEET_ERROR = re.compile(r"#(NAME\?|N/A|(REF|VALUE|DIV/0|ERROR|NUM|NULL|SPILL|CALC)!)|Err:5\d\d")
+_ENTRY = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|None"""
+_ARRAY = re.compile(rf"(?:array\()?\[((?:{_ENTRY}|np\.str_\((?:{_ENTRY})\)|nan|[\s,])+)\](?:,\s*dtype=[^)]*\)|\))?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,22 +40,17 @@ class Row:
 
     def texts(self, name: str) -> list[str]:
         """The entries of a cell that holds a list, or else its one text, each on one line. Empty ones are dropped."""
-        return [text.replace("\n", " ") for text in self._entries(name)]
+        cell = self.cells[name]
+        entries = [cell] if (listed := as_list(cell)) is None else listed
+        if any(isinstance(entry, list | dict) for entry in entries):
+            raise InputError(f"{name} holds nested data, where text or a list of texts is expected: {cell[:60]}")
+        return [text.replace("\n", " ") for entry in entries if entry is not None and (text := clean(str(entry)))]
 
     def text(self, name: str) -> str:
         """The cell on one line. A list of several texts is refused."""
         if len(texts := self.texts(name)) > 1:
             raise InputError(f"{name} is a list of {len(texts)} texts, where one is expected")
         return texts[0] if texts else ""
-
-    def _entries(self, name: str) -> list[str]:
-        cell = self.cells[name]
-        entries = as_list(cell)
-        if entries is None:
-            entries = [cell]
-        elif any(isinstance(entry, list | dict) for entry in entries):
-            raise InputError(f"{name} holds nested data, where text or a list of texts is expected: {cell[:60]}")
-        return list(filter(None, (clean(str(entry)) for entry in entries if entry is not None)))
 
     def line_breaks(self) -> dict[str, str]:
         """The texts that have several lines, by their form on one line."""
@@ -68,12 +65,17 @@ class Row:
 
 
 def as_list(cell: str) -> list[Any] | None:
-    """The list in a cell, as JSON or Python writes one. Other text in square brackets is text."""
-    if cell.startswith("[") and cell.endswith("]"):
+    """The list in a cell, as JSON, Python or NumPy writes one. Other text in brackets is text."""
+    if array := _ARRAY.fullmatch(cell):
+        # NumPy puts no commas between texts, and Python would join them into one.
+        cell = f"[{', '.join(re.findall(_ENTRY, array[1]))}]"
+    if cell[:1] + cell[-1:] in ("[]", "()"):
         for parse in (json.loads, ast.literal_eval):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 if isinstance(entries := parse(cell), list):
                     return entries
+                if isinstance(entries, tuple) and entries and all(isinstance(entry, str) for entry in entries):
+                    return list(entries)
     return None
 
 
@@ -83,11 +85,12 @@ def read_table(
     required: Sequence[str],
     optional: Sequence[str] = (),
     aliases: Mapping[str, Sequence[str]] = {},
-    columns: Mapping[str, str] | None = None,
+    columns: Mapping[str, str | Sequence[str]] | None = None,
     sheets: Sequence[str] | None = None,
     answers: Sequence[str] = (),
     unread: Sequence[str] = (),
     problems: Problems | None = None,
+    objects: Sequence[Mapping[str, Any]] | None = None,
 ) -> list[Row]:
     """The rows of a CSV, TSV, workbook, JSON Lines or Parquet file. `required` columns must exist, but may be empty.
 
@@ -95,9 +98,16 @@ def read_table(
     A file that lacks only the `answers` columns, or has nothing in the first of them, is refused as blind.
     `unread` columns are located, but their cells are neither checked nor given.
     With `problems`, unreadable rows are noted there and left out, so that the caller can add its own findings.
+    With `objects`, those are the rows, and `path` only names them.
     """
-    found, wanted = problems or Problems(), Columns(required, optional, aliases, columns, answers)
-    headers = find_headers(path, wanted, sheets, found.warnings)
+    mapping = {name: heading for name, heading in (columns or {}).items() if isinstance(heading, str)}
+    if several := [name for name in columns or () if name not in mapping]:
+        raise InputError(f"data.columns.{several[0]}: takes one heading, not a list")
+    found = problems or Problems()
+    wanted = Columns(required, optional, aliases, None if columns is None else mapping, answers)
+    nested = [heading for heading in mapping.values() if "." in heading]
+    held = read_sheets(path, nested) if objects is None else [objects_sheet(path, [*enumerate(objects, 1)], nested)]
+    headers = find_headers(path, held, wanted, sheets, found.warnings)
     rows = [row for header in headers for row in _rows(path, header, list(wanted.spellings), unread, found)]
     if answers and rows and not any(row.cells[answers[0]] for row in rows):
         raise InputError(f"{path}: {answers[0]} is empty in every row: {BLIND}")

@@ -3,6 +3,7 @@
 import json
 import re
 import unicodedata
+from functools import lru_cache
 from pathlib import Path
 
 from idiomgrid.errors import InputError
@@ -102,6 +103,7 @@ def plain_key(text: str) -> str:
     return unicodedata.normalize("NFC", text).casefold().translate(_WORD_CHARACTERS)
 
 
+@lru_cache(maxsize=2**15)
 def match_key(text: str) -> str:
     """Equal wherever `plain_key` or `canonical` is, and for a candrabindu written as an anusvara."""
     return plain_key(canonical(text).casefold().replace("i\u0307", "i")).translate(_ONE_WORD)

@@ -1,4 +1,8 @@
-"""Worksheets as numbered rows of values."""
+"""Worksheets as numbered rows of values.
+
+Two libraries are needed. Calamine reads xls and ods, which openpyxl cannot. But it gives `#N/A` and a formula that was
+never computed as empty cells, which would lose a gold answer in silence, so xlsx is left to openpyxl.
+"""
 
 import datetime
 import warnings
@@ -38,13 +42,7 @@ def _checked(value: Any) -> Any:
     return value
 
 
-def _too_large(path: Path, title: str) -> InputError:
-    advice = "delete the rows and columns beyond the table"
-    return InputError(f"{path}, sheet {title!r}: spans more than the limit of {MAX_CELLS:,} cells; {advice}")
-
-
 def read_xlsx(path: Path) -> list[Worksheet]:
-    """With openpyxl, which streams, and which tells an error or a formula from an empty cell."""
     from openpyxl import load_workbook
 
     try:
@@ -73,7 +71,8 @@ def _xlsx_rows(path: Path, values: Any, formulas: Any) -> Iterator[tuple[int, li
     cells = 0
     for number, (computed, written) in enumerate(zip(values.rows, formulas.rows, strict=True), 1):
         if (cells := cells + len(computed) + 1) > MAX_CELLS:
-            raise _too_large(path, values.title)
+            advice = "delete the rows and columns beyond the table"
+            raise InputError(f"{path}, sheet {values.title!r}: spans more than {MAX_CELLS:,} cells; {advice}")
         if computed:
             yield number, list(map(_xlsx_value, computed, written))
 
@@ -91,7 +90,6 @@ def _xlsx_value(computed: Any, written: Any) -> Any:
 
 
 def read_xls_or_ods(path: Path) -> list[Worksheet]:
-    """With calamine, which gives an error cell as an empty one."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     sheets = []

@@ -4,13 +4,13 @@ import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any
 
 from idiomgrid.data.text import read_text
 from idiomgrid.errors import InputError, suggest
-from idiomgrid.plugins import PluginFile, PluginFiles
+from idiomgrid.plugins import PluginFiles
 from idiomgrid.spec.base import Overrides, Settings
 from idiomgrid.spec.benchmark import OUTSIDE, Benchmark, Cell, Variant
 from idiomgrid.spec.data import data_location
@@ -22,6 +22,8 @@ from idiomgrid.tasks.base import METHODS, TASKS, task_named
 Selection = Mapping[str, Sequence[str]]
 """`model`, `variant`, `seed` or `benchmark`, to the values to keep."""
 _NOT_INCLUDED = ("name", "plugins", "models", "variants", "seeds", "conditions")
+_OF_A_SOURCE = ("path", "name", "about", "url", "files", "reader", "columns", "language", "sheets", "first_option")
+"""What `data.source` takes from a benchmark: where its data is and how to read it, but not which rows it keeps."""
 
 
 class _PluginPaths(Settings, extra="ignore", frozen=True):
@@ -40,6 +42,16 @@ def find_document(name: str, shipped: Path = SHIPPED, beside: Path = Path()) -> 
     return Document(path.resolve(), read_text(path).replace("\N{NO-BREAK SPACE}", " "))
 
 
+def names_a_path(value: object) -> bool:
+    return isinstance(value, str | Path) and value not in [path.stem for path in SHIPPED.glob("*.yaml")]
+
+
+def _merged(under: Any, over: Any) -> Any:
+    if isinstance(under, dict) and isinstance(over, dict):
+        return under | {key: _merged(under.get(key), value) for key, value in over.items()}
+    return over
+
+
 def default_document(task: str) -> Document:
     """The default settings, for a task that has no shipped benchmark to borrow them from."""
     content = {"task": task, "models": ["HuggingFaceTB/SmolLM2-135M-Instruct"], "variants": ["zero_shot"]}
@@ -55,30 +67,92 @@ class Grid:
     document: Document
     overrides: Overrides = field(default_factory=dict)
     """These win over the file, its conditions and its models' own settings."""
+    parents: tuple[Path, ...] = ()
+    """The files that led here by `include`, `data.source` or `data.train`."""
+
+    def _other(self, name: object) -> "Grid":
+        document = find_document(str(name), beside=self.document.path.parent)
+        if document.path in self.parents:
+            raise InputError(f"{self.document.path}: {name} refers back to this file")
+        return Grid(document, parents=(*self.parents, self.document.path))
 
     @cached_property
-    def _content(self) -> dict[str, Any]:
-        """Each benchmark under `include`, or each of its conditions, becomes a condition of this one."""
-        content = self.document.content()
+    def _layers(self) -> tuple[dict[str, Any], Overrides]:
+        """The file and the overrides. Each included benchmark, or each of its conditions, becomes a condition."""
+        content, overrides = self.document.content(), dict(self.overrides)
         included = content.pop("include", [])
         if not isinstance(included, list):
             raise InputError(f"{self.document.path}: include: expected a list of benchmarks")
-        for name in included:
-            document = find_document(str(name), beside=self.document.path.parent)
-            other = document.content()
-            own = {key: value for key, value in other.items() if key not in _NOT_INCLUDED}
-            if isinstance(own.get("data"), dict) and own["data"].get("path"):
-                own["data"]["path"] = str(data_location(own["data"]["path"], document.path.parent))
-            for condition, differences in (other.get("conditions") or {"": {}}).items():
-                label = "-".join(filter(None, [other["name"], condition]))
-                content.setdefault("conditions", {})[label] = own | differences
-        return content
+        if not included:
+            return content, overrides
+        content = overridden(content, {key: overrides.pop(key) for key in overrides.keys() & {"data.path", "plugins"}})
+        plugins = [*map(self._beside, content.get("plugins") or ())]
+        conditions: dict[str, Overrides] = {}
+        for other in map(self._other, included):
+            whole = other.raw()
+            content.setdefault("task", whole.get("task", "explain"))
+            plugins += map(other._beside, whole.get("plugins") or ())
+            # The sets of an included suite keep their own names.
+            prefix = "" if "include" in other.document.content() else whole["name"]
+            for condition, differences in (whole.get("conditions") or {"": {}}).items():
+                if (label := "-".join(filter(None, [prefix, condition]))) in conditions:
+                    raise InputError(f"{self.document.path}: include: two benchmarks are named {label}")
+                conditions[label] = self._included(other.raw(differences), content)
+        if (path := self._data(content).get("path")) and all(
+            own["data"]["path"] != path for own in conditions.values()
+        ):
+            raise InputError(f"{self.document.path}: {path} is unused, as each included set names its own data")
+        content["conditions"] = (content.get("conditions") or {}) | conditions
+        return content | {"plugins": [*dict.fromkeys(str(path.resolve()) for path in plugins)]}, overrides
+
+    def _included(self, own: dict[str, Any], content: dict[str, Any]) -> Overrides:
+        """The including file's settings win over a set's own, but for its task and its path."""
+        path = own["data"].get("path") or self._data(content).get("path")
+        merged = {key: _merged(own[key], content.get(key, own[key])) for key in own if key not in _NOT_INCLUDED}
+        return merged | {"task": own.get("task", content["task"]), "data": merged["data"] | {"path": path}}
 
     def raw(self, *layers: Overrides) -> dict[str, Any]:
-        raw = self._content
-        for layer in (*layers, self.overrides):
-            raw = overridden(raw, layer)
-        return raw
+        content, overrides = self._layers
+        raw = reduce(overridden, (*layers, overrides), content)
+        return raw | {"data": self._data(raw)}
+
+    def _data(self, raw: dict[str, Any]) -> dict[str, Any]:
+        """The `data` settings, with absolute paths, and with what `source` and `train` stand for."""
+        if not isinstance(data := raw.get("data") or {}, dict):
+            raise InputError(f"{self.document.path}: data: expected settings, as in `data: {{path: {data}}}`")
+        data = {name: value for name, value in data.items() if value is not None}
+        for name in data.keys() & {"path", "reader"}:
+            data[name] = str(data_location(data[name], self.document.path.parent))
+        if source := data.pop("source", None):
+            if data.keys() & {"url", "files", "reader"}:
+                raise InputError(f"{self.document.path}: data.source: this benchmark has a set of its own")
+            theirs = self._data_of(source, raw)
+            data = _merged({name: theirs[name] for name in theirs.keys() & _OF_A_SOURCE}, data)
+        if data.get("files"):
+            data.setdefault("name", self.document.path.stem)
+        if train := data.get("train"):
+            # `--set data.train.limit=…` turns a bare name into {id: name, limit: …}.
+            train = dict(train) if isinstance(train, dict) else {"id": str(train)}
+            inherited = {name: data[name] for name in data.keys() & {"limit", "split_version"}}
+            named = self._train(train.pop("id", None), raw)
+            data["train"] = inherited | _merged(named, self._data(raw | {"data": train}))
+        return data
+
+    def _data_of(self, name: str, raw: dict[str, Any]) -> dict[str, Any]:
+        other = self._other(name).raw()
+        if (task := other.get("task", "explain")) != raw.get("task", "explain"):
+            raise InputError(f"{self.document.path}: the data of {name} is for another task, {task}")
+        return other["data"]
+
+    def _train(self, name: str | None, raw: dict[str, Any]) -> dict[str, Any]:
+        """A table is read as this benchmark's own is, and none of its rows is held back for testing."""
+        if name is None:
+            return {}
+        if not names_a_path(name) or name.endswith((".yaml", ".yml")):
+            return self._data_of(name, raw)
+        own = {} if raw["data"].keys() & {"files", "source"} else raw["data"]
+        reading = {key: own[key] for key in own.keys() & {"columns", "language", "first_option"}}
+        return reading | {"path": str(data_location(name, self.document.path.parent)), "split": {"test": 0}}
 
     def _beside(self, path: Path | str) -> Path:
         return self.document.path.parent / Path(str(path).replace("\\", "/")).expanduser()
@@ -88,10 +162,7 @@ class Grid:
         paths = [self._beside(path) for path in self.document.validate(_PluginPaths, self.raw()).plugins]
         if missing := [path for path in paths if not path.is_file()]:
             raise InputError(*(f"{self.document.path}: plugins: there is no file {path}" for path in missing))
-        files = tuple(PluginFile(path.name, read_text(path)) for path in paths)
-        if len({file.module for file in files}) < len(files):
-            raise InputError(f"{self.document.path}: plugins: two files have one name; rename one")
-        return PluginFiles(files)
+        return PluginFiles.read(paths, read_text)
 
     def settings(self, *layers: Overrides) -> Benchmark:
         """Loads the benchmark's plug-ins too."""
@@ -99,10 +170,7 @@ class Grid:
         benchmark = self.document.validate(Benchmark, self.raw(*layers))
         if benchmark.task not in TASKS:
             raise InputError(f"{self.document.path}: unknown task {benchmark.task!r}; {suggest(benchmark.task, TASKS)}")
-        data = benchmark.data
-        if data.path is not None:
-            data = data.model_copy(update={"path": data_location(data.path, self.document.path.parent)})
-        return benchmark.model_copy(update={"data": data, "plugins": tuple(map(self._beside, benchmark.plugins))})
+        return benchmark.model_copy(update={"plugins": tuple(map(self._beside, benchmark.plugins))})
 
     def cells(self, selection: Selection | None = None) -> list[Cell]:
         cells = []

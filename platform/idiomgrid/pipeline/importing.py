@@ -2,39 +2,29 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, cast
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
 from idiomgrid.data import stored
-from idiomgrid.data.audit import audit
-from idiomgrid.data.records import Dataset
-from idiomgrid.data.remote import as_remote, local_copy
+from idiomgrid.data.downloads import MissingDataError, fetch, find
+from idiomgrid.data.duplicates import leaks
+from idiomgrid.data.records import Dataset, Record, TrainingSet
+from idiomgrid.data.sources import read_data
+from idiomgrid.data.splits import partitions
 from idiomgrid.errors import InputError
 from idiomgrid.spec.data import Data
 from idiomgrid.store.artifacts import Store
+from idiomgrid.store.migrate import has_used, stored_orders
 from idiomgrid.store.steps import Step
 from idiomgrid.tasks.base import task_named
 
-
-def read_data(task_name: str, settings: Data, *, decode_pictures: bool) -> Dataset[Any]:
-    """The data that the settings name, in its files' order, with the warnings about it as a whole."""
-    task = task_named(task_name)
-    if settings.source and not getattr(task, "sources", ()):
-        raise InputError(f"data.source: the task {task_name} has no public sets; name a file with --data")
-    if settings.path is None:
-        if not settings.source:
-            raise InputError(f"this benchmark needs --data. {task.where_to_get_data}")
-        dataset = task.read(cast(Path, None), settings, decode_pictures=decode_pictures)
-    else:
-        with local_copy(settings.path) as path:
-            dataset = task.read(path, settings, decode_pictures=decode_pictures)
-        dataset = replace(dataset, warnings=as_remote(dataset.warnings, settings.path))
-    return replace(dataset, warnings=[*dataset.warnings, *audit(dataset.records)])
+_OLD_SPLIT = (
+    "this store holds the data as idiomgrid 0.2 split or sampled it, and keeps to that, so that nothing is trained "
+    "again; --set data.split_version=2 keeps near-duplicates in one split, and spreads a sample over more idioms"
+)
 
 
 def _data_step(dataset: Dataset[Any]) -> Step:
@@ -46,36 +36,24 @@ def _in_order(dataset: Dataset[Any], ids: Sequence[str]) -> Dataset[Any]:
     return replace(dataset, records=[by_id[id_] for id_ in ids])
 
 
-def _as_stored(dataset: Dataset[Any], store: Store) -> Dataset[Any]:
-    """The records sorted by id, so that the order of a file's rows decides neither a key nor a score.
-
-    The first release kept the file's order. Where the store holds the same records in such an order, that one stands:
-    their key, their cached tokens and all that was trained on them depend on it.
-    """
+def _as_stored(dataset: Dataset[Any], store: Store) -> Dataset[Any] | None:
+    """The records in the order in which the store has them, since all that was trained on them depends on it."""
     ids = sorted(record.id for record in dataset.records)
-    by_id, own = _in_order(dataset, ids), _data_step(dataset)
-    keys = [name for name in store.files.names("artifacts") if name.startswith("data-")]
-    if own.key in keys:
-        return dataset
-    if _data_step(by_id).key in keys:
-        return by_id
-    for key in keys:
-        order = _stored_ids(store, key)
-        if sorted(order) == ids and _data_step(found := _in_order(dataset, order)).key == key:
+    orders = chain([[record.id for record in dataset.records], ids], (order for _, order in stored_orders(store)))
+    for order in islice(orders, 1 if dataset.order_matters else None):
+        if sorted(order) == ids and has_used(store, _data_step(found := _in_order(dataset, order)).key):
             return found
-    # The data may have been deleted, and the cells kept.
-    cells = (store.files.read(f"cells/{name}") or b"" for name in store.files.names("cells"))
-    return dataset if any(own.key.encode() in cell for cell in cells) else by_id
+    return None
 
 
-def _stored_ids(store: Store, key: str) -> list[str]:
-    """Read without opening the artifact, which would fetch and check all its pictures."""
-    manifest = store.manifest(key)
-    if manifest and stored.RECORDS_FILE in manifest.sizes:
-        with suppress(pa.ArrowException, OSError):
-            content = store.files.read(f"{manifest.folder}/{stored.RECORDS_FILE}") or b""
-            return pq.read_table(pa.BufferReader(content), columns=["id"])["id"].to_pylist()
-    return []
+def training_data(settings: Data) -> Data | None:
+    """A published set is taken from the folder that holds the evaluated one, if it is there too."""
+    train, path = settings.train, settings.path
+    if train and train.files and train.path is None and isinstance(path, Path) and path.is_dir():
+        with suppress(MissingDataError):
+            find(path, train, [])
+            return train.model_copy(update={"path": path})
+    return train
 
 
 @dataclass(frozen=True)
@@ -86,18 +64,74 @@ class Source:
     settings: Data
     store: Store | None = None
     """The store that is planned for. Without one, the records keep the file's order."""
+    training: "Source | None" = None
+    """The set that `data.train` names."""
+    _leaks: dict[str, list[tuple[Record, Record]]] = field(default_factory=dict, compare=False)
 
-    def _read(self) -> Dataset[Any]:
+    @cached_property
+    def _path(self) -> Path | str:
+        """A published set is downloaded, unless the settings name a copy."""
+        if self.settings.path is None and not self.settings.url:
+            raise InputError(f"this benchmark needs --data. {task_named(self.task).where_to_get_data}")
+        return self.settings.path or fetch(self.settings)
+
+    def read(self, *, decode_pictures: bool, **changes: Any) -> Dataset[Any]:
+        """In the files' order."""
+        settings = self.settings.model_copy(update={"path": self._path, **changes})
+        return read_data(task_named(self.task).read, settings, decode_pictures=decode_pictures)
+
+    def _checked(self) -> Dataset[Any]:
+        _ = self._path  # A download that fails is not tried twice.
         with suppress(InputError):
-            if not (dataset := read_data(self.task, self.settings, decode_pictures=False)).lacks_pictures:
+            if not (dataset := self.read(decode_pictures=False)).lacks_pictures:
                 return dataset
         # Missing and broken pictures are then listed together with the other mistakes.
-        return read_data(self.task, self.settings, decode_pictures=True)
+        return self.read(decode_pictures=True)
+
+    @cached_property
+    def _versioned(self) -> tuple[Dataset[Any], int]:
+        """New data is sorted by id, so that the order of a file's rows decides neither a key nor a score."""
+        dataset, version = self._checked(), self.settings.split_version
+        if self.store is None:
+            return dataset, version or 2
+        if found := _as_stored(dataset, self.store):
+            return found, version or 2
+        seeded = dataset.seeded_splits or self.settings.cross_validation or self.settings.limit
+        if version is None and seeded and (self.store.files.names("artifacts") or self.store.files.names("cells")):
+            older = self.read(decode_pictures=False, split_version=1)
+            if found := _as_stored(older, self.store):
+                return replace(found, warnings=[*found.warnings, _OLD_SPLIT]), 1
+        ids = sorted(record.id for record in dataset.records)
+        return dataset if dataset.order_matters else _in_order(dataset, ids), version or 2
 
     @cached_property
     def dataset(self) -> Dataset[Any]:
-        dataset = self._read()
-        return dataset if self.store is None or dataset.order_matters else _as_stored(dataset, self.store)
+        dataset, other = self._versioned[0], self.training
+        if other is None:
+            return dataset
+        if not any(record.split == "train" for record in other.dataset.records):
+            raise InputError(f"data.train: {other.title} has no train rows")
+        warnings = [*dataset.warnings, *other.dataset.warnings]
+        return replace(dataset, warnings=warnings, training=TrainingSet(other.step, other.dataset))
+
+    @cached_property
+    def unsampled(self) -> Dataset[Any]:
+        if self.settings.limit is None:
+            return self.dataset
+        return self.read(decode_pictures=False, limit=None, split_version=self._versioned[1])
+
+    def leaks(self, split: str) -> list[tuple[Record, Record]]:
+        """Kept, as a grid's cells mostly share them."""
+        if split not in self._leaks:
+            parts = partitions(self.dataset.records, split)
+            if self.training:
+                parts = [replace(parts[0], train=partitions(self.training.dataset.records, "test")[0].train)]
+            self._leaks[split] = leaks(parts)
+        return self._leaks[split]
+
+    @property
+    def title(self) -> str:
+        return self.settings.about.title or self.settings.name or Path(str(self.settings.path)).name
 
     @cached_property
     def step(self) -> Step:
@@ -112,9 +146,11 @@ class Source:
         return stored.with_columns(self.step, self.dataset).get("columns")
 
     def import_into(self, store: Store) -> None:
+        if self.training:
+            self.training.import_into(store)
         if not store.has(self.step.key):
             if self.dataset.pictures:
-                read_data(self.task, self.settings, decode_pictures=True)
+                self.read(decode_pictures=True)
             with store.create(self.step.key, self.step.recipe) as draft:
                 stored.save(self.dataset, draft.folder)
         if (columns := self._columns_step) and not store.has(columns.key):

@@ -8,15 +8,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
+from idiomgrid.data.duplicates import leak_warnings
+from idiomgrid.data.records import Record
+from idiomgrid.data.splits import Partition
 from idiomgrid.errors import InputError
-from idiomgrid.pipeline.importing import Source
+from idiomgrid.pipeline.importing import Source, training_data
 from idiomgrid.pipeline.revisions import Revisions
 from idiomgrid.plugins import PluginFiles
 from idiomgrid.spec.base import checkpoints_in, digest, recipe
-from idiomgrid.spec.benchmark import Cell
+from idiomgrid.spec.benchmark import OUTSIDE, Cell
+from idiomgrid.spec.data import Data
 from idiomgrid.spec.judges import Judges
 from idiomgrid.store.artifacts import DamagedArtifactError, Store
-from idiomgrid.store.cells import CellRecord, read_cell, save_cell
+from idiomgrid.store.cells import CellRecord, DataDescription, read_cell, save_cell
 from idiomgrid.store.steps import Step
 from idiomgrid.tasks.backends import backend_of
 from idiomgrid.tasks.base import METHODS, task_named
@@ -34,6 +38,39 @@ class PlannedCell:
         return self.score.chain()
 
     @cached_property
+    def learns(self) -> bool:
+        """Whether the model is trained on rows, or is shown some as shots."""
+        return self.cell.variant != OUTSIDE and (
+            self.cell.settings.shots > 0 or any(step.kind == "train" for step in self.steps)
+        )
+
+    @cached_property
+    def _partitions(self) -> Sequence[Partition[Any]]:
+        return task_named(self.cell.settings.task).partitions(self.cell, self.source.dataset)
+
+    @cached_property
+    def leaks(self) -> list[tuple[Record, Record]]:
+        return self.source.leaks(self.cell.settings.evaluation.split) if self.learns else []
+
+    def _description(self) -> DataDescription:
+        source, data, split = self.source, self.cell.settings.data, self.cell.settings.evaluation.split
+        evaluated = [record for part in self._partitions for record in part.evaluated]
+        whole = task_named(source.task).partitions(self.cell, source.unsampled)
+        total = sum(len(part.evaluated) for part in whole)
+        return DataDescription(
+            **data.about.model_dump(exclude={"scored_split"}),
+            languages=sorted({record.language for record in evaluated}),
+            split=(split == "test" and data.about.scored_split) or split,
+            split_is_ours=split in source.unsampled.seeded_splits,
+            items=len(evaluated),
+            sampled_from=total if total > len(evaluated) else None,
+            folds=data.cross_validation,
+            trained_on=source.training.title if source.training and self.learns else None,
+            near_duplicates=len(self.leaks),
+            location=str(data.path or data.url),
+        )
+
+    @cached_property
     def record(self) -> CellRecord:
         cell = self.cell
         names = {"benchmark": cell.settings.name, "model": cell.model.name, "variant": cell.variant, "seed": cell.seed}
@@ -48,7 +85,8 @@ class PlannedCell:
                 "settings": _deciding_settings(self.steps),
                 "revisions": {checkpoint.id: checkpoint.revision or "" for checkpoint in checkpoints},
                 "data_hash": self.source.content.digest,
-                "steps": {step.key: step.kind for step in self.steps},
+                "data": self._description(),
+                "steps": {step.key: step.kind for step in [self.source.step, *self.steps]},
                 "recipes": {
                     step.key: step.recipe for last in predicting for step in last.chain() if step.kind != "data"
                 },
@@ -105,9 +143,15 @@ class Planner:
             task_named(cell.cell.settings.task).check_models(cell.cell, cell.steps)
         return planned
 
+    def _source(self, task: str, data: Data) -> Source:
+        if (key := task + data.model_dump_json()) not in self._sources:
+            train = training_data(data)
+            self._sources[key] = Source(task, data, self.store, train and self._source(task, train))
+        return self._sources[key]
+
     def _plan(self, cell: Cell, sweep: str | None, outside: Path | None) -> PlannedCell:
-        task, data = cell.settings.task, cell.settings.data
-        source = self._sources.setdefault(task + data.model_dump_json(), Source(task, data, self.store))
+        task = cell.settings.task
+        source = self._source(task, cell.settings.data)
         if outside:
             score = task_named(task).outside_steps(cell, source.step, source.dataset, outside)
         else:
@@ -115,7 +159,10 @@ class Planner:
             ask = self._revisions.ask_hub and task_named(task).prefers_likelihoods
             cell = replace(cell, model=backend.resolve(cell.model, self.store, self._revisions.pin, ask=ask))
             score = task_named(task).steps(cell, source.step, source.dataset)
-        return PlannedCell(cell, source, self._pinned(score, cell.plugins), sweep)
+        planned = PlannedCell(cell, source, self._pinned(score, cell.plugins), sweep)
+        if source.training and planned.learns and all(step.key != source.training.step.key for step in planned.steps):
+            raise InputError(f"data.train: {cell.label} cannot learn from another set")
+        return planned
 
     def _pinned(self, last: Step, plugins: PluginFiles) -> Step:
         done: dict[str, Step] = {}
@@ -160,5 +207,9 @@ def warnings(cells: Sequence[PlannedCell]) -> list[str]:
     found = []
     for planned in cells:
         dataset = planned.source.dataset
-        found += [*dataset.warnings, *task_named(planned.cell.settings.task).warnings(planned.cell, dataset)]
+        found += [
+            *dataset.warnings,
+            *leak_warnings(planned.leaks),
+            *task_named(planned.cell.settings.task).warnings(planned.cell, dataset),
+        ]
     return list(dict.fromkeys(found))

@@ -13,7 +13,8 @@ class DataDescription(BaseModel):
     """What a report must say of the rows that a cell is scored on."""
 
     title: str | None = None
-    """None for data that no benchmark file describes, as are `makers`, `licence` and `group`."""
+    """None for data that no benchmark file describes, as are the next four."""
+    asks: str | None = None
     makers: str | None = None
     licence: str | None = None
     group: str | None = None

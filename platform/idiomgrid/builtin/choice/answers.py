@@ -67,6 +67,8 @@ def named_options(answers: Sequence[Written], first_option: int | None, problems
     common = set.intersection(*map(set, readings)) if readings else set()
     if first_option is not None and "number" in common:
         common = {"number"}
+    elif common == {"text"} and all(answer.number is not None for answer in answers):
+        _check_numerals(answers, problems)
     indices: list[int | None] = []
     unsure: list[Written] = []
     for answer, found in zip(answers, readings, strict=True):
@@ -89,6 +91,18 @@ def named_options(answers: Sequence[Written], first_option: int | None, problems
             )
     _note_unsure(unsure, problems)
     return indices
+
+
+def _check_numerals(answers: Sequence[Written], problems: Problems) -> None:
+    """Among options that are numerals, every answer may be an option's text and a position too."""
+    for first in (0, 1):
+        positions = [answer.readings(first).get("number") for answer in answers]
+        for answer, at in zip(answers, positions, strict=True) if None not in positions else ():
+            if at != answer.by_text:
+                advice = "for positions set data.first_option; for texts write option1, option2, … instead"
+                cause = f"{answer.text!r} could be an option's text or its position, as could every answer; {advice}"
+                return problems.add(answer.where, cause)
+    return None
 
 
 def _note_unsure(answers: Sequence[Written], problems: Problems) -> None:

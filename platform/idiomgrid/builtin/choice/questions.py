@@ -1,15 +1,14 @@
 """Reads multiple-choice questions from a user's own table."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from idiomgrid.builtin.choice.answers import LETTERS, Written, named_options
-from idiomgrid.data.reading import Layout, Table
+from idiomgrid.data.pictures import SUFFIXES
+from idiomgrid.data.reading import Layout, TableReader
 from idiomgrid.data.records import Dataset, Record
-from idiomgrid.data.sheets import table_files
 from idiomgrid.data.tables import Row, as_list
 from idiomgrid.data.text import canonical, clean, match_key, match_keys
 from idiomgrid.errors import InputError
@@ -40,6 +39,10 @@ class Question(Record):
     @property
     def picture_names(self) -> tuple[str, ...]:
         return (*self.images, *(self.option_images or ()))
+
+    @property
+    def wording(self) -> str:
+        return "" if self.image else self.context
 
     @property
     def sample_key(self) -> str:
@@ -94,6 +97,8 @@ def _options(row: Row) -> list[str]:
         raise InputError(f"option{options.index('') + 1} is empty, but a later one is not; close the gap")
     if len(options) > len(LETTERS):
         raise InputError(f"has {len(options)} options, more than the limit of {len(LETTERS)}")
+    if pictures := [option for option in options if option.lower().endswith(SUFFIXES)]:
+        raise InputError(f"the option {pictures[0]!r} is a picture's path, which would be scored as text")
     return options
 
 
@@ -146,30 +151,30 @@ LAYOUT = Layout(
 
 def read_questions(path: Path, settings: Data, *, decode_pictures: bool) -> Dataset[Question]:
     """Checked and split questions, from one table or from all the tables in a folder."""
-    files = table_files(path)
-    table = Table(files, settings, LAYOUT, decode_pictures=decode_pictures)
+    if isinstance(listed := settings.columns.get("options"), tuple):
+        others = {name: heading for name, heading in settings.columns.items() if name != "options"}
+        numbered = {f"option{number}": heading for number, heading in enumerate(listed, 1)}
+        settings = settings.model_copy(update={"columns": others | numbered})
+    table = TableReader(path, settings, LAYOUT, decode_pictures=decode_pictures)
     for row in {row.file: row for row in table.rows}.values():
         _check_columns(row)
     table.take_splits_from_names()
-    written = [
-        Written(
-            row.where,
-            row.cells["answer"],
-            question.options,
-            [_headings(row).get(name, name) for name in OPTION_COLUMNS],
+    written = []
+    for row, question in table.parsed:
+        names = OPTION_COLUMNS[: len(question.options)]
+        written.append(
+            Written(row.where, row.cells["answer"], question.options, [*map(_headings(row).get, names, names)])
         )
-        for row, question in table.parsed
-    ]
     answers = named_options(written, settings.first_option, table.problems)
     table.problems.check()
     questions = [
         # Each file may number its pairs afresh.
         question.model_copy(update={"answer": answer, "pair": question.pair and f"{row.file.stem} {question.pair}"})
-        if len(files) > 1
+        if len(table.files) > 1
         else question.model_copy(update={"answer": answer})
         for (row, question), answer in zip(table.parsed, answers, strict=True)
     ]
-    table.warnings += oddities(questions, [row.where for row, _ in table.parsed])
+    table.warnings += _oddities([(question, row) for question, (row, _) in zip(questions, table.parsed, strict=True)])
     return table.dataset(questions)
 
 
@@ -186,23 +191,18 @@ def _check_columns(row: Row) -> None:
         )
 
 
-def oddities(questions: Sequence[Question], places: Sequence[str]) -> list[str]:
-    """Warnings about rows that are kept."""
-    rows = list(zip(questions, places, strict=True))
-    warnings = []
+def _oddities(questions: Sequence[tuple[Question, Row]]) -> Iterator[str]:
+    """Warnings about rows that are kept, and may be scored."""
+    rows = [(question, row.where) for question, row in questions if question.split != "train"]
     if twins := [place for one, place in rows if len(set(map(canonical, one.options))) < len(one.options)]:
-        warnings.append(
+        yield (
             f"{len(twins)} rows have identical options (the first is {twins[0]}); "
             "where one of them is the answer, that is a tie, and counts as wrong"
         )
-    seen: Counter[tuple[str | None, str]] = Counter()
-    repeated = []
-    for question, place in rows:
-        seen[key := (question.split, question.identity)] += 1
-        repeated += [place] * (seen[key] > 1)
+    first: dict[tuple[str | None, str], int] = {}
+    repeated = [place for at, (one, place) in enumerate(rows) if first.setdefault((one.split, one.identity), at) != at]
     if repeated:
-        warnings.append(
+        yield (
             f"{len(repeated)} rows repeat another's context and options (the first is {repeated[0]}); "
             "each counts, and they are resampled together"
         )
-    return warnings

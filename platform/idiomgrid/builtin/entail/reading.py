@@ -5,9 +5,8 @@ from typing import Any, get_args
 
 from idiomgrid.builtin.entail.records import Claim, Label
 from idiomgrid.data.problems import Problems
-from idiomgrid.data.reading import Layout, Table, name_words
+from idiomgrid.data.reading import Layout, TableReader, name_words
 from idiomgrid.data.records import Dataset
-from idiomgrid.data.sheets import table_files
 from idiomgrid.data.tables import Row
 from idiomgrid.data.text import keyword
 from idiomgrid.errors import InputError
@@ -16,18 +15,12 @@ from idiomgrid.spec.data import Data
 _FLUTE_PHENOMENA = {"idiom", "metaphor", "sarcasm", "simile"}
 
 
-def _label(text: str) -> str:
-    if keyword(text) not in get_args(Label):
-        raise InputError(f"unknown label {text!r}; choose from {', '.join(get_args(Label))}")
-    return keyword(text)
-
-
 def _fields(row: Row) -> dict[str, Any]:
-    problems, label = Problems(), None
+    problems, label = Problems(), keyword(row.cells["label"])
     if {"premise", "image"} & row.positions.keys() and not (row.cells["premise"] or row.cells["image"]):
         problems.add(None, "premise is empty")
-    with problems.at():
-        label = _label(row.cells["label"])
+    if label not in get_args(Label):
+        problems.add(None, f"unknown label {row.cells['label']!r}; choose from {', '.join(get_args(Label))}")
     problems.check()
     explanations = list(dict.fromkeys(row.texts("explanation") + row.texts("other_explanations")))
     named = name_words(row.file.stem) & _FLUTE_PHENOMENA
@@ -52,7 +45,7 @@ LAYOUT = Layout(
 
 def read_claims(path: Path, settings: Data, *, decode_pictures: bool) -> Dataset[Claim]:
     """Checked and split claims, from one table or from all the tables in a folder."""
-    table = Table(table_files(path), settings, LAYOUT, decode_pictures=decode_pictures)
+    table = TableReader(path, settings, LAYOUT, decode_pictures=decode_pictures)
     for file in dict.fromkeys(row.file for row in table.rows if not {"premise", "image"} & row.positions.keys()):
         advice = "--set data.columns.premise=HEADING gives another heading"
         table.problems.add(file, f"needs a column 'premise', or a column 'path' that names picture files; {advice}")

@@ -1,5 +1,6 @@
 """Reads an idiom corpus."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -7,15 +8,25 @@ from typing import Any
 
 from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.builtin.explain.tones import parse_tones
+from idiomgrid.data.checks import some
 from idiomgrid.data.problems import Problems
-from idiomgrid.data.reading import Layout, Table
+from idiomgrid.data.reading import Layout, TableReader
 from idiomgrid.data.records import Dataset
 from idiomgrid.data.sheets import table_files
 from idiomgrid.data.splits import record_groups
 from idiomgrid.data.tables import Row
-from idiomgrid.data.text import check_intact
+from idiomgrid.data.text import check_intact, match_key
 from idiomgrid.errors import InputError
 from idiomgrid.spec.data import Data
+
+_FORM_OF = re.compile(
+    r"(\([^)]*\) )?((abstract|verbal) noun|(alternat\w+|obsolete|archaic|dated|short\w*|variant) (form|spelling)"
+    r"|synonym|variant|plural|abbreviation|clipping|ellipsis|misspelling|short(?= for)) (of|for) (?!an? )[^:;“\"]+$",
+    re.IGNORECASE,
+)
+_SEE = re.compile(
+    r"(?:see also|see|cf\.?|compare|same as|=|→|देखें|देखिए|दे[.०]|দ্র\.|ดูที่|ดู|bk\.|bkz\.):? ?(.+)", re.IGNORECASE
+)
 
 
 def _fields(row: Row) -> dict[str, Any]:
@@ -54,17 +65,16 @@ LAYOUT = Layout(
 
 def read_corpus(path: Path, settings: Data, *, decode_pictures: bool) -> Dataset[Idiom]:
     """Checked and split idioms, in the file's order. `path` is the table, or a folder that holds one table."""
-    file, *others = table_files(path)
-    if others:
-        raise InputError(f"{path}: holds several tables; name one of {', '.join(f.name for f in [file, *others])}")
-    table = Table([file], settings, LAYOUT, decode_pictures=decode_pictures)
+    if not (settings.files or settings.reader) and len(files := table_files(path)) > 1:
+        raise InputError(f"{path}: holds several tables; name one of {', '.join(file.name for file in files)}")
+    table = TableReader(path, settings, LAYOUT, decode_pictures=decode_pictures)
     _check_ids_and_splits(table.rows, table.problems)
     if not settings.cross_validation:
         _check_leaks(table)
     table.problems.check()
     table.check_splits()
     table.problems.check()
-    table.warnings += _warnings(file, table.rows, table.records)
+    table.warnings += _warnings(table.files[0], table.rows, table.records)
     return table.dataset(_with_blank_tones(table.rows, table.records, table.warnings), add_splits=False)
 
 
@@ -80,7 +90,7 @@ def _check_ids_and_splits(rows: Sequence[Row], problems: Problems) -> None:
             problems.add(row.where, f"id {row.cells['id']!r} is already used ({first.where})")
 
 
-def _check_leaks(table: Table[Idiom]) -> None:
+def _check_leaks(table: TableReader[Idiom]) -> None:
     parsed = [(row, idiom) for row, idiom in table.parsed if idiom.split]
     first_of_group: dict[str, tuple[Row, Idiom]] = {}
     for (row, idiom), group in zip(parsed, record_groups([idiom for _, idiom in parsed]), strict=True):
@@ -119,3 +129,16 @@ def _warnings(file: Path, rows: Sequence[Row], idioms: Sequence[Idiom]) -> Itera
     copies = Counter((idiom.idiom, idiom.meaning, idiom.language) for idiom in idioms)
     if repeats := len(rows) - len(copies):
         yield f"{file}: {repeats} rows repeat another's idiom and meaning, such as {copies.most_common(1)[0][0][0]!r}"
+    if pointers := [f"{idiom.idiom!r} is {idiom.meaning[:60]!r}" for idiom in cross_references(idioms)]:
+        advice = "write them out, or remove the rows"
+        yield f"{len(pointers)} meanings only refer to another entry; {advice}: {some(pointers)}"
+
+
+def cross_references(idioms: Sequence[Idiom]) -> list[Idiom]:
+    """`see X` counts only if X is an entry, since many meanings begin with that verb."""
+    entries = {match_key(idiom.idiom) for idiom in idioms}
+    return [
+        idiom
+        for idiom in idioms
+        if _FORM_OF.match(idiom.meaning) or ((see := _SEE.match(idiom.meaning)) and match_key(see[1]) in entries)
+    ]
