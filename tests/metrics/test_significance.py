@@ -1,15 +1,27 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import sacrebleu
 from scipy import stats
 
 from idiomgrid.scoring.agreement import krippendorff_alpha
-from idiomgrid.scoring.base import as_array, coverage
+from idiomgrid.scoring.base import Description, as_array, coverage
 from idiomgrid.scoring.registry import METRICS
-from idiomgrid.scoring.significance import by_group, holm, interval, paired_test, smallest_p, welch
+from idiomgrid.scoring.significance import (
+    by_group,
+    difference_interval,
+    holm,
+    interval,
+    paired_test,
+    reconciled,
+    smallest_p,
+    welch,
+)
 from tests.scoring import answers_to
 
 MEAN = METRICS["rougeL"]
+UNBOUNDED = Description("Any number", range=(None, None))
 TRIALS = 600
 
 
@@ -50,19 +62,89 @@ def test_the_paired_test_of_corpus_bleu_agrees_with_swapping_the_texts():
     assert paired_test(METRICS["bleu"], *sides) == pytest.approx(reference.pvalue)
 
 
-@pytest.mark.parametrize("items", [9, 30, 100])
-def test_intervals_cover_the_truth_about_95_percent_of_the_time(items):
+FRACTIONS = {
+    "graded": (2 / 7, lambda random, items: random.beta(2, 5, items)),
+    "mostly 0": (0.1 * 0.6, lambda random, items: (random.random(items) < 0.1) * random.beta(3, 2, items)),
+    "thirds": (0.9, lambda random, items: random.binomial(3, 0.9, items) / 3),
+    "rarely 0": (0.9 * 0.8, lambda random, items: (random.random(items) < 0.9) * random.beta(80, 20, items)),
+}
+
+
+def fractional_coverage(items, kind, trials):
+    """Of a score, and of its difference from a system that gets 0 on a fifth of the items."""
+    (truth, draw), random, found = FRACTIONS[kind], np.random.default_rng(0), []
+    for _ in range(trials):
+        first, second = totals(draw(random, items)), totals(draw(random, items) * (random.random(items) < 0.8))
+        found.append(
+            [covers(interval(MEAN, first), truth), covers(difference_interval(MEAN, first, second), truth / 5)]
+        )
+    return np.mean(found, 0)
+
+
+@pytest.mark.parametrize("kind", FRACTIONS)
+@pytest.mark.parametrize("items", [5, 9, 30])
+def test_intervals_of_bounded_fractions_hold_on_few_items(items, kind):
+    assert min(fractional_coverage(items, kind, TRIALS // 2)) > 0.935
+
+
+def test_on_many_items_a_bounded_interval_is_hardly_wider_than_students():
+    values = np.random.default_rng(0).beta(2, 5, 1000)
+    widths = np.ptp([interval(MEAN, totals(values)), stats.ttest_1samp(values, 0).confidence_interval()], axis=1)
+    assert 1 < widths[0] / widths[1] < 1.08
+
+
+def test_a_bounded_interval_is_close_to_gaffkes_by_simulation():
     random = np.random.default_rng(0)
-    covered = [covers(interval(MEAN, totals(random.beta(2, 5, items))), 2 / 7) for _ in range(TRIALS)]
-    assert 0.92 < np.mean(covered) < 0.975
+    values, weights = random.beta(2, 5, 9), random.dirichlet(np.ones(10), 50_000)
+    reference = [np.quantile(weights @ [*values, end], tail) for end, tail in ((0, 0.025), (1, 0.975))]
+    assert interval(MEAN, totals(values)) == pytest.approx(reference, abs=0.03)
+
+
+def test_the_kind_of_interval_does_not_depend_on_the_values():
+    whole, nearly = (interval(MEAN, totals([1, 1, value])) for value in (0, 1e-6))
+    assert whole == pytest.approx(nearly, abs=1e-5)
+
+
+@pytest.mark.parametrize("metric", [UNBOUNDED, replace(MEAN.description, smooth=True)])
+def test_smooth_and_unbounded_scores_get_students_interval_or_none(metric):
+    values = np.random.default_rng(0).normal(0.8, 0.02, 9)
+    assert interval(metric, totals(values)) == pytest.approx(stats.ttest_1samp(values, 0).confidence_interval())
+    assert interval(metric, totals(np.full(9, 0.8))) is None
+
+
+def test_scores_that_are_all_alike_claim_no_certainty():
+    wrong = by_group(as_array([[0, 0, 1, 1]] * 33)[None], [0] * 20 + [1] * 13)
+    exact = stats.binomtest(0, 2).proportion_ci()
+    assert interval(Description("Macro-F1", aggregator="macro_f1"), wrong) == pytest.approx(exact)
+    assert np.ptp(interval(MEAN, totals(np.full(9, 0.5)))) > 0.25
+    assert np.ptp(difference_interval(MEAN, totals(np.ones(9)), totals(np.ones(9)))) > 0.5
+
+
+@pytest.mark.parametrize("items", [6, 15])
+def test_the_interval_of_macro_f1_holds_on_few_items(items):
+    metric, random = Description("Macro-F1", aggregator="macro_f1"), np.random.default_rng(0)
+
+    def sample(size):
+        gold = random.random(size) < 0.3
+        gold, said = (np.eye(2)[labels.astype(int)] for labels in (gold, gold ^ (random.random(size) < 0.15)))
+        return np.column_stack([gold * said, gold + said, np.ones(size)])[None, :, None]
+
+    truth = metric.score(sample(200_000).sum(1))[0]
+    assert np.mean([covers(interval(metric, sample(items)), truth) for _ in range(TRIALS // 2)]) > 0.935
+
+
+def test_an_interval_and_its_test_never_disagree():
+    assert reconciled((0.6, 0.9), 0.5, 0.01) == ((0.6, 0.9), True)
+    assert reconciled((0.4, 0.9), 0.5, 0.01) == ((0.4, 0.9), False)
+    assert reconciled((0.6, 0.9), 0.5, 0.06) == ((0.5, 0.9), False)
 
 
 def test_intervals_hold_for_items_that_come_in_groups():
     random = np.random.default_rng(0)
     groups = np.repeat(np.arange(25), 4).astype(str).tolist()
     samples = [np.repeat(random.normal(size=25), 4) + random.normal(0, 0.3, 100) for _ in range(TRIALS // 2)]
-    assert 0.92 < np.mean([covers(interval(MEAN, totals(values, groups)), 0) for values in samples]) < 0.98
-    assert np.mean([covers(interval(MEAN, totals(values)), 0) for values in samples]) < 0.8
+    assert 0.92 < np.mean([covers(interval(UNBOUNDED, totals(values, groups)), 0) for values in samples]) < 0.98
+    assert np.mean([covers(interval(UNBOUNDED, totals(values)), 0) for values in samples]) < 0.8
 
 
 @pytest.mark.parametrize("items", [5, 9, 15, 30])
@@ -83,7 +165,7 @@ def yes_or_no_coverage(items, share, trials):
         bounds = [
             interval(MEAN, one) for one in (seeds[:1], seeds, totals(random.random(3 * items) < ease[groups], groups))
         ]
-        gap = interval(MEAN, seeds[:1], totals(random.random(items) < 0.85 * ease))
+        gap = difference_interval(MEAN, seeds[:1], totals(random.random(items) < 0.85 * ease))
         found.append([*(covers(pair, share) for pair in bounds), covers(gap, 0.15 * share)])
     return np.mean(found, 0)
 
@@ -100,14 +182,14 @@ def test_yes_or_no_intervals_are_not_needlessly_wide():
 @pytest.mark.optin
 def test_the_table_of_the_docs():
     """Run with -s."""
-    for items in (9, 15, 30, 100):
+    for items in (5, 9, 30, 100):
         random = np.random.default_rng(0)
-        graded = np.mean([covers(interval(MEAN, totals(random.beta(2, 5, items))), 2 / 7) for _ in range(2000)])
+        graded = np.min([fractional_coverage(items, kind, 2000) for kind in FRACTIONS], 0)
         pairs = ([totals(base + random.normal(0, 0.1, items)) for _ in "ab"] for base in random.random((2000, items)))
         false_alarms = np.mean([paired_test(MEAN, *pair) < 0.05 for pair in pairs])
         worst = np.min([yes_or_no_coverage(items, share, 2000) for share in (0.5, 0.8, 0.95)], 0)
-        print(items, *(f"{share:.1%}" for share in (graded, *worst, false_alarms)))
-        assert min(graded, *worst) > 0.925 and false_alarms < 0.065
+        print(items, *(f"{share:.1%}" for share in (*graded, *worst, false_alarms)))
+        assert min(*graded, *worst) > 0.925 and false_alarms < 0.065
 
 
 @pytest.mark.parametrize("items", [9, 50])

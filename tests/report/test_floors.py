@@ -47,7 +47,7 @@ def only_board(store):
 
 
 def test_only_a_paired_test_puts_a_score_above_the_best_baseline_that_ignores_the_input(store, report):
-    for variant, gain in {"sure": 0.01, "lucky": NOISE + 0.005, "below": -0.05}.items():
+    for variant, gain in {"sure": 0.05, "lucky": NOISE + 0.005, "below": -0.05}.items():
         add(store, variant, gain)
     rows = json.loads(report("--format", "json"))
     assert {row["variant"]: row["metrics"]["rougeL"]["above_floor"] for row in rows} == {
@@ -78,7 +78,7 @@ def test_the_finding_says_what_differs_and_what_the_items_cannot_tell(store):
         add(store, variant, gain)
     assert finding(only_board(store)).split(". ")[1:] == [
         f"hybrid_moe ({FLOOR.mean() + 0.31:.3f} in R-L) is better than zero_shot, though other seeds are untested",
-        "These 40 items cannot tell it from finetune; a gap is known to about ±0.065",
+        "These 40 items cannot tell it from finetune; a gap is known to about ±0.092",
         f"But no row beats the baseline echo ({FLOOR.mean() + 0.4:.3f}), which needs no model.",
     ]
 
@@ -116,8 +116,8 @@ def test_a_warning_stands_beside_its_row_in_run_and_in_every_format(store, repor
 def test_any_column_splits_the_scores_with_tests_in_each_part(store, report, capsys):
     sources = ["novel"] * 20 + ["news"] * 19 + ["poem"]
     items = [item | {f"{COLUMN_PREFIX}source": source} for item, source in zip(make_items(40), sources, strict=True)]
-    add(store, "finetune", np.repeat([0.3, 0.1], 20), items=items)
-    add(store, "hybrid_moe", np.repeat([0.1, 0.2], 20), items=items)
+    add(store, "finetune", np.repeat([0.5, 0.1], 20), items=items)
+    add(store, "hybrid_moe", np.repeat([0.1, 0.4], 20), items=items)
     first, second = json.loads(report("--format", "json", "--by", "source"))
     assert {name: part["rank"] for name, part in first["parts"]["source"].items()} == {
         "news": 2,
@@ -125,7 +125,7 @@ def test_any_column_splits_the_scores_with_tests_in_each_part(store, report, cap
         "poem": None,
     }
     [test] = second["parts"]["source"]["news"]["comparisons"]
-    assert (test["difference"], test["verdict"]) == (pytest.approx(0.1), "better, seeds untested")
+    assert (test["difference"], test["verdict"]) == (pytest.approx(0.3), "better, seeds untested")
     novel = first["by"]["source"]["novel"]["rougeL"]
     assert novel["low"] < novel["value"] < novel["high"] and novel["floor"] == pytest.approx(FLOOR[:20].mean())
     poem = [row for row in breakdown_table(only_board(store), "source").rows if row[0].text == "poem (1)"]
@@ -145,7 +145,7 @@ def test_a_suite_ends_in_one_table_of_models_by_test_set(store):
                 store, "zero_shot", {"solved": right}, fields={"benchmark": f"suite/{name}", "model": model}, **options
             )
     found = boards(store, read_cells(store))
-    assert [board.models for board in found] == [["small", "large"], ["api"]] * 2
+    assert [[row.record.model for row in board.rows] for board in found] == [["small", "large"], ["api"]] * 2
     table = Report(found).tables()[-1]
     assert table.header == ["Model", "Variant", "fig-qa (40)", "impli (60)"]
     assert [[entry.text for entry in row] for row in (*table.rows, *table.baselines)] == [

@@ -35,10 +35,8 @@ def test_one_more_metric_repeats_no_row_and_changes_no_test(store):
 
 
 @pytest.mark.parametrize("references", [None, ["gold", "another"]])
-def test_a_corrected_score_replaces_the_first_releases(store, references):
-    old = store.manifest(add_cell(store, "finetune", {"bertscore": [0.25] * 8}).score)
-    del old.meta["descriptions"]
-    store.files.write(f"artifacts/{old.key}/manifest.json", old.model_dump_json().encode())
+def test_a_corrected_score_replaces_an_older_releases(store, references):
+    add_cell(store, "finetune", {"bertscore": [0.25] * 8}, format=0, outdated=["bertscore"])
     assert all_boards(store)[0].rows[0].scores["bertscore"].outdated
     items = [item | {"references": references} for item in make_items(8)]
     add_cell(store, "finetune", {"bertscore": [0.5] * 8}, items=items, signature="v2", fields={"scoring": "again"})

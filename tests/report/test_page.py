@@ -38,7 +38,14 @@ def fill(store):
     items = [
         item | orders | {"sense": sense} for item, sense in zip(make_items(2), ["literal", "idiomatic"], strict=True)
     ]
-    add_cell(store, "similarity", {"top1": [0.0, 0.0]}, items=items, fields={"task": "admire", "benchmark": "admire"})
+    add_cell(
+        store,
+        "similarity",
+        {"top1": [0.0, 0.0]},
+        items=items,
+        fields={"task": "admire", "benchmark": "admire"},
+        parts={"sense": ()},
+    )
     for name, count in (("fig-qa", 12), ("impli", 14)):
         choice = {
             "gold.options": ["slow", "quick"],
@@ -92,9 +99,9 @@ def golds(board):
 
 
 def test_a_board_opens_with_its_finding_and_the_intervals_against_the_floor(board):
-    assert board.inner_text().startswith("2 of 3 rows are above the floor in R-L (0.320): hybrid_moe and <b>few</b>.")
+    assert board.inner_text().startswith("1 of 3 rows is above the floor in R-L (0.320): hybrid_moe.")
     lines = board.locator(".intervals:visible .line:not(.axis)")
-    assert lines.locator("b").all_inner_texts() == ["0.458", "0.350", "0.300°", "0.320"]
+    assert lines.locator("b").all_inner_texts() == ["0.458", "0.350°", "0.300°", "0.320"]
     floor = lines.first.locator(".floor").bounding_box()["x"]
     assert [point.bounding_box()["x"] > floor for point in lines.locator("circle").all()[:3]] == [True, True, False]
 

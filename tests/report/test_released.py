@@ -15,8 +15,6 @@ from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import read_cells
 from tests.release.conftest import project  # noqa: F401
 
-YES_OR_NO = ("accuracy", "top1")
-
 
 @pytest.fixture
 def store(project):  # noqa: F811
@@ -32,9 +30,7 @@ def test_the_rows_are_the_same_and_corrected_scores_are_marked(store, tmp_path, 
         assert old.keys() <= row.keys() and list(row["metrics"]) == list(old["metrics"])
         assert [test["p_holm"] for test in row["comparisons"]] == [test["p_holm"] for test in old["comparisons"]]
         for key, score in row["metrics"].items():
-            # Intervals of yes-or-no scores are wider now, and so are those of scores that are 0 on every item.
-            widened = key in YES_OR_NO or score["value"] == 0
-            kept = old["metrics"][key].keys() - ({"low", "high"} if widened else set())
+            kept = old["metrics"][key].keys() - {"low", "high"}  # Intervals are of another kind now.
             assert {name: score[name] for name in kept} == pytest.approx(
                 {name: old["metrics"][key][name] for name in kept}
             )

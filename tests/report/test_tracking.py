@@ -3,6 +3,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import pytest
 from idiomgrid.report.identity import made_with
 from idiomgrid.report.tracking import Tracker, TrackingError
 from idiomgrid.store.artifacts import Store
-from idiomgrid.store.cells import read_cells, save_cell
+from idiomgrid.store.cells import DataDescription, read_cells, save_cell
 from idiomgrid.store.curves import write_live_curve
 from tests.report.stores import add_cell, curve, finish_cell, start_cell
 
@@ -192,12 +193,31 @@ def test_a_moved_store_keeps_its_runs_and_files(store, tmp_path):
     assert not Path(store.files.location).exists()
 
 
-def test_an_unreachable_server_is_named_without_its_password(store, monkeypatch):
+@pytest.mark.parametrize(
+    "uri",
+    [
+        "http://me:canary@{}",
+        "http://canary@{}",
+        "http://me:canary%2Fbird@{}/mlflow",
+        "http://{}/?access_token=canary",
+        "unknown://me:canary/bird@{}",
+    ],
+)
+def test_an_unreachable_server_is_named_without_its_secrets(store, monkeypatch, capfd, uri):
     address = f"127.0.0.1:{free_port()}"
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:secret@{address}")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri.format(address))
     with pytest.raises(TrackingError, match=address) as raised:
         Tracker(store).check()
-    assert "secret" not in str(raised.value)
+    assert "canary" not in "".join([*traceback.format_exception(raised.value), *capfd.readouterr()])
+
+
+def test_a_run_says_which_items_it_was_scored_on(store):
+    data = DataDescription(split="dev", items=6, sampled_from=1094, our_protocol="Options are rotated.")
+    record = add_cell(store, "zero_shot", SCORES)
+    assert [Tracker(store).sync([one]) for one in (record, record.model_copy(update={"data": data}))] == [1, 1]
+    [tags] = [run.data.tags for run in runs(Tracker(store))]
+    assert (tags["split"], tags["our_protocol"]) == ("dev", "Options are rotated.")
+    assert tags["sample"] == "a sample of 6 of the 1,094 dev items, under our own protocol"
 
 
 def assert_leaderboard(page):

@@ -45,7 +45,7 @@ def export_sheet(args: argparse.Namespace) -> int:
     if args.board is not None and args.board not in found:
         choices = (f"  {number}: {board.title}" for number, board in found.items())
         raise InputError(f"--board {args.board}: the boards with explanations are", *choices)
-    board = found.get(args.board) or max(found.values(), key=lambda board: board.last_run)
+    board = found.get(args.board) or max(found.values(), key=lambda board: board.newest.last_run)
     sheet = rating_sheet(store, board, args.items, args.seed)
     try:
         # Never over a sheet that someone may have filled in. Excel needs the BOM to read other scripts.

@@ -113,7 +113,7 @@ def _content(store: Store, records: list[CellRecord], args: argparse.Namespace) 
     found = boards_of(
         [result for result in results if not result.record.sweep], args.metric or next(iter(chosen), None)
     )
-    keys = {key for board in found for key in board.keys}
+    keys = {key: metric.label for board in found for key, metric in board.metrics.items()}
     for option, key in (("--metric", args.metric), *(("--metrics", key) for key in chosen)):
         if key is not None and key not in keys:
             raise InputError(f"{option} {key}: no row has it; {suggest(key, keys)}")
@@ -122,8 +122,8 @@ def _content(store: Store, records: list[CellRecord], args: argparse.Namespace) 
         raise InputError(f"--by {unknown[0]}: the scored items have no such column; {suggest(unknown[0], columns)}")
     return Report(
         [board.showing(chosen) for board in found] if chosen else found,
-        args.by,
-        read_published(records) if args.published else [],
+        list(dict.fromkeys(args.by)),
+        read_published(records, keys) if args.published else [],
         args.baselines,
         list(store.damage.values()),
     )

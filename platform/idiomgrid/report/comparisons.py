@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
-from weakref import WeakKeyDictionary
+
+from cachetools import LRUCache, cached
 
 from idiomgrid.report.identity import grouped
 from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.rows import Row, merit, paired_totals
-from idiomgrid.scoring.significance import ALPHA, holm, interval, paired_test, pooled, smallest_p, welch
+from idiomgrid.scoring import significance
+from idiomgrid.scoring.significance import ALPHA, pooled
 
 MOST_ROWS_IN_PAIRS = 8
 """More rows than this are each compared with the one that ran first, since their pairs grow too fast."""
@@ -29,16 +31,16 @@ class Comparison:
     first: Row
     """The row that is ahead."""
     second: Row
+    metric: str
     difference: float
     """First less second, on the items that both have a score for."""
-    low: float | None
-    high: float | None
+    bounds: tuple[float, float] | None
+    excludes_zero: bool
     groups: int
     p: float
     p_welch: float | None
     seeds_tested: bool
     """Each row has several seeds, or does not depend on its seed."""
-    above_floor: bool | None
     p_holm: float = 1.0
     family: int = 1
 
@@ -48,32 +50,26 @@ class Comparison:
 
     @property
     def conclusion(self) -> str:
-        if self.p_holm >= ALPHA:
-            few = self.groups < FEW_GROUPS or smallest_p(self.groups) * self.family >= ALPHA
+        if self.p_holm >= ALPHA or not self.excludes_zero:
+            few = self.groups < FEW_GROUPS or significance.smallest_p(self.groups) * self.family >= ALPHA
             return "too few items to tell" if few else "no difference shown"
         if self.p_welch is not None and self.p_welch >= ALPHA:
             return "within seed spread"
-        if self.above_floor is False:
+        if self.first.scores[self.metric].above_floor is False:
             return "not above the floor"
         return "better" if self.seeds_tested else "better, seeds untested"
 
 
-_made: WeakKeyDictionary[Board, dict[str, list[Comparison]]] = WeakKeyDictionary()
-
-
+@cached(LRUCache(64))
 def compare(board: Board, key: str) -> list[Comparison]:
     """Holm's correction is within each family: one model's variants, or the comparisons between models."""
-    made = _made.setdefault(board, {})
-    if key not in made:
-        rows = [row for row in board.rows if (score := row.scores.get(key)) and score.ranked and score.reliable]
-        found = []
-        for pairs in _families(rows) if board.is_ranked else ():
-            tests = [test for pair in pairs if (test := _test(key, *pair))]
-            adjusted = holm([test.p for test in tests])
-            found += [replace(test, p_holm=p, family=len(tests)) for test, p in zip(tests, adjusted, strict=True)]
-        metric = board.metrics[key]
-        made[key] = sorted(found, key=lambda test: (-merit(metric, test.first.scores[key].value), abs(test.difference)))
-    return made[key]
+    rows = [row for row in board.rows if (score := row.scores.get(key)) and score.ranked and score.reliable]
+    found, metric = [], board.metrics[key]
+    for pairs in _families(rows) if board.is_ranked else ():
+        tests = [test for pair in pairs if (test := _test(key, *pair))]
+        adjusted = significance.holm([test.p for test in tests])
+        found += [replace(test, p_holm=p, family=len(tests)) for test, p in zip(tests, adjusted, strict=True)]
+    return sorted(found, key=lambda test: (-merit(metric, test.first.scores[key].value), abs(test.difference)))
 
 
 def _families(rows: Sequence[Row]) -> Iterator[list[tuple[Row, Row]]]:
@@ -91,22 +87,13 @@ def _test(key: str, first: Row, second: Row) -> Comparison | None:
     if (totals := paired_totals(key, first, second)) is None:
         return None
     ours, theirs = totals
-    if merit(metric, float(pooled(metric, ours))) < merit(metric, float(pooled(metric, theirs))):
+    if merit(metric, pooled(metric, ours)) < merit(metric, pooled(metric, theirs)):
         first, second, ours, theirs = second, first, theirs, ours
-    low, high = interval(metric, ours, theirs) or (None, None)
+    gap, p = pooled(metric, ours) - pooled(metric, theirs), significance.paired_test(metric, ours, theirs)
+    bounds, differs = significance.reconciled(significance.difference_interval(metric, ours, theirs), 0, p)
     seeds = [_over_seeds(row, key) for row in (first, second)]
-    return Comparison(
-        first=first,
-        second=second,
-        difference=float(pooled(metric, ours) - pooled(metric, theirs)),
-        low=low,
-        high=high,
-        groups=ours.shape[1],
-        p=paired_test(metric, ours, theirs),
-        p_welch=welch(*seeds),
-        seeds_tested=min(map(len, seeds)) > 1,
-        above_floor=first.scores[key].above_floor,
-    )
+    p_welch, tested = significance.welch(*seeds), min(map(len, seeds)) > 1
+    return Comparison(first, second, key, gap, bounds, differs, ours.shape[1], p, p_welch, tested)
 
 
 def _over_seeds(row: Row, key: str) -> tuple[float, ...]:

@@ -12,31 +12,29 @@ from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.rows import Row
 from idiomgrid.report.tables import COSTS
 
-BASELINE_MODEL = "baseline"
-
 
 def as_json(report: Report) -> str:
-    return json.dumps(list(_entries(report, tested=True)), ensure_ascii=False, indent=2, allow_nan=False) + "\n"
+    return json.dumps(list(entries(report, tested=True)), ensure_ascii=False, indent=2, allow_nan=False) + "\n"
 
 
 def as_csv(report: Report) -> str:
     """One line for each row, and one for each of its parts in a breakdown."""
     lines = []
-    for entry in _entries(report, tested=False):
+    for entry in entries(report, tested=False):
         names = {name: entry.get(name) for name in ("benchmark", "model", "variant", "published", "board", "rank")}
         names["seeds"] = " ".join(map(str, entry.get("seeds", ())))
         names["differences"] = ", ".join(f"{name}={value}" for name, value in entry.get("differences", {}).items())
         last = {"baseline": entry.get("baseline", False)} if report.baselines else {}
+        last["sample"] = entry.get("sample")
         last["warnings"] = "; ".join(entry.get("warnings", ()))
         lines.append(names | {"part": "all"} | _flat(entry["metrics"]) | entry.get("cost", {}) | last)
         for by, parts in entry.get("by", {}).items():
             for name, part in parts.items():
                 place = {"part_rank": entry["parts"][by][name]["rank"]}
                 lines.append(names | {"rank": None, "part": f"{by}: {name}"} | _flat(part) | last | place)
-    late = ["baseline", "warnings", "part_rank"]
-    header = sorted(
-        dict.fromkeys(name for line in lines for name in line), key=lambda name: (name in late, name in COSTS)
-    )
+    late = ["baseline", "warnings", "part_rank", "sample"]
+    found = dict.fromkeys(name for line in lines for name in line)
+    header = sorted(found, key=lambda name: (name in late, name in COSTS))
     return csv_text([header, *([line.get(name) for name in header] for line in lines)]) if lines else ""
 
 
@@ -52,7 +50,7 @@ def row_names(row: Row) -> dict[str, Any]:
     record = row.record
     return {
         "benchmark": record.benchmark,
-        "model": BASELINE_MODEL if row.baseline else record.model,
+        "model": "baseline" if row.baseline else record.model,
         "variant": row.baseline or record.variant,
         "differences": row.differences,
     }
@@ -71,44 +69,26 @@ def _flat(metrics: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     }
 
 
-def _entries(report: Report, *, tested: bool) -> Iterator[dict[str, Any]]:
+def entries(report: Report, *, tested: bool) -> Iterator[dict[str, Any]]:
     for number, board in enumerate(report.boards, 1):
-        rows = [row for _, row in board.ranking] + (board.baselines if report.baselines else [])
-        for row in rows:
-            parts = {
-                by: {name: (part, _within(part, board, row)) for name, part in board.parts(by).items()}
-                for by in report.by
-            }
-            yield (
-                _entry(row)
-                | _standing(board, row, tested=tested)
-                | {
-                    "board": number,
-                    "by": {
-                        by: {name: _metrics(own) for name, (_, own) in found.items()} for by, found in parts.items()
-                    },
-                    "parts": {
-                        by: {name: _standing(*pair, tested=tested) for name, pair in found.items()}
-                        for by, found in parts.items()
-                    },
-                }
-            )
-    for paper in report.published:
-        for model, variant, figures in paper.rows:
-            metrics = {key: {"value": value, "low": None, "high": None} for key, value in figures.items()}
-            names = {"benchmark": f"published: {paper.title}", "model": model, "variant": variant}
-            yield names | {"metrics": metrics, "published": True, "source": paper.source}
-
-
-def _within(part: Board, board: Board, row: Row) -> Row:
-    return part.baselines[board.baselines.index(row)] if row.baseline else part.rows[board.rows.index(row)]
+        for row in [row for _, row in board.ranking] + (board.baselines if report.baselines else []):
+            entry = _entry(board, row) | _standing(board, row, tested=tested) | {"board": number}
+            entry |= {name: {by: {} for by in report.by} for name in ("by", "parts")}
+            for by in report.by:
+                for name, part in board.parts(by).items():
+                    own = (
+                        part.baselines[board.baselines.index(row)] if row.baseline else part.rows[board.rows.index(row)]
+                    )
+                    entry["by"][by][name], entry["parts"][by][name] = _metrics(own), _standing(part, own, tested=tested)
+            yield entry
+    yield from (entry for paper in report.published for entry in paper.entries)
 
 
 def _standing(board: Board, row: Row, *, tested: bool) -> dict[str, Any]:
     comparisons = [
         {"metric": board.headline, "against": row_names(test.second)}
-        | {name: getattr(test, name) for name in ("difference", "low", "high", "p", "p_holm", "p_welch")}
-        | {"verdict": test.conclusion}
+        | {name: getattr(test, name) for name in ("difference", "p", "p_holm", "p_welch")}
+        | {**_bounds(test.bounds), "verdict": test.conclusion}
         for test in (compare(board, board.headline) if tested else ())
         if test.first is row
     ]
@@ -116,7 +96,11 @@ def _standing(board: Board, row: Row, *, tested: bool) -> dict[str, Any]:
     return {"items": board.items, "rank": place, "comparisons": comparisons}
 
 
-def _entry(row: Row) -> dict[str, Any]:
+def _bounds(bounds: tuple[float, float] | None) -> dict[str, float | None]:
+    return dict(zip(("low", "high"), bounds or (None, None), strict=True))
+
+
+def _entry(board: Board, row: Row) -> dict[str, Any]:
     metrics = {
         key: score | {"signature": row.signature(key), "higher_is_better": row.description(key).higher_is_better}
         for key, score in _metrics(row).items()
@@ -129,8 +113,10 @@ def _entry(row: Row) -> dict[str, Any]:
         "seeds": row.seeds,
         "data": row.record.data_hash,
         "split": row.summary.split,
+        "sample": board.newest.data,
+        "headline": board.headline,
         "cost": {} if row.baseline else row.cost,
-        "calibration": calibration and calibration.model_dump(),
+        "calibration": calibration and calibration.model_dump(exclude={"floor", "constant"}),
         "omitted": row.omitted,
         "notes": [row.meaning] if row.baseline else row.notes,
         "warnings": row.warnings,
@@ -140,7 +126,12 @@ def _entry(row: Row) -> dict[str, Any]:
 def _metrics(row: Row) -> dict[str, dict[str, Any]]:
     found = {}
     for key, score in row.scores.items():
-        entry: dict[str, Any] = {"value": score.value, "low": score.low, "high": score.high, "sd": score.spread}
+        entry: dict[str, Any] = {
+            "value": score.value,
+            **_bounds(score.bounds),
+            "sd": score.spread,
+            "items": score.items,
+        }
         judged = row.description(key).judged
         if judged or not score.ranked or score.coverage < 1:
             entry |= {"coverage": score.coverage, "ranked": score.ranked}

@@ -15,7 +15,7 @@ from idiomgrid.report.tables import Table
 class Report:
     boards: Sequence[Board]
     by: Sequence[str] = ()
-    """What to split the scores by, besides AdMIRe's senses."""
+    """What to split the scores by, besides the parts that their task asks for."""
     published: Sequence[Published] = ()
     baselines: bool = False
     """Whether JSON and CSV get their rows. Formats for people always do."""
@@ -25,20 +25,15 @@ class Report:
     @property
     def opening(self) -> list[str]:
         """The lines that stand before everything else."""
-        return [*filter(None, [opening(self.boards)])]
+        return [*(f"Warning: {message}." for message in self.damage), *filter(None, [opening(self.boards)])]
 
     def tables(self, *, cost: bool = True, tests: bool = True) -> list[Table]:
         found: list[Table | None] = []
         for board in self.boards:
-            found.append(self.score_table(board))
-            found += [tables.breakdown_table(board, by) for by in dict.fromkeys(["sense", *self.by])]
-            if tests:
-                found.append(tables.comparison_table(board, board.headline))
-                found += [tables.part_comparison_table(board, by) for by in dict.fromkeys(self.by)]
+            found.append(tables.score_table(board))
+            found += [
+                tables.breakdown_table(board, by) for by in dict.fromkeys([*board.newest.summary.parts, *self.by])
+            ]
+            found += [tables.comparison_table(board, board.headline, by) for by in ("", *self.by) if tests]
             found.append(tables.cost_table(board) if cost else None)
         return [*filter(None, found), *overview_tables(self.boards), *(paper.table for paper in self.published)]
-
-    def score_table(self, board: Board) -> Table:
-        table = tables.score_table(board)
-        table.notes.extend(f"{message}." for message in self.damage)
-        return table

@@ -17,10 +17,9 @@ def finding(board: Board) -> str:
         return f"No row has enough scored items to be ranked in {metric.label}."
     if not any(row.scores[board.headline].reliable for row in rows):
         return f"{metric.label} cannot be trusted on this data, so no row is shown to be good, or better than another."
-    sentences = [
-        *_floor(board, rows),
-        *([] if is_on_floor(board) else [*_lead(board, rows), *_without_model(board, rows)]),
-    ]
+    sentences = list(_floor(board, rows))
+    if not is_on_floor(board):
+        sentences += [*_lead(board, rows), *_without_model(board, rows)]
     if any(row.scores[board.headline].outdated for row in rows):
         sentences.append("These scores are outdated.")
     return " ".join(sentences)
@@ -48,6 +47,12 @@ def listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
+def _items(board: Board, rows: Sequence[Row]) -> str:
+    counts = sorted({row.scores[board.headline].items for row in rows})
+    scored = " to ".join(f"{count:,}" for count in dict.fromkeys([counts[0], counts[-1]]))
+    return f"these {scored} {'items' if counts == [board.items] else 'scored items'}"
+
+
 def _floor(board: Board, rows: Sequence[Row]) -> Iterator[str]:
     metric, scores = board.metrics[board.headline], [row.scores[board.headline] for row in rows]
     floors = sorted({round(score.floor.value, metric.decimals) for score in scores if score.floor})
@@ -57,10 +62,7 @@ def _floor(board: Board, rows: Sequence[Row]) -> Iterator[str]:
     floor = f"{'above' if metric.higher_is_better else 'better than'} the floor in {metric.label} ({figure})"
     above = [board.label(row) for row, score in zip(rows, scores, strict=True) if score.above_floor]
     if not above:
-        yield (
-            f"No row is {floor}: on these {board.items:,} items, none is shown to do better than an answer that "
-            "ignores the input."
-        )
+        yield f"No row is {floor}: on {_items(board, rows)}, none is shown to beat an answer that ignores the input."
     elif len(above) == len(rows):
         yield f"{f'{above[0]} is' if len(rows) == 1 else 'Every row is'} {floor}."
     else:
@@ -98,12 +100,10 @@ def _lead(board: Board, rows: Sequence[Row]) -> Iterator[str]:
     by_seeds = [test for test in open_ if test.conclusion == "within seed spread"]
     by_items = [test for test in open_ if test not in by_seeds and test.conclusion != "not above the floor"]
     subject = "it" if wins else f"{board.label(first)} ({figure})"
-    for cause, undecided in ((f"These {board.items:,} items", by_items), ("The seeds", by_seeds)):
+    for cause, undecided in ((_items(board, rows).capitalize(), by_items), ("The seeds", by_seeds)):
         if undecided:
             rivals = listed([board.label(test.second if test.first is first else test.first) for test in undecided])
-            reaches = [
-                (test.high - test.low) / 2 for test in undecided if test.low is not None and test.high is not None
-            ]
+            reaches = [(test.bounds[1] - test.bounds[0]) / 2 for test in undecided if test.bounds]
             reach = median(reaches) if reaches and undecided is by_items else 0
             margin = f"; a gap is known to about ±{reach:.{metric.decimals}f}" if reach else ""
             yield f"{cause} cannot tell {subject} from {rivals}{margin}."

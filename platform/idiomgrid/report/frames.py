@@ -1,24 +1,27 @@
 """A store's results as pandas DataFrames."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from idiomgrid.errors import InputError
-from idiomgrid.report.data_formats import row_names
+from idiomgrid.report.data_formats import entries, row_names
+from idiomgrid.report.document import Report
 from idiomgrid.report.identity import as_text
 from idiomgrid.report.leaderboard import Board, boards
 from idiomgrid.report.results import Result
 from idiomgrid.report.rows import Row
+from idiomgrid.scoring.stored import PREDICTION_PREFIX
 from idiomgrid.store.artifacts import DEFAULT_LOCATION, Store
 from idiomgrid.store.cells import read_cells
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_ITEM_COLUMNS = ("id", "prediction", "language", "text", "gold", "group", "tones", "sense", "verdict")
+_ITEM_COLUMNS = ("id", "prediction", "language", "text", "gold", "group", "tones", "verdict", "refusal")
+_RESULT_COLUMNS = (
+    "benchmark model variant metric value low high sd floor above_floor higher_is_better headline board rank seeds "
+    "items differences coverage reliable outdated warnings signature sample"
+)
 
 
 def results(out: str | Path = DEFAULT_LOCATION, *, baselines: bool = False) -> "pd.DataFrame":
@@ -34,20 +37,22 @@ def results_frame(found: list[Board], *, baselines: bool = False) -> "pd.DataFra
     import pandas as pd
 
     lines = [
-        line
-        for number, board in enumerate(found, 1)
-        for place, row in [*board.ranking, *((None, row) for row in (board.baselines if baselines else ()))]
-        for line in _scores(number, board, place, row)
+        {"coverage": 1.0, "reliable": True, "outdated": False, **entry, **score, "metric": key}
+        | {"headline": key == entry["headline"], "seeds": len(entry["seeds"]), "warnings": "; ".join(entry["warnings"])}
+        | {"differences": ", ".join(as_text(entry["differences"]))}
+        for entry in entries(Report(found, baselines=baselines), tested=False)
+        for key, score in entry["metrics"].items()
     ]
-    if not lines:
-        return pd.DataFrame(columns=["benchmark", "model", "variant", "metric", "value", "low", "high"])
     figures = dict.fromkeys(("low", "high", "sd", "floor"), "float64")
-    return pd.DataFrame(lines).astype(figures | {"rank": "Int64", "above_floor": "boolean"})
+    return pd.DataFrame(lines, columns=_RESULT_COLUMNS.split()).astype(
+        figures | {"rank": "Int64", "above_floor": "boolean"}
+    )
 
 
 def items(out: str | Path = DEFAULT_LOCATION) -> "pd.DataFrame":
     """A line for each cell and item: its prediction, the gold fields, the user's columns, and its own scores.
 
+    `prediction` is what the board's headline scored, and `prediction.KEY` what a metric with a pick of its own did.
     A corpus score, such as BLEU, is not the mean of its column. A field that is named like one of our columns or like
     a metric gets `data.` before its name.
     """
@@ -56,8 +61,9 @@ def items(out: str | Path = DEFAULT_LOCATION) -> "pd.DataFrame":
     frames = []
     for number, board in enumerate(_boards(out), 1):
         for _, row in board.ranking:
+            names = row_names(row) | {"differences": ", ".join(as_text(row.differences))}
             for seed, result in row.by_seed.items():
-                frames.append(pd.DataFrame(_names(row) | {"seed": seed} | _items(row, result) | {"board": number}))
+                frames.append(pd.DataFrame(names | {"seed": seed} | _items(board, row, result) | {"board": number}))
     return pd.concat(frames, ignore_index=True)
 
 
@@ -68,46 +74,12 @@ def _boards(out: str | Path) -> list[Board]:
     return found
 
 
-def _names(row: Row) -> dict[str, Any]:
-    return row_names(row) | {"differences": ", ".join(as_text(row.differences))}
-
-
-def _scores(number: int, board: Board, place: int | None, row: Row) -> Iterator[dict[str, Any]]:
-    names = _names(row)
-    differences = names.pop("differences")
-    for key, score in row.scores.items():
-        yield names | {
-            "metric": key,
-            "value": score.value,
-            "low": score.low,
-            "high": score.high,
-            "sd": score.spread,
-            "floor": score.floor and score.floor.value,
-            "above_floor": score.above_floor,
-            "higher_is_better": row.description(key).higher_is_better,
-            "headline": key == board.headline,
-            "board": number,
-            "rank": place,
-            "seeds": len(row.seeds),
-            "items": board.items,
-            "differences": differences,
-            "coverage": score.coverage,
-            "reliable": score.reliable,
-            "outdated": score.outdated,
-            "warnings": "; ".join(row.warnings),
-            "signature": row.signature(key),
-        }
-
-
-def _items(row: Row, result: Result) -> dict[str, Any]:
-    columns: dict[str, Any] = {name: result.column(name) for name in _ITEM_COLUMNS if name in result.column_names}
-    scores = {
-        key: np.array(source.item_scores(key), dtype=float)
-        for key, sources in row.sources.items()
-        for source in sources
-        if source.predictions == result.predictions
-    }
-    taken = {*_names(row), "seed", "board", *scores}
+def _items(board: Board, row: Row, result: Result) -> dict[str, Any]:
+    own = [*_ITEM_COLUMNS, *result.summary.parts, *(PREDICTION_PREFIX + key for key in row.sources)]
+    columns: dict[str, Any] = {name: result.column(name) for name in own if name in result.column_names}
+    columns["prediction"] = result.answers(board.headline)
+    scores = {key: source.item_scores(key) for key in row.sources if (source := row.source(key, result))}
+    taken = {*row_names(row), "seed", "board", *scores}
     for name, column in result.fields:
         if columns.get(name) != (values := result.column(column)):
             columns[f"data.{name}" if name in taken or name in columns else name] = values

@@ -8,47 +8,19 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
 
-from cachetools import cached
-
-from idiomgrid.report.results import Result
 from idiomgrid.spec.base import digest
+from idiomgrid.store import migrate
 from idiomgrid.store.cells import CellRecord
 
 T = TypeVar("T")
+Values = Mapping[str, Any]
 LONGEST_VALUE = 32
 
-_RELEASED_SCORING = ("metrics", "split", "notes", "bertscore", "clip", "judges", "which")
-"""The settings of scoring, which the first release's records mix with those of the model."""
 _OF_THE_MODEL = ("backbone", "encoder", "encoding", "encodings", "endpoint", "predictions", "digest")
 """The settings that a model's name stands for."""
 _HASH = re.compile(r"[0-9a-f]{8,}")
-
-
-@dataclass(frozen=True)
-class Identity:
-    row: str
-    """Shared by the cells that differ in nothing but their seed."""
-    items: str
-    """Shared by the cells that were scored on the same items against the same gold."""
-    made_with: Mapping[str, Any]
-    """All that decides the predictions but the seed, by dotted name: settings, weights, versions of steps, data."""
-    seeded: bool
-    """Whether another seed could give other predictions."""
-
-
-@cached(WeakKeyDictionary(), key=lambda result: result)
-def identify(result: Result) -> Identity:
-    record = result.record
-    items = digest([record.task, result.summary.split, result.gold_digest])
-    made = made_with(record)
-    # A recipe that is lost may have had a seed.
-    settings = [recipe.get("settings", {"seed": None}) for recipe in result.recipes.values()]
-    seeded = any(_is_seed(name) for entry in settings for name, _ in _flatten(entry))
-    return Identity(digest([record.benchmark, record.model, record.variant, made, items]), items, made, seeded)
 
 
 def cell_identity(record: CellRecord) -> str:
@@ -57,8 +29,9 @@ def cell_identity(record: CellRecord) -> str:
 
 
 def made_with(record: CellRecord) -> dict[str, Any]:
+    """All that decides the predictions but the seed, by dotted name: settings, weights, versions of steps, data."""
     values: dict[str, list[Any]] = {}
-    for name, value in _settings(record):
+    for name, value in (*_settings(record), *migrate.prediction_settings(record)):
         seen = values.setdefault(name.removeprefix("architecture."), [])
         seen += [] if value in seen else [value]
     # Where steps give one name several values, as folds do, the values are listed.
@@ -66,17 +39,20 @@ def made_with(record: CellRecord) -> dict[str, Any]:
     return found | {"data": record.data_hash[:8]}
 
 
-def differences(results: Sequence[Result]) -> list[dict[str, Any]]:
+def differences(records: Sequence[CellRecord]) -> list[dict[str, Any]]:
     """For each cell, what sets it apart from the others, less what a model's or a variant's name says already."""
-    cells = [(result, identify(result).made_with) for result in results]
-    found: list[dict[str, Any]] = [{} for _ in cells]
-    for name in sorted({name for _, made in cells for name in made}):
-        if all(made.get(name) == cells[0][1].get(name) for _, made in cells):
-            continue
-        for shown, (result, made) in zip(found, cells, strict=True):
-            if any(_tells_apart(name, result, made, *other) for other in cells):
-                shown[name] = made.get(name)
-    return found
+    cells = [(record, made_with(record)) for record in records]
+    names = {name for _, made in cells for name in made}
+    varying = sorted(name for name in names if any(made.get(name) != cells[0][1].get(name) for _, made in cells))
+    return [
+        {name: cell[1].get(name) for name in varying if any(_tells_apart(name, *cell, *other) for other in cells)}
+        for cell in cells
+    ]
+
+
+def is_seeded(recipes: Mapping[str, Any]) -> bool:
+    """Whether another seed could give other predictions. A recipe that is lost may have had one."""
+    return any(_is_seed(name) for one in recipes.values() for name, _ in _flatten(one.get("settings", {"seed": None})))
 
 
 def as_text(settings: Mapping[str, Any]) -> list[str]:
@@ -98,10 +74,10 @@ def grouped(entries: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]
     return list(groups.values())
 
 
-def _tells_apart(name: str, one: Result, ours: Mapping[str, Any], other: Result, theirs: Mapping[str, Any]) -> bool:
+def _tells_apart(name: str, one: CellRecord, ours: Values, other: CellRecord, theirs: Values) -> bool:
     if ours.get(name) == theirs.get(name):
         return False
-    same_model, same_variant = one.record.model == other.record.model, one.record.variant == other.record.variant
+    same_model, same_variant = one.model == other.model, one.variant == other.variant
     if not same_model and name.partition(".")[0] in _OF_THE_MODEL:
         return False
     if same_variant:
@@ -111,7 +87,8 @@ def _tells_apart(name: str, one: Result, ours: Mapping[str, Any], other: Result,
         return False
     # A setting that the other row lacks counts if that row could have had it: `zero_shot` could have no epochs.
     group = name[: name.rfind(".") + 1]
-    return name in theirs or (one.predictor == other.predictor and any(key.startswith(group) for key in theirs))
+    kinds = {cell.recipes.get(key, {}).get("name") for cell in (one, other) for key in cell.artifacts("predict")[:1]}
+    return name in theirs or (len(kinds) == 1 and any(key.startswith(group) for key in theirs))
 
 
 def _settings(record: CellRecord) -> Iterator[tuple[str, Any]]:
@@ -119,12 +96,9 @@ def _settings(record: CellRecord) -> Iterator[tuple[str, Any]]:
         yield from _flatten(recipe["settings"])
         if recipe["version"] != 1:
             yield f"{recipe['name']} version", recipe["version"]
-    for name, value in () if record.recipes else record.settings.items():
-        if name == "prompt":  # The digests of the judges' prompts are listed with it.
-            prompts = value if isinstance(value, list) else [value]
-            yield from ((name, prompt) for prompt in prompts if not _HASH.fullmatch(prompt))
-        elif name.partition(".")[0] not in _RELEASED_SCORING:
-            yield name, value
+        for key in recipe.get("inputs", {}).values() if record.data and record.data.trained_on else ():
+            if key in record.artifacts("data")[1:]:
+                yield "data.train", key.partition("-")[2][:8]
 
 
 def _flatten(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:

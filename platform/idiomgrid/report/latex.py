@@ -72,10 +72,8 @@ def _floats(table: Table, label: str = "") -> Iterator[str]:
 
 def _lines(row: Sequence[Entry]) -> Iterator[str]:
     """The figures, and below them their intervals and remarks, on lines that are easy to delete."""
-    yield (
-        " & ".join(rf"\textbf{{{escaped(entry.text)}}}" if entry.best else escaped(entry.text) for entry in row)
-        + r" \\"
-    )
+    texts = (rf"\textbf{{{escaped(entry.text)}}}" if entry.best else escaped(entry.text) for entry in row)
+    yield " & ".join(texts) + r" \\"
     for depth in range(max(len(entry.details) for entry in row)):
         details = (entry.details[depth] if depth < len(entry.details) else "" for entry in row)
         yield " & ".join(detail and rf"{{\scriptsize {escaped(detail)}}}" for detail in details) + r" \\"

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import attrgetter
 
 import numpy as np
 
 from idiomgrid.errors import InputError
-from idiomgrid.report.identity import cell_identity, differences, grouped, identify
+from idiomgrid.report.identity import cell_identity, differences, grouped
 from idiomgrid.report.results import MIN_COVERAGE, Result, places_by_value, read_result, read_results
 from idiomgrid.report.rows import Row, merit
 from idiomgrid.scoring.base import Description
@@ -16,7 +17,6 @@ from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import CellRecord
 
 MOST_PARTS = 1000
-SEEN = ("seen compound", "seen candidate", "unseen")
 
 Scorings = dict[str, dict[str, list[Result]]]
 """All of one row's scores: by metric and then by signature, newest first, the result of each seed."""
@@ -31,6 +31,9 @@ class Board:
     """In the order in which they first ran."""
     rescored: list[str] = field(default_factory=list)
     """The other metrics that were also scored with another signature."""
+    shares_items: bool = False
+    """Another board has the same items, scored in another way."""
+    _parts: dict[str, dict[str, "Board"]] = field(default_factory=dict, init=False)
 
     @property
     def keys(self) -> list[str]:
@@ -47,10 +50,6 @@ class Board:
     def benchmarks(self) -> list[str]:
         return list(dict.fromkeys(row.record.benchmark for row in self.rows))
 
-    @cached_property
-    def models(self) -> list[str]:
-        return list(dict.fromkeys(row.record.model for row in self.rows))
-
     @property
     def items(self) -> int:
         return len(self.rows[0].groups)
@@ -65,15 +64,16 @@ class Board:
         """A part of a board is not, if it is one item."""
         return self.rows[0].places is None or self.groups > 1
 
-    @property
-    def last_run(self) -> float:
-        return max(result.last_run for row in self.rows for result in row.results)
+    @cached_property
+    def newest(self) -> Result:
+        """The result that ran last, whose record describes the items."""
+        return max((result for row in self.rows for result in row.results), key=lambda result: result.last_run)
 
     @property
     def title(self) -> str:
-        record, summary = self.rows[0].record, self.rows[0].summary
         names = ", ".join(self.benchmarks[:3]) + (", ..." if len(self.benchmarks) > 3 else "")
-        return f"{names}: {summary.items} {summary.split} items (data {record.data_hash[:8]})"
+        how = f"; {self.headline}: {self.signatures[self.headline]}" * self.shares_items
+        return f"{names}: {self.newest.data} (data {self.newest.record.data_hash[:8]}{how})"
 
     @cached_property
     def ranking(self) -> list[tuple[int | None, Row]]:
@@ -108,7 +108,7 @@ class Board:
                     found.append((new, row))
         for namesakes in grouped(found, lambda entry: entry[0].baseline):
             for baseline, row in namesakes if len(namesakes) > 1 else ():
-                baseline.differences, baseline.telling = {"for": self.label(row)}, ["for"]
+                baseline.differences, baseline.suffix = {"for": self.label(row)}, ["for"]
         return sorted((baseline for baseline, _ in found), key=lambda baseline: not baseline.ignores_input)
 
     @property
@@ -119,13 +119,11 @@ class Board:
 
     def places(self, by: str) -> dict[str, np.ndarray]:
         """The items that have each value."""
-        if by != "seen":
+        if not (order := self.newest.summary.parts.get(by)):
             return self.breakdowns[by].parts(by) if by in self.breakdowns else {}
-        # Rows train on different items, but are compared on the same: an item is as seen as any row has seen it.
-        columns = [result.column(by) for row in self.rows for result in row.results]
-        return places_by_value(
-            [next((one for one in SEEN if one in values), None) for values in zip(*columns, strict=True)]
-        )
+        # Rows may disagree about an item, such as whether they trained on it, but are compared on the same ones.
+        columns = zip(*(result.column(by) for row in self.rows for result in row.results), strict=True)
+        return places_by_value([next((one for one in order if one in values), None) for values in columns])
 
     def parts(self, by: str) -> dict[str, "Board"]:
         """The same rows on each language, tone, or value of a column."""
@@ -134,13 +132,10 @@ class Board:
             if len(parts) > MOST_PARTS:
                 raise InputError(f"--by {by}: it has {len(parts):,} values; pick a column with {MOST_PARTS:,} at most")
             self._parts[by] = {
-                name: replace(self, rows=[row.only(places) for row in self.rows]) for name, places in parts.items()
+                name: replace(self, rows=[replace(row, places=places) for row in self.rows])
+                for name, places in parts.items()
             }
         return self._parts[by]
-
-    @cached_property
-    def _parts(self) -> dict[str, dict[str, "Board"]]:
-        return {}
 
     def showing(self, keys: Sequence[str]) -> "Board":
         """With only the headline and these metrics."""
@@ -149,14 +144,14 @@ class Board:
             replace(row, sources={key: row.sources[key] for key in kept if key in row.sources}) for row in self.rows
         ]
         rescored = [key for key in self.rescored if key in kept]
-        return Board(self.headline, {key: self.signatures[key] for key in kept}, rows, rescored)
+        return replace(self, signatures={key: self.signatures[key] for key in kept}, rows=rows, rescored=rescored)
 
     def label(self, row: Row) -> str:
         """As much of a row's names as this board needs."""
         if row.baseline:
             return row.variant
         benchmark = [row.record.benchmark] if len(self.benchmarks) > 1 else []
-        model = [row.record.model] if len(self.models) > 1 else []
+        model = [row.record.model] if any(other.record.model != row.record.model for other in self.rows) else []
         return " ".join([*benchmark, *model, row.variant])
 
 
@@ -167,45 +162,50 @@ def boards(store: Store, records: Sequence[CellRecord], headline: str | None = N
 
 def boards_of(results: Sequence[Result], headline: str | None = None) -> list[Board]:
     found: list[Board] = []
-    for alike in grouped(_current(results), lambda result: identify(result).items):
+    for alike in grouped(_current(results), lambda result: result.items_key):
         newest_first = sorted(alike, key=lambda result: -result.last_run)
         wanted = [result.summary.headline for result in newest_first]
         wanted += [key for result in newest_first for key in result.summary.descriptions]
-        rows = list(filter(None, map(_scorings, grouped(alike, lambda result: identify(result).row))))
+        rows = list(filter(None, map(_scorings, grouped(alike, lambda result: result.row_key))))
         # Rows that lack the headline are ranked by one of their own.
         while rows:
             counts = Counter(key for row in rows for key in row)
             key = headline if headline and counts[headline] else max(wanted, key=counts.__getitem__)
             found += _boards([row for row in rows if key in row], key, wanted[len(alike) :])
             rows = [row for row in rows if key not in row]
+    for board in found:
+        board.shares_items = sum(other.newest.items_key == board.newest.items_key for other in found) > 1
     return found
 
 
 def cell_scores(store: Store, record: CellRecord) -> dict[str, float]:
     """The scores that may be ranked. Empty until the cell is scored."""
     result = read_result(store, record)
-    if result is None:
-        return {}
-    return {key: value for key, value in result.summary.scores.items() if result.summary.coverage[key] >= MIN_COVERAGE}
+    scores = result.summary.scores.items() if result else ()
+    return {key: value for key, value in scores if result and result.summary.coverage[key] >= MIN_COVERAGE}
 
 
 def _current(results: Sequence[Result]) -> list[Result]:
-    """Less the first release's scores of cells that were since scored against fuller gold: all their references."""
-    items = {cell_identity(result.record): identify(result).items for result in results if not result.is_released}
-    return [
-        result
-        for result in results
-        if not result.is_released or items.get(cell_identity(result.record)) in (None, identify(result).items)
-    ]
+    """Less those of cells that were since done again: with corrected answers, or against fuller gold."""
+
+    def corrects(new: Result, old: Result) -> bool:
+        if new.summary.format > old.summary.format and cell_identity(new.record) == cell_identity(old.record):
+            return new.items_key != old.items_key
+        wrong = old.summary.signatures.keys() <= set(old.summary.outdated)
+        return wrong and not new.summary.outdated and new.last_run > old.last_run
+
+    names = attrgetter("benchmark", "model", "variant", "seed", "data_hash")
+    cells = grouped(results, lambda result: names(result.record))
+    corrected = {old for same in cells for old in same if any(corrects(new, old) for new in same)}
+    return [result for result in results if result not in corrected]
 
 
 def _replaces(newer: Result, older: Result, key: str) -> bool:
     """A corrected score replaces the old one. One with other settings, such as another judge, stands beside it."""
-    ours, theirs = newer.summary, older.summary
-    corrected = (
-        older.is_released > newer.is_released or theirs.descriptions[key].version < ours.descriptions[key].version
-    )
-    return corrected or ours.signatures[key] == theirs.signatures[key]
+    ages = [
+        (one.format, one.descriptions[key].version, key not in one.outdated) for one in (newer.summary, older.summary)
+    ]
+    return ages[0] > ages[1] or newer.summary.signatures[key] == older.summary.signatures[key]
 
 
 def _scorings(cells: Sequence[Result]) -> Scorings:
@@ -231,28 +231,24 @@ def _boards(rows: Sequence[Scorings], headline: str, columns: Sequence[str]) -> 
             key: signature if key == headline else _commonest(members, key, headline, signature) for key in keys
         }
         made = [_row(row, headline, signatures) for row in members]
-        for row, shown in zip(made, differences([row.results[0] for row in made]), strict=True):
+        for row, shown in zip(made, differences([row.record for row in made]), strict=True):
             row.differences = shown
         for namesakes in grouped(made, lambda row: (row.record.benchmark, row.record.model, row.record.variant)):
-            for row, telling in zip(namesakes, differences([row.results[0] for row in namesakes]), strict=True):
-                row.telling = list(telling)
+            for row, shown in zip(namesakes, differences([row.record for row in namesakes]), strict=True):
+                row.suffix = list(shown)
         several = [key for key in keys if len({one for row in members for one in row.get(key, ())}) > 1]
         yield Board(headline, signatures, made, [key for key in several if key != headline])
 
 
 def _commonest(rows: Sequence[Scorings], key: str, headline: str, of_headline: str) -> str:
     """The signature that most rows have; among equals, the one scored with the headline, or else the newest."""
-    results: dict[str, list[list[Result]]] = {}
-    for row in rows:
-        for signature, seeds in row.get(key, {}).items():
-            results.setdefault(signature, []).append(seeds)
 
     def weight(signature: str) -> tuple[int, bool, float]:
-        every = [result for seeds in results[signature] for result in seeds]
+        every = [result for row in rows for result in row.get(key, {}).get(signature, ())]
         together = any(result.summary.signatures.get(headline) == of_headline for result in every)
-        return len(results[signature]), together, max(result.last_run for result in every)
+        return len({result.row_key for result in every}), together, max(result.last_run for result in every)
 
-    return max(results, key=weight)
+    return max((signature for row in rows for signature in row.get(key, ())), key=weight)
 
 
 def _row(scorings: Scorings, headline: str, signatures: dict[str, str]) -> Row:

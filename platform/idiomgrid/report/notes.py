@@ -33,18 +33,22 @@ def marks(score: Score) -> str:
     return "".join(mark for mark, (applies, _) in MARKS.items() if applies(score))
 
 
-def mark_notes(scores: Iterable[Score]) -> list[str]:
-    used = "".join(map(marks, scores))
+def mark_notes(texts: Iterable[str]) -> list[str]:
+    used = "".join(texts)
     return [f"{mark} {meaning}" for mark, (_, meaning) in MARKS.items() if mark in used]
 
 
 def board_notes(board: Board) -> list[str]:
-    scores = [score for row in board.rows for score in row.scores.values()]
+    scores = [marks(score) for row in board.rows for score in row.scores.values()]
     return [*_reading(board), *mark_notes(scores), *_judges(board), *_draws(board), *_about_rows(board)]
 
 
 def _reading(board: Board) -> Iterator[str]:
-    metric = board.metrics[board.headline]
+    metric, data = board.metrics[board.headline], board.newest.record.data
+    if data is None:
+        yield "The store does not say which split or sample this is. `idiomgrid run` records that, without training."
+    elif data.our_protocol:
+        yield f"The protocol is ours: {data.our_protocol.rstrip('.')}."
     yield f"Ordered by {metric.label}{f': {metric.meaning}' if metric.meaning else '.'}"
     seeds = " Scores are means over seeds, ± their standard deviation."
     yield "Brackets hold 95% intervals over items." + seeds * any(len(row.results) > 1 for row in board.rows)
@@ -54,8 +58,8 @@ def _reading(board: Board) -> Iterator[str]:
         yield f"Too small a test set to tell any but large differences: {board.groups} independent items."
     if board.rows[0].summary.average_languages:
         yield "Each score is the mean of the languages' scores."
-    if any(result.is_released for row in board.rows for result in row.results):
-        yield "The first release scored no baselines. `idiomgrid run` adds them and the floors, without training."
+    if not board.baselines:
+        yield "There is no floor: no baseline was scored. `idiomgrid run` adds them unless scoring.baselines is none."
     for key in board.rescored:
         yield f"{board.metrics[key].label} was scored in several ways; `report --metric {key}` ranks each apart."
 
@@ -65,21 +69,13 @@ def _judges(board: Board) -> Iterator[str]:
     if calibrations := [summary.calibration for summary in summaries if summary.calibration]:
         tone = max(calibrations, key=lambda calibration: calibration.coverage)
         ceiling, kappa = ("undefined" if figure is None else f"{figure:.3f}" for figure in (tone.ceiling, tone.kappa))
-        yield (
-            f"Tone judge: floor {tone.floor:.3f} (always answering {' + '.join(tone.constant) or 'no tone'}), "
-            f"ceiling {ceiling} (gold explanations, {tone.coverage:.0%} of {tone.items} judged), Cohen's kappa {kappa}."
-        )
-    doubts = {
-        key: "on gold explanations its judge does not beat a constant answer"
-        for one in summaries
-        for key in one.unreliable
-    }
-    doubts |= {key: why for summary in summaries for key, why in summary.cautions.items()}
-    yield from (
-        f"{board.metrics[key].label} is unreliable: {why.rstrip('.')}."
-        for key, why in doubts.items()
-        if key in board.metrics
-    )
+        share = f"{tone.coverage:.0%} of {tone.items} judged"
+        yield f"Tone judge on gold explanations ({share}): ceiling {ceiling}, Cohen's kappa {kappa}."
+    for key, metric in board.metrics.items():
+        doubts = [summary.cautions[key] for summary in summaries if key in summary.cautions]
+        if doubts or any(key in summary.unreliable for summary in summaries):
+            why = doubts[-1] if doubts else "on gold explanations its judge does not beat a constant answer"
+            yield f"{metric.label} is unreliable: {why.rstrip('.')}."
     gold = {key: value for summary in summaries for key, value in summary.gold_scores.items() if key in board.metrics}
     if gold:
         figures = ", ".join(f"{board.metrics[key].label} {value:.3f}" for key, value in gold.items())
@@ -90,24 +86,21 @@ def _judges(board: Board) -> Iterator[str]:
 
 
 def _draws(board: Board) -> Iterator[str]:
-    drawn = [(row, result.drawn_with) for row in board.rows for result in row.results if result.drawn_with]
-    for name in dict.fromkeys(name for _, settings in drawn for name in settings):
-        rows: dict[object, dict[str, None]] = {}
-        for row, settings in drawn:
-            rows.setdefault(settings.get(name), {})[board.label(row)] = None
+    values: dict[str, dict[object, dict[str, None]]] = {}
+    for row in board.rows:
+        for name, value in (entry for one in row.results for entry in one.reported("train", "drawn_with").items()):
+            values.setdefault(name, {}).setdefault(value, {})[board.label(row)] = None
+    for name, rows in values.items():
         if len(rows) > 1:
-            values = "; ".join(f"{value} for {', '.join(labels)}" for value, labels in rows.items())
-            yield f"With dropout, {name} acts like a seed, and it differs: {values}."
+            each = "; ".join(f"{value} for {', '.join(labels)}" for value, labels in rows.items())
+            yield f"With dropout, {name} acts like a seed, and it differs: {each}."
 
 
 def _about_rows(board: Board) -> Iterator[str]:
     remarks = [(remark, row) for row in board.rows for remark in dict.fromkeys(_remarks(row))]
     for alike in grouped(remarks, lambda entry: entry[0]):
-        remark = alike[0][0].rstrip(".")
-        if len(alike) == len(board.rows):
-            yield f"{remark[:1].upper()}{remark[1:]}."
-        else:
-            yield f"{', '.join(board.label(row) for _, row in alike)}: {remark}."
+        remark, names = alike[0][0].rstrip("."), ", ".join(board.label(row) for _, row in alike)
+        yield f"{remark[:1].upper()}{remark[1:]}." if len(alike) == len(board.rows) else f"{names}: {remark}."
 
 
 def _remarks(row: Row) -> Iterator[str]:

@@ -2,8 +2,9 @@
 
 import io
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import product
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -12,8 +13,6 @@ from matplotlib.rcsetup import cycler
 
 from idiomgrid.report.identity import grouped
 from idiomgrid.report.leaderboard import Board
-from idiomgrid.report.rows import Row
-from idiomgrid.store.curves import Point, read_curve
 
 COLOURS = ["#2563a8", "#d9730d", "#2e8b57", "#b83b5e", "#7a5cb8", "#8a6d3b", "#1f9fb5", "#666666"]
 MOST_MODELS = 12
@@ -57,8 +56,8 @@ def interval_plot(board: Board, key: str, kind: str) -> bytes:
         panel = figure.subplots()
         for place, row in enumerate(rows):
             score = row.scores[key]
-            if score.low is not None and score.high is not None:
-                panel.plot([score.low, score.high], [place, place], color=COLOURS[0])
+            if score.bounds:
+                panel.plot(score.bounds, [place, place], color=COLOURS[0])
             panel.plot(score.value, place, "o", color=COLOURS[0], mfc="white" if score.above_floor is False else None)
             if score.floor:
                 panel.plot([score.floor.value] * 2, [place - 0.5, place + 0.5], color=COLOURS[3], linewidth=1)
@@ -74,30 +73,18 @@ def interval_plot(board: Board, key: str, kind: str) -> bytes:
 
 def loss_plots(board: Board, kind: str) -> Iterator[tuple[str, str, bytes]]:
     """Model, loss and plot, for the best rows of the best models: a colour for a row, a line for a seed and fold."""
-    curves = {row: found for _, row in board.ranking if (found := _curves(row))}
-    for rows in grouped(curves, lambda row: row.record.model)[:MOST_MODELS]:
-        trained = [(board.label(row), curves[row]) for row in rows[: len(COLOURS)]]
-        for name in LOSSES:
-            if any(name in point for _, lines in trained for curve in lines for point in curve):
-                yield rows[0].record.model, name, _loss_plot(rows[0].record.model, name, trained, kind)
-
-
-def _curves(row: Row) -> list[list[Point]]:
-    found = (read_curve(result.store, key) for result in row.results for key in result.model_steps("train"))
-    return list(filter(None, found))
-
-
-def _loss_plot(model: str, name: str, trained: Sequence[tuple[str, list[list[Point]]]], kind: str) -> bytes:
-    with new_figure(5, 2.6 + 0.18 * len(trained)) as figure:
-        panel = figure.subplots()
-        for colour, (_, curves) in zip(COLOURS, trained, strict=False):
-            for curve in curves:
-                steps = [point["step"] for point in curve if name in point]
-                losses = [point[name] for point in curve if name in point]
-                panel.plot(steps, losses, "-" if name == "loss" else ".-", color=colour, linewidth=1.2, alpha=0.85)
-        panel.set(xlabel="step", ylabel=LOSSES[name])
-        panel.locator_params(axis="x", integer=True)
-        panel.set_title(model, loc="left")
-        keys = [Line2D([], [], color=colour) for colour in COLOURS[: len(trained)]]
-        figure.legend(keys, [f" {label}" for label, _ in trained], loc="outside lower left")
-        return rendered(figure, kind)
+    curves = {row: found for _, row in board.ranking if (found := row.curves)}
+    for rows, name in product(grouped(curves, lambda row: row.record.model)[:MOST_MODELS], LOSSES):
+        if not any(name in point for row in rows for curve in curves[row] for point in curve):
+            continue
+        with new_figure(5, 2.6 + 0.18 * len(rows[: len(COLOURS)])) as figure:
+            panel, keys = figure.subplots(), {}
+            for colour, row in zip(COLOURS, rows, strict=False):
+                for points in ([point for point in curve if name in point] for curve in curves[row]):
+                    line = [point["step"] for point in points], [point[name] for point in points]
+                    [keys[f" {board.label(row)}"]] = panel.plot(*line, "-" if name == "loss" else ".-", color=colour)
+            panel.set(xlabel="step", ylabel=LOSSES[name], title=rows[0].record.model)
+            panel.locator_params(axis="x", integer=True)
+            figure.legend(keys.values(), keys, loc="outside lower left")
+            plot = rendered(figure, kind)
+        yield rows[0].record.model, name, plot

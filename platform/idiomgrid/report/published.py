@@ -1,41 +1,21 @@
 """The figures that the papers give. They are never ranked with measured ones."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from idiomgrid.report.tables import Entry, Table
-from idiomgrid.scoring.registry import METRICS
 from idiomgrid.spec.loading import parse_yaml
 from idiomgrid.spec.shipped import SHIPPED
 from idiomgrid.store.cells import CellRecord
 
 
-@dataclass(frozen=True)
-class Published:
-    title: str
-    source: str
-    keys: list[str]
-    rows: list[tuple[str, str, dict[str, float]]]
-    """Model, variant and figures."""
-
-    @property
-    def table(self) -> Table:
-        rows = [
-            [Entry(model), Entry(variant)]
-            + [
-                Entry(_as_printed(figures[key]), value=figures[key]) if key in figures else Entry("-")
-                for key in self.keys
-            ]
-            for model, variant, figures in self.rows
-        ]
-        note = f"Published, not measured here; comparable only on the same data and judges. Source: {self.source}."
-        labels = [
-            next((one.label for name, one in METRICS.items() if name.split("/")[-1] == key), key) for key in self.keys
-        ]
-        return Table(f"Published: {self.title}", ["Model", "Variant", *labels], rows, 2, [note], name="published")
+class Published(NamedTuple):
+    table: Table
+    entries: list[dict[str, Any]]
+    """The same rows for JSON and CSV."""
 
 
-def read_published(records: Sequence[CellRecord]) -> list[Published]:
+def read_published(records: Sequence[CellRecord], labels: Mapping[str, str]) -> list[Published]:
     """The tables of these cells' tasks and, where a table names one, of their benchmarks. All, without cells."""
     tasks = {record.task for record in records}
     benchmarks = {None, *(part for record in records for part in record.benchmark.split("/"))}
@@ -43,15 +23,20 @@ def read_published(records: Sequence[CellRecord]) -> list[Published]:
     for path in sorted((SHIPPED / "published").glob("*.yaml")):
         paper = parse_yaml(path.read_text(encoding="utf-8"), str(path))
         for table in paper["tables"]:
-            keys = table["metrics"]
-            rows = [
-                (model, variant, {key: value for key, value in zip(keys, values, strict=True) if value is not None})
-                for model, variant, *values in table["rows"]
-            ]
             if not tasks or (table["task"] in tasks and table.get("benchmark") in benchmarks):
-                found.append(Published(table["title"], paper["source"], keys, rows))
+                found.append(_published(table, paper["source"], labels))
     return found
 
 
-def _as_printed(figure: float) -> str:
-    return f"{figure:.3f}".removesuffix("0")
+def _published(table: Mapping[str, Any], source: str, labels: Mapping[str, str]) -> Published:
+    rows, entries = [], []
+    for model, variant, *values in table["rows"]:
+        figures = [Entry("-" if value is None else f"{value:.3f}".removesuffix("0"), value=value) for value in values]
+        rows.append([Entry(model), Entry(variant), *figures])
+        pairs = zip(table["metrics"], values, strict=True)
+        metrics = {key: {"value": value, "low": None, "high": None} for key, value in pairs if value is not None}
+        names = {"benchmark": f"published: {table['title']}", "model": model, "variant": variant}
+        entries.append(names | {"metrics": metrics, "published": True, "source": source})
+    note = f"Published, not measured here; comparable only on the same data and judges. Source: {source}."
+    header = ["Model", "Variant", *(labels.get(key, key) for key in table["metrics"])]
+    return Published(Table(f"Published: {table['title']}", header, rows, 2, [note], name="published"), entries)

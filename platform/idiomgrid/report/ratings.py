@@ -15,18 +15,19 @@ from idiomgrid.data.problems import Problems
 from idiomgrid.data.tables import read_table
 from idiomgrid.errors import InputError
 from idiomgrid.report.data_formats import csv_text
-from idiomgrid.report.identity import grouped, identify
+from idiomgrid.report.identity import grouped
 from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.results import OPTIONS
 from idiomgrid.report.tables import Entry, Table, interval_text
 from idiomgrid.scoring.agreement import krippendorff_alpha
 from idiomgrid.scoring.base import Description, as_array
-from idiomgrid.scoring.significance import by_group, interval
+from idiomgrid.scoring.significance import by_group, interval, pooled
 from idiomgrid.spec.base import digest
 from idiomgrid.store.artifacts import Store
 
 CRITERIA = ("literal_accuracy", "contextual_fit", "usage_naturalness", "cultural_depth", "overall_coherence")
 SCALE = {text: value for value in range(1, 6) for text in (f"{value}", f"{value}.0")}
+_RATING = Description("rating", range=(1, 5))
 
 Ratings = dict[str, dict[str, list[int]]]
 """Code to criterion to each rater's rating."""
@@ -54,7 +55,7 @@ def rating_sheet(store: Store, board: Board, items: int | None, seed: int) -> st
     for row in board.rows:
         result, label = row.results[0], f"{row.record.benchmark}: {row.record.model} {row.variant}"
         ids, *shown = (result.column(name) for name in ("id", "language", "text", "gold", "prediction"))
-        groups, identity = result.group_names, identify(result).row
+        groups, identity = result.group_names, result.row_key
         for place in places:
             code = f"r{digest([result.record.id, ids[place]])[:12]}"
             outputs[code] = Output(cell=result.record.id, label=label, group=groups[place], row=identity).model_dump()
@@ -73,12 +74,11 @@ def rating_table(store: Store, sheets: Sequence[Path]) -> Table:
         except ValidationError:
             store.warn_of_damage(f"ratings/{name}", "Export the same sheet again, to another file, to restore it")
     ratings = _read(sheets, outputs)
+    labelled = sorted(ratings, key=lambda code: outputs[code].label)
     rows = [
         [Entry(outputs[codes[0]].label), Entry(str(len(codes)))]
         + [_mean([(outputs[code].group, ratings[code].get(name, [])) for code in codes]) for name in CRITERIA]
-        for codes in grouped(
-            sorted(ratings, key=lambda code: outputs[code].label), lambda code: outputs[code].row or outputs[code].cell
-        )
+        for codes in grouped(labelled, lambda code: outputs[code].row or outputs[code].cell)
     ]
     alphas = (krippendorff_alpha(given.get(name, []) for given in ratings.values()) for name in CRITERIA)
     twice = sum(any(len(values) > 1 for values in given.values()) for given in ratings.values())
@@ -86,7 +86,7 @@ def rating_table(store: Store, sheets: Sequence[Path]) -> Table:
         [Entry("Agreement (alpha)"), Entry(str(twice)), *(Entry("-" if a is None else f"{a:.2f}") for a in alphas)]
     )
     note = (
-        "Means of ratings from 1 to 5, with 95% bootstrap intervals over items. Agreement is Krippendorff's alpha "
+        "Means of ratings from 1 to 5, with 95% intervals over items. Agreement is Krippendorff's alpha "
         "on an interval scale, over the outputs that several raters rated: 1 is perfect and 0 is chance."
     )
     header = ["Variant", "Outputs", *(name.replace("_", " ").capitalize() for name in CRITERIA)]
@@ -111,9 +111,8 @@ def _read(sheets: Sequence[Path], outputs: Mapping[str, Output]) -> Ratings:
                 if row.cells[name] in SCALE:
                     ratings.setdefault(code, {}).setdefault(name, []).append(SCALE[row.cells[name]])
                 else:
-                    problems.add(
-                        row.where, f"{name} is {row.cells[name]!r}; give a whole number from 1 to 5, or nothing"
-                    )
+                    advice = "give a whole number from 1 to 5, or nothing"
+                    problems.add(row.where, f"{name} is {row.cells[name]!r}; {advice}")
     problems.check()
     if not ratings:
         raise InputError("the sheets hold no ratings yet")
@@ -125,5 +124,4 @@ def _mean(rated: Sequence[tuple[str, list[int]]]) -> Entry:
     if not means:
         return Entry("-")
     totals = by_group(as_array([[mean] for _, mean in means])[None], [group for group, _ in means])
-    low, high = interval(Description("rating", range=(1, 5)), totals) or (None, None)
-    return Entry(f"{fmean(mean for _, mean in means):.2f}", interval_text(low, high, 2))
+    return Entry(f"{pooled(_RATING, totals):.2f}", interval_text(interval(_RATING, totals), 2))

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,23 +16,19 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from cachetools import LRUCache, cached
 
+from idiomgrid.report.identity import made_with
+from idiomgrid.scoring import stored
 from idiomgrid.scoring.aggregators import Array
-from idiomgrid.scoring.stored import (
-    COLUMN_PREFIX,
-    GOLD_PREFIX,
-    ITEMS_FILE,
-    Summary,
-    read_items,
-    read_summary,
-    statistics_column,
-)
+from idiomgrid.scoring.stored import COLUMN_PREFIX, GOLD_PREFIX, ITEMS_FILE, PREDICTION_PREFIX
+from idiomgrid.spec.base import digest
+from idiomgrid.store import migrate
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import CellRecord
 from idiomgrid.store.steps import Kind
 
 MIN_COVERAGE = 0.9
 """A score of a smaller share of its items is shown, but not ranked."""
-BREAKDOWNS = {"language": "language", "tone": "tones", "sense": "sense", "seen": "seen"}
+BREAKDOWNS = {"language": "language", "tone": "tones"}
 """What scores can be split by in any data that has it, to the items' column."""
 OPTIONS = f"{GOLD_PREFIX}options"
 """The column of the answers to choose from, in tasks that have some."""
@@ -44,9 +39,7 @@ CACHED_BYTES = 128 * 2**20
 class Result:
     store: Store
     record: CellRecord
-    summary: Summary
-    is_released: bool = False
-    """Scored by the first release, which kept no baselines, warnings or gold fields with its scores."""
+    summary: stored.Summary
 
     @property
     def last_run(self) -> float:
@@ -61,8 +54,12 @@ class Result:
         return pq.read_metadata(self.items_file)
 
     @cached_property
+    def _added(self) -> dict[str, pa.Array]:
+        return stored.added_columns(self.store, self.record.score)
+
+    @cached_property
     def column_names(self) -> list[str]:
-        return self._metadata.schema.to_arrow_schema().names
+        return list(dict.fromkeys([*self._metadata.schema.to_arrow_schema().names, *self._added]))
 
     def _unordered(self, name: str) -> pa.Array:
         with pq.ParquetFile(self.items_file, metadata=self._metadata) as file:
@@ -74,11 +71,13 @@ class Result:
 
     def column(self, name: str) -> list[Any]:
         """One value for each item, in the order of ids; None where the task has no such column."""
-        if self.is_released and name.startswith(GOLD_PREFIX):
-            return read_items(self.store, self.record.score)[name].to_pylist()
         if name not in self.column_names:
             return [None] * self.summary.items
-        return self._unordered(name).take(self._order).to_pylist()
+        return (self._added[name] if name in self._added else self._unordered(name).take(self._order)).to_pylist()
+
+    def answers(self, key: str) -> list[Any]:
+        """What this metric scored. Metrics of a choice may each pick another option."""
+        return self.column(PREDICTION_PREFIX + key if PREDICTION_PREFIX + key in self.column_names else "prediction")
 
     @property
     def group_names(self) -> list[str]:
@@ -96,18 +95,25 @@ class Result:
         return np.unique(self.column("language"), return_inverse=True)[1]
 
     @cached_property
-    def gold_digest(self) -> str:
+    def row_key(self) -> str:
+        """Shared by the cells that differ in nothing but their seed."""
+        record = self.record
+        return digest([record.benchmark, record.model, record.variant, made_with(record), self.items_key])
+
+    @cached_property
+    def items_key(self) -> str:
+        """Shared by the cells that were scored on the same items against the same gold."""
         hashed = hashlib.sha256()
         for name in ("id", "language", "text", "gold", "tones"):
             hashed.update(json.dumps(self.column(name)).encode())
         # The first reference is the gold, and older scores list none.
         hashed.update(json.dumps([(texts or [])[1:] for texts in self.column("references")]).encode())
-        return hashed.hexdigest()
+        return digest([self.record.task, self.summary.split, hashed.hexdigest()])
 
     @cached(LRUCache(CACHED_BYTES, getsizeof=lambda array: array.nbytes), lock=Lock())
     def statistics(self, key: str, baseline: str | None = None) -> Array:
-        """Shape [items, strata, numbers + 1], as `metrics.base.as_array` gives, without a Python list for each item."""
-        column = self._unordered(statistics_column(key, baseline)).take(self._order)
+        """Shape [items, strata, numbers + 1], as `scoring.base.as_array` gives, without a Python list for each item."""
+        column = self._unordered(stored.statistics_column(key, baseline)).take(self._order)
         lengths = pc.list_value_length(column).fill_null(0).to_numpy()
         scored = np.flatnonzero(lengths)
         array = np.zeros((len(lengths), self._strata.max() + 1, lengths.max() + 1))
@@ -115,21 +121,21 @@ class Result:
         array[scored, self._strata[scored], -1] = 1
         return array
 
-    def item_scores(self, key: str) -> list[float | None]:
-        scores = self.summary.descriptions[key].score(self.statistics(key)).tolist()
-        return [None if math.isnan(score) else score for score in scores]
+    def item_scores(self, key: str) -> Array:
+        """NaN for an item that has none."""
+        return self.summary.descriptions[key].score(self.statistics(key))
 
-    @cached_property
+    @property
     def fields(self) -> list[tuple[str, str]]:
         """The name and the column of each gold field, and then of each other column of the user's file."""
-        names = read_items(self.store, self.record.score).column_names if self.is_released else self.column_names
-        prefixes = (GOLD_PREFIX, COLUMN_PREFIX)
+        names, prefixes = self.column_names, (GOLD_PREFIX, COLUMN_PREFIX)
         return [(name.removeprefix(prefix), name) for prefix in prefixes for name in names if name.startswith(prefix)]
 
     @cached_property
     def breakdowns(self) -> dict[str, str]:
         """All that the items can be split by, to its column."""
-        return dict(self.fields) | {by: name for by, name in BREAKDOWNS.items() if name in self.column_names}
+        own = BREAKDOWNS | {name: name for name in self.summary.parts}
+        return dict(self.fields) | {by: name for by, name in own.items() if name in self.column_names}
 
     def parts(self, by: str) -> dict[str, np.ndarray]:
         return places_by_value(self.column(self.breakdowns[by]) if by in self.breakdowns else ())
@@ -139,11 +145,8 @@ class Result:
 
     @cached_property
     def recipes(self) -> dict[str, dict[str, Any]]:
-        """Of the steps that made the predictions, by key. For the first release's cells, less the cached features."""
-        if self.record.recipes:
-            return self.record.recipes
-        keys = self.record.artifacts("train") + self.record.artifacts("predict")
-        return {key: manifest.recipe if (manifest := self.store.manifest(key)) else {} for key in keys}
+        """Of the steps that made the predictions, by key."""
+        return migrate.recipes(self.store, self.record)
 
     def model_steps(self, kind: Kind) -> list[str]:
         return [key for key in self.record.artifacts(kind) if key in self.recipes]
@@ -153,44 +156,43 @@ class Result:
         """Equal for two cells only if they share their predictions."""
         return tuple(self.model_steps("predict"))
 
-    @cached_property
-    def predictor(self) -> str | None:
-        """The kind of predictions, which methods of one family share."""
-        return next((self.recipes[key].get("name") for key in self.predictions), None)
-
-    @cached_property
-    def _model_features(self) -> list[str]:
-        if self.record.recipes:
-            return self.model_steps("encode")
-        read = {key for recipe in self.recipes.values() for key in recipe.get("inputs", {}).values()}
-        return [key for key in self.record.artifacts("encode") if key in read]
-
     def _metas(self, kind: Kind) -> list[dict[str, Any]]:
         return [manifest.meta for manifest in map(self.store.manifest, self.model_steps(kind)) if manifest]
 
     @cached_property
     def cost(self) -> dict[str, float]:
         """Of encoding, training and predicting, as if the cell had run alone. GPU hours include the judges'."""
-        keys = [*self._model_features, *self.model_steps("train"), *self.predictions]
-        costs = [self.store.cost(key) for key in keys]
+        costs = [self.store.cost(key) for kind in ("encode", "train", "predict") for key in self.model_steps(kind)]
         costs += [{"gpu_hours": self.store.cost(key).get("gpu_hours")} for key in self.record.artifacts("judge")]
         costs += [{"trainable_parameters": meta.get("trainable_parameters")} for meta in self._metas("train")]
         combiners = {"seconds": sum, "gpu_hours": sum, "peak_memory_bytes": max, "trainable_parameters": max}
         found = {name: [cost[name] for cost in costs if cost.get(name) is not None] for name in combiners}
         return {name: combiners[name](values) for name, values in found.items() if values}  # type: ignore[operator]
 
-    @cached_property
-    def diagnostics(self) -> dict[str, float]:
-        return {name: value for meta in self._metas("predict") for name, value in meta.get("diagnostics", {}).items()}
+    def reported(self, kind: Kind, name: str) -> dict[str, Any]:
+        """What the steps of this kind said of their work under a name, such as `diagnostics` or `routing`."""
+        return {key: value for meta in self._metas(kind) for key, value in (meta.get(name) or {}).items()}
 
-    @cached_property
-    def drawn_with(self) -> dict[str, Any]:
-        """The unhashed settings that decided training's random draws, if it made any."""
-        return {name: value for meta in self._metas("train") for name, value in (meta.get("drawn_with") or {}).items()}
+    @property
+    def data(self) -> str:
+        """Which items these are: how many, of which split, and whether a sample."""
+        data, count, split = self.record.data, f"{self.summary.items:,}", self.summary.split
+        if data is None:
+            return f"{count} items, scored as the {split} split"
+        split = data.split if split in ("test", "validation") else split
+        items = "items" if data.folds or split == "all" else f"{split} items"
+        size = f"a sample of {count} of the {data.sampled_from:,}" if data.sampled_from else count
+        how = f", by {data.folds}-fold cross-validation" if data.folds else " of our own split" * data.split_is_ours
+        return f"{size} {items}{how}{', under our own protocol' * bool(data.our_protocol)}"
 
-    @cached_property
-    def routing(self) -> dict[str, dict[str, Any]]:
-        return {name: use for meta in self._metas("predict") for name, use in (meta.get("routing") or {}).items()}
+    @property
+    def warnings(self) -> list[str]:
+        counts = {
+            "were refused by the model": self.summary.refused or self.reported("predict", "diagnostics").get("refused"),
+            "have a near-duplicate in train": self.record.data and self.record.data.near_duplicates,
+        }
+        counted = [f"{count:,.0f} of {self.summary.items:,} items {what}" for what, count in counts.items() if count]
+        return [*self.summary.warnings, *counted]
 
 
 def places_by_value(column: Sequence[Any]) -> dict[str, np.ndarray]:
@@ -209,13 +211,11 @@ def read_result(store: Store, record: CellRecord) -> Result | None:
     if manifest is None:
         return None
     sizes = store.files.sizes(manifest.folder)
-    for name, size in manifest.sizes.items():
-        if sizes.get(name) != size:
-            if sizes:  # A run that finds damage leaves an empty folder, and is about to fill it.
-                advice = "Its cell is left out, so a row may lack a seed; `idiomgrid run` scores it again"
-                store.warn_of_damage(f"{manifest.folder}/{name}", advice)
-            return None
-    return Result(store, record, read_summary(store, record.score), "descriptions" not in manifest.meta)
+    damaged = [name for name, size in manifest.sizes.items() if sizes.get(name) != size]
+    if damaged and sizes:  # A run that finds damage leaves an empty folder, and is about to fill it.
+        advice = "Its cell is left out, so a row may lack a seed; `idiomgrid run` scores it again"
+        store.warn_of_damage(f"{manifest.folder}/{damaged[0]}", advice)
+    return None if damaged else Result(store, record, stored.read_summary(store, record.score))
 
 
 def read_results(store: Store, records: Sequence[CellRecord]) -> list[Result]:

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from idiomgrid.report.identity import as_text, grouped, identify
+from idiomgrid.report.identity import as_text, is_seeded
 from idiomgrid.report.results import MIN_COVERAGE, Result
 from idiomgrid.scoring.aggregators import Array
 from idiomgrid.scoring.base import Description
-from idiomgrid.scoring.significance import ALPHA, by_group, interval, paired_test, pooled
+from idiomgrid.scoring.significance import by_group, interval, paired_test, pooled, reconciled
 from idiomgrid.scoring.stored import Summary
 from idiomgrid.store.cells import CellRecord
+from idiomgrid.store.curves import Point, read_curve
 
 
 @dataclass(frozen=True)
@@ -25,23 +26,26 @@ class Floor:
     value: float
     p: float | None
     """Of the paired test against it. None where the two share no scored item."""
-    cleared: bool
 
 
 @dataclass(frozen=True)
 class Score:
     value: float
-    low: float | None = None
-    high: float | None = None
-    by_seed: tuple[float, ...] = ()
-    coverage: float = 1.0
-    reliable: bool = True
+    bounds: tuple[float, float] | None
+    """The 95% interval."""
+    by_seed: tuple[float, ...]
+    items: int
+    """How many were scored."""
+    coverage: float
+    reliable: bool
     """False when the judge does not beat a constant answer, or the metric doubts itself on this data."""
-    outdated: bool = False
+    outdated: bool
     """Written by a release that computed it otherwise."""
-    comparable: bool = True
+    comparable: bool
     """False when its signature is not the board's."""
-    floor: Floor | None = None
+    floor: Floor | None
+    above_floor: bool | None
+    """None without a floor."""
 
     @property
     def spread(self) -> float | None:
@@ -50,11 +54,6 @@ class Score:
     @property
     def ranked(self) -> bool:
         return self.coverage >= MIN_COVERAGE and self.comparable
-
-    @property
-    def above_floor(self) -> bool | None:
-        """None without a floor."""
-        return self.floor.cleared if self.floor else None
 
     @property
     def can_win(self) -> bool:
@@ -71,7 +70,7 @@ class Row:
     """Those of the board's headline, each once."""
     differences: dict[str, Any] = field(default_factory=dict)
     """What sets this row apart from the board's others, besides its names."""
-    telling: Sequence[str] = ()
+    suffix: Sequence[str] = ()
     """Those of the differences that tell it from a row with the same names."""
     incomparable: frozenset[str] = frozenset()
     baseline: str | None = None
@@ -105,8 +104,15 @@ class Row:
     @property
     def variant(self) -> str:
         name = self.baseline or self.record.variant
-        telling = ", ".join(as_text({setting: self.differences[setting] for setting in self.telling}))
-        return f"{name} ({telling})" if telling else name
+        suffix = ", ".join(as_text({setting: self.differences[setting] for setting in self.suffix}))
+        return f"{name} ({suffix})" if suffix else name
+
+    @property
+    def settings(self) -> tuple[str, ...]:
+        """The differences that `variant` does not show, and the other set that the row learnt from."""
+        other = self.record.data.trained_on if self.record.data and not self.baseline else None
+        rest = {name: value for name, value in self.differences.items() if name not in (*self.suffix, "data.train")}
+        return (*as_text(rest), *([f"trained on {other}"] if other else []))
 
     @property
     def meaning(self) -> str:
@@ -115,18 +121,15 @@ class Row:
 
     @property
     def seeded(self) -> bool:
-        return len(self.seeds) == len(self.results) and identify(self.results[0]).seeded
+        return len(self.seeds) == len(self.results) and is_seeded(self.results[0].recipes)
 
     @property
     def warnings(self) -> list[str]:
         """What is wrong with the answers, or with a score of them. Those of only some seeds say which."""
         seeds: dict[str, list[str]] = {}
         for result in () if self.baseline else self.results:
-            cautions = grouped(
-                (key for key in result.summary.cautions if key in self.sources), result.summary.cautions.get
-            )
-            doubts = [f"{', '.join(map(result.summary.label, keys))} cannot be trusted here" for keys in cautions]
-            for warning in dict.fromkeys([*result.summary.warnings, *doubts]):
+            doubted = ", ".join(result.summary.label(key) for key in result.summary.cautions if key in self.sources)
+            for warning in [*result.warnings, *[f"{doubted} cannot be trusted here"] * bool(doubted)]:
                 seeds.setdefault(warning, []).append(str(result.record.seed))
         return [
             warning if len(of) == len(self.results) else f"seed {', '.join(of)}: {warning}"
@@ -145,12 +148,21 @@ class Row:
     @cached_property
     def cost(self) -> dict[str, float]:
         """The mean of one cell."""
-        entries = [result.cost | result.diagnostics for result in self.results]
+        entries = [result.cost | result.reported("predict", "diagnostics") for result in self.results]
         names = dict.fromkeys(name for entry in entries for name in entry)
         return {name: fmean(entry[name] for entry in entries if name in entry) for name in names}
 
+    @property
+    def curves(self) -> list[list[Point]]:
+        """Of training, for each seed and fold."""
+        return [read_curve(result.store, key) for result in self.results for key in result.model_steps("train")]
+
     def description(self, key: str) -> Description:
         return self.sources[key][0].summary.descriptions[key]
+
+    def source(self, key: str, seed: Result) -> Result | None:
+        """Where this metric's scores of one seed's predictions are."""
+        return next((result for result in self.sources[key] if result.predictions == seed.predictions), None)
 
     def signature(self, key: str) -> str:
         return self.sources[key][0].summary.signatures[key]
@@ -197,11 +209,8 @@ class Row:
     def value(self, key: str) -> float | None:
         """The score alone, which is quicker than with its interval and floor."""
         statistics = self.statistics(key)
-        value = np.nan if statistics is None else float(pooled(self.description(key), statistics))
+        value = np.nan if statistics is None else pooled(self.description(key), statistics)
         return value if np.isfinite(value) else None
-
-    def only(self, places: np.ndarray) -> "Row":
-        return replace(self, places=places)
 
     def _score(self, key: str) -> Score | None:
         metric, summaries = self.description(key), [result.summary for result in self.sources[key]]
@@ -211,31 +220,35 @@ class Row:
         by_seed = tuple(float(value) for value in metric.score(totals.sum(1)) if np.isfinite(value))
         if not by_seed:
             return None
-        low, high = interval(metric, totals) or (None, None)
+        # Chance is the same for every item, and is known exactly.
+        bounds = None if self.baseline and np.ptp(metric.score(totals)) < 1e-9 else interval(metric, totals)
+        value, floor, above = fmean(by_seed), None if self.baseline else self._floor(key), None
+        if floor:
+            bounds, differs = reconciled(bounds, floor.value, floor.p or 1.0)
+            above = differs and merit(metric, value) > merit(metric, floor.value)
         return Score(
-            value=fmean(by_seed),
-            low=low,
-            high=high,
+            value=value,
+            bounds=bounds,
             by_seed=by_seed,
+            items=int(statistics[..., -1].any(axis=(0, 2)).sum()),
             coverage=1.0 if self.baseline else min(summary.coverage[key] for summary in summaries),
             reliable=not any(key in summary.unreliable or key in summary.cautions for summary in summaries),
             outdated=any(key in summary.outdated for summary in summaries),
             comparable=key not in self.incomparable,
-            floor=None if self.baseline else self._floor(key),
+            floor=floor,
+            above_floor=above,
         )
 
     def _floor(self, key: str) -> Floor | None:
         metric = self.description(key)
-        own = Row(self.by_seed, {key: self.sources[key]}, self.results, places=self.places)
+        own = replace(self, sources={key: self.sources[key]}, incomparable=frozenset())
         values = {row: row.value(key) for row in own.baselines.values() if row.ignores_input}
         known = {row: value for row, value in values.items() if value is not None}
         if not known:
             return None
         best = max(known, key=lambda row: merit(metric, known[row]))
-        if (totals := paired_totals(key, self, best)) is None:
-            return Floor(str(best.baseline), known[best], None, False)
-        p, (ours, theirs) = paired_test(metric, *totals), (float(pooled(metric, side)) for side in totals)
-        return Floor(str(best.baseline), known[best], p, p < ALPHA and merit(metric, ours) > merit(metric, theirs))
+        totals = paired_totals(key, self, best)
+        return Floor(str(best.baseline), known[best], totals and paired_test(metric, *totals))
 
 
 def merit(metric: Description, value: float) -> float:

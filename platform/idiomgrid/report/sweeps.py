@@ -1,19 +1,21 @@
 """A sweep's winner, and its trials as a table and a plot."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from pydantic import BaseModel, ValidationError
+from pydantic import TypeAdapter, ValidationError
 
-from idiomgrid.errors import InputError, StepError
-from idiomgrid.report.identity import differences, grouped, identify
+from idiomgrid.errors import StepError
+from idiomgrid.report.identity import differences, grouped
 from idiomgrid.report.leaderboard import cell_scores
 from idiomgrid.report.results import read_results
 from idiomgrid.report.tables import Entry, Table
 from idiomgrid.report.terminal import print_tables
-from idiomgrid.spec.loading import parse_yaml
+from idiomgrid.scoring.base import Description
 from idiomgrid.spec.sweep import VALIDATION_LOSS
+from idiomgrid.store import migrate
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import CellRecord
 
@@ -28,7 +30,8 @@ class Trial(NamedTuple):
     records: Sequence[CellRecord] = ()
 
 
-class SweepResult(BaseModel):
+@dataclass(frozen=True)
+class SweepResult:
     """Kept in the store, so that the page shows the very winner that best.yaml has."""
 
     name: str
@@ -37,6 +40,13 @@ class SweepResult(BaseModel):
     trials: list[tuple[dict[str, Any], float | None, str]]
     winner: int | None
     note: str = ""
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(name for settings, _, _ in self.trials for name in settings))
+
+
+_STORED = TypeAdapter(SweepResult)
 
 
 def sweep_folder(name: str) -> str:
@@ -47,29 +57,25 @@ def conclude(store: Store, name: str, metric: str, trials: Sequence[Trial]) -> i
     """Picks the winner by the metric's direction, the first among equals; prints the trials, and stores them."""
     results = [read_results(store, trial.records) for trial in trials if trial.score is not None]
     scored = [result for cells in results for result in cells if metric in result.summary.signatures]
-    description = scored[0].summary.descriptions[metric] if scored else None
-    higher = description.higher_is_better if description else metric != VALIDATION_LOSS
-    measures = {
-        frozenset((identify(result).items, result.summary.signatures.get(metric)) for result in cells)
-        for cells in results
-        if cells
-    }
+    loss = Description(metric, higher_is_better=metric != VALIDATION_LOSS)
+    description = scored[0].summary.descriptions[metric] if scored else loss
+    higher = description.higher_is_better
+    measures = {frozenset((one.items_key, one.summary.signatures.get(metric)) for one in cells) for cells in results}
     scores = {place: trial.score for place, trial in enumerate(trials) if trial.score is not None}
-    winner = (max if higher else min)(scores, key=scores.__getitem__) if scores and len(measures) < 2 else None
-    sweep = SweepResult(
-        name=name,
-        label=description.label if description else metric,
-        higher_is_better=higher,
-        trials=[(dict(trial.settings), trial.score, trial.status) for trial in trials],
-        winner=winner,
+    winner = (
+        (max if higher else min)(scores, key=scores.__getitem__)
+        if scores and len(measures - {frozenset()}) < 2
+        else None
     )
+    outcomes = [(dict(trial.settings), trial.score, trial.status) for trial in trials]
+    sweep = SweepResult(name, description.label, higher, outcomes, winner)
     print_tables([trial_table(sweep)])
     if not scores:
         raise StepError(f"no trial has a value of {metric}")
     if winner is None:
         raise StepError(f"{name}: its trials were scored on different items or in different ways, so none can win")
     store.files.write(f"{sweep_folder(name)}/trials.png", sweep_plot(sweep, "png"))
-    store.files.write(f"{sweep_folder(name)}/{TRIALS_FILE}", sweep.model_dump_json().encode())
+    store.files.write(f"{sweep_folder(name)}/{TRIALS_FILE}", _STORED.dump_json(sweep))
     return winner
 
 
@@ -80,7 +86,7 @@ def read_sweeps(store: Store, records: Sequence[CellRecord]) -> list[SweepResult
         path = f"{sweep_folder(str(cells[0].sweep))}/{TRIALS_FILE}"
         try:
             stored = store.files.read(path)
-            found.append(_from_cells(store, cells) if stored is None else SweepResult.model_validate_json(stored))
+            found.append(_from_cells(store, cells) if stored is None else _STORED.validate_json(stored))
         except ValidationError:
             store.warn_of_damage(path, "The sweep is left out; `idiomgrid sweep` writes the file again")
     return list(filter(None, found))
@@ -88,7 +94,7 @@ def read_sweeps(store: Store, records: Sequence[CellRecord]) -> list[SweepResult
 
 def trial_table(sweep: SweepResult) -> Table:
     """Best first."""
-    names, sign = _setting_names(sweep), -1 if sweep.higher_is_better else 1
+    names, sign = sweep.names, -1 if sweep.higher_is_better else 1
     ordered = sorted(enumerate(sweep.trials), key=lambda entry: (entry[1][1] is None, sign * (entry[1][1] or 0)))
     rows = [
         [
@@ -107,7 +113,7 @@ def sweep_plot(sweep: SweepResult, kind: str) -> bytes:
     """The score against each setting, as `png`, `svg` or `pdf`."""
     from idiomgrid.report.plots import COLOURS, new_figure, rendered
 
-    names = _setting_names(sweep) or ["trial"]
+    names = sweep.names or ["trial"]
     scored = {place: trial for place, trial in enumerate(sweep.trials) if trial[1] is not None}
     with new_figure(0.8 + 3 * len(names), 3) as figure:
         panels = figure.subplots(1, len(names), sharey=True, squeeze=False)[0]
@@ -129,52 +135,22 @@ def sweep_plot(sweep: SweepResult, kind: str) -> bytes:
 
 
 def _from_cells(store: Store, records: Sequence[CellRecord]) -> SweepResult | None:
-    """A sweep that is still running, or of the first release, which kept its winner but not its metric."""
+    """A sweep that has stored no trials, as it is still running or is an old one."""
     if not (results := read_results(store, records)):
         return None
     name, key = str(records[0].sweep), results[0].summary.headline
     cells = grouped(results, lambda result: result.record.benchmark)
     trials: list[tuple[dict[str, Any], float | None, str]] = []
-    for alike, settings in zip(cells, differences([alike[0] for alike in cells]), strict=True):
+    for alike, settings in zip(cells, differences([alike[0].record for alike in cells]), strict=True):
         values = [scores[key] for result in alike if key in (scores := cell_scores(store, result.record))]
         done = len(values) == sum(record.benchmark == alike[0].record.benchmark for record in records)
         trials.append((settings, fmean(values) if done else None, "done" if done else "not finished"))
-    best = _best_settings(store, name)
-    winners = [
-        place
-        for place, (settings, _, _) in enumerate(trials)
-        if (known := settings.keys() & best.keys()) and all(settings[setting] == best[setting] for setting in known)
-    ]
-    metric = results[0].summary.descriptions[key]
+    winner = migrate.sweep_winner(store, sweep_folder(name), [settings for settings, _, _ in trials])
     note = "The winner is that of best.yaml, and may have been picked by another metric than this one."
-    return SweepResult(
-        name=name,
-        label=metric.label,
-        higher_is_better=metric.higher_is_better,
-        trials=trials,
-        winner=winners[0] if len(winners) == 1 else None,
-        note=note if len(winners) == 1 else "No winner is stored; `idiomgrid sweep` picks one, and repeats no trial.",
-    )
-
-
-def _best_settings(store: Store, name: str) -> dict[str, Any]:
-    """By dotted name, and by each shorter end of it, since steps keep some settings under those."""
-
-    def walk(value: Any, path: tuple[str, ...]) -> dict[str, Any]:
-        if isinstance(value, dict):
-            return {name: leaf for key, entry in value.items() for name, leaf in walk(entry, (*path, key)).items()}
-        return {".".join(path[start:]): value for start in range(len(path))}
-
-    path = f"{sweep_folder(name)}/best.yaml"
-    try:
-        return walk(parse_yaml((store.files.read(path) or b"{}").decode(errors="replace"), path), ())
-    except InputError:
-        store.warn_of_damage(path, "`idiomgrid sweep` writes it again")
-        return {}
-
-
-def _setting_names(sweep: SweepResult) -> list[str]:
-    return list(dict.fromkeys(name for settings, _, _ in sweep.trials for name in settings))
+    if winner is None:
+        note = "No winner is stored; `idiomgrid sweep` picks one, and repeats no trial."
+    metric = results[0].summary.descriptions[key]
+    return SweepResult(name, metric.label, metric.higher_is_better, trials, winner, note)
 
 
 def _setting(value: Any) -> Entry:

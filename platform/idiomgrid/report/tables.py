@@ -1,15 +1,14 @@
 """Boards as tables of plain text, which each format then escapes and lays out in its own way."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from idiomgrid.report.comparisons import CONCLUSIONS, Comparison, compare
 from idiomgrid.report.findings import finding
-from idiomgrid.report.identity import as_text
 from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.notes import MARKS, board_notes, mark_notes, marks
-from idiomgrid.report.rows import Row, Score
+from idiomgrid.report.rows import Row
 
 COSTS: dict[str, tuple[str, Callable[[float], str]]] = {
     "seconds": ("Wall time", lambda seconds: f"{seconds:.0f} s" if seconds < 600 else f"{seconds / 60:.0f} min"),
@@ -20,7 +19,7 @@ COSTS: dict[str, tuple[str, Callable[[float], str]]] = {
     "cut_off_share": ("Cut off", "{:.0%}".format),
 }
 _TEST_HEADER = ["Ahead", "Behind", "Difference", "Paired p", "Holm p", "Welch p", "Conclusion"]
-_TEST_NOTE = "The paired test is over items, and Holm corrects it for the number of pairs. Welch's test is over seeds."
+_TEST_NOTE = "The interval and paired test are over items; Holm corrects for the number of pairs. Welch is over seeds."
 
 
 @dataclass(frozen=True)
@@ -53,6 +52,23 @@ class Table:
     name: str = "table"
     """For files and LaTeX labels."""
 
+    @property
+    def identifying(self) -> list[int]:
+        """The columns of names that tell the rows apart. A narrow page can do without the others."""
+        differing = {at for at in range(self.names) if len({row[at].text for row in self.rows}) > 1}
+        variant = {at for at, name in enumerate(self.header) if name == "Variant" and (self.baselines or not differing)}
+        return sorted(differing | variant)
+
+    def only(self, columns: Sequence[int], *, remarks: bool = True) -> "Table":
+        """These columns, less the baselines that have no figure in them."""
+
+        def cut(row: list[Entry]) -> list[Entry]:
+            return [row[at] if remarks else replace(row[at], settings=(), warnings=()) for at in columns]
+
+        names = sum(at < self.names for at in columns)
+        baselines = [row for row in map(cut, self.baselines) if {entry.text for entry in row[names:]} != {"-"}]
+        return Table(self.title, [self.header[at] for at in columns], [*map(cut, self.rows)], names, [], baselines)
+
 
 def one_line(text: str) -> str:
     """Without line breaks, or control characters that a terminal would obey."""
@@ -61,21 +77,15 @@ def one_line(text: str) -> str:
 
 def score_table(board: Board) -> Table:
     several = len(board.benchmarks) > 1
-    rows = [
-        [
-            Entry(str(place or "-"), value=place),
-            *([Entry(row.record.benchmark)] * several),
-            Entry(row.record.model),
-            _variant(row),
-            Entry(str(len(row.seeds)), value=len(row.seeds)),
-            *_scores(board, row),
-        ]
-        for place, row in board.ranking
-    ]
-    baselines = [
-        [*[Entry("")] * (1 + several), Entry("baseline"), _variant(row), Entry(""), *_scores(board, row)]
-        for row in board.baselines
-    ]
+
+    def line(place: int | None, row: Row) -> list[Entry]:
+        rank, seeds = Entry(str(place or "-"), value=place), Entry(str(len(row.seeds)), value=len(row.seeds))
+        names = [rank, *[Entry(row.record.benchmark)] * several, Entry(row.record.model), _variant(row), seeds]
+        if row.baseline:
+            names = [*[Entry("")] * (1 + several), Entry("baseline"), _variant(row), Entry("")]
+        return [*names, *_scores(board, row)]
+
+    rows, baselines = [line(*ranked) for ranked in board.ranking], [line(None, row) for row in board.baselines]
     names = ["#", *["Benchmark"] * several, "Model", "Variant", "Seeds"]
     header = [*names, *_labels(board)]
     return Table(board.title, header, rows, len(names), board_notes(board), baselines, finding(board), "scores")
@@ -96,47 +106,42 @@ def breakdown_table(board: Board, by: str) -> Table | None:
         floors = [_floor(part, key) for key in part.keys]
         if any(floor.text != "-" for floor in floors):
             rows.append([named, Entry(""), Entry("floor"), *floors])
-    notes = mark_notes(score for part in parts.values() for row in part.rows for score in row.scores.values())
+    notes = mark_notes(entry.text for row in rows for entry in row[3:])
     if not all(part.is_ranked for part in parts.values()):
         notes.append("A part of one independent item is not ranked.")
-    header = [f"{by[:1].upper()}{by[1:]} (items)", "#", "Variant", *_labels(board)]
+    header = [f"{by.capitalize()} (items)", "#", "Variant", *_labels(board)]
     return Table(f"By {by}", header, rows, 3, notes, name=f"by-{by}")
 
 
-def comparison_table(board: Board, key: str) -> Table | None:
-    rows = [_comparison(board, key, test) for test in compare(board, key)]
-    title = f"Differences in {board.metrics[key].label}"
-    return Table(title, _TEST_HEADER, rows, 2, [_TEST_NOTE], name="differences") if rows else None
-
-
-def part_comparison_table(board: Board, by: str) -> Table | None:
-    key, parts = board.headline, board.parts(by)
+def comparison_table(board: Board, key: str, by: str = "") -> Table | None:
+    """Of the whole board, or within each of its parts."""
+    parts = board.parts(by) if by else {"": board}
     rows = [
-        [Entry(name), *_comparison(part, key, test)]
-        for name, part in (parts.items() if len(parts) > 1 else ())
+        [*[Entry(name)] * bool(by), *_comparison(part, test)]
+        for name, part in (parts.items() if len(parts) > bool(by) else ())
         for test in compare(part, key)
     ]
-    title, note = f"Differences in {board.metrics[key].label}, by {by}", "Each part is corrected by itself."
-    header = [by[:1].upper() + by[1:], *_TEST_HEADER]
-    return Table(title, header, rows, 3, [note], name=f"differences-by-{by}") if rows else None
+    title, header = f"Differences in {board.metrics[key].label}", [*[by.capitalize()] * bool(by), *_TEST_HEADER]
+    table = Table(title, header, rows, 2, [_TEST_NOTE], name="differences")
+    if by:
+        notes = ["Each part is corrected by itself."]
+        table = Table(f"{title}, by {by}", header, rows, 3, notes, name=f"differences-by-{by}")
+    return table if rows else None
 
 
 def cost_table(board: Board) -> Table | None:
     shown = {name: style for name, style in COSTS.items() if any(name in row.cost for row in board.rows)}
-    rows = [
-        [Entry(board.label(row))]
-        + [
-            Entry(show(row.cost[name]), value=row.cost[name]) if name in row.cost else Entry("-")
-            for name, (_, show) in shown.items()
-        ]
-        for _, row in board.ranking
-    ]
+
+    def entry(row: Row, name: str) -> Entry:
+        return Entry(shown[name][1](row.cost[name]), value=row.cost[name]) if name in row.cost else Entry("-")
+
+    rows = [[Entry(board.label(row)), *(entry(row, name) for name in shown)] for _, row in board.ranking]
     header = ["Variant", *(label for label, _ in shown.values())]
     return Table("Cost of one cell", header, rows, 1, name="cost") if shown else None
 
 
-def interval_text(low: float | None, high: float | None, digits: int) -> tuple[str, ...]:
-    return () if low is None else (f"[{low:z.{digits}f}, {high:z.{digits}f}]",)
+def interval_text(bounds: tuple[float, float] | None, digits: int) -> tuple[str, ...]:
+    return (f"[{bounds[0]:z.{digits}f}, {bounds[1]:z.{digits}f}]",) if bounds else ()
 
 
 def _labels(board: Board) -> list[str]:
@@ -144,29 +149,11 @@ def _labels(board: Board) -> list[str]:
 
 
 def _variant(row: Row) -> Entry:
-    settings = as_text({name: value for name, value in row.differences.items() if name not in row.telling})
-    return Entry(row.variant, hint=row.meaning, settings=tuple(settings), warnings=tuple(row.warnings))
+    return Entry(row.variant, hint=row.meaning, settings=row.settings, warnings=tuple(row.warnings))
 
 
 def _scores(board: Board, row: Row) -> list[Entry]:
-    entries = []
-    for key in board.keys:
-        entry = (
-            score_entry(board, key, row.scores[key], best=row in board.best(key)) if key in row.scores else Entry("-")
-        )
-        if row.baseline and key in row.scores and any(_is_floor(row, other, key) for other in board.rows):
-            entry = replace(entry, details=(*entry.details, "floor"))
-        entries.append(entry)
-    return entries
-
-
-def _is_floor(baseline: Row, row: Row, key: str) -> bool:
-    floor = row.scores[key].floor if key in row.scores else None
-    return (
-        floor is not None
-        and floor.baseline == baseline.baseline
-        and abs(floor.value - baseline.scores[key].value) < 1e-9
-    )
+    return [score_entry(board, row, key) if key in row.scores else Entry("-") for key in board.keys]
 
 
 def _floor(board: Board, key: str) -> Entry:
@@ -176,26 +163,30 @@ def _floor(board: Board, key: str) -> Entry:
     return Entry(f"{floor.value:.{board.metrics[key].decimals}f}", (floor.baseline,)) if floor else Entry("-")
 
 
-def score_entry(board: Board, key: str, score: Score, *, best: bool) -> Entry:
-    digits = board.metrics[key].decimals
-    exact = score.floor is None and score.low is not None and score.high is not None and score.high - score.low < 1e-9
-    details = () if exact else interval_text(score.low, score.high, digits)  # Chance has no interval worth showing.
+def score_entry(board: Board, row: Row, key: str) -> Entry:
+    score, digits = row.scores[key], board.metrics[key].decimals
+    details = interval_text(score.bounds, digits)
+    floors = [one.floor for other in board.rows if (one := other.scores.get(key)) and one.floor]
+    if any(floor.baseline == row.baseline and abs(floor.value - score.value) < 1e-9 for floor in floors):
+        details += ("floor",)
     if score.spread is not None:
         details += (f"±{score.spread:.{digits}f}",)
     if score.coverage < 1:
         details += (f"{int(score.coverage * 100 + 1e-9)}% judged",)
+    elif score.items < board.items and not row.baseline:
+        details += (f"{score.items:,} items",)
     hints = [f"{mark} {MARKS[mark][1]}" for mark in marks(score)]
     hints += [f"Floor: {score.floor.value:.{digits}f} ({score.floor.baseline})."] if score.floor else []
     value = score.value if score.ranked else None
-    return Entry(f"{score.value:z.{digits}f}{marks(score)}", details, value, best, " ".join(hints))
+    return Entry(f"{score.value:z.{digits}f}{marks(score)}", details, value, row in board.best(key), " ".join(hints))
 
 
-def _comparison(board: Board, key: str, test: Comparison) -> list[Entry]:
-    digits = board.metrics[key].decimals
+def _comparison(board: Board, test: Comparison) -> list[Entry]:
+    digits = board.metrics[test.metric].decimals
     return [
         Entry(board.label(test.first)),
         Entry(board.label(test.second)),
-        Entry(f"{test.difference:+z.{digits}f}", interval_text(test.low, test.high, digits), test.difference),
+        Entry(f"{test.difference:+z.{digits}f}", interval_text(test.bounds, digits), test.difference),
         *map(_p_value, (test.p, test.p_holm, test.p_welch)),
         Entry(test.conclusion, best=test.is_win, hint=CONCLUSIONS[test.conclusion]),
     ]

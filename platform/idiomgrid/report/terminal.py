@@ -39,50 +39,44 @@ def print_tables(tables: Sequence[Table], opening: Sequence[str] = ()) -> None:
         console.print(Text(one_line(table.title), style="bold"))
         for part, columns in enumerate(_parts(table, console.width)):
             console.print()
-            console.print(_part(table, columns, remarks=part == 0))
+            console.print(_rich(table.only(columns, remarks=part == 0)))
         if table.notes:
             console.print()
         for note in table.notes:
             console.print(Text(one_line(note)), soft_wrap=True)
 
 
-def _part(table: Table, columns: Sequence[int], *, remarks: bool) -> RichTable:
-    part = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for column in columns:
+def _rich(table: Table) -> RichTable:
+    shown = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for column, name in enumerate(table.header):
         justify: JustifyMethod = "left" if column < table.names else "right"
-        part.add_column(Text(one_line(table.header[column])), justify=justify, overflow="fold", max_width=LONGEST_NAME)
+        shown.add_column(Text(one_line(name)), justify=justify, overflow="fold", max_width=LONGEST_NAME)
     for rows in (table.rows, table.baselines):
         for row in rows:
-            part.add_row(*(_text(row[column], remarks=remarks) for column in columns))
-        part.add_section()
-    return part
+            shown.add_row(*map(_text, row))
+        shown.add_section()
+    return shown
 
 
-def _text(entry: Entry, *, remarks: bool) -> Text:
-    lines = [(detail, "dim") for detail in entry.details]
-    if remarks:
-        lines += [(setting, "dim") for setting in entry.settings]
-        lines += [(f"warning: {warning}", "yellow") for warning in entry.warnings]
+def _text(entry: Entry) -> Text:
+    lines = [(line, "dim") for line in (*entry.details, *entry.settings)]
+    lines += [(f"warning: {warning}", "yellow") for warning in entry.warnings]
     below = ((f"\n{one_line(line)}", style) for line, style in lines)
     return Text.assemble((one_line(entry.text), "bold" if entry.best else ""), *below)
 
 
 def _parts(table: Table, room: int) -> Iterator[list[int]]:
     """The columns, in as many parts as the width needs. Later parts repeat the names that tell rows apart."""
-    rows = [*table.rows, *table.baselines]
 
     def width(column: int, remarks: bool) -> int:
-        lines = [line for row in rows for line in _text(row[column], remarks=remarks).plain.split("\n")]
-        return GAP + min(LONGEST_NAME, max(map(cell_len, [table.header[column], *lines])))
+        own = table.only([column], remarks=remarks)
+        lines = [line for [entry] in (*own.rows, *own.baselines) for line in _text(entry).plain.split("\n")]
+        return GAP + min(LONGEST_NAME, max(map(cell_len, [*own.header, *lines])))
 
-    names = list(range(table.names))
-    telling = [column for column in names if len({row[column].text for row in table.rows}) > 1]
-    if table.baselines:
-        telling = sorted({*telling, table.header.index("Variant")})
-    part, first = names, True
+    part, first = list(range(table.names)), True
     for column in range(table.names, len(table.header)):
         if part[-1:] >= [table.names] and sum(width(shown, first) for shown in (*part, column)) > room + GAP:
             yield part
-            part, first = telling, False
+            part, first = table.identifying, False
         part = [*part, column]
     yield part

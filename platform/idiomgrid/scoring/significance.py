@@ -1,4 +1,4 @@
-"""Intervals and tests. Items of one group are not independent, so whole groups are resampled or swapped.
+"""Intervals and tests. Items of one group are not independent, so whole groups are left out or swapped.
 
 A system's `totals` have the shape [seeds, groups, strata, numbers]. Every draw is seeded, so a report never changes.
 """
@@ -12,12 +12,13 @@ from scipy import special
 from idiomgrid.scoring.aggregators import Array, ratio
 from idiomgrid.scoring.base import Description
 
+Interval = tuple[float, float]
+
 ALPHA = 0.05
-RESAMPLES = 2000
 EXACT_UP_TO_GROUPS = 12
 SWAPS = 2**EXACT_UP_TO_GROUPS
 MOST_BLOCKS = 2000
-"""More groups than this are drawn in random blocks, which are as independent, so that time and memory stay bounded."""
+"""More groups than this are swapped in random blocks, which are as independent, to bound time and memory."""
 
 
 def by_group(statistics: Array, groups: Sequence[str] | np.ndarray) -> Array:
@@ -28,76 +29,92 @@ def by_group(statistics: Array, groups: Sequence[str] | np.ndarray) -> Array:
     return totals[:, totals[..., -1].any(axis=(0, 2))]
 
 
-def pooled(metric: Description, totals: Array, weights: Array | None = None) -> Array:
-    """The mean over seeds of the score; with weights of shape [draws, groups], one for each draw."""
-    sums = totals.sum(1) if weights is None else np.tensordot(weights, totals, (1, 1))
-    scores = metric.score(np.asarray(sums, dtype=np.float64))
-    return ratio(np.nansum(scores, -1), np.isfinite(scores).sum(-1), np.nan)
+def pooled(metric: Description, totals: Array) -> float:
+    """The mean over seeds of the score."""
+    return float(_mean_of_seeds(metric, totals.sum(1)))
 
 
-def interval(metric: Description, totals: Array, baseline: Array | None = None) -> tuple[float, float] | None:
-    """The 95% interval of the score, or of its difference from a baseline on the same groups. None for one group.
+def _mean_of_seeds(metric: Description, sums: Array) -> Array:
+    scores = metric.score(sums)
+    return ratio(np.nansum(scores, 0), np.isfinite(scores).sum(0), np.nan)
 
-    Plain percentiles are too narrow on few groups, so Student's t widens them: the expanded percentile interval.
-    Resampling a few yes-or-no scores often shows no spread at all, so those get intervals made for proportions.
+
+def group_scores(metric: Description, totals: Array) -> Array:
+    """Each group's own score, centred on the whole's. The jackknife gives corpus scores and uneven groups one too."""
+    without = _mean_of_seeds(metric, (totals.sum(1, keepdims=True) - totals).round(9))
+    return pooled(metric, totals) + (len(without) - 1) * (without.mean() - without)
+
+
+def interval(metric: Description, totals: Array) -> Interval | None:
+    """The score's 95% interval. Its kind depends on the metric alone. None where nothing can be said."""
+    return mean_interval(metric, group_scores(metric, totals)) if totals.shape[1] > 1 else None
+
+
+def mean_interval(metric: Description, scores: Array) -> Interval | None:
+    if ends := _ends(metric):
+        return _within(
+            ends, scores.mean(), _gaffke(scores, ends[0], ALPHA / 2), _gaffke(scores, ends[1], 1 - ALPHA / 2)
+        )
+    # Scores that are all alike show nothing of how far another could be.
+    return _within(metric.range, scores.mean(), *_student(scores)) if np.ptp(scores) > 1e-9 else None
+
+
+def difference_interval(metric: Description, first: Array, second: Array) -> Interval | None:
+    """Of first less second, with two more groups that each system wins by as much as the scores show to be possible.
+
+    On yes-or-no scores this is Bonett and Price's adjustment.
     """
-    if totals.shape[1] < 2:
+    if first.shape[1] < 2:
         return None
-    if baseline is None and is_proportion(metric, totals):
-        return _clopper_pearson(totals)
-    if baseline is not None and is_proportion(metric, totals) and is_proportion(metric, baseline):
-        return _bonett_price(totals, baseline)
-    groups = min(totals.shape[1], MOST_BLOCKS)
-    draws = pooled(metric, _blocks(totals), _resamples(groups))
-    if baseline is not None:
-        draws -= pooled(metric, _blocks(baseline), _resamples(groups))
-    tail = special.ndtr(np.sqrt(groups / (groups - 1)) * special.stdtrit(groups - 1, ALPHA / 2))
-    low, high = np.quantile(draws[np.isfinite(draws)], [tail, 1 - tail])
-    return float(low), float(high)
+    ours, theirs = group_scores(metric, first), group_scores(metric, second)
+    gaps, limits = ours - theirs, (-np.inf, np.inf)
+    largest = np.abs(gaps).max()
+    if ends := _ends(metric):
+        limits = ends[0] - ends[1], ends[1] - ends[0]
+        largest = min(round(max(ours.max(), theirs.max()) - ends[0], 9) or np.inf, limits[1])
+    return _within(limits, gaps.mean(), *_student(np.append(gaps, [largest, -largest]))) if largest > 1e-9 else None
 
 
-def is_proportion(metric: Description, totals: Array) -> bool:
-    """Whether the score is the share of items that got a yes."""
-    if metric.aggregator != "mean" or totals.shape[-1] != 2 or (metric.range[1] or 1) != 1 or metric.range[0]:
-        return False
-    yes, items = totals[..., 0], totals[..., 1]
-    return bool(np.all((yes == yes.round()) & (yes >= 0) & (yes <= items)))
+def _ends(metric: Description) -> Interval | None:
+    """Of the range, if items' scores may well lie there."""
+    low, high = metric.range
+    return None if low is None or high is None or metric.smooth else (low, high)
 
 
-def _influences(totals: Array) -> tuple[float, Array]:
-    """A proportion, and each group's pull on it. The squares of the pulls add up to its variance."""
-    yes, items = totals[..., 0], totals[..., 1]
-    counts = items.sum(1, keepdims=True)
-    shares, weights = ratio(yes.sum(1, keepdims=True), counts), ratio(np.ones_like(counts), counts)
-    terms = (counts > 0).sum()
-    return float(shares.sum() / terms), ((yes - shares * items) * weights).sum((0, 2)) / terms
+def _student(scores: Array) -> Interval:
+    reach = special.stdtrit(len(scores) - 1, 1 - ALPHA / 2) * np.sqrt(scores.var(ddof=1) / len(scores))
+    return scores.mean() - reach, scores.mean() + reach
 
 
-def _sizes(totals: Array) -> tuple[float, float]:
-    """The number of items, and by how much having only so many groups widens an interval."""
-    items, groups = float(totals[..., 1].sum(2).max(0).sum()), totals.shape[1]
-    return items, float(special.stdtrit(groups - 1, ALPHA / 2) / special.stdtrit(items - 1, ALPHA / 2))
+def _gaffke(scores: Array, end: float, tail: float) -> float:
+    """Gaffke's bound on a mean: its quantile under Dirichlet weights, with one more score at that end of the range.
+
+    It is taken from the beta distribution with the same moments. On yes-or-no scores that is Clopper and Pearson's.
+    """
+    points = np.append(scores, end)
+    if (span := np.ptp(points)) < 1e-9:
+        return end
+    shares = (points - points.min()) / span
+    mean = shares.mean()
+    size = mean * (1 - mean) * (len(shares) + 1) / shares.var() - 1
+    return points.min() + span * special.betaincinv(mean * size, (1 - mean) * size, tail)
 
 
-def _clopper_pearson(totals: Array) -> tuple[float, float]:
-    """At the effective number of items, after Korn and Graubard. On independent items it is the exact interval."""
-    (share, pulls), (items, widening) = _influences(totals), _sizes(totals)
-    variance = float((pulls**2).sum()) * widening**2
-    effective = min(items, share * (1 - share) / variance) if variance > 1e-18 else totals.shape[1]
-    yes, no = share * effective, (1 - share) * effective
-    low = special.betaincinv(yes, no + 1, ALPHA / 2) if share > 0 else 0
-    high = special.betaincinv(yes + 1, no, 1 - ALPHA / 2) if share < 1 else 1
-    return float(low), float(high)
+def _within(limits: tuple[float | None, float | None], value: float, low: float, high: float) -> Interval:
+    low, high = np.clip([low, high], *limits)
+    return round(float(min(low, value)), 12), round(float(max(high, value)), 12)
 
 
-def _bonett_price(first: Array, second: Array) -> tuple[float, float]:
-    """Wald's interval of a paired difference, with one more item that each system alone gets right."""
-    (ours, our_pulls), (theirs, their_pulls) = _influences(first), _influences(second)
-    (items, widening), gap = _sizes(first), ours - theirs
-    centre = gap * items / (items + 2)
-    squares = items**2 * ((our_pulls - their_pulls) ** 2).sum() + items * gap**2 + 2 - (items + 2) * centre**2
-    reach = special.ndtri(1 - ALPHA / 2) * widening * np.sqrt(squares) / (items + 2)
-    return float(max(-1, min(gap, centre - reach))), float(min(1, max(gap, centre + reach)))
+def reconciled(bounds: Interval | None, null: float, p: float) -> tuple[Interval | None, bool]:
+    """An interval that agrees with its test, and whether both reject `null`.
+
+    Where only the interval would, it is widened to reach `null`, which cannot lower its coverage.
+    """
+    if bounds is None:
+        return None, p < ALPHA
+    if p >= ALPHA:
+        return (min(bounds[0], null), max(bounds[1], null)), False
+    return bounds, not bounds[0] <= null <= bounds[1]
 
 
 def paired_test(metric: Description, first: Array, second: Array) -> float:
@@ -140,11 +157,6 @@ def _blocks(totals: Array) -> Array:
         return totals
     shuffled = totals[:, np.random.default_rng(0).permutation(groups)]
     return np.add.reduceat(shuffled, np.arange(MOST_BLOCKS) * groups // MOST_BLOCKS, axis=1)
-
-
-@lru_cache(maxsize=4)
-def _resamples(groups: int) -> Array:
-    return np.random.default_rng(0).multinomial(groups, np.full(groups, 1 / groups), RESAMPLES).astype(float)
 
 
 @lru_cache(maxsize=2)

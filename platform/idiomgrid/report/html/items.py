@@ -25,9 +25,21 @@ def browser_data(board: Board) -> dict[str, Any]:
     first, telling = rows[0].results[0], _most_telling(board, rows)
     shown = np.sort(telling[:MOST_ITEMS])
 
-    def column(row: Row, name: str) -> list[Any]:
-        values = row.results[0].column(name)
+    def of_shown(values: list[Any]) -> list[Any]:
         return [values[place] for place in shown]
+
+    def answers(row: Row) -> dict[str, Any]:
+        own, keys = row.results[0], [key for key in row.sources if key not in row.incomparable]
+        picking = {key: row.source(key, own) for key in keys if OPTIONS in own.column_names}
+        return {
+            "label": board.label(row),
+            "predictions": of_shown(own.column("prediction")),
+            "picks": {key: of_shown(result.answers(key)) for key, result in picking.items() if result},
+            "verdicts": of_shown(own.column("verdict")),
+            "scores": {
+                key: _item_scores(row, key)[shown].round(row.description(key).decimals).tolist() for key in keys
+            },
+        }
 
     pictures = first.column("pictures")
     names = list(dict.fromkeys(name for place in telling[:MOST_ITEMS] for name in pictures[place] or ()))
@@ -42,38 +54,25 @@ def browser_data(board: Board) -> dict[str, Any]:
             key: {"label": metric.label, "decimals": metric.decimals, "sign": 1 if metric.higher_is_better else -1}
             for key, metric in board.metrics.items()
         },
-        "items": {name: column(rows[0], name) for name in ("id", "language", "text", "gold", "pictures")}
-        | {"options": column(rows[0], OPTIONS) if OPTIONS in first.column_names else [None] * len(shown)},
-        "rows": [
-            {
-                "label": board.label(row),
-                "predictions": column(row, "prediction"),
-                "verdicts": column(row, "verdict"),
-                "scores": {key: _rounded(row, key, shown) for key in row.sources.keys() - row.incomparable},
-            }
-            for row in rows
-        ],
+        "items": {name: of_shown(first.column(name)) for name in ("id", "language", "text", "gold", "pictures")}
+        | {"options": of_shown(first.column(OPTIONS))},
+        "rows": list(map(answers, rows)),
         "filters": _filters(board, shown),
         "pictures": {name: _thumbnail(first.picture(name)) for name in names[:MOST_PICTURES]},
         "limits": "; ".join(filter(None, limits)),
     }
 
 
-def _item_scores(row: Row, key: str) -> np.ndarray:
+def _item_scores(row: Row, key: str) -> np.ma.MaskedArray:
     """Of the seed whose predictions are shown."""
-    same = [result for result in row.sources[key] if result.predictions == row.results[0].predictions]
-    return row.description(key).score(same[0].statistics(key)) if same else np.full(row.summary.items, np.nan)
-
-
-def _rounded(row: Row, key: str, shown: np.ndarray) -> list[float | None]:
-    scores = _item_scores(row, key)[shown].round(row.description(key).decimals)
-    return np.where(np.isnan(scores), None, scores).tolist()  # type: ignore[call-overload]
+    result = row.source(key, row.results[0])
+    return np.ma.masked_invalid(result.item_scores(key) if result else np.full(row.summary.items, np.nan))
 
 
 def _most_telling(board: Board, rows: list[Row]) -> np.ndarray:
     """The places of all items: in turn the next worst, the next most disputed, and a random one."""
     sign = 1 if board.metrics[board.headline].higher_is_better else -1
-    merits = np.ma.masked_invalid([sign * _item_scores(row, board.headline) for row in rows])
+    merits = np.ma.stack([sign * _item_scores(row, board.headline) for row in rows])
     orders = [
         merits.mean(0).argsort(kind="stable"),
         (merits.min(0) - merits.max(0)).argsort(kind="stable"),
@@ -85,9 +84,10 @@ def _most_telling(board: Board, rows: list[Row]) -> np.ndarray:
 def _filters(board: Board, shown: np.ndarray) -> list[dict[str, Any]]:
     """For each column with a few values, the items that have each, as their gold data says."""
     found: list[dict[str, Any]] = []
-    for by in sorted(board.breakdowns, key=lambda by: by not in BREAKDOWNS):
+    usual = (*BREAKDOWNS, *board.newest.summary.parts)
+    for by in sorted(board.breakdowns, key=lambda by: by not in usual):
         parts = board.places(by)
-        if len(parts) > 1 and (by in BREAKDOWNS or len(parts) <= min(MOST_FILTER_VALUES, board.items // 2)):
+        if len(parts) > 1 and (by in usual or len(parts) <= min(MOST_FILTER_VALUES, board.items // 2)):
             values = {name: np.flatnonzero(np.isin(shown, places)).tolist() for name, places in parts.items()}
             if all(other["values"] != values for other in found):
                 found.append({"name": by, "values": values})

@@ -89,8 +89,8 @@ function itemView(place, data, rows, metric, labels) {
     const verdict = row.verdicts[place];
     return element("div", { className: "output" },
       element("header", {}, row.label, score != null && element("small", {}, `${label} ${score.toFixed(decimals)}`)),
-      answer(row.predictions[place]),
-      verdict && element("p", { className: "verdict" }, element("b", {}, "What the judges read in this answer"), verdict));
+      answer((row.picks[metric] ?? row.predictions)[place]),
+      verdict && !item.options && element("p", { className: "verdict" }, element("b", {}, "What the judges read in this answer"), verdict));
   });
   return element("article", {},
     element("div", { className: "source" },

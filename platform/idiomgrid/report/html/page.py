@@ -1,6 +1,7 @@
 """Fills the page's template, which escapes every value."""
 
 import base64
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -41,16 +42,14 @@ def as_html(report: Report, store: Store, records: Sequence[CellRecord]) -> str:
         lstrip_blocks=True,
     )
     templates.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":"), "sort_keys": True}
-    templates.globals["alike"] = _alike
     templates.filters["svg_uri"] = lambda svg: f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
     sweeps = [{"table": trial_table(sweep), "plot": sweep_plot(sweep, "svg")} for sweep in read_sweeps(store, records)]
     return templates.get_template("page.html").render(
-        opening=report.opening,
+        opening=replace(report, damage=list(store.damage.values())).opening,
         overviews=overview_tables(report.boards),
         boards=[_board(board, report.by) for board in report.boards],
         sweeps=sweeps,
         published=[paper.table for paper in report.published],
-        damage=list(store.damage.values()),
     )
 
 
@@ -63,17 +62,19 @@ def log_page(tracker: Tracker, records: Sequence[CellRecord]) -> None:
 
 def _board(board: Board, asked: Sequence[str]) -> dict[str, Any]:
     scores = tables.score_table(board)
+    opened = [*board.newest.summary.parts, *asked]
     breakdowns = [
-        {"title": table.title, "open": by in ("sense", *asked), "parts": _narrow(table, board)}
-        | {"tests": tables.part_comparison_table(board, by) if by in asked else None}
-        for by in dict.fromkeys([*asked, *BREAKDOWNS])
+        {"table": table, "open": by in opened, "parts": _narrow(table)}
+        | {"tests": tables.comparison_table(board, board.headline, by) if by in asked else None}
+        for by in dict.fromkeys([*opened, *BREAKDOWNS])
         if (table := tables.breakdown_table(board, by))
     ]
     variants = {row.baseline or row.record.variant: row.meaning for row in (*board.rows, *board.baselines)}
     return {
         "headline": board.headline,
         "table": scores,
-        "parts": _narrow(scores, board),
+        "parts": _narrow(scores),
+        "meanings": dict(zip(scores.header[scores.names :], map(_meaning, board.metrics.values()), strict=True)),
         "views": {key: _view(board, key) for key in board.keys},
         "variants": {name: meaning for name, meaning in variants.items() if meaning},
         "breakdowns": breakdowns,
@@ -81,37 +82,22 @@ def _board(board: Board, asked: Sequence[str]) -> dict[str, Any]:
         "curves": [
             {"alt": f"{model}: {LOSSES[name]} by step", "svg": svg} for model, name, svg in loss_plots(board, "svg")
         ],
-        "routing": _routing(board),
+        # Experts are numbered differently under each seed, so only the first seed's are shown.
+        "routing": [
+            {"label": board.label(row), "language": language, **use}
+            for _, row in board.ranking
+            for language, use in row.results[0].reported("predict", "routing").items()
+        ],
         "signatures": {board.metrics[key].label: signature for key, signature in board.signatures.items()},
         "browser": browser_data(board),
     }
 
 
-def _narrow(table: Table, board: Board) -> list[dict[str, Any]]:
-    """A table of scores in parts that each fit a screen, with what their metrics mean."""
-    metrics, found = list(board.metrics.values()), []
-    for number, places in enumerate(np.array_split(range(len(metrics)), -(-len(metrics) // COLUMNS_TO_A_TABLE))):
-        columns = [*range(table.names), *(table.names + places)]
-
-        def cut(rows: list[list[tables.Entry]], columns: list[int] = columns, first: bool = not number) -> Any:
-            return [
-                [row[at] if first else replace(row[at], settings=(), warnings=()) for at in columns] for row in rows
-            ]
-
-        header = [table.header[column] for column in columns]
-        baselines = [row for row in cut(table.baselines) if any(entry.text != "-" for entry in row[table.names :])]
-        part = Table(table.title, header, cut(table.rows), table.names, baselines=baselines, name=table.name)
-        meanings = {table.header[table.names + place]: _meaning(metrics[place]) for place in places}
-        found.append({"table": part, "meanings": meanings})
-    found[-1]["notes"] = table.notes
-    return found
-
-
-def _alike(table: Table) -> list[int]:
-    """The columns of names that a narrow screen can do without: seeds, and a model that all rows share."""
-    shared = [column for column in range(table.names) if len({row[column].text for row in table.rows}) == 1]
-    spare = {"Seeds", *(table.header[column] for column in shared)} - {"Variant"} if table.name == "scores" else set()
-    return [column for column in range(table.names) if table.header[column] in spare]
+def _narrow(table: Table) -> list[Table]:
+    """A table of scores in parts that each fit a screen."""
+    figures = range(table.names, len(table.header))
+    parts = np.array_split(figures, math.ceil(len(figures) / COLUMNS_TO_A_TABLE))
+    return [table.only([*range(table.names), *part], remarks=not number) for number, part in enumerate(parts)]
 
 
 def _meaning(metric: Description) -> str:
@@ -135,66 +121,25 @@ def _view(board: Board, key: str) -> dict[str, Any]:
 
 
 def _intervals(board: Board, key: str) -> dict[str, Any] | None:
-    """Each row's score, interval and floor, as percentages of one axis."""
     rows = [row for row in (*(row for _, row in board.ranking), *board.baselines) if key in row.scores]
-    points = [
-        {"value": one.value, "low": one.low, "high": one.high, "floor": one.floor.value if one.floor else None}
-        for one in (row.scores[key] for row in rows)
-    ]
-    values = [value for point in points for value in point.values() if value is not None]
-    if not values:
-        return None
-    ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(
-        min(values), max(max(values), min(values) + 10 ** -board.metrics[key].decimals)
-    )
-
-    def placed(value: float | None) -> float | None:
-        return None if value is None else round(float(100 * (value - ticks[0]) / (ticks[-1] - ticks[0])), 2)
-
-    floors = {point["floor"] for point in points} - {None}
+    scores, digits = [row.scores[key] for row in rows], board.metrics[key].decimals
+    floors = {score.floor.value for score in scores if score.floor}
     lines = [
-        {name: placed(value) for name, value in point.items()}
-        | ({"floor": placed(next(iter(floors)))} if row.baseline and len(floors) == 1 else {})
-        | {
-            "label": board.label(row),
-            "text": f"{row.scores[key].value:z.{board.metrics[key].decimals}f}{marks(row.scores[key])}",
-            "kind": "baseline" if row.baseline else "sound" if row.scores[key].can_win else "doubtful",
-            "warnings": row.warnings,
-            "meaning": row.meaning,
-        }
-        for row, point in zip(rows, points, strict=True)
+        {"row": row, "label": board.label(row), "text": f"{score.value:z.{digits}f}{marks(score)}"}
+        | {"value": score.value, "bounds": score.bounds, "sound": score.can_win}
+        | {"floor": score.floor.value if score.floor else min(floors) if len(floors) == 1 else None}
+        for row, score in zip(rows, scores, strict=True)
     ]
-    return {
-        "lines": lines,
-        "ticks": [(placed(tick), f"{round(tick, 10):z.4g}") for tick in ticks],
-        "has_floor": bool(floors),
-        "notes": mark_notes(row.scores[key] for row in rows),
-    }
+    return {"lines": lines, "ticks": _ticks(lines, floors), "notes": mark_notes(map(marks, scores))} if lines else None
 
 
-def _bars(tests: Sequence[Comparison]) -> list[dict[str, Any]]:
-    """Each difference and its interval, as percentages of one axis that includes zero."""
-    points = [
-        {"zero": 0.0, "value": test.difference, "low": test.low or 0.0, "high": test.high or 0.0} for test in tests
-    ]
-    values = [value for point in points for value in point.values()] or [0.0]
-    start, span = min(values), max(values) - min(values) or 1
-    return [
-        {name: round(3 + 94 * (value - start) / span, 1) for name, value in point.items()} | {"wins": test.is_win}
-        for point, test in zip(points, tests, strict=True)
-    ]
+def _bars(tests: Sequence[Comparison]) -> dict[str, Any]:
+    lines = [{"value": test.difference, "bounds": test.bounds, "sound": test.is_win, "floor": 0} for test in tests]
+    return {"lines": lines, "ticks": _ticks(lines, {0})}
 
 
-def _routing(board: Board) -> dict[str, Any] | None:
-    """Experts are numbered differently under each seed, so only the first seed's are shown."""
-    uses = [
-        {"label": board.label(row), "language": language, **use}
-        for _, row in board.ranking
-        for language, use in row.results[0].routing.items()
-    ]
-    if not uses:
-        return None
-    # Shades of one hue that the loss curves do not use: there a colour is a variant.
-    lightness = np.linspace(24, 88, max(len(use["expert_use"]) for use in uses)).round()
-    styles = [f"background: hsl(65 22% {value:g}%); color: {'#fff' if value < 50 else '#000'}" for value in lightness]
-    return {"uses": uses, "styles": styles}
+def _ticks(lines: Sequence[dict[str, Any]], floors: set[float]) -> list[float]:
+    """Of an axis that holds these scores, their intervals and their floors."""
+    values = [*floors, *(value for line in lines for value in (line["value"], *(line["bounds"] or ())))]
+    ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(min(values), max(*values, min(values) + 0.001))
+    return (ticks.round(10) + 0).tolist()

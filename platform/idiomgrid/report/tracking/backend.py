@@ -8,7 +8,7 @@ from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from filelock import FileLock
 
@@ -21,6 +21,7 @@ QUIET = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
 }
+_SECRET_PARAMETER = r"(?i)[?&;][\w.-]*(?:pass|pwd|secret|token|key|sig|odbc)[\w.-]*=([^&;]+)"
 DEFAULTS = {
     "MLFLOW_LOGGING_LEVEL": "ERROR",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
@@ -35,7 +36,11 @@ class Backend:
     """
 
     def __init__(self, store: Store, tracking_uri: str | None) -> None:
-        self.folder = Path(store.files.full("mlflow")) if store.files.is_local else _cache(store)
+        self.folder = Path(store.files.full("mlflow"))
+        if not store.files.is_local:
+            from huggingface_hub import cached_assets_path
+
+            self.folder = cached_assets_path("idiomgrid", "mlflow", digest(store.files.location))
         self.database = self.folder / "mlflow.db"
         given = tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
         self.is_ours = not given
@@ -44,8 +49,15 @@ class Backend:
         self.artifacts = (self.folder / "artifacts").as_uri()
 
     def redacted(self, text: str) -> str:
-        """Without the passwords that a URI may hold."""
-        return re.sub(r"://[^/\s]*@", "://", text)
+        """Without the URI's credentials, also where a library quotes them alone."""
+        login = self.uri.partition("://")[2].rpartition("@")[0]
+        secrets = [login.partition(":")[2] or login, *re.findall(_SECRET_PARAMETER, self.uri)]
+        # A parser takes a password with a slash in it for a port and a path, and names those.
+        pieces = [piece for secret in secrets for piece in re.split(r"[/?#@]", secret) if len(piece) > 3]
+        text = re.sub(r"://[^/\s]*@", "://", text.replace(f"://{login}@", "://"))
+        for secret in filter(None, [*secrets, *map(unquote, secrets), *map(quote, secrets), *pieces]):
+            text = text.replace(secret, "***")
+        return text
 
     @cached_property
     def lock(self) -> FileLock:
@@ -103,9 +115,3 @@ class Backend:
 
 def _sqlite_uri(path: Path) -> str:
     return f"sqlite:///{quote(path.as_posix())}"
-
-
-def _cache(store: Store) -> Path:
-    from huggingface_hub import cached_assets_path
-
-    return cached_assets_path("idiomgrid", "mlflow", digest(store.files.location))

@@ -4,9 +4,12 @@ import json
 import math
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-from idiomgrid.report.identity import identify, made_with
+import numpy as np
+
+from idiomgrid.report.identity import made_with
 from idiomgrid.report.results import BREAKDOWNS, Result
 from idiomgrid.report.rows import Row
 from idiomgrid.report.tables import interval_text
@@ -15,6 +18,7 @@ from idiomgrid.store.cells import CellRecord
 from idiomgrid.store.curves import Point
 
 LONGEST_VALUE = 6000
+_ANSWERS = {None: "", True: "yes", False: "no"}
 
 
 def experiment_name(record: CellRecord) -> str:
@@ -58,56 +62,63 @@ def figures(row: Row) -> dict[str, float]:
         key if score.ranked else f"unranked/{key}": score.value for key, score in row.scores.items()
     }
     if (score := row.scores.get(headline)) and score.ranked:
-        bounds = {"low": score.low, "high": score.high, "floor": score.floor.value if score.floor else None}
+        bounds = dict(zip(("low", "high"), score.bounds or (), strict=False))
+        bounds |= {"floor": score.floor.value} if score.floor else {}
         found |= {f"{name}/{headline}": value for name, value in bounds.items()}
-        for by in BREAKDOWNS:
+        for by in (*BREAKDOWNS, *summary.parts):
             if len(parts := result.parts(by)) > 1:
-                found |= {f"{by}/{name}/{headline}": row.only(places).value(headline) for name, places in parts.items()}
+                found |= {
+                    f"{by}/{name}/{headline}": replace(row, places=places).value(headline)
+                    for name, places in parts.items()
+                }
     found |= {f"coverage/{key}": share for key, share in summary.coverage.items() if row.description(key).judged}
-    found |= {f"cost/{name}": value for name, value in result.cost.items()} | result.diagnostics
+    found |= {f"cost/{name}": value for name, value in result.cost.items()} | result.reported("predict", "diagnostics")
     return {_key(name): value for name, value in found.items() if value is not None and math.isfinite(value)}
 
 
 def ranking(result: Result) -> str:
     """Runs may be ranked together by their headline if they share this."""
     headline = result.summary.headline
-    return digest([identify(result).items, headline, result.summary.signatures[headline]])[:8]
+    return digest([result.items_key, headline, result.summary.signatures[headline]])[:8]
 
 
 def result_tags(row: Row) -> dict[str, str]:
     """An empty text stands for a tag that the run must not have."""
     result, summary = row.results[0], row.summary
-    headline = row.scores.get(summary.headline)
+    headline, data = row.scores.get(summary.headline), result.record.data
     tags = {
-        "row": identify(result).row[:8],
+        "row": result.row_key[:8],
         "ranking": ranking(result),
-        "split": summary.split,
+        "split": data.split if data and not data.folds else "cross-validation" if data else summary.split,
+        "sample": result.data,
+        "our_protocol": (data and data.our_protocol) or "",
         "items": str(summary.items),
         "notes": "; ".join(summary.notes),
         "warnings": "; ".join(row.warnings),
         "outdated": ", ".join(summary.outdated),
-        "above_floor": _yes_or_no(headline and headline.above_floor),
+        "above_floor": _ANSWERS[headline.above_floor if headline else None],
     }
     for key, score in row.scores.items():
         digits = row.description(key).decimals
         tags[f"signature.{key}"], tags[f"omitted.{key}"] = row.signature(key), ""
-        tags[f"interval.{key}"] = "".join(interval_text(score.low, score.high, digits))
+        tags[f"interval.{key}"] = "".join(interval_text(score.bounds, digits))
         tags[f"floor.{key}"] = f"{score.floor.value:.{digits}f} ({score.floor.baseline})" if score.floor else ""
-        tags[f"above_floor.{key}"] = _yes_or_no(score.above_floor)
+        tags[f"above_floor.{key}"] = _ANSWERS[score.above_floor]
         tags[f"caution.{key}"] = summary.cautions.get(key, "")
     tags |= {f"omitted.{key}": reason for key, reason in summary.omitted.items()}
     tags |= {f"gold.{key}": f"{value:.3f}" for key, value in summary.gold_scores.items()}
     if tone := summary.calibration:
         tags["tone_judge"] = "reliable" if tone.reliable else "unreliable"
-        tags["tone_judge.calibration"] = tone.model_dump_json()
-    tags |= {f"routing.{language}": json.dumps(use) for language, use in result.routing.items()}
+        tags["tone_judge.calibration"] = tone.model_dump_json(exclude={"floor", "constant"})
+    tags |= {f"routing.{language}": json.dumps(use) for language, use in result.reported("predict", "routing").items()}
     return {_key(name): _text(value) for name, value in tags.items()}
 
 
 def item_table(result: Result) -> dict[str, Any]:
     """Each item with its own scores, in the form that MLflow shows as a table."""
     columns = {name: result.column(name) for name in ("id", "language", "text", "gold", "prediction", "verdict")}
-    columns |= {key: result.item_scores(key) for key in result.summary.scores}
+    columns["prediction"] = result.answers(result.summary.headline)
+    columns |= {key: np.ma.masked_invalid(result.item_scores(key)).tolist() for key in result.summary.scores}
     return {"columns": list(columns), "data": [list(row) for row in zip(*columns.values(), strict=True)]}
 
 
@@ -117,7 +128,3 @@ def _key(name: str) -> str:
 
 def _text(value: Any) -> str:
     return (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))[:LONGEST_VALUE]
-
-
-def _yes_or_no(answer: object) -> str:
-    return "" if answer is None else "yes" if answer else "no"

@@ -45,9 +45,8 @@ def serving(backend: Backend, port: int) -> Iterator[subprocess.Popen[bytes]]:
             while not _answers(port):
                 if server.poll() is not None or time.monotonic() > deadline:
                     log.seek(0)
-                    raise StepError(
-                        f"MLflow did not start:\n{backend.redacted(log.read()[-2000:].decode(errors='replace'))}"
-                    )
+                    said = backend.redacted(log.read().decode(errors="replace"))
+                    raise StepError(f"MLflow did not start:\n{said[-2000:]}")
                 time.sleep(0.3)
             yield server
         finally:

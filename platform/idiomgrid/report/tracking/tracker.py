@@ -16,6 +16,8 @@ from idiomgrid.report.results import Result, read_result, read_results
 from idiomgrid.report.rows import Row
 from idiomgrid.report.tracking import contents, views
 from idiomgrid.report.tracking.backend import Backend
+from idiomgrid.spec.base import digest
+from idiomgrid.store import migrate
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import CellRecord, read_cells
 from idiomgrid.store.curves import Point, read_curve
@@ -48,9 +50,7 @@ class Tracker:
 
     def sync(self, records: Sequence[CellRecord]) -> int:
         """Returns how many runs changed. A cell that was scored again has one run, which shows the newest scores."""
-        newest = {
-            cell_identity(record): record for record in sorted(records, key=lambda one: one.last_run or one.created)
-        }
+        newest = {cell_identity(one): one for one in sorted(records, key=lambda one: one.last_run or one.created)}
         states = {cell: self._state(record) for cell, record in newest.items()}
         with self._writing():
             stale = [cell for cell in newest if self._shown.get(cell) != states[cell]]
@@ -65,7 +65,7 @@ class Tracker:
             run_id = self._run(record).info.run_id
             # Forgetting the state lets the next attempt open the run again.
             self.backend.client.set_tag(run_id, STATE, "failed")
-            self.backend.client.set_tag(run_id, "failure", reason[: contents.LONGEST_VALUE])
+            self.backend.client.set_tag(run_id, "failure", self.backend.redacted(reason)[: contents.LONGEST_VALUE])
             self.backend.client.set_terminated(run_id, status)
 
     def present(self, records: Sequence[CellRecord], page: str) -> None:
@@ -98,12 +98,12 @@ class Tracker:
         except InputError:
             raise
         except Exception as error:  # MLflow passes on the errors of requests, SQLAlchemy, boto3 and more.
-            cause = self.backend.redacted(str(error).partition("\n")[0])[:300]
-            raise TrackingError(f"MLflow at {self.location} cannot be used: {cause}") from error
+            cause = self.backend.redacted(str(error)).partition("\n")[0][:300]
+            raise TrackingError(f"MLflow at {self.location} cannot be used: {cause}") from None  # It may hold a secret.
 
     def _state(self, record: CellRecord) -> str:
         if manifest := self.store.manifest(record.score):
-            return f"scored {manifest.attempt}"
+            return f"scored {manifest.attempt} {digest(record.data)[:8]}"
         return f"running {sum(len(point) for curve in self._curves(record) for point in curve)}"
 
     def _curves(self, record: CellRecord) -> list[list[Point]]:
@@ -139,10 +139,8 @@ class Tracker:
             points = contents.curve_points(curves, json.loads(tags.get(POINTS, "null")) or [0] * len(curves))
             # A point always gets the same time, so that MLflow ignores it when it is sent twice.
             metrics = [Metric(name, value, run.info.start_time + step, step) for name, value, step in points]
-            parameters = [
-                Param(*pair) for pair in contents.parameters(record).items() if pair[0] not in run.data.params
-            ]
-            client.log_batch(run_id, metrics, parameters)
+            new = [Param(*pair) for pair in contents.parameters(record).items() if pair[0] not in run.data.params]
+            client.log_batch(run_id, metrics, new)
             if "failure" in tags:
                 client.delete_tag(run_id, "failure")
             if result := read_result(self.store, record):
@@ -177,26 +175,25 @@ class Tracker:
                 self.backend.client.set_terminated(parent.info.run_id)
             tags["mlflow.parentRunId"] = parent.info.run_id
         cell = cell_identity(record)
-        for released in self._released_cells.pop(cell, ()):
-            for run in self.backend.client.search_runs([experiment], f"tags.`{CELL}` = '{released}'"):
+        for former in self._former_tags.pop(cell, ()):
+            for run in self.backend.client.search_runs([experiment], f"tags.`{CELL}` = '{former}'"):
                 self.backend.client.set_tag(run.info.run_id, CELL, cell)
                 self.backend.client.set_tag(run.info.run_id, STATE, "")
         return self._only_run(experiment, CELL, cell, contents.run_name(record), tags, record.created)
 
     @cached_property
-    def _released_cells(self) -> dict[str, list[str]]:
-        """The first release tagged a run with its record's id. Such a run is taken over, not repeated."""
-        records = (record for record in read_cells(self.store) if not record.recipes)
-        return {cell_identity(same[0]): [record.id for record in same] for same in grouped(records, cell_identity)}
+    def _former_tags(self) -> dict[str, list[str]]:
+        """A run that an older release tagged otherwise is taken over, not repeated."""
+        cells = grouped(filter(migrate.run_tag, read_cells(self.store)), cell_identity)
+        return {cell_identity(same[0]): [str(migrate.run_tag(record)) for record in same] for same in cells}
 
     def _only_run(self, experiment: str, tag: str, value: str, name: str, tags: dict[str, str], start: float) -> Any:
         """Jobs on different machines share no lock, so both may make a run: then the oldest stays."""
         client = self.backend.client
         search = ([experiment], f"tags.`{tag}` = '{value}'")
         if not (runs := client.search_runs(*search)):
-            client.create_run(
-                experiment, round(1000 * start), {tag: value, "mlflow.source.name": "idiomgrid"} | tags, name
-            )
+            tags = {tag: value, "mlflow.source.name": "idiomgrid"} | tags
+            client.create_run(experiment, round(1000 * start), tags, name)
             runs = client.search_runs(*search)
         oldest, *others = sorted(runs, key=lambda run: (run.info.start_time, run.info.run_id))
         for run in others:

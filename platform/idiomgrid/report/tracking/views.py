@@ -36,7 +36,8 @@ def _view(result: Result, losses: Sequence[str], *, alone: bool) -> str:
     summary, headline = result.summary, result.summary.headline
     floored = any(baseline.ignores_input and headline in baseline.scores for baseline in summary.baselines.values())
     columns = [f"metrics.`{headline}`", *[f"metrics.`floor/{headline}`", "tags.`above_floor`"] * floored]
-    columns += ["tags.`warnings`", *(f"metrics.`{key}`" for key in list(summary.signatures)[:30] if key != headline)]
+    columns += ["tags.`warnings`", "tags.`sample`"]
+    columns += [f"metrics.`{key}`" for key in list(summary.signatures)[:30] if key != headline]
     columns += ["tags.`tone_judge`"] * bool(summary.calibration)
     view = {
         "searchFilter": "" if alone else f"tags.ranking = '{ranking(result)}'",
