@@ -10,7 +10,7 @@ from typing import Any
 from idiomgrid.errors import InputError, suggest
 from idiomgrid.pipeline.grid import Grid, Selection, default_document, find_document, matches, names_a_path
 from idiomgrid.spec.base import Overrides
-from idiomgrid.spec.benchmark import OUTSIDE, Benchmark, Cell
+from idiomgrid.spec.benchmark import OUTSIDE, Cell
 from idiomgrid.spec.data import data_location
 from idiomgrid.spec.loading import parse_yaml
 from idiomgrid.store.artifacts import DEFAULT_LOCATION, Store
@@ -100,10 +100,6 @@ def chosen(pairs: Iterable[tuple[str, str]], keys: Collection[str]) -> Selection
 
 def selection(args: argparse.Namespace, keys: Collection[str] = (*CELL_NAMES, "cell")) -> Selection:
     return chosen(((key, value) for key, values in args.only for value in values.split(",")), keys)
-
-
-def load_benchmark(args: argparse.Namespace) -> Benchmark:
-    return Grid(find_document(args.benchmark), overrides(args)).settings()
 
 
 def task_grid(args: argparse.Namespace) -> Grid:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import chain
 
 from idiomgrid.data.checks import some
@@ -62,10 +62,14 @@ def with_near_duplicates(records: Sequence[Record], groups: Sequence[str]) -> li
     ]
 
 
+@lru_cache(maxsize=32)  # A grid's cells mostly share their rows.
+def _leaks(evaluated: tuple[Record, ...], train: tuple[Record, ...]) -> list[tuple[Record, Record]]:
+    return [(record, twins[0]) for record, twins in zip(evaluated, _twins(evaluated, train), strict=True) if twins]
+
+
 def leaks(partitions: Sequence[Partition[Record]]) -> list[tuple[Record, Record]]:
     """Each evaluated record that has one, with a near-duplicate that its model learns from."""
-    found = (zip(part.evaluated, _twins(part.evaluated, part.train), strict=True) for part in partitions)
-    return [(record, twins[0]) for record, twins in chain.from_iterable(found) if twins]
+    return [pair for part in partitions for pair in _leaks(tuple(part.evaluated), tuple(part.train))]
 
 
 def leak_warnings(pairs: Sequence[tuple[Record, Record]]) -> list[str]:

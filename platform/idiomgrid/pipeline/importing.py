@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
@@ -10,10 +10,8 @@ from typing import Any, cast
 
 from idiomgrid.data import stored
 from idiomgrid.data.downloads import MissingDataError, fetch, find
-from idiomgrid.data.duplicates import leaks
-from idiomgrid.data.records import Dataset, Record, TrainingSet
+from idiomgrid.data.records import Dataset, TrainingSet
 from idiomgrid.data.sources import read_data
-from idiomgrid.data.splits import partitions
 from idiomgrid.errors import InputError
 from idiomgrid.spec.data import Data
 from idiomgrid.store.artifacts import Store
@@ -66,7 +64,6 @@ class Source:
     """The store that is planned for. Without one, the records keep the file's order."""
     training: "Source | None" = None
     """The set that `data.train` names."""
-    _leaks: dict[str, list[tuple[Record, Record]]] = field(default_factory=dict, compare=False)
 
     @cached_property
     def _path(self) -> Path | str:
@@ -120,15 +117,6 @@ class Source:
             return self.dataset
         return self.read(decode_pictures=False, limit=None, split_version=self._versioned[1])
 
-    def leaks(self, split: str) -> list[tuple[Record, Record]]:
-        """Kept, as a grid's cells mostly share them."""
-        if split not in self._leaks:
-            parts = partitions(self.dataset.records, split)
-            if self.training:
-                parts = [replace(parts[0], train=partitions(self.training.dataset.records, "test")[0].train)]
-            self._leaks[split] = leaks(parts)
-        return self._leaks[split]
-
     @property
     def title(self) -> str:
         return self.settings.about.title or self.settings.name or Path(str(self.settings.path)).name
@@ -142,8 +130,8 @@ class Source:
         return cast(stored.Content, self.step.settings)
 
     @cached_property
-    def _columns_step(self) -> Step | None:
-        return stored.with_columns(self.step, self.dataset).get("columns")
+    def _inputs(self) -> dict[str, Step]:
+        return stored.with_columns(self.step, self.dataset)
 
     def import_into(self, store: Store) -> None:
         if self.training:
@@ -153,6 +141,6 @@ class Source:
                 self.read(decode_pictures=True)
             with store.create(self.step.key, self.step.recipe) as draft:
                 stored.save(self.dataset, draft.folder)
-        if (columns := self._columns_step) and not store.has(columns.key):
+        if (columns := self._inputs.get("columns")) and not store.has(columns.key):
             with store.create(columns.key, columns.recipe) as draft:
                 stored.save_columns(self.dataset, draft.folder)

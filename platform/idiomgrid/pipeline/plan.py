@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
-from idiomgrid.data.duplicates import leak_warnings
+from idiomgrid.data.duplicates import leak_warnings, leaks
 from idiomgrid.data.records import Record
-from idiomgrid.data.splits import Partition
+from idiomgrid.data.splits import Partition, partitions
 from idiomgrid.errors import InputError
 from idiomgrid.pipeline.importing import Source, training_data
 from idiomgrid.pipeline.revisions import Revisions
@@ -50,7 +50,10 @@ class PlannedCell:
 
     @cached_property
     def leaks(self) -> list[tuple[Record, Record]]:
-        return self.source.leaks(self.cell.settings.evaluation.split) if self.learns else []
+        parts = self._partitions if self.learns else []
+        if other := self.source.training:
+            parts = [replace(part, train=partitions(other.dataset.records, "test")[0].train) for part in parts]
+        return leaks(parts)
 
     def _description(self) -> DataDescription:
         source, data, split = self.source, self.cell.settings.data, self.cell.settings.evaluation.split
@@ -139,8 +142,6 @@ class Planner:
             needed = {model.id for cell in planned for step in cell.steps for model in checkpoints_in(step.settings)}
             if problems := [problem for name, problem in unavailable.items() if name in needed]:
                 raise InputError(*problems)
-        for cell in planned:
-            task_named(cell.cell.settings.task).check_models(cell.cell, cell.steps)
         return planned
 
     def _source(self, task: str, data: Data) -> Source:
