@@ -34,7 +34,7 @@ def corpus(folder, rows=30):
         for row in range(rows):
             language, image = list(WORDS)[row % 3], f"images/{row}.png"
             Image.new("RGB", (24 + row, 32), (row * 8 % 256, 255 - row % 256, row * 50 % 256)).save(folder / image)
-            meaning = "to see " + "far " * (row % 4) + "ahead"
+            meaning = "to see " + "far " * (row % 4) + "ahead" + f" {row // 12}" * (row >= 12)
             table.writerow([f"{WORDS[language]} {row}", language, "an eye", meaning, TONES[row % 3], image])
     return folder / "idioms.csv"
 
