@@ -85,7 +85,7 @@ class Choice(GenerativeTask):
         found, settings = list(super().warnings(cell, dataset)), cell.settings
         evaluated = sum(question.split == settings.evaluation.split for question in dataset.records)
         learns = any(variant.base != "zero_shot" or variant.set for variant in settings.variants) or settings.shots
-        chosen = settings.data.source or "split" in settings.data.model_fields_set
+        chosen = settings.evaluation.split not in dataset.seeded_splits or "split" in settings.data.model_fields_set
         if evaluated < len(dataset.records) and not (learns or chosen):
             found.append(
                 f"only the {settings.evaluation.split} split is scored, {evaluated} of {len(dataset.records)} rows; "
