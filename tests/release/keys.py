@@ -1,4 +1,4 @@
-"""The step keys of the shipped benchmarks, planned on the released project's data."""
+"""The step keys of the shipped benchmarks, planned on a released project's data."""
 
 from idiomgrid.pipeline.grid import Grid, find_document
 from idiomgrid.pipeline.importing import Source
@@ -8,15 +8,14 @@ from idiomgrid.store.artifacts import Store
 DATA = {"explain": "idioms.csv", "entail": "claims.csv", "admire": "admire"}
 
 
-def step_keys(name, project):
-    """Scores are left out: they are cheap, and a release may correct them."""
-    document = find_document(name)
+def step_keys(name, project, suite=None, *, in_file_order=False, changes=None):
+    """Scores are left out: they are cheap, and a release may correct them. `suite` holds the public test sets."""
+    document, store = find_document(name), Store(project / "data-only")
     settings = Grid(document).settings()
-    data = {} if settings.data.path else {"data.path": str(project / DATA[settings.task])}
-    cells = Grid(document, data).cells()
-    # A store keeps the order of rows that it first saw. The release imported them in the file's order.
-    store = Store(project / "data-only")
-    for data in {cell.settings.data.model_dump_json(): cell.settings.data for cell in cells}.values():
+    path = suite if settings.task == "choice" else project / DATA[settings.task]
+    cells = Grid(document, ({} if settings.data.path else {"data.path": str(path)}) | (changes or {})).cells()
+    # A store keeps the order of rows that it first saw.
+    for data in {cell.settings.data.model_dump_json(): cell.settings.data for cell in cells if in_file_order}.values():
         Source(settings.task, data).import_into(store)
     planned = Planner(store, ask_hub=False).plan(cells)
     return sorted({step.key for cell in planned for step in cell.steps if step.kind != "score"})

@@ -3,11 +3,19 @@ from pathlib import Path
 
 import pytest
 
+from idiomgrid.pipeline.grid import Grid, find_document
 from tests.release.keys import step_keys
 
-RELEASED = json.loads((Path(__file__).parent / "0e3d074-keys.json").read_text())
+KEYS = {
+    commit: json.loads((Path(__file__).parent / f"{commit}-keys.json").read_text()) for commit in ("0e3d074", "f10e343")
+}
 
 
-@pytest.mark.parametrize("name", RELEASED)
-def test_a_shipped_benchmark_keeps_every_released_step(name, project):
-    assert set(RELEASED[name]) <= set(step_keys(name, project))
+@pytest.mark.parametrize(("commit", "name"), [(commit, name) for commit in KEYS for name in KEYS[commit]])
+def test_a_shipped_benchmark_keeps_every_released_step(commit, name, released, request):
+    is_public = Grid(find_document(name)).settings().task == "choice"
+    suite = request.getfixturevalue("real_data") / "suite" if is_public else None
+    # A store that holds the data keeps its split, and this one is empty.
+    changes = {"data.split.version": 1}
+    found = step_keys(name, released(commit), suite, in_file_order=commit == "0e3d074", changes=changes)
+    assert set(KEYS[commit][name]) <= set(found)

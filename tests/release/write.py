@@ -5,6 +5,7 @@ It holds a small project, the store that the release made of it, its report, and
 
 import csv
 import json
+import os
 import shutil
 import sys
 import tarfile
@@ -85,12 +86,14 @@ SWEEP = {
 class Endpoint(BaseHTTPRequestHandler):
     """The model `blank` gives no content for an item whose text ends in 1, 2 or 3."""
 
+    healed = False
+
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         asked = request["messages"][-1]["content"]
         item = (asked if isinstance(asked, str) else asked[-1]["text"]).partition("\n")[0].rstrip(".")
         content = "A" if "letter" in str(asked) else "to see far ahead"
-        if request["model"] == "blank" and item[-1] in "123":
+        if request["model"] == "blank" and item[-1] in "123" and not self.healed:
             content = None
         body = json.dumps({"choices": [{"message": {"content": content}, "finish_reason": "stop"}]}).encode()
         self.send_response(200)
@@ -125,7 +128,8 @@ def write_project(project):
 def main(folder, release):
     project, here = folder / "project", Path(__file__).parent
     write_project(project)
-    keys = {path.stem: step_keys(path.stem, project) for path in sorted(SHIPPED.glob("*.yaml"))}
+    suite = Path(os.environ["IDIOMGRID_TEST_DATA"], "suite")
+    keys = {path.stem: step_keys(path.stem, project, suite) for path in sorted(SHIPPED.glob("*.yaml"))}
     (here / f"{release}-keys.json").write_text(json.dumps(keys, indent=0) + "\n")
     environment, out = tiny_hub(folder / "hub"), ("--out", project / "store")
     threading.Thread(target=ThreadingHTTPServer(("127.0.0.1", PORT), Endpoint).serve_forever, daemon=True).start()

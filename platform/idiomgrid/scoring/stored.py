@@ -1,7 +1,6 @@
 """The score artifact, the same for every task: items with their statistics, and a summary in the manifest."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
 from typing import Any
 
 import pyarrow as pa
@@ -159,8 +158,4 @@ def _manifest(store: Store, key: str) -> Manifest:
     return manifest
 
 
-_TODAY = migrate.Today(
-    describe=lambda key: asdict(METRICS[key].description),
-    measure=lambda key, records, predictions: METRICS[key].statistics(Answers(records, []).saying(predictions)),
-    canonical=canonical,
-)
+_TODAY = migrate.Today(METRICS, lambda records, predictions: Answers(records, []).saying(predictions), canonical)

@@ -10,6 +10,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -41,12 +42,13 @@ _SCORING_SETTINGS = ("metrics", "split", "notes", "bertscore", "clip", "judges",
 class Today(NamedTuple):
     """How the higher layers read and score now."""
 
-    describe: Callable[[str], Row]
-    """A built-in metric's description."""
-    measure: Callable[[str, Sequence[Any], Sequence[str]], Sequence[Any]]
-    """A built-in metric's statistics, for records and their predictions."""
+    metrics: Mapping[str, Any]
+    answers: Callable[[Sequence[Any], Sequence[str]], Any]
+    """What a metric is given, from records and their predictions."""
     canonical: Callable[[str], str]
-    read_letter: Callable[[str, Sequence[str]], int | None] | None = None
+
+    def measure(self, key: str, records: Sequence[Any], predictions: Sequence[str]) -> list[Any]:
+        return list(self.metrics[key].statistics(self.answers(records, predictions)))
 
 
 def is_outdated(store: "Store", manifest: "Manifest") -> bool:
@@ -163,8 +165,8 @@ def summary(store: "Store", manifest: "Manifest", today: Today) -> Row:
         calibration = meta["calibration"]
         meta |= {
             "format": 0,
-            "descriptions": {key: today.describe(key) for key in keys},
-            "omitted_labels": {key: today.describe(key)["label"] for key in meta["omitted"]},
+            "descriptions": {key: asdict(today.metrics[key].description) for key in keys},
+            "omitted_labels": {key: today.metrics[key].label for key in meta["omitted"]},
             "headline": next((key for key in ("top1", "accuracy", "rougeL", *keys) if key in keys), ""),
             "unreliable": ["idio_tone"] if calibration and not calibration["reliable"] else [],
             "outdated": _corrected_metrics(store, manifest, today),
@@ -202,8 +204,8 @@ def _misread_choice(store: "Store", manifest: "Manifest", today: Today) -> bool:
         for id_, each in options.items():
             # The options were shown in their order, and then reversed.
             for order, pick, reply in zip((1, -1), picks.get(id_, ()), replies.get(id_, ()), strict=False):
-                place = today.read_letter(reply, each[::order]) if today.read_letter else None
-                if today.read_letter and pick != (None if place is None else range(len(each))[::order][place]):
+                place = today.metrics["choice/accuracy"].read_option(reply, each[::order])
+                if pick != (None if place is None else range(len(each))[::order][place]):
                     return True
     return False
 
@@ -237,7 +239,7 @@ def _corrected_metrics(store: "Store", manifest: "Manifest", today: Today) -> li
             return key in _BERTSCORES
         records = [SimpleNamespace(gold_texts=[golds[at]], scored_text=str) for at in doubted]
         stored = _column(store, manifest, "items", f"statistics.{key}")
-        return list(today.measure(key, records, [predictions[at] for at in doubted])) != [stored[at] for at in doubted]
+        return today.measure(key, records, [predictions[at] for at in doubted]) != [stored[at] for at in doubted]
 
     return list(filter(differs, keys))
 

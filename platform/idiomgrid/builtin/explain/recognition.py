@@ -12,10 +12,9 @@ from idiomgrid.builtin.explain import form
 from idiomgrid.builtin.explain.contrast import DECOY_SIGNATURE, AgainstDecoys, decoys_of, share_beaten
 from idiomgrid.scoring.answers import Answers
 from idiomgrid.scoring.base import Baseline, Needs, Request, Statistics, Unavailable
-from idiomgrid.scoring.registry import METRICS
+from idiomgrid.scoring.registry import metric
 from idiomgrid.spec.base import Settings
 from idiomgrid.spec.benchmark import OUTSIDE
-from idiomgrid.spec.sections import section
 from idiomgrid.tasks.base import task_named
 from idiomgrid.tasks.generative.task import GenerativeTask
 
@@ -24,9 +23,9 @@ LIKELIHOODS_FILE = "likelihoods.parquet"
 TIED_NATS = 1e-4
 
 
-@section("scoring.recognition")
 class RecognitionSettings(Settings):
     decoys: int = Field(default=4, gt=0)
+    """With how many similar idioms each item's prompt is swapped."""
 
 
 def _share(by_meaning: Sequence[Sequence[float]]) -> Statistics:
@@ -35,9 +34,12 @@ def _share(by_meaning: Sequence[Sequence[float]]) -> Statistics:
     return [fmean(shares)] if shares else []
 
 
+@metric(KEY, label="Recognition", Options=RecognitionSettings, textual=False)
 class Recognition(AgainstDecoys):
+    """The share of similar idioms after whose prompt a meaning is less likely than after its own; 0.5 is chance."""
+
     def plan(self, request: Request) -> Needs:
-        cell, settings = request.cell, request.scoring.section(RecognitionSettings)
+        cell, settings = request.cell, request.options
         if not (cell and request.data) or cell.variant == OUTSIDE:
             raise Unavailable("it needs the model, and only its answers are given")
         if not isinstance(task := task_named(cell.settings.task), GenerativeTask):
@@ -45,7 +47,7 @@ class Recognition(AgainstDecoys):
         self.require_decoys(request)
         plan = task.plan(cell, request.data, request.dataset)
         if not plan.abilities.likelihoods:
-            raise Unavailable("it needs the model's probabilities, which a chat endpoint does not give")
+            raise Unavailable("it needs the model's probabilities, which this endpoint does not give")
         if plan.method.overrides("answer"):
             raise Unavailable("it reads the model's probabilities, and this method answers in its own way")
         step = plan.on_model("swap test", f"{__package__}.swapping:swap", "score", decoys=settings.decoys)
@@ -67,14 +69,3 @@ class Recognition(AgainstDecoys):
             )
             found[form.NAME] = Baseline(form.MEANING, False, list(map(_share, likelihoods)))
         return found
-
-
-METRICS.add(
-    KEY,
-    Recognition(
-        "Recognition",
-        meaning="The share of decoys after whose prompt the gold meaning is less likely than after its own; 0.5 is "
-        "chance.",
-        textual=False,
-    ),
-)
