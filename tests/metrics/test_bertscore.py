@@ -4,7 +4,7 @@ from transformers import AutoTokenizer, T5Config, T5EncoderModel, T5ForCondition
 
 from idiomgrid.builtin.metrics import bertscore
 from idiomgrid.builtin.metrics.bertscore import BertScore
-from idiomgrid.scoring.scripts import unread_script
+from idiomgrid.scoring.scripts import unread_language
 from idiomgrid.spec.base import Checkpoint
 from tests import tiny
 
@@ -81,4 +81,6 @@ def test_t5_is_scored_by_its_encoder(tmp_path, encoder):
 )
 def test_an_english_encoder_is_told_by_its_vocabulary(model, unread):
     texts = ["किसी बात पर पछताना", "คนที่ทำตัวแตกต่าง", "画蛇添足", "to regret (पछताना) something"]
-    assert [unread_script(Checkpoint(id=model), [text]) for text in texts] == unread
+    assert [unread_language(Checkpoint(id=model), [text]) for text in texts] == [
+        one and f"{one} script" for one in unread
+    ]

@@ -383,3 +383,46 @@ def test_refused_items_are_counted_and_scored_as_wrong(store):
     summary = read_summary(store, step.key)
     assert (summary.refused, summary.scores, summary.warnings) == (1, {"rougeL": 0.5}, [])
     assert read_items(store, step.key)["refusal"].to_pylist() == ["content_filter", None]
+
+
+@pytest.mark.parametrize(
+    ("meaning", "written", "encoder_id"),
+    [
+        ("to tell a secret", {}, "FacebookAI/roberta-large"),
+        ("भेद खोलना", {}, "google-bert/bert-base-multilingual-cased"),
+        ("revelar um segredo que se guarda", {}, "google-bert/bert-base-multilingual-cased"),
+        ("भेद खोलना", {"model": "FacebookAI/roberta-large"}, "FacebookAI/roberta-large"),
+    ],
+)
+def test_bertscores_default_encoder_reads_the_gold(meaning, written, encoder_id):
+    step = plan([idiom("a", meaning=meaning)], scoring={"metrics": ["bertscore"], "bertscore": written})
+    assert step.settings.options["bertscore"].model.id == encoder_id
+
+
+EDITED_TASK = """
+import idiomgrid
+
+class Word(idiomgrid.Record):
+    text: str
+
+    @property
+    def description(self):
+        return self.text
+
+@idiomgrid.task("words")
+class Words(idiomgrid.GenerativeTask):
+    record_type, metrics = Word, ("rougeL",)
+
+    def default_prompt(self, dataset):
+        return "{text}"
+"""
+
+
+def test_editing_a_tasks_gold_scores_the_same_answers_and_baselines_again(store, plugin):
+    found = []
+    for source in (EDITED_TASK, EDITED_TASK.replace("return self.text", "return self.text + ' three'")):
+        plugin(source)
+        records = [TASKS["words"].record_type(id="a", language="en", split="test", text="one two")]
+        summary = read_summary(store, run(store, records, {"a": "one two"}, task="words").key)
+        found += [summary.scores["rougeL"], summary.baselines["echo"].scores["rougeL"]]
+    assert found == pytest.approx([1, 1, 0.8, 0.8])

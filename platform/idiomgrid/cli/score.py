@@ -12,7 +12,7 @@ from idiomgrid.pipeline.scoring import all_warnings, score_paths
 from idiomgrid.spec.benchmark import OUTSIDE, Cell
 from idiomgrid.spec.data import data_location
 from idiomgrid.spec.model import ModelEntry
-from idiomgrid.tasks.scoring.files import Scores
+from idiomgrid.tasks.scoring.measuring import Scores
 
 CAUTION = "!"
 

@@ -1,8 +1,9 @@
 """The script that a text is written in, and whether an encoder can read it."""
 
+import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 
 from idiomgrid.spec.base import Checkpoint
@@ -12,6 +13,10 @@ KNOWN_PIECES = 200
 KNOWN_IDEOGRAPHS = 1000
 """A vocabulary with fewer pieces in a script has at most its alphabet, and was not trained on its languages."""
 NOTICEABLE_SHARE = 0.1
+_ENGLISH_WORD = re.compile("the|of|to|that|who|is|and|with|or|for|from|by|one|someone|something")
+_OTHER_WORD = re.compile("de|que|la|el|le|un|une|um|uma|se|en|di|che|der|und|ein|een|het|yang|dan|ya|wa|na|bir")
+_SAMPLE = 200
+_FOREIGN_SHARE = 0.25
 
 
 @cache
@@ -28,14 +33,39 @@ def main_script(text: str) -> str | None:
     return counts.most_common(1)[0][0] if counts else None
 
 
-def unread_script(checkpoint: Checkpoint, texts: Iterable[str]) -> str | None:
-    """A script other than Latin that many of the texts are in, and that the encoder's vocabulary lacks."""
-    counts = Counter(map(main_script, texts))
-    for script, count in counts.most_common():
-        if script not in (None, "Latin") and count >= NOTICEABLE_SHARE * counts.total():
+def _sample(texts: Iterable[str]) -> list[str]:
+    ordered = sorted(texts)
+    return ordered[:: max(1, len(ordered) // _SAMPLE)]
+
+
+def _latin_but_not_english(sample: Sequence[str]) -> bool:
+    """Told by accents and by the commonest words."""
+
+    def is_foreign(text: str) -> bool:
+        words = re.findall(r"\w+", text.lower())
+        other = sum(bool(_OTHER_WORD.fullmatch(word)) or not word.isascii() for word in words)
+        return main_script(text) == "Latin" and other > sum(bool(_ENGLISH_WORD.fullmatch(word)) for word in words)
+
+    return sum(map(is_foreign, sample)) >= _FOREIGN_SHARE * len(sample)
+
+
+def is_english(texts: Iterable[str]) -> bool:
+    sample = _sample(texts)
+    in_other_script = sum(main_script(text) not in (None, "Latin") for text in sample)
+    return in_other_script < NOTICEABLE_SHARE * len(sample) and not _latin_but_not_english(sample)
+
+
+def unread_language(checkpoint: Checkpoint, texts: Iterable[str]) -> str | None:
+    """What many of the texts are written in, if the encoder's vocabulary lacks it."""
+    sample = _sample(texts)
+    for script, count in Counter(map(main_script, sample)).most_common():
+        if script not in (None, "Latin") and count >= NOTICEABLE_SHARE * len(sample):
             needed = KNOWN_IDEOGRAPHS if script in _ONE_SYSTEM.values() else KNOWN_PIECES
             if _pieces(checkpoint)[script] < needed:
-                return script
+                return f"{script} script"
+    # Every multilingual vocabulary has Cyrillic, and no English one has more than its alphabet.
+    if _latin_but_not_english(sample) and _pieces(checkpoint)["Cyrillic"] < KNOWN_PIECES:
+        return "the gold texts, which are not in English"
     return None
 
 

@@ -14,7 +14,7 @@ from idiomgrid.data.text import CANONICAL, canonical
 from idiomgrid.scoring.answers import Answers
 from idiomgrid.scoring.base import Baseline, Needs, Request, Statistics, model_signature
 from idiomgrid.scoring.registry import metric
-from idiomgrid.scoring.scripts import NOTICEABLE_SHARE, main_script, unread_script
+from idiomgrid.scoring.scripts import is_english, unread_language
 from idiomgrid.spec.base import Checkpoint, Settings
 
 if TYPE_CHECKING:
@@ -31,10 +31,6 @@ _LABEL = re.compile(
     )[*_]*:[*_\s]*""",
     re.IGNORECASE | re.VERBOSE,
 )
-_ENGLISH_WORD = re.compile("the|of|to|that|who|is|and|with|or|for|from|by|one|someone|something")
-_OTHER_WORD = re.compile("de|que|la|el|le|un|une|um|uma|se|en|di|che|der|und|ein|een|het|yang|dan|ya|wa|na|bir")
-_SAMPLE = 200
-_FOREIGN_SHARE = 0.25
 
 
 class MatchSettings(Settings):
@@ -63,28 +59,8 @@ def without_idiom(text: str, record: Idiom) -> str:
     return rest if any(map(str.isalnum, rest)) else ""
 
 
-def _sample(records: Sequence[Idiom]) -> list[str]:
-    return sorted(record.meaning for record in records)[:: max(1, len(records) // _SAMPLE)]
-
-
-def _in_other_script(meanings: Sequence[str]) -> bool:
-    return sum(main_script(text) not in (None, "Latin") for text in meanings) >= NOTICEABLE_SHARE * len(meanings)
-
-
-def _latin_but_not_english(meanings: Sequence[str]) -> bool:
-    """Told by accents and by the commonest words."""
-
-    def is_foreign(text: str) -> bool:
-        words = re.findall(r"\w+", text.lower())
-        other = sum(bool(_OTHER_WORD.fullmatch(word)) or not word.isascii() for word in words)
-        return main_script(text) == "Latin" and other > sum(bool(_ENGLISH_WORD.fullmatch(word)) for word in words)
-
-    return sum(map(is_foreign, meanings)) >= _FOREIGN_SHARE * len(meanings)
-
-
 def default_encoder(records: Sequence[Idiom]) -> Checkpoint:
-    meanings = _sample(records)
-    return MULTILINGUAL_ENCODER if _in_other_script(meanings) or _latin_but_not_english(meanings) else ENGLISH_ENCODER
+    return ENGLISH_ENCODER if is_english([record.meaning for record in records]) else MULTILINGUAL_ENCODER
 
 
 @lru_cache(maxsize=1)
@@ -135,11 +111,6 @@ class Match(AgainstDecoys):
         return {form.NAME: Baseline(form.MEANING, False, self.statistics(answers.saying(guesses)))}
 
     def caution(self, answers: Answers) -> str | None:
-        meanings = _sample(answers.records)
-        remedy = f"set scoring.match.model to a multilingual one, such as {MULTILINGUAL_ENCODER.id}"
-        if script := unread_script(answers.settings, meanings):
-            return f"its encoder cannot read {script} script, in which the meanings are; {remedy}"
-        # Every multilingual vocabulary has Cyrillic, and no English one has more than its alphabet.
-        if _latin_but_not_english(meanings) and unread_script(answers.settings, ["значение"]):
-            return f"the meanings are not in English, and its encoder is not multilingual; {remedy}"
+        if unread := unread_language(answers.settings, [record.meaning for record in answers.records]):
+            return f"its encoder cannot read {unread}; set scoring.match.model to {MULTILINGUAL_ENCODER.id} or the like"
         return None

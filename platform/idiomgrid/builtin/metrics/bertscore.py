@@ -12,10 +12,11 @@ from idiomgrid.errors import InputError
 from idiomgrid.scoring.answers import SPELLING, Answers
 from idiomgrid.scoring.base import Metric, Needs, Request, Statistics, model_signature
 from idiomgrid.scoring.registry import metric
-from idiomgrid.scoring.scripts import unread_script
+from idiomgrid.scoring.scripts import is_english, unread_language
 from idiomgrid.spec.base import Checkpoint, Settings
 
 LIBRARIES = ("bert-score", "transformers")
+MULTILINGUAL_ENCODER = Checkpoint(id="google-bert/bert-base-multilingual-cased")
 BATCH_SIZE = 16
 PAIRS_AT_ONCE = 512
 """The library keeps every token's embedding of one call in memory."""
@@ -25,9 +26,12 @@ UNSTATED_LENGTH = 512
 
 class BertScore(Settings):
     model: Checkpoint = Checkpoint(id="FacebookAI/roberta-large")
-    """The encoder."""
+    """The encoder. Where the gold is not English, the default is multilingual BERT, as for BERTScore's authors."""
     layer: int | None = Field(default=None, gt=0)
     """Default: the layer that BERTScore's authors tuned for this model, or else the last."""
+
+    def for_gold(self, golds: Iterable[str]) -> "BertScore":
+        return self if self.model_fields_set or is_english(golds) else BertScore(model=MULTILINGUAL_ENCODER)
 
 
 def f1(candidates: Sequence[str], references: Sequence[str], settings: BertScore, device: Any = "cpu") -> list[float]:
@@ -64,11 +68,8 @@ def signature(settings: BertScore) -> str:
 
 
 def caution(settings: BertScore, golds: Iterable[str]) -> str | None:
-    if script := unread_script(settings.model, golds):
-        return (
-            f"its encoder cannot read {script} script, so unrelated texts look alike; "
-            "set scoring.bertscore.model to a multilingual one, such as google-bert/bert-base-multilingual-cased"
-        )
+    if unread := unread_language(settings.model, golds):
+        return f"its encoder cannot read {unread}; set scoring.bertscore.model to {MULTILINGUAL_ENCODER.id} or the like"
     return None
 
 
@@ -111,7 +112,7 @@ class BertScoreF1(Metric):
     citation = "Zhang et al. (2020), BERTScore: Evaluating Text Generation with BERT"
 
     def plan(self, request: Request) -> Needs:
-        return Needs(request.options, worker=True)
+        return Needs(request.options.for_gold(record.gold_texts[0] for record in request.records), worker=True)
 
     def statistics_of_each(self, systems: Sequence[Answers]) -> list[list[Statistics]]:
         found = best_f1([answers.texts for answers in systems], systems[0].references, systems[0].settings)

@@ -1,10 +1,10 @@
 """Scores a file of predictions in this process, with the metrics that need no judge."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from idiomgrid.data.predictions import read_predictions
 from idiomgrid.data.splits import Partition
@@ -16,28 +16,14 @@ from idiomgrid.scoring.registry import METRICS, key_of
 from idiomgrid.spec.data import Data
 from idiomgrid.spec.scoring import Scoring
 from idiomgrid.store.steps import Step
+from idiomgrid.tasks.base import Task
 from idiomgrid.tasks.scoring import has_text
-from idiomgrid.tasks.scoring.measuring import Notes, measure, signature
+from idiomgrid.tasks.scoring.measuring import Scores
 from idiomgrid.tasks.scoring.selection import select
-
-if TYPE_CHECKING:
-    from idiomgrid.tasks.base import Task
-
-
-class Scores(dict[str, float]):
-    """Each metric's score, and what must be known before quoting it."""
-
-    def __init__(self, scores: Mapping[str, float] | None = None) -> None:
-        super().__init__(scores or {})
-        self.notes: list[str] = []
-        self.warnings: list[str] = []
-        self.cautions: dict[str, str] = {}
-        """Each score that should not be believed on this data, to the reason."""
-        self.signatures: dict[str, str] = {}
 
 
 def score_files(
-    task: "Task", gold: Path, predictions: Path, scoring: Scoring, data: Data, split: str | None = None
+    task: Task, gold: Path, predictions: Path, scoring: Scoring, data: Data, split: str | None = None
 ) -> Scores:
     """Over the rows that have a prediction, or those of them in one split."""
     dataset, warnings = task.read(gold, data, decode_pictures=False), list[str]()
@@ -84,21 +70,15 @@ def score_answers(
     if scoring.metrics and selection.omitted:
         raise InputError(*(f"{key_of(name)} cannot be scored: {why}" for name, why in selection.omitted.items()))
     answers = Answers(records, [], [Partition(None, list(train), [], list(records))]).saying(predictions)
-    scores, notes, omitted = Scores(), Notes(), dict(selection.omitted)
+    scores, omitted = Scores(), dict(selection.omitted)
     for name, needs in selection.needs.items():
-        key, metric, seen = key_of(name), METRICS[name], replace(answers, settings=needs.settings)
         try:
-            [statistics] = measure(name, [seen])
+            scores.add(name, replace(answers, settings=needs.settings))
         except OSError as error:  # How the hub and transformers say that a model cannot be had.
             problem = f"its model cannot be loaded: {str(error).splitlines()[0]}"
-            if scoring.metrics or not metric.optional:
-                raise InputError(f"{key} cannot be scored, as {problem}") from None
+            if scoring.metrics or not METRICS[name].optional:
+                raise InputError(f"{key_of(name)} cannot be scored, as {problem}") from None
             omitted[name] = problem
-            continue
-        notes.add(name, seen, statistics)
-        if any(statistics):
-            scores[key], scores.signatures[key] = metric.value(statistics), signature(name, seen)
-    scores.notes, scores.cautions = notes.notes, notes.cautions
     for reason in dict.fromkeys(omitted.values()):
         keys = [key_of(name) for name in omitted if omitted[name] == reason]
         scores.notes.append(f"{', '.join(keys)} left out: {reason}")

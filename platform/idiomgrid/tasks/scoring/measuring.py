@@ -1,9 +1,9 @@
 """Calls a metric's work, and checks what it gives. A fault is reported under the metric's name."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 from idiomgrid.data.splits import Partition, partitions
@@ -43,25 +43,31 @@ def measure(name: str, systems: Sequence[Answers]) -> list[Sequence[Statistics]]
     return found
 
 
-def signature(name: str, answers: Answers) -> str:
-    return "|".join(filter(None, [METRICS[name].signature(answers), versions(name)]))
+class Scores(dict[str, float]):
+    """Each metric's score, and what must be known before quoting it."""
 
+    def __init__(self, scores: Mapping[str, float] | None = None) -> None:
+        super().__init__(scores or {})
+        self.notes: list[str] = []
+        self.warnings: list[str] = []
+        self.cautions: dict[str, str] = {}
+        """Each score that should not be believed on this data, to the reason."""
+        self.signatures: dict[str, str] = {}
 
-@dataclass
-class Notes:
-    """What metrics say about one system's scores."""
-
-    notes: list[str] = field(default_factory=list)
-    cautions: dict[str, str] = field(default_factory=dict)
-
-    def add(self, name: str, answers: Answers, statistics: Sequence[Statistics]) -> None:
-        metric, total, notes = METRICS[name], len(statistics), []
+    def add(self, name: str, answers: Answers) -> Sequence[Statistics]:
+        """Scores one more metric."""
+        key, metric, [statistics] = key_of(name), METRICS.named(name), measure(name, [answers])
+        total, notes = len(statistics), []
+        if any(statistics):
+            self[key] = metric.value(statistics)
         if lacking := sum(numbers == [] for numbers in statistics):
             notes.append(f"{metric.label} is over the {total - lacking} of {total} items that have its inputs")
         with blamed(name):
+            self.signatures[key] = "|".join(filter(None, [metric.signature(answers), versions(name)]))
             self.notes += [note for note in [*notes, *metric.notes(answers)] if note not in self.notes]
             if caution := metric.caution(answers):
-                self.cautions[key_of(name)] = caution
+                self.cautions[key] = caution
+        return statistics
 
 
 def stored_partitions(job: Job[Any]) -> tuple[StoredData[Any], list[Partition[Any]]]:

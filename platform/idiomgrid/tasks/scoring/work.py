@@ -17,7 +17,7 @@ from idiomgrid.scoring.stored import COLUMN_PREFIX, GOLD_PREFIX, PREDICTION_PREF
 from idiomgrid.store.progress import track
 from idiomgrid.store.steps import Job
 from idiomgrid.tasks.scoring import OWN, Scored, has_text
-from idiomgrid.tasks.scoring.measuring import Notes, as_seen_by, blamed, measure, signature, stored_partitions
+from idiomgrid.tasks.scoring.measuring import Scores, as_seen_by, blamed, stored_partitions
 from idiomgrid.tasks.scoring.shared import SharedScores, SharedSummary
 
 FAILED_INPUT = "a step that it needs, such as its verdicts, is not done; `idiomgrid run` does it"
@@ -41,8 +41,8 @@ def write(
     settings, records, shared = job.settings, evaluated(parts), _shared(job)
     rows = {row["id"]: row for row in pq.read_table(job.input("predictions") / "predictions.parquet").to_pylist()}
     answers = Answers(records, [rows[record.id] for record in records], parts)
-    omitted, notes = dict(settings.omitted), Notes(list(settings.notes))
-    statistics, signatures, descriptions, own_baselines, picks, warnings = {}, {}, {}, {}, {}, {}
+    omitted, scores = dict(settings.omitted), Scores()
+    statistics, descriptions, own_baselines, picks, warnings = {}, {}, {}, {}, {}
     verdicts: dict[tuple[str | None, ...], None] = {}
 
     for name in track(job, settings.metrics, "metrics"):
@@ -50,17 +50,15 @@ def write(
         if seen is None:
             omitted[name] = FAILED_INPUT
             continue
-        statistics[key], descriptions[key] = measure(name, [seen])[0], metric.description
-        notes.add(name, seen, statistics[key])
+        statistics[key], descriptions[key] = scores.add(name, seen), metric.description
         with blamed(name):
-            signatures[key] = signature(name, seen)
             picks[key], warnings[key] = metric.predictions(seen), metric.warnings(seen)
             verdicts[tuple(metric.shown(seen))] = None
             own_baselines[key] = metric.baselines(seen) if settings.with_baselines and not metric.textual else {}
     if not statistics:
         raise StepError("no metric can be scored, since a step that each needs has failed")
 
-    headline = headline_of([key for key in statistics if any(statistics[key])] or [*statistics], settings.headlines)
+    headline = headline_of(list(scores or statistics), settings.headlines)
     columns = {"prediction": picks[headline] or answers.predictions}
     if any(picks.values()):
         columns |= {PREDICTION_PREFIX + key: own or answers.predictions for key, own in picks.items()}
@@ -77,7 +75,7 @@ def write(
         job.output,
         written,
         statistics,
-        signatures,
+        scores.signatures,
         {key_of(name): reason for name, reason in omitted.items()},
         split=settings.split,
         descriptions=descriptions,
@@ -88,9 +86,9 @@ def write(
         headline=headline,
         parts=parts_shown or {},
         refused=sum(map(bool, refusals)),
-        notes=[*notes.notes, *shared.summary.notes],
+        notes=[*settings.notes, *scores.notes, *shared.summary.notes],
         warnings=[*warnings[headline], *(degenerate.warnings(answers) if as_text else [])],
-        cautions=notes.cautions,
+        cautions=scores.cautions,
         **shared.summary.model_dump(include={"calibration", "gold_scores", "unreliable"}),
     )
 
