@@ -69,8 +69,6 @@ def _check_settings(names: Sequence[str], scoring: Scoring) -> None:
     for key in [*scoring.options, *by_key.keys() & (scoring.model_extra or {})]:
         if key not in by_key:
             raise InputError(f"scoring.options.{key}: no such metric; {suggest(key, by_key)}")
-        if "first_option" in scoring.options.get(key, ()):
-            continue
         if key in scoring.options and not isinstance(by_key[key], ItemMetric):
             raise InputError(f"scoring.options.{key}: this metric has no settings")
         if key not in scored and not scoring.metrics:
