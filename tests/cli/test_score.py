@@ -83,3 +83,15 @@ def test_dataframes_are_scored_and_checked_as_files_are():
 def test_line_breaks_and_several_meanings_reach_the_metrics(meaning, prediction, metric):
     gold = pd.DataFrame([{"idiom": "burn bridges", "language": "en", "meaning": meaning, "split": "test"}])
     assert score("explain", gold, gold[["idiom"]].assign(prediction=prediction), [metric]) == {metric: 1}
+
+
+def test_reasoning_in_a_file_of_predictions_is_not_scored():
+    pred = PRED.assign(prediction=[f"<think>Perhaps cooking.</think>\n{meaning}" for meaning in GOLD.meaning])
+    assert score("explain", GOLD.assign(split="test"), pred, ["rougeL"]) == {"rougeL": 1}
+
+    labels = ["Entailment", "Contradiction"]
+    claims = pd.DataFrame({"id": ["a", "b"], "premise": "It was short.", "hypothesis": ["Time flew.", "Time crawled."]})
+    claims = claims.assign(label=labels, explanation="So it is.", split="test")
+    said = [f"Label: {wrong}\n</think>\n{right}. So it is." for right, wrong in zip(labels, labels[::-1], strict=True)]
+    pred = pd.DataFrame({"id": claims.id, "prediction": said})
+    assert score("entail", claims, pred, ["accuracy", "rougeL"]) == {"accuracy": 1, "rougeL": 1}

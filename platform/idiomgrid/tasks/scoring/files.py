@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from idiomgrid.data.predictions import read_predictions
+from idiomgrid.data.sources import read_data
 from idiomgrid.data.splits import Partition
 from idiomgrid.errors import InputError
 from idiomgrid.scoring import degenerate
@@ -26,7 +27,8 @@ def score_files(
     task: Task, gold: Path, predictions: Path, scoring: Scoring, data: Data, split: str | None = None
 ) -> Scores:
     """Over the rows that have a prediction, or those of them in one split."""
-    dataset, warnings = task.read(gold, data, decode_pictures=False), list[str]()
+    dataset = read_data(task.read, data.model_copy(update={"path": gold}), decode_pictures=False)
+    warnings: list[str] = []
     given = read_predictions(predictions, dataset.records, warnings)
     answered = [record for record in dataset.records if record.id in given]
     records = [record for record in answered if split in (None, record.split)]
