@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, cast
 
 from pydantic import BaseModel, Field, ValidationInfo, create_model
 
@@ -108,7 +108,7 @@ class Judge:
         if written == AUTO:
             written = {} if self.engine else None
         if written is None or isinstance(written, tuple(self.engines.values())):
-            return written
+            return cast(JudgeSettings | None, written)
         if not isinstance(written, dict):
             raise ValueError("expected settings such as {engine: ...}, or null")
         if (engine := str(written.get("engine", self.engine))) not in self.engines:
@@ -118,13 +118,13 @@ class Judge:
     @cached_property
     def engines(self) -> dict[str, Any]:
         """The settings of each engine that it can run on."""
-        types = [self.local, *([EndpointJudge, VllmJudge] if self.instructions else [])]
+        types: list[Any] = [self.local, *([EndpointJudge, VllmJudge] if self.instructions else [])]
         return {each.model_fields["engine"].default: each for each in types if each}
 
     @cached_property
     def verdict_type(self) -> type[Any]:
-        types = {name: field.annotation for name, field in self.Answer.model_fields.items()} | dict(self.vote_fields)
-        fields: dict[str, Any] = {name: (each | None, None) for name, each in types.items()}
+        types: Fields = {name: field.annotation for name, field in self.Answer.model_fields.items()}
+        fields: dict[str, Any] = {name: (each | None, None) for name, each in {**types, **self.vote_fields}.items()}
         return create_model(f"{self.name.title()}Verdict", __base__=Verdict, **fields)
 
     @cached_property

@@ -2,9 +2,10 @@
 
 import asyncio
 import json
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Protocol
+from typing import Any
 
 from idiomgrid.errors import InputError
 from idiomgrid.judges.base import Judge, Verdict
@@ -14,11 +15,12 @@ from idiomgrid.models.endpoint.model import Answer, EndpointModel
 from idiomgrid.spec.judges import JUDGES, ChatJudge, JudgeSettings, LocalJudge, VllmJudge, hosting
 
 
-class Engine(Protocol):
+class Engine(ABC):
+    @abstractmethod
     async def judge(self, *case: str) -> Verdict:
         """Raises UnavailableError if the judge cannot answer now, but may soon."""
 
-    async def aclose(self) -> None:
+    async def aclose(self) -> None:  # noqa: B027
         """Closes its connections."""
 
 

@@ -68,7 +68,7 @@ class Service:
                 await asyncio.to_thread(_check, judge, items)
                 verdicts = await self._judge(judge, items)
                 try:
-                    results = await asyncio.wrap_future(scorer.submit(list, map(scored, items, verdicts)))
+                    results = await asyncio.wrap_future(scorer.submit(lambda: list(map(scored, items, verdicts))))
                 except (OSError, InputError) as error:
                     raise HTTPException(503, f"a model of the `scoring` settings cannot be loaded: {error}") from error
             signed = self._signatures[judge.name]

@@ -118,7 +118,7 @@ class Judges(Serving, WithSections):
 
     @model_validator(mode="before")
     @classmethod
-    def _validate_sections(cls, value: Any, info: ValidationInfo) -> Any:  # type: ignore[override]
+    def _validate_sections(cls, value: Any, info: ValidationInfo) -> Any:
         if not isinstance(value, dict):
             return value
         return dict(_with_fields(*JUDGES.values()).model_validate(value, context=info.context))

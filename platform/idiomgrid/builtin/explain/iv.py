@@ -160,7 +160,10 @@ class Iv(Metric):
     """The geometric mean of how well the literal translation, the picture and the meaning fit."""
 
     terms: tuple[Callable[..., list[list[Statistics]]], ...] = (_literal_terms, _visual_terms, _meaning_terms)
-    citation, judged, on_gold, version = HYBRID_MOE_PAPER, True, True, 2
+    citation = HYBRID_MOE_PAPER
+    judged = True
+    on_gold = True
+    version = 2
 
     def plan(self, request: Request) -> Needs:
         clip, visual = request.scoring.section(Clip), _visual_terms in self.terms
