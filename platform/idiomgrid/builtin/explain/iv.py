@@ -81,7 +81,7 @@ def _encoded_words(item: Any, clip: Clip) -> str | None:
 
 def scores_of_item(gold: Any, verdict: Any, picture: Image | None, scoring: Scoring) -> dict[str, float | None]:
     """For the judge service. `gold` has `idiom`, `literal` and `meaning`, any of which may be None."""
-    clip, encoder = scoring.section(Clip), scoring.section(BertScore)
+    clip, encoder = scoring.section(Clip), scoring.section(BertScore).for_gold([gold.meaning or ""])
     words, read = _encoded_words(gold, clip), gold.meaning and verdict.meaning is not None
     terms = {
         "iv_literal": _literal(verdict.literal, gold.literal),
@@ -178,7 +178,8 @@ class Iv(Metric):
             work = f"{__name__}:encode_visual_term"
             inputs["visual"] = Step("encode", "visual term", work, settings, {"data": request.data})
         encodes = _meaning_terms in self.terms
-        return Needs(request.scoring.section(BertScore) if encodes else None, inputs, worker=encodes)
+        encoder = request.scoring.section(BertScore).for_gold(idiom.meaning for idiom in request.records)
+        return Needs(encoder if encodes else None, inputs, worker=encodes)
 
     def statistics_of_each(self, systems: Sequence[Answers]) -> list[list[Statistics]]:
         by_system = zip(*(once_for_each(systems, term) for term in self.terms), strict=True)
