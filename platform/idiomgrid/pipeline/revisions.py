@@ -89,5 +89,6 @@ class Revisions:
             self.unavailable[checkpoint.id] = str(error)
             return None
         if self.ask_hub:
-            self._store.files.write(path, revision.encode())
+            # Of two jobs that pin at once, the first decides.
+            revision = self._store.files.write_once(path, revision.encode()).decode()
         return revision

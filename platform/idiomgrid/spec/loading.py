@@ -92,11 +92,11 @@ class Document:
         return ""
 
 
-def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+def models_in(annotation: Any) -> Iterator[type[BaseModel]]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         yield annotation
     for argument in get_args(annotation):
-        yield from _models_in(argument)
+        yield from models_in(argument)
 
 
 def fields_of(model: type[BaseModel]) -> dict[str, Any]:
@@ -109,5 +109,5 @@ def _fields_at(settings_type: type[BaseModel], location: Location) -> set[str]:
     models = [settings_type]
     for key in location:
         # List indices and the tags of unions are not fields, and leave the candidates as they are.
-        models = [inner for model in models for inner in _models_in(fields_of(model).get(str(key)))] or models
+        models = [inner for model in models for inner in models_in(fields_of(model).get(str(key)))] or models
     return {name for model in models for name in fields_of(model)}
