@@ -13,16 +13,17 @@ from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.benchmark import Benchmark
 from idiomgrid.spec.loading import fields_of, models_in
 from idiomgrid.store.artifacts import Store
-from tests import admire_files, grids
+from tests import admire_files, grids, tiny
 
 URL = "http://127.0.0.1:1/v1"
 CHAT = {"engine": "openai", "base_url": URL, "model": "judge"}
-GENERATIVE = {"data": {"path": "idioms.csv"}, "models": [{"id": "a/model"}], "variants": ["hybrid_moe"]}
+HALVES = {"train": 0.4, "validation": 0.2, "test": 0.4}
+GENERATIVE = {"data": {"path": "idioms.csv", "split": HALVES}, "models": [{"id": "./vlm"}], "variants": ["hybrid_moe"]}
 RANKERS = ["sense_first_vision", "gloss_first", "idiomranker_x"]
 BENCHMARKS = {
     "explain": GENERATIVE,
     "endpoint": GENERATIVE | {"models": [{"id": "m", "base_url": URL}], "variants": ["zero_shot"]},
-    "vllm": GENERATIVE | {"models": [{"id": "a/model", "engine": "vllm"}], "variants": ["zero_shot"]},
+    "vllm": GENERATIVE | {"models": [{"id": "./vlm", "engine": "vllm"}], "variants": ["zero_shot"]},
     "chat judges": GENERATIVE | {"judges": dict.fromkeys(["tone", "iv", "meaning"], CHAT)},
     "vllm judges": GENERATIVE | {"judges": {name: {"engine": "vllm"} for name in ("tone", "iv", "meaning")}},
     "choice": GENERATIVE | {"task": "choice", "data": {"path": "questions.csv"}, "variants": ["finetune"]},
@@ -54,6 +55,8 @@ VALUES = {
 }
 # These decide where work runs, and no step sees them. tests/cluster and tests/report show them obeyed.
 ELSEWHERE = ("resources.", "tracking_uri")
+# It lifts a refusal of one kind of file, as tests/data/test_admire.py shows.
+ELSEWHERE += ("data.answers_are_gold",)
 
 
 def leaves(model, prefix=""):
@@ -90,9 +93,10 @@ def values_for(name, annotation):
 @pytest.fixture(scope="module")
 def plan(tmp_path_factory):
     folder = tmp_path_factory.mktemp("settings")
-    grids.corpus(folder, rows=18)
+    grids.corpus(folder)
+    tiny.smolvlm(folder / "vlm")
     admire_files.release(folder / "admire", pictures=True, more=True)
-    rows = [f"Question {word * 9}?,yes,no,option{1 + row % 2}" for row, word in enumerate("abcdefghijklmnopqrst")]
+    rows = [f"Question {word * 9}?,yes,no,{1 + row % 2}" for row, word in enumerate("abcdefghijklmnopqrst")]
     (folder / "questions.csv").write_text("\n".join(["context,option1,option2,answer", *rows]))
     for name, settings in BENCHMARKS.items():
         (folder / f"{name}.yaml").write_text(json.dumps(settings))
