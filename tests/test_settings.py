@@ -19,6 +19,7 @@ URL = "http://127.0.0.1:1/v1"
 CHAT = {"engine": "openai", "base_url": URL, "model": "judge"}
 HALVES = {"train": 0.4, "validation": 0.2, "test": 0.4}
 GENERATIVE = {"data": {"path": "idioms.csv", "split": HALVES}, "models": [{"id": "./vlm"}], "variants": ["hybrid_moe"]}
+CHOICE = {"task": "choice", "data": {"path": "questions.csv"}, "variants": ["finetune"]}
 RANKERS = ["sense_first_vision", "gloss_first", "idiomranker_x"]
 BENCHMARKS = {
     "explain": GENERATIVE,
@@ -26,7 +27,8 @@ BENCHMARKS = {
     "vllm": GENERATIVE | {"models": [{"id": "./vlm", "engine": "vllm"}], "variants": ["zero_shot"]},
     "chat judges": GENERATIVE | {"judges": dict.fromkeys(["tone", "iv", "meaning"], CHAT)},
     "vllm judges": GENERATIVE | {"judges": {name: {"engine": "vllm"} for name in ("tone", "iv", "meaning")}},
-    "choice": GENERATIVE | {"task": "choice", "data": {"path": "questions.csv"}, "variants": ["finetune"]},
+    "choice": CHOICE | {"models": [{"id": "./vlm"}], "chat": False},
+    "encoder": CHOICE | {"models": [{"id": "./bert"}]},
     "admire": {"task": "admire", "data": {"path": "admire"}, "models": [{"id": "a/model"}], "variants": RANKERS},
     "llm": {
         "task": "admire",
@@ -95,6 +97,7 @@ def plan(tmp_path_factory):
     folder = tmp_path_factory.mktemp("settings")
     grids.corpus(folder)
     tiny.smolvlm(folder / "vlm")
+    tiny.bert(folder / "bert")
     admire_files.release(folder / "admire", pictures=True, more=True)
     rows = [f"Question {word * 9}?,yes,no,{1 + row % 2}" for row, word in enumerate("abcdefghijklmnopqrst")]
     (folder / "questions.csv").write_text("\n".join(["context,option1,option2,answer", *rows]))
@@ -146,7 +149,7 @@ def test_every_setting_is_obeyed_or_refused(plan):
     assert not ignored
 
 
-@pytest.mark.parametrize("benchmark", ["explain", "endpoint", "vllm", "admire", "llm"])
+@pytest.mark.parametrize("benchmark", ["explain", "endpoint", "vllm", "encoder", "admire", "llm"])
 def test_every_setting_of_a_model_is_obeyed_or_refused_on_every_back_end(plan, benchmark):
     unchanged, ignored = plan(benchmark, {}), []
     for name in [name for name in SETTINGS if name.startswith("models.")]:
