@@ -54,9 +54,6 @@ class Task(ABC):
     ) -> dict[str, float]:
         """Scores anyone's predictions: all of them, or those of one split."""
 
-    def check_models(self, cell: Cell, steps: Sequence[Step]) -> None:  # noqa: B027
-        """Refuses a model that cannot run. Called once the steps' checkpoints are pinned."""
-
     def partitions(self, cell: Cell, dataset: Dataset[Any]) -> Sequence[Partition[Any]]:
         """The rows that each of the cell's models is trained, validated and evaluated on."""
         return partitions(dataset.records, cell.settings.evaluation.split)
