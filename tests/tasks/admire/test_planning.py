@@ -112,6 +112,7 @@ def test_a_named_variant_is_its_base_with_other_settings(cells, data):
         ("idiomranker_submitted", {"admire.idiomranker.folds": 16}, "16 folds"),
         ("similarity", {"shots": 2}, "shots is a setting of the generative tasks"),
         ("similarity", {"models": [{"id": "mine", "base_url": "http://127.0.0.1:1/v1"}]}, "needs a model's weights"),
+        ("similarity", {"models": [{"id": "mine", "temperature": 1}]}, "no use for temperature"),
         ("sense_first", {"training.examples": 16}, "only 15 rows"),
     ],
 )

@@ -9,7 +9,7 @@ from idiomgrid.builtin.admire.ranker import PREDICT, Orders, Ranker, RankRequest
 from idiomgrid.builtin.admire.records import CANDIDATES, RankingItem
 from idiomgrid.builtin.admire.rows import CellRows, RankerPrediction
 from idiomgrid.builtin.admire.settings import Admire
-from idiomgrid.errors import InputError, StepError
+from idiomgrid.errors import StepError
 from idiomgrid.models.methods import method
 from idiomgrid.spec.endpoint import Endpoint
 from idiomgrid.store.steps import Step
@@ -59,8 +59,6 @@ class Llm(Ranker):
 
     def predictions(self, rows: CellRows, data: Step) -> Step:
         model, own = rows.cell.model, rows.cell.settings.section(Admire).llm
-        if own.pictures and not model.sees_pictures:
-            raise InputError(f"admire.llm.pictures is on, but {model.name} has sees_pictures off")
         if own.pictures:
             rows.require_pictures()
         given = model.model_dump(include={"base_url", "revision", "api_key_env", "temperature"}) | dict(model.requests)

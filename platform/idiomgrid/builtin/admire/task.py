@@ -23,6 +23,8 @@ from idiomgrid.tasks.base import Task, task
 from idiomgrid.tasks.scoring import score_step
 from idiomgrid.tasks.scoring.files import Scores
 
+_ENTRY = {"id", "name", "revision", "variants", "set", "engine"}
+
 
 class Submission(Settings):
     orders: Annotated[dict[str, tuple[str, ...]], UNHASHED]
@@ -58,6 +60,11 @@ class AdmireTask(Task):
         if cell.model.backend != ("endpoint" if ranker.remote else "transformers"):
             needed = "a model with a base_url" if ranker.remote else "a model's weights"
             raise InputError(f"{cell.label}: {cell.method} needs {needed}, not the engine {cell.model.backend}")
+        obeyed = {"base_url", "api_key_env", "requests", "temperature"} if ranker.remote else {"trust_remote_code"}
+        # As it was written, since planning adds to the cell's own entry.
+        entry = next((one for one in settings.models if one.name == cell.model.name), cell.model)
+        if given := list(entry.model_dump(exclude_defaults=True, exclude=obeyed | _ENTRY)):
+            raise InputError(*(f"{entry.name}: {cell.method} has no use for {name}" for name in given))
         if ranker.pictures:
             rows.require_pictures()
         return _score_step(rows, data, dataset, ranker.predictions(rows, data))
