@@ -14,11 +14,9 @@ from idiomgrid.models import export
 from idiomgrid.models.backbones import Prompter
 from idiomgrid.models.building import build_model
 from idiomgrid.models.decoding import Decoding
-from idiomgrid.models.memory import gpu_memory_estimate
 from idiomgrid.models.signals import SignalEncoder
 from idiomgrid.spec.base import Checkpoint, digest
 from idiomgrid.spec.generative import Generation, Pictures
-from idiomgrid.spec.training import Training
 from idiomgrid.tasks.base import TASKS
 from tests.models.support import ITEMS, architecture, build, examples, noise
 
@@ -158,17 +156,6 @@ def test_an_export_cannot_allow_remote_code_by_itself(checkpoint, tmp_path):
 def test_long_text_is_cut_to_what_the_signal_encoder_reads(checkpoint):
     signals = SignalEncoder(architecture(checkpoint, "base_lm").signal_encoders, CPU)
     assert signals.text("x" * 600)["text_states"].shape == (512, 32)
-
-
-def test_memory_estimates(checkpoint):
-    def estimate(model, precision="bf16", workers=1, **training):
-        return gpu_memory_estimate(model, precision, Training(**training), workers)
-
-    qwen, weights = Checkpoint(id="Qwen/Qwen2.5-VL-7B-Instruct"), 8.3e9 * 2 / 2**30
-    assert weights < estimate(qwen, activation_checkpointing=True) < estimate(qwen) < 80
-    assert estimate(qwen, workers=4) - estimate(qwen, workers=4, zero_stage=3) == pytest.approx(weights * 3 / 4)
-    assert 2 < estimate(checkpoint("smolvlm")) < estimate(checkpoint("smolvlm"), "fp32") < 3
-    assert estimate(Checkpoint(id="nobody/nothing")) is None
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,9 @@ import torch
 import transformers as hf
 from numpy.testing import assert_allclose
 
-from idiomgrid.models.likelihood import SHARING, continued, log_likelihoods, token_log_probabilities
+from idiomgrid.models.likelihood import continued, log_likelihoods, token_log_probabilities
 from idiomgrid.models.prefix_tree import PrefixTree
+from idiomgrid.models.tree_attention import SHARING
 from idiomgrid.spec.base import Checkpoint
 from tests import tiny
 from tests.models.support import VISION_FAMILIES, architecture, build, examples, noise

@@ -118,3 +118,23 @@ def test_weights_that_lack_a_trained_parameter_are_refused(tmp_path):
     run_step(step, Store(tmp_path))
     with pytest.raises(StepError, match=r"0\.bias"):
         load_weights(toy.model().requires_grad_(True), Store(tmp_path).open(step.key))
+
+
+@pytest.mark.parametrize("stage", ["forward", "backward"])
+def test_after_running_out_of_memory_smaller_batches_give_the_same_weights(tmp_path, monkeypatch, stage):
+    loss, sizes = toy.SquaredError.loss, []
+
+    def fail(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    def limited(self, model, examples):
+        sizes.append(len(examples))
+        found = loss(self, model, examples)
+        if len(sizes) > 2 and len(examples) > 2:
+            fail() if stage == "forward" else found.register_hook(fail)
+        return found
+
+    monkeypatch.setattr(toy.SquaredError, "loss", limited)
+    assert_same(trained(toy.step(micro_batch_size=8), tmp_path), by_plain_torch())
+    assert sizes[:5] == [8, 8, 8, 4, 2]
+    assert max(sizes[4:]) == 2

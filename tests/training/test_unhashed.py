@@ -15,7 +15,7 @@ from tests import grids
 
 TRAINING = {"micro_batch_size": 3, "activation_checkpointing": True, "zero_stage": 3, "checkpoint_seconds": 0}
 RESOURCES = {"workers": 2, "gpus_per_worker": 0.5, "cpus_per_worker": 3, "spread": True, "retries": 0}
-RESOURCES |= {"wait_for_nodes": True}
+RESOURCES |= {"wait_for_nodes": True, "gpu_memory_gib": 80}
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +64,7 @@ def test_a_training_setting_changes_neither_losses_nor_weights(plan, plain, name
 
 def test_resources_reach_no_step(plan):
     """Only the number of workers and of threads can matter then, and test_fit.py has two workers equal one."""
-    steps = [plan(changes)[1].steps for changes in ({}, {"resources": RESOURCES})]
+    steps = [plan(changes)[1].steps for changes in ({}, {"resources": RESOURCES, "precision": "fp32"})]
     assert [(step.key, step.settings) for step in steps[0]] == [(step.key, step.settings) for step in steps[1]]
 
 

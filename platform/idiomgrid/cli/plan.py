@@ -5,7 +5,6 @@ import json
 from typing import Any
 
 from idiomgrid.cli import options
-from idiomgrid.models.memory import gpu_memory_estimate
 from idiomgrid.pipeline.plan import PlannedCell, Planner, missing_steps, warnings
 from idiomgrid.store.artifacts import Store
 
@@ -34,9 +33,7 @@ def _describe(planned: PlannedCell, store: Store) -> dict[str, Any]:
     cell, settings = planned.cell, planned.cell.settings
     missing = missing_steps(planned, store)
     trains = any(step.runs_on == "trainers" for step in planned.steps)
-    memory = gpu_memory_estimate(
-        cell.model.checkpoint, settings.precision, settings.training, settings.resources.workers
-    )
+    memory = planned.demand and planned.demand.gib(settings)
     return {
         "benchmark": settings.name,
         "model": cell.model.name,
@@ -47,8 +44,19 @@ def _describe(planned: PlannedCell, store: Store) -> dict[str, Any]:
         "to_do": [step.kind for step in missing],
         "workers": settings.resources.workers if trains else 1,
         "gpus_per_worker": settings.resources.gpus_per_worker,
-        "gpu_memory_gib": round(memory, 1) if memory and trains else None,
+        "gpu_memory_gib": round(memory, 1) if memory else None,
+        "precision": settings.precision if memory else None,
+        "micro_batch_size": settings.training.micro_batch_size if trains else None,
+        "activation_checkpointing": settings.training.activation_checkpointing if trains else None,
     }
+
+
+def _memory(row: dict[str, Any]) -> str:
+    if not row["gpu_memory_gib"]:
+        return ""
+    batch = f", {row['micro_batch_size']} at once" if row["micro_batch_size"] else ""
+    checkpointed = ", checkpointed" if row["activation_checkpointing"] else ""
+    return f"about {row['gpu_memory_gib']:g} GiB ({row['precision']}{batch}{checkpointed})"
 
 
 def _print_table(rows: list[dict[str, Any]]) -> None:
@@ -64,7 +72,7 @@ def _print_table(rows: list[dict[str, Any]]) -> None:
             " ".join(dict.fromkeys(row["to_do"])) or "nothing",
             str(row["workers"]),
             "1 if any" if row["gpus_per_worker"] is None else f"{row['gpus_per_worker']:g}",
-            f"about {row['gpu_memory_gib']:g} GiB" if row["gpu_memory_gib"] else "",
+            _memory(row),
         )
     console = Console(width=200, markup=False, emoji=False, highlight=False)
     console.print(table)

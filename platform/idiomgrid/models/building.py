@@ -10,7 +10,7 @@ from transformers import PreTrainedModel
 from idiomgrid.errors import InputError
 from idiomgrid.models.backbones.families import family_of
 from idiomgrid.models.backbones.prompter import Prompter
-from idiomgrid.models.backbones.weights import free, load_backbone
+from idiomgrid.models.backbones.weights import free, load_backbone, load_quantized
 from idiomgrid.models.generative_model import GenerativeModel
 from idiomgrid.models.lora import attach_lora
 from idiomgrid.models.methods import METHODS, Backbone, GenerativeMethod
@@ -20,18 +20,26 @@ from idiomgrid.spec.generative import Architecture
 
 
 def build_model(
-    architecture: Architecture, *, keep_vision_tower: bool, activation_checkpointing: bool = False
+    architecture: Architecture,
+    *,
+    keep_vision_tower: bool,
+    activation_checkpointing: bool = False,
+    sharded: bool = False,
 ) -> GenerativeModel:
-    """On the CPU and in evaluation mode."""
-    backbone = load_backbone(architecture.backbone, architecture.precision)
+    """In evaluation mode, and on the CPU unless it is quantised."""
+    backbone = (load_quantized if architecture.quantization else load_backbone)(
+        architecture.backbone, architecture.precision
+    )
     family = family_of(backbone.config)
     language_model = backbone.get_submodule(family.language_model)
     embed = language_model.get_input_embeddings()
-    sample = embed(torch.arange(0, embed.num_embeddings, 1 + embed.num_embeddings // 4096)).double()
+    sample = embed(
+        torch.arange(0, embed.num_embeddings, 1 + embed.num_embeddings // 4096, device=embed.weight.device)
+    ).double()
     soft_tokens = adapt(backbone, architecture, embedding_scale=float(sample.square().mean().sqrt()))
     if activation_checkpointing:
-        # The other kind of checkpointing finds frozen weights gone from under it when ZeRO-3 has sharded them.
-        language_model.gradient_checkpointing_enable({"use_reentrant": True})
+        # Only the reentrant kind finds frozen weights again once ZeRO-3 has sharded them.
+        language_model.gradient_checkpointing_enable({"use_reentrant": sharded})
     if not keep_vision_tower:
         free(backbone, family.tower)
     prompter = Prompter(architecture.backbone, architecture.pictures, architecture.layout)

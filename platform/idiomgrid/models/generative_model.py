@@ -1,7 +1,7 @@
 """A backbone with its variant's trainable parts: the model of one generative cell."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import torch
@@ -18,7 +18,9 @@ from idiomgrid.models.decoding import Decoding, Hypothesis, extend
 from idiomgrid.models.examples import Example, answer_tokens
 from idiomgrid.models.interface import Reply
 from idiomgrid.models.lora import merge_lora
+from idiomgrid.models.tree_attention import shared_answer_logits, takes_trees
 
+_DROPOUT_RATES = ("p", "dropout", "attention_dropout")
 _SUMMED = partial(cross_entropy, reduction="sum")
 
 
@@ -42,6 +44,17 @@ class GenerativeModel(nn.Module):
     def language_model(self) -> PreTrainedModel:
         return self.backbone.get_submodule(self.family.language_model)
 
+    @property
+    def reads_trees(self) -> bool:
+        """A method may have hung something on the layers that takes a row for one text."""
+        return takes_trees(self.language_model) and not self.has_own_layers
+
+    @cached_property
+    def _drops_out(self) -> bool:
+        """Examples that shared a prefix would share its dropout."""
+        rates = (getattr(module, name, 0) for module in self.language_model.modules() for name in _DROPOUT_RATES)
+        return any(isinstance(rate, float) and rate for rate in rates)
+
     def train(self, mode: bool = True) -> Self:
         """The vision tower never drops out, so its features are the same whether cached or not."""
         super().train(mode)
@@ -58,6 +71,10 @@ class GenerativeModel(nn.Module):
 
     def answer_logits(self, examples: Sequence[Example]) -> Tensor:
         """The logits that predict each answer token, example after example: [answer tokens, vocabulary]."""
+        text_only = self.soft_tokens is None and not self.family.sees_pictures
+        shares = text_only and self.reads_trees and not (self.training and self._drops_out)
+        if shares and (logits := shared_answer_logits(self.language_model, examples)) is not None:
+            return logits
         # A stop token predicts nothing, so it is not fed in.
         batch = self.collate([example | {"input_ids": example["input_ids"][:-1]} for example in examples], "right")
         predicts_answer = batch.is_token & ~pad(batch.is_prompt[:, 1:], (0, 1))

@@ -22,12 +22,8 @@ from idiomgrid.models.backbones.weights import picture_features
 from idiomgrid.models.examples import PICTURE_KEYS, Example, with_features
 from idiomgrid.models.generative_model import GenerativeModel
 from idiomgrid.models.prefix_tree import PrefixTree
+from idiomgrid.models.tree_attention import additive_mask, logits_only_at, sliding_window
 
-SHARING = frozenset({
-    "gemma", "gemma2", "gemma3_text", "gpt2", "gpt_neox", "granite", "llama", "mistral", "olmo2", "opt", "phi3",
-    "qwen2", "qwen2_5_vl_text", "qwen3", "smollm3",
-})  # fmt: skip
-"""Decoders that take their order from position ids and the mask alone. Each is tested against a plain forward pass."""
 # A CPU is saturated by few tokens, and attention within a pass costs their square.
 _TOKENS_AT_ONCE = {"cpu": 256, "cuda": 2048}
 _PICTURE = ("picture_features", *PICTURE_KEYS)
@@ -137,26 +133,11 @@ class _Row:
         return cls(example, prompt, keys.tolist(), ids, positions, is_text, is_read, blocks)
 
 
-def _window(config: Any) -> int | None:
-    """How far back the layers with a sliding window see, if there are any."""
-    kinds = getattr(config, "layer_types", None) or ["sliding_attention"]
-    return getattr(config, "sliding_window", None) if "sliding_attention" in kinds else None
-
-
 def _can_share(network: GenerativeModel, rows: Sequence[_Row]) -> bool:
     config = network.language_model.config.get_text_config()
     longest_block = max((block.stop - block.start for row in rows for block in row.blocks), default=0)
-    # These rescale every position by the longest text of the pass.
-    rescales = any(kind in str(getattr(config, "rope_parameters", "")) for kind in ("dynamic", "longrope"))
-    return (
-        config.model_type in SHARING
-        and type(network.language_model).__module__.startswith("transformers.")
-        and not rescales
-        # A method may have hung something on the layers that takes a row for one text.
-        and not network.has_own_layers
-        # Families disagree on how a window cuts a block.
-        and longest_block <= (_window(config) or longest_block)
-    )
+    # Families disagree on how a window cuts a block.
+    return network.reads_trees and longest_block <= (sliding_window(config) or longest_block)
 
 
 def _shared(network: GenerativeModel, rows: Sequence[_Row], size: int) -> list[NDArray[np.float64]]:
@@ -196,12 +177,12 @@ def _shared(network: GenerativeModel, rows: Sequence[_Row], size: int) -> list[N
         wanted, source_of = np.unique(np.searchsorted(nodes, sources[here]), return_inverse=True)
         distance = tree.depth[nodes, None] - tree.depth[cached]
         with (
-            _logits_only_at(model, tensor(wanted)),
+            logits_only_at(model, tensor(wanted)),
             _windowed(network, tensor(sees), tensor(distance), embeddings.dtype),
         ):
             logits = model(
                 inputs_embeds=embeddings[None],
-                attention_mask=_additive(tensor(sees), embeddings.dtype),
+                attention_mask=additive_mask(tensor(sees), embeddings.dtype),
                 position_ids=tensor(positions[..., None, nodes]),
                 past_key_values=cache,
                 use_cache=True,
@@ -211,24 +192,16 @@ def _shared(network: GenerativeModel, rows: Sequence[_Row], size: int) -> list[N
     return [values[path[row.is_read]] for row, path in zip(rows, tree.paths, strict=True)]
 
 
-def _additive(sees: Tensor, dtype: torch.dtype) -> Tensor:
-    return torch.zeros_like(sees, dtype=dtype).masked_fill_(~sees, torch.finfo(dtype).min)[None, None]
-
-
-def _logits_only_at(model: Any, wanted: Tensor) -> AbstractContextManager[Any]:
-    return model.get_output_embeddings().register_forward_pre_hook(lambda _, arguments: arguments[0][:, wanted])
-
-
 def _windowed(
     network: GenerativeModel, sees: Tensor, distance: Tensor, dtype: torch.dtype
 ) -> AbstractContextManager[Any]:
     """Gives layers with a sliding window a mask of their own. Only the decoder takes two, not every model around it."""
     config = network.language_model.config.get_text_config()
-    if (window := _window(config)) is None:
+    if (window := sliding_window(config)) is None:
         return nullcontext()
-    masks: Any = _additive(sees & (distance < window), dtype)
+    masks: Any = additive_mask(sees & (distance < window), dtype)
     if getattr(config, "layer_types", None):
-        masks = {"full_attention": _additive(sees, dtype), "sliding_attention": masks}
+        masks = {"full_attention": additive_mask(sees, dtype), "sliding_attention": masks}
     decoder = network.backbone.get_submodule(network.family.decoder(network.backbone))
     return decoder.register_forward_pre_hook(
         lambda _, arguments, options: (arguments, options | {"attention_mask": masks}), with_kwargs=True

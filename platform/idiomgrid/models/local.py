@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Self
 
 from idiomgrid.errors import InputError, StepError
@@ -18,6 +18,7 @@ from idiomgrid.models.features import Features
 from idiomgrid.models.generative_model import GenerativeModel
 from idiomgrid.models.interface import LogLikelihood, Model, Prompt, PromptLike, Reply
 from idiomgrid.models.likelihood import continued, token_log_probabilities
+from idiomgrid.models.out_of_memory import ShrinkingBatches
 from idiomgrid.models.plain import PlainModel
 from idiomgrid.models.prefix_tree import common_prefix
 from idiomgrid.spec.base import Checkpoint, digest
@@ -42,6 +43,7 @@ class LocalModel(Model):
         self.network, self.features, self._prompter = network.to(default_device()).eval(), features, network.prompter
         self.batch_size: int = generation.batch_size
         self._generation, self._temperature, self._seed, self._may_reason = generation, temperature, seed, may_reason
+        self._batches = ShrinkingBatches(generation.batch_size)
         self._samples: Counter[str] = Counter()
         self._tokens = lru_cache(maxsize=4096)(self._tokenise)
         network.merge_lora()
@@ -68,15 +70,20 @@ class LocalModel(Model):
         temperature = self._temperature if temperature is None else temperature
         stops = [stop] if isinstance(stop, str) else stop
         decoding = Decoding(max_new_tokens, self._generation.reasoning_allowance, temperature, stops)
+
+        def answer(decoding: Decoding, batch: Sequence[int]) -> dict[int, Reply]:
+            examples = [tokens[row] | self.features.of(asked[row]) for row in batch]
+            return dict(
+                zip(batch, self.network.generate(examples, decoding, [seeds[row] for row in batch]), strict=True)
+            )
+
         replies: dict[int, Reply] = {}
         for begun in (False, True):
             rows = [row for row, prompt in enumerate(asked) if bool(prompt.opening) == begun]
             rows.sort(key=lambda row: -len(tokens[row]["input_ids"]))
             own = replace(decoding, in_reasoning=self._may_reason and self._prompter.opens_reasoning and not begun)
-            for start in range(0, len(rows), self.batch_size):
-                batch = rows[start : start + self.batch_size]
-                examples = [tokens[row] | self.features.of(asked[row]) for row in batch]
-                replies |= zip(batch, self.network.generate(examples, own, [seeds[row] for row in batch]), strict=True)
+            for found in self._batches.map(partial(answer, own), rows):
+                replies |= found
         return [replies[row] for row in range(len(asked))]
 
     def loglikelihood(self, pairs: Sequence[tuple[PromptLike, str]]) -> list[LogLikelihood]:

@@ -83,8 +83,14 @@ def attach_lora(model: PreTrainedModel, settings: Lora) -> None:
 
 
 def merge_lora(model: PreTrainedModel) -> None:
-    """Folds each adapter into its fp32 layer. In bf16 much of so small a change would be rounded away, so it stays."""
+    """Folds each adapter into its fp32 layer.
+
+    In bf16 much of so small a change would be rounded away, so there it stays apart, in bf16 as it was trained.
+    """
     for name, layer in list(model.named_modules()):
+        if isinstance(layer, lora.LoraLayer) and model.dtype != torch.float32:
+            for matrices in (layer.lora_A, layer.lora_B):
+                matrices.to(model.dtype)
         if not isinstance(layer, lora.Linear) or layer.lora_bias["default"]:
             continue
         base = layer.get_base_layer()

@@ -95,6 +95,7 @@ class GenerativeMethod(Method):
             backbone=backbone,
             pictures=settings.pictures,
             precision=settings.precision,
+            quantization=settings.quantization,
             variant=self.name,
             lora=settings.lora if self.trains and self.lora else None,
             signal_encoders=settings.signal_encoders if self.signals else None,

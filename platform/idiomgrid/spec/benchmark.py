@@ -73,6 +73,9 @@ class Benchmark(WithSections):
     chat: bool = True
     """Use the model's chat template, if it has one."""
     precision: Precision = "fp32"
+    """Default: `auto`, which is `bf16` on a GPU that has it and else `fp32`. A row finished in fp32 stays so."""
+    quantization: Literal["nf4"] | None = None
+    """Holds the decoder's frozen linear layers in four bits, as QLoRA does."""
     pictures: Pictures = Pictures()
     lora: Lora = Lora()
     training: Training = Training()
@@ -89,6 +92,14 @@ class Benchmark(WithSections):
     """An MLflow server. Default: MLFLOW_TRACKING_URI, or else SQLite in a local store."""
 
     _folders: tuple[Path, ...] = PrivateAttr(())
+
+    @model_validator(mode="before")
+    @classmethod
+    def _auto_is_unset(cls, value: Any) -> Any:
+        """The planner chooses the precision of a benchmark that sets none."""
+        if isinstance(value, dict) and value.get("precision") == "auto":
+            return {name: entry for name, entry in value.items() if name != "precision"}
+        return value
 
     def model_post_init(self, context: Any) -> None:
         self._folders = tuple((context or {}).get("folders", ()))

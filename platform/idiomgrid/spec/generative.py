@@ -1,6 +1,6 @@
 """Settings of the generative variants."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -16,7 +16,8 @@ class Pictures(Settings):
     tiling: bool = False
     """Also show enlarged parts of the picture, in the families that can: SmolVLM and Gemma 3."""
     max_pixels: int | None = Field(default=None, gt=0)
-    """Larger pictures are first shrunk to this area. In Qwen2.5-VL the area decides the number of tokens."""
+    """Larger pictures are first shrunk to this area. Default: 401,408, which is 512 tokens, for a model such as
+    Qwen2.5-VL, in which the area decides the number of tokens; otherwise none."""
 
 
 class SignalEncoders(Settings):
@@ -56,6 +57,7 @@ class Architecture(WithSections):
     backbone: Checkpoint
     pictures: Pictures
     precision: Precision
+    quantization: Literal["nf4"] | None = None
     variant: str
     """The method's name."""
     lora: Lora | None = None

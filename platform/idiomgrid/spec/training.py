@@ -53,9 +53,13 @@ class Training(Settings):
     examples: int | None = Field(default=None, gt=0)
     """Train on only this many of the training rows. A smaller set lies within a larger one of the same seed."""
     micro_batch_size: Annotated[int, UNHASHED] = Field(default=4, gt=0)
+    """Examples in one pass. Default: 4, or fewer to fit the GPU. It is halved if memory runs out."""
     activation_checkpointing: Annotated[bool, UNHASHED] = False
+    """Computes activations again in the backward pass, to save memory. Default: on where the GPU needs it."""
     zero_stage: Annotated[Literal[2, 3], UNHASHED] = 2
+    """3 also shards the frozen weights over the workers."""
     checkpoint_seconds: Annotated[float, UNHASHED] = Field(default=300.0, ge=0)
+    """The time between two checkpoints."""
 
 
 class Resources(Settings):
@@ -64,6 +68,8 @@ class Resources(Settings):
     workers: int = Field(default=1, gt=0)
     gpus_per_worker: float | None = Field(default=None, ge=0, le=1)
     """Default: 1 where the cluster has GPUs."""
+    gpu_memory_gib: float | None = Field(default=None, gt=0)
+    """The memory of one GPU, for one that `plan` cannot see. Default: that of the smallest that it sees."""
     cpus_per_worker: int | None = Field(default=None, gt=0)
     """Default: a node's cores shared among its GPUs or, without GPUs, among the cell's workers."""
     spread: bool = False

@@ -3,12 +3,14 @@
 import math
 import os
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
+from idiomgrid.models.out_of_memory import ShrinkingBatches
 from idiomgrid.spec.training import Precision, Training
 from idiomgrid.training.batches import MicroBatch, micro_batches
 from idiomgrid.training.objective import Objective
@@ -69,8 +71,9 @@ class Engine(Generic[E]):
         self._adam = torch.optim.AdamW(
             self._parameters.values(), lr=settings.learning_rate, weight_decay=settings.weight_decay, fused=True
         )
-        # Not where DeepSpeed shards the weights or sums in more bits, nor through reentrant checkpointing.
-        self._sums_locally = precision == "fp32" and settings.zero_stage == 2 and not settings.activation_checkpointing
+        # Under ZeRO-3 every pass is collective. Otherwise a worker sums its gradients alone, in batches that fit it.
+        self._sums_locally = settings.zero_stage == 2
+        self.batches = ShrinkingBatches(settings.micro_batch_size)
         config = _config(settings, precision, self.size)
         self._engine = deepspeed.initialize(model=model, optimizer=self._adam, config=config)[0]
 
@@ -100,13 +103,13 @@ class Engine(Generic[E]):
         parameters = list(self._parameters.values())
         sums: list[Tensor | None] = [None] * len(parameters)
         for part in self._share(batch):
-            model = self._model if self._sums_locally else self._engine
-            share = self._objective.loss(model, part.examples) * (part.weight / terms)
-            loss += share.detach()
-            # DeepSpeed averages gradients over workers, where we want their sum.
             if self._sums_locally:
-                _accumulate(sums, torch.autograd.grad(share * self.workers, parameters, allow_unused=True))
+                for share, gradients in self.batches.map(partial(self._gradients, part.weight / terms), part.examples):
+                    loss += share
+                    _accumulate(sums, gradients)
             else:
+                share = self._objective.loss(self._engine, part.examples) * (part.weight / terms)
+                loss += share.detach()
                 self._engine.backward(share * self.workers, scale_wrt_gas=False)
         if self._sums_locally:
             # ZeRO-2 copies and reduces every gradient on each backward pass, so it is given one for the whole batch.
@@ -116,11 +119,19 @@ class Engine(Generic[E]):
         self._engine.step()
         return self.total(loss) if math.isfinite(self._engine.get_global_grad_norm() or 0) else math.nan
 
+    def _gradients(self, weight: float, examples: Sequence[E]) -> tuple[Tensor, Sequence[Tensor | None]]:
+        share = self._objective.loss(self._model, examples) * weight
+        # DeepSpeed averages gradients over workers, where we want their sum.
+        parameters = list(self._parameters.values())
+        return share.detach(), torch.autograd.grad(share * self.workers, parameters, allow_unused=True)
+
     @torch.no_grad()
     def evaluate(self, examples: Sequence[E]) -> float:
         self._engine.eval()
-        parts = self._share(examples)
-        loss = sum(self._objective.loss(self._engine, part.examples).item() * part.weight for part in parts)
+        loss, work = 0.0, partial(self._objective.loss, self._engine)
+        for part in self._share(examples):
+            losses = self.batches.map(work, part.examples) if self._sums_locally else [work(part.examples)]
+            loss += part.weight * sum(map(float, losses))
         return self.total(loss) / self._terms(examples)
 
     def weights(self) -> Tensors:
@@ -169,7 +180,9 @@ def _accumulate(sums: list[Tensor | None], gradients: Sequence[Tensor | None]) -
         if gradient is not None:
             # A copy, since autograd may give two parameters one tensor, or a view that cannot be added to.
             sums[index] = (
-                gradient.clone(memory_format=torch.contiguous_format) if total is None else total.add_(gradient)
+                gradient.to(torch.float32, memory_format=torch.contiguous_format, copy=True)
+                if total is None
+                else total.add_(gradient)
             )
 
 

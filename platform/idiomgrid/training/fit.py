@@ -119,7 +119,7 @@ def _train(
             "workers": engine.workers,
             "seconds": seconds,
             # Dropout's draws follow how a batch is split, so with it these decide the weights as a seed does.
-            "drawn_with": {"training.micro_batch_size": settings.micro_batch_size, "resources.workers": engine.workers}
+            "drawn_with": {"training.micro_batch_size": engine.batches.size, "resources.workers": engine.workers}
             if drew
             else None,
             "gpu_hours": gpu_count() * engine.workers * seconds / 3600,

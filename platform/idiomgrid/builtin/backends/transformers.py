@@ -30,8 +30,12 @@ class Transformers(Backend):
             check_lora(plan.architecture.lora)
         if not entry.sees_pictures and read_config(files_of(entry)) and self.abilities(entry).pictures:
             raise InputError(f"{entry.name}: sees_pictures cannot be turned off for a local model that has them")
+        if settings.quantization and method.trains and settings.training.zero_stage == 3:
+            raise InputError("ZeRO-3 cannot shard quantised weights; with quantization, set training.zero_stage=2")
         if not is_plain(files_of(entry)):
             return
+        if settings.quantization and self.abilities(entry).pictures:
+            raise InputError(f"{entry.id} is of no known family, so quantization cannot spare its vision tower")
         if method.overrides("soft_tokens"):
             raise InputError(
                 f"{entry.id} cannot take {method.name}: soft tokens need a causal language model, or one of type "

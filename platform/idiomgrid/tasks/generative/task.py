@@ -98,6 +98,8 @@ class GenerativeTask(Task):
         if method.needs_weights and not able.builds:
             cause = "needs soft tokens" if method.overrides("soft_tokens") else "changes the model's layers"
             raise InputError(f"{runs}, which {cause}; leave that out of its `variants:`")
+        if plan.cell.settings.quantization and not able.builds:
+            raise InputError(f"{entry.name} runs on the engine {plan.backend.name}, which has no setting quantization")
         if method.trains and not able.trains:
             raise InputError(f"{runs}, which is trained; give it `variants:` that train nothing")
         if entry.sees_pictures and not (able.pictures or method.signals) and self.needs_pictures(plan.dataset):

@@ -64,7 +64,10 @@ def finetune(job: Job[Finetuning]) -> None:
     torch.manual_seed(settings.seed)
     with blaming(f"the method {architecture.variant}", architecture.method_source):
         model = build_model(
-            architecture, keep_vision_tower=False, activation_checkpointing=training.activation_checkpointing
+            architecture,
+            keep_vision_tower=False,
+            activation_checkpointing=training.activation_checkpointing,
+            sharded=training.zero_stage == 3,
         )
         if not trainable(model):
             raise InputError(f"the method {architecture.variant} has no parameter to train; give it `trains = False`")

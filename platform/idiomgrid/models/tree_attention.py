@@ -1,0 +1,68 @@
+"""Runs a decoder on a prefix tree, in which a token attends to its ancestors only."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import PreTrainedModel
+
+from idiomgrid.models.examples import Example
+from idiomgrid.models.prefix_tree import PrefixTree
+
+SHARING = frozenset({
+    "gemma", "gemma2", "gemma3_text", "gpt2", "gpt_neox", "granite", "llama", "mistral", "olmo2", "opt", "phi3",
+    "qwen2", "qwen2_5_vl_text", "qwen3", "smollm3",
+})  # fmt: skip
+"""Decoders that take their order from position ids and the mask alone. Each is tested against a plain forward pass."""
+_LEAST_SAVING = 0.15
+"""A masked pass over all tokens at once is slower for each token, so it has to spare this share of them."""
+
+
+def takes_trees(model: PreTrainedModel) -> bool:
+    config = model.config.get_text_config()
+    # These rescale every position by the longest text of the pass.
+    rescales = any(kind in str(getattr(config, "rope_parameters", "")) for kind in ("dynamic", "longrope"))
+    return config.model_type in SHARING and type(model).__module__.startswith("transformers.") and not rescales
+
+
+def sliding_window(config: Any) -> int | None:
+    """How far back the layers with a sliding window see, if there are any."""
+    kinds = getattr(config, "layer_types", None) or ["sliding_attention"]
+    return getattr(config, "sliding_window", None) if "sliding_attention" in kinds else None
+
+
+def additive_mask(sees: Tensor, dtype: torch.dtype) -> Tensor:
+    return torch.zeros_like(sees, dtype=dtype).masked_fill_(~sees, torch.finfo(dtype).min)[None, None]
+
+
+def logits_only_at(model: Any, wanted: Tensor) -> AbstractContextManager[Any]:
+    return model.get_output_embeddings().register_forward_pre_hook(lambda _, arguments: arguments[0][:, wanted])
+
+
+def shared_answer_logits(model: PreTrainedModel, examples: Sequence[Example]) -> Tensor | None:
+    """The logits that predict each answer token, with what the texts begin with in common computed once.
+
+    None where a plain batch is as fast, or where a sliding window would hide part of a text.
+    """
+    texts = [example["input_ids"][:-1].tolist() for example in examples]
+    tree, longest = PrefixTree(texts), max(map(len, texts))
+    if len(tree) > (1 - _LEAST_SAVING) * longest * len(texts):
+        return None
+    if longest > (sliding_window(model.config.get_text_config()) or longest):
+        return None
+    nodes, ids = np.arange(len(tree)), np.zeros(len(tree), np.int64)
+    for path, text in zip(tree.paths, texts, strict=True):
+        ids[path] = text
+    wanted = np.concatenate(
+        [path[int(example["prompt_length"]) - 1 :] for path, example in zip(tree.paths, examples, strict=True)]
+    )
+    ids, wanted, sees, depth = (
+        torch.from_numpy(array).to(model.device) for array in (ids, wanted, tree.is_ancestor(nodes, nodes), tree.depth)
+    )
+    embeddings = model.get_input_embeddings()(ids[None])
+    with logits_only_at(model, wanted):
+        mask = additive_mask(sees, embeddings.dtype)
+        return model(inputs_embeds=embeddings, attention_mask=mask, position_ids=depth[None], use_cache=False).logits[0]

@@ -1,0 +1,120 @@
+"""Suits a cell to the GPU that it will get: its precision, the size of its pictures, and its micro-batch."""
+
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from idiomgrid.errors import InputError
+from idiomgrid.models.memory import PIXELS_A_TOKEN, RESERVE_GIB, Decoder, decoder_of, training_gib, weights_gib
+from idiomgrid.spec.benchmark import Benchmark, Cell
+from idiomgrid.spec.training import Resources
+from idiomgrid.tasks.backends import files_of
+
+DEFAULT_MAX_PIXELS = 512 * PIXELS_A_TOKEN
+# The fastest first. Below two examples at once, recomputing the activations is the smaller loss.
+_BATCHINGS = ((4, False), (2, False), (4, True), (2, True), (1, False), (1, True))
+_REMEDIES: dict[str, dict[str, Any]] = {
+    "precision: bf16": {"precision": "bf16"},
+    "quantization: nf4": {"quantization": "nf4"},
+    "precision: bf16 and quantization: nf4": {"precision": "bf16", "quantization": "nf4"},
+}
+
+
+@dataclass(frozen=True)
+class Gpu:
+    memory_gib: float | None = None
+    has_bf16: bool = True
+
+
+def local_gpu() -> Gpu | None:
+    """The least of this machine's GPUs, by the driver's own tool, since torch takes seconds to import."""
+    with suppress(OSError, ValueError, subprocess.SubprocessError):
+        if tool := shutil.which("nvidia-smi"):
+            query = [tool, "--query-gpu=memory.total,compute_cap", "--format=csv,noheader,nounits"]
+            lines = subprocess.run(query, capture_output=True, text=True, check=True, timeout=30).stdout.splitlines()
+            memory, capability = (
+                min(map(float, column)) for column in zip(*(line.split(",") for line in lines), strict=True)
+            )
+            return Gpu(memory / 1024, capability >= 8)
+    return None
+
+
+def gpu_for(resources: Resources, seen: Gpu | None) -> Gpu | None:
+    """One worker's part of a GPU. A card that is asked for but cannot be seen is taken to have bf16."""
+    if resources.gpus_per_worker == 0 or not (seen or resources.gpus_per_worker or resources.gpu_memory_gib):
+        return None
+    card = seen or Gpu()
+    memory = resources.gpu_memory_gib or card.memory_gib
+    return replace(card, memory_gib=memory and memory * (resources.gpus_per_worker or 1))
+
+
+def with_defaults(cell: Cell, gpu: Gpu | None, has_pictures: bool) -> Iterator[Cell]:
+    """The cell with the defaults that suit its GPU and its model, and then with each way of doing without them."""
+    settings, decoder = cell.settings, decoder_of(files_of(cell.model))
+    precisions: list[dict[str, Any]] = [{}]
+    if gpu and gpu.has_bf16 and "precision" not in settings.model_fields_set:
+        precisions.insert(0, {"precision": "bf16"})
+    caps: list[dict[str, Any]] = [{}]
+    if (
+        has_pictures
+        and decoder
+        and decoder.picture_tokens is None
+        and "max_pixels" not in settings.pictures.model_fields_set
+    ):
+        caps.insert(0, {"pictures": settings.pictures.model_copy(update={"max_pixels": DEFAULT_MAX_PIXELS})})
+    for precision in precisions:
+        for cap in caps:
+            yield replace(cell, settings=settings.model_copy(update=precision | cap))
+
+
+@dataclass(frozen=True)
+class Demand:
+    """What a cell's model asks of a GPU."""
+
+    decoder: Decoder
+    trains: bool
+    has_pictures: bool
+
+    def gib(self, settings: Benchmark) -> float:
+        if not self.trains:
+            return weights_gib(self.decoder, settings.precision, settings.quantization) + RESERVE_GIB
+        return training_gib(
+            self.decoder,
+            settings.precision,
+            settings.quantization,
+            settings.training,
+            pictures=settings.pictures if self.has_pictures else None,
+            rank=settings.lora.rank,
+            workers=settings.resources.workers,
+        )
+
+    def fitted(self, cell: Cell, memory_gib: float) -> Cell:
+        """With the fastest batching that fits, where the user left that open. Raises InputError if none does."""
+        if settings := self._fitting(cell.settings, memory_gib):
+            return replace(cell, settings=settings)
+        open_batching = cell.settings.training.model_construct(**dict(cell.settings.training), _fields_set=set())
+        remedies = {"training.micro_batch_size and activation_checkpointing left unset": {"training": open_batching}}
+        tried = {name: cell.settings.model_copy(update=change) for name, change in (remedies | _REMEDIES).items()}
+        remedy = next((name for name, settings in tried.items() if self._fitting(settings, memory_gib)), None)
+        least = min(map(self.gib, _batchings(cell.settings)))
+        raise InputError(
+            f"{cell.model.name} {cell.variant} needs about {least:.0f} GiB, and a worker's GPU has {memory_gib:.0f}. "
+            + (f"It would fit with {remedy}" if remedy else "It needs a larger GPU, or several with `engine: vllm`")
+            + ". If the GPU is larger, say so with resources.gpu_memory_gib"
+        )
+
+    def _fitting(self, settings: Benchmark, memory_gib: float) -> Benchmark | None:
+        # Predicting holds the whole model, however training has sharded it.
+        whole = replace(self, trains=False)
+        return next((one for one in _batchings(settings) if max(self.gib(one), whole.gib(one)) <= memory_gib), None)
+
+
+def _batchings(settings: Benchmark) -> Iterator[Benchmark]:
+    given = settings.training.model_fields_set
+    for size, checkpointing in _BATCHINGS:
+        chosen = {"micro_batch_size": size, "activation_checkpointing": checkpointing}
+        training = settings.training.model_copy(update={name: chosen[name] for name in chosen.keys() - given})
+        yield settings.model_copy(update={"training": training})
