@@ -1,6 +1,6 @@
-# The whole grid on a laptop's CPU. The starter corpus is model-labelled and small: it is for trying the platform.
+# The whole grid on a laptop's CPU. Its 60 idioms are model-labelled and few: they are for trying the platform.
 data:
-  path: starter/idioms.csv
+  path: quickstart.csv
 models: [HuggingFaceTB/SmolVLM-256M-Instruct]
 variants: [zero_shot, finetune, hybrid_moe, hybrid_moe_no_ips]
 training:

@@ -1,6 +1,7 @@
 # HybridMoE's K and M, on the quickstart's model. Give --data for a corpus of your own.
 benchmark: quickstart
 set:
+  data.path: starter/idioms.csv  # The quickstart's own file has no validation rows.
   variants: [hybrid_moe]
   scoring.metrics: [rougeL, chrf]
 space:
