@@ -15,7 +15,7 @@ from tests import grids
 
 TRAINING = {"micro_batch_size": 3, "activation_checkpointing": True, "zero_stage": 3, "checkpoint_seconds": 0}
 RESOURCES = {"workers": 2, "gpus_per_worker": 0.5, "cpus_per_worker": 3, "spread": True, "retries": 0}
-RESOURCES |= {"wait_for_nodes": True, "gpu_memory_gib": 80}
+RESOURCES |= {"wait_for_nodes": True, "gpu_memory_gib": 80, "wait_minutes": 1}
 
 
 @pytest.fixture(scope="module")

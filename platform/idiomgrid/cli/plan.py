@@ -2,11 +2,15 @@
 
 import argparse
 import json
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from idiomgrid.cli import options
 from idiomgrid.pipeline.plan import PlannedCell, Planner, missing_steps, warnings
 from idiomgrid.store.artifacts import Store
+from idiomgrid.tasks.backends import BACKENDS
+from idiomgrid.tasks.generative.settings import Inference
 
 
 def register(commands: argparse._SubParsersAction) -> None:
@@ -22,11 +26,27 @@ def plan(args: argparse.Namespace) -> int:
     for warning in warnings(cells):
         options.note(f"warning: {warning}")
     rows = [_describe(planned, store) for planned in cells]
+    usage = _usage(cells, store)
     if args.json:
-        print(json.dumps({"cells": rows}, ensure_ascii=False))
-    else:
-        _print_table(rows)
+        print(json.dumps({"cells": rows, "usage": usage}, ensure_ascii=False))
+        return 0
+    _print_table(rows)
+    if usage:
+        print(
+            f"Endpoints will get {usage['requests']:,} requests, with about {usage['prompt_tokens']:,} tokens in and at "
+            f"most {usage['completion_tokens']:,} out. Stored answers are not asked again; reasoning, judges and a "
+            "method's own prompts come on top."
+        )
     return 0
+
+
+def _usage(cells: Sequence[PlannedCell], store: Store) -> Counter[str]:
+    missing = {step.key: (step, planned) for planned in cells for step in missing_steps(planned, store)}
+    total = Counter[str]()
+    for step, planned in missing.values():
+        if isinstance(step.settings, Inference):
+            total.update(BACKENDS.named(step.settings.engine).planned_usage(step, planned.source.dataset))
+    return total
 
 
 def _describe(planned: PlannedCell, store: Store) -> dict[str, Any]:

@@ -76,5 +76,7 @@ class Resources(Settings):
     """Put each of a cell's workers on a node of its own."""
     retries: int = Field(default=2, ge=0)
     """How often a step is started again after losing a worker or a node."""
+    wait_minutes: float = Field(default=30, gt=0)
+    """How long a cell waits for nodes that were lost or have yet to join, before it fails."""
     wait_for_nodes: bool = False
     """For a cluster that scales up on demand: do not refuse a cell that its present nodes cannot hold."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import Field
 
+from idiomgrid.data.records import Dataset
 from idiomgrid.errors import InputError
 from idiomgrid.models.interface import Model
 from idiomgrid.plugins import Registry
@@ -66,6 +67,10 @@ class Backend(ABC):
 
     def inputs(self, plan: "CellPlan", fold: int | None) -> dict[str, Step]:
         """The steps that a fold's model is made of, such as its training."""
+        return {}
+
+    def planned_usage(self, step: Step, dataset: Dataset[Any]) -> dict[str, int]:
+        """For a paid model: the `requests`, and about how many `prompt_tokens` and at most `completion_tokens`."""
         return {}
 
     @abstractmethod

@@ -11,7 +11,7 @@ from idiomgrid.data.reading import read_records
 from idiomgrid.data.records import Dataset
 from idiomgrid.data.splits import Partition, partitions
 from idiomgrid.errors import InputError
-from idiomgrid.models.interface import Part
+from idiomgrid.models.interface import Part, Prompt
 from idiomgrid.models.methods import METHODS, GenerativeMethod
 from idiomgrid.spec.base import digest
 from idiomgrid.spec.benchmark import OUTSIDE, Cell
@@ -20,7 +20,7 @@ from idiomgrid.spec.scoring import Scoring
 from idiomgrid.store.steps import Step
 from idiomgrid.tasks.base import TASKS, Task
 from idiomgrid.tasks.generative.planning import CellPlan
-from idiomgrid.tasks.generative.prompts import check_prompt, prompt_fields
+from idiomgrid.tasks.generative.prompts import Prompts, check_prompt, prompt_fields
 from idiomgrid.tasks.generative.settings import Outside
 from idiomgrid.tasks.scoring import score_step
 from idiomgrid.tasks.scoring.files import score_files
@@ -66,6 +66,10 @@ class GenerativeTask(Task):
     def target(self, record: Any, protocol: Protocol) -> str:
         """What follows the prompt in a training example or a shot."""
         return " " * self.continues_prompt + record.description
+
+    def requests(self, step: Step, prompts: Prompts, record: Any) -> list[Prompt]:
+        """What a step asks about a record, for an estimate of its cost."""
+        return [prompts.of(record)]
 
     def needs_pictures(self, dataset: Dataset[Any]) -> bool:
         """Whether the items cannot be answered without their pictures."""
