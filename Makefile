@@ -4,7 +4,7 @@ UV := uv==0.13.15
 # DeepSpeed and Ray look for ninja and python on the PATH.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: install run test quick lint speed gpu-check lock
+.PHONY: install run test quick lint speed gpu-check docs lock
 
 install: .venv/installed
 
@@ -35,6 +35,9 @@ speed: install
 
 gpu-check: install
 	$(BIN)/python -m benchmarks.speed.gpu_check
+
+docs: install
+	$(BIN)/python docs/write_settings.py
 
 # Versions are chosen with the vllm extra in view, so that adding it later changes none of them.
 COMPILE := $(BIN)/uv pip compile --quiet pyproject.toml --group dev --universal --python-version 3.11 --no-header --no-annotate

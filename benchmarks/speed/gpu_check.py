@@ -31,15 +31,17 @@ from benchmarks.speed.architectures import CONFIGS, tiny
 from benchmarks.speed.baseline import EachStep, sft_settings
 from benchmarks.speed.vision_share import ANSWER_TOKENS, TEXT_TOKENS
 from idiomgrid.models.backbones.families import family_of
-from idiomgrid.models.backbones.weights import free, picture_features
+from idiomgrid.models.backbones.weights import free, load_quantized, picture_features
 from idiomgrid.models.decoding import Decoding
 from idiomgrid.models.device import default_device
 from idiomgrid.models.examples import PICTURE_KEYS, Example, answer_tokens, with_features
 from idiomgrid.models.generative_model import GenerativeModel
 from idiomgrid.models.kernels import use_fastest_kernels
 from idiomgrid.models.lora import attach_lora, lora_config
-from idiomgrid.models.memory import gpu_memory_estimate
+from idiomgrid.models.memory import PAPERS_MODELS, training_gib
+from idiomgrid.pipeline.hardware import DEFAULT_MAX_PIXELS, local_gpu
 from idiomgrid.spec.base import Checkpoint
+from idiomgrid.spec.generative import Pictures
 from idiomgrid.spec.training import Lora, Training
 from idiomgrid.training.engine import Engine
 from idiomgrid.training.weights import WEIGHTS_FILE, load_weights, trainable
@@ -93,9 +95,17 @@ def _examples(backbone: PreTrainedModel, count: int) -> list[Example]:
     return examples
 
 
-def _ours(config: PreTrainedConfig, training: Training, scratch: Path) -> tuple[dict[str, Any], list[Example]]:
-    backbone = _backbone(config)
-    examples = _examples(backbone, training.batch_size)
+def _quantized(config: PreTrainedConfig, folder: Path) -> PreTrainedModel:
+    _backbone(config).save_pretrained(folder)
+    gc.collect()
+    torch.cuda.empty_cache()
+    return load_quantized(Checkpoint(id=str(folder)), "bf16")
+
+
+def _ours(
+    backbone: PreTrainedModel, training: Training, scratch: Path, examples: list[Example] | None = None
+) -> tuple[dict[str, Any], list[Example]]:
+    config, examples = backbone.config, examples or _examples(backbone, training.batch_size)
     batch = [with_features(example, {}) for example in examples]
     attach_lora(backbone, Lora())
     free(backbone, family_of(config).tower)
@@ -197,18 +207,31 @@ def check(name: str, small: bool) -> dict[str, Any]:
     found: dict[str, Any] = {}
     try:
         with TemporaryDirectory(prefix="idiomgrid-gpu-check-") as scratch, redirect_stdout(sys.stderr):
-            found, examples = _ours(config, training, Path(scratch))
+            found, examples = _ours(_backbone(config), training, Path(scratch))
+            nf4 = _ours(_quantized(config, Path(scratch, "model")), training, Path(scratch), examples)[0]
+            found |= {f"nf4_{key}": nf4[key] for key in ("losses", "peak_memory_gib")}
             found |= _trl(config, examples, training, Path(scratch))
     except Exception:
         return found | {"problems": [traceback.format_exc()]}
-    estimate = None if small else gpu_memory_estimate(Checkpoint(id=name), "bf16", training, workers=1)
+    pictures = Pictures(max_pixels=DEFAULT_MAX_PIXELS)
+    estimate, nf4_estimate = (
+        None if small else training_gib(PAPERS_MODELS[name], "bf16", quantization, training, pictures=pictures)
+        for quantization in (None, "nf4")
+    )
+    peaks = [(found["peak_memory_gib"], estimate), (found["nf4_peak_memory_gib"], nf4_estimate)]
     expectations = {
         "the loss did not fall": found["losses"][-1] < found["losses"][0],
         "the first loss is not TRL's": math.isclose(found["losses"][0], found["trl_losses"][0], rel_tol=0.03),
+        "the loss did not fall in nf4": found["nf4_losses"][-1] < found["nf4_losses"][0],
+        "the first loss in nf4 is far from bf16's": math.isclose(
+            found["nf4_losses"][0], found["losses"][0], rel_tol=0.1
+        ),
+        "training took more memory than plan estimates": small or all(peak <= expected for peak, expected in peaks),
         "the saved weights do not give the trained logits": found["reloads"],
     }
     return found | {
         "estimated_memory_gib": estimate,
+        "nf4_estimated_memory_gib": nf4_estimate,
         "train_step_ratio": found["trl_step_seconds"] / found["step_seconds"],
         "problems": [problem for problem, holds in expectations.items() if not holds],
     }
@@ -230,8 +253,12 @@ def main() -> None:
     for name, found in results.items():
         cells = ["-" if found.get(column) is None else f"{found[column]:.2f}" for column in columns]
         print(f"{name:32}", *map(str.rjust, cells, map(len, columns)), "; ".join(found["problems"]) or "ok", sep="  ")
-    print(json.dumps({"device": device, "small": small, "models": results}))
-    sys.exit(any(found["problems"] for found in results.values()))
+    planned = local_gpu()
+    auto = "bf16" if planned and planned.has_bf16 else "fp32"
+    auto_is_right = (auto == "bf16") == (device != "cpu" and torch.cuda.is_bf16_supported(including_emulation=False))
+    print(f"precision: auto comes to {auto}", "" if auto_is_right else "WRONGLY, going by torch")
+    print(json.dumps({"device": device, "small": small, "auto_precision": auto, "models": results}))
+    sys.exit(not auto_is_right or any(found["problems"] for found in results.values()))
 
 
 if __name__ == "__main__":

@@ -33,8 +33,8 @@ def plan(args: argparse.Namespace) -> int:
     _print_table(rows)
     if usage:
         print(
-            f"Endpoints will get {usage['requests']:,} requests, with about {usage['prompt_tokens']:,} tokens in and at "
-            f"most {usage['completion_tokens']:,} out. Stored answers are not asked again; reasoning, judges and a "
+            f"Endpoints will get {usage['requests']:,} requests, with about {usage['prompt_tokens']:,} tokens in and "
+            f"at most {usage['completion_tokens']:,} out. Stored answers are not asked again; reasoning, judges and a "
             "method's own prompts come on top."
         )
     return 0

@@ -27,9 +27,11 @@ class Variant(Settings):
     """A method with settings of its own, under a name. A bare string is taken as a method's name."""
 
     name: str = Field(min_length=1)
+    """Its row's name."""
     base: str = Field(min_length=1)
-    """Default: the name."""
+    """The method. Default: the name."""
     set: Overrides = Field(default_factory=dict)
+    """Settings that differ for this variant."""
 
     @model_validator(mode="before")
     @classmethod
@@ -47,6 +49,7 @@ class Variant(Settings):
 
 class Evaluation(Settings):
     split: Literal["validation", "test"] = "test"
+    """The rows that are scored."""
     shuffle_pictures: bool = False
     """A control: each evaluated item gets another item's picture."""
 
@@ -55,21 +58,27 @@ class Benchmark(WithSections):
     """A plug-in's own settings, such as `admire`, are read with `section`."""
 
     name: str = Field(min_length=1)
+    """Names the leaderboard and the MLflow experiment. Default: the file's name."""
     plugins: tuple[Path, ...] = ()
-    """Python files that register metrics, methods and tasks."""
+    """Python files that register methods, metrics, tasks, judges or back ends."""
     task: str = "explain"
+    """`explain`, `entail`, `choice`, `admire`, or a plug-in's."""
     models: tuple[ModelEntry, ...] = Field(min_length=1)
     variants: tuple[Variant, ...] = Field(min_length=1)
     seeds: tuple[Annotated[int, Field(ge=0, lt=2**32)], ...] = Field(default=(0,), min_length=1)
+    """Of initialisation, the order of the data and the shots. The split has its own."""
     conditions: dict[str, Overrides] = Field(default_factory=dict)
     """The whole grid runs once for each of these, as the benchmark `name/condition`."""
 
     data: Data = Data()
     prompt: str | None = None
-    """Default: the task's own."""
+    """A template with `{text}`, the idiom or claim. It may name any other field or column but the answer;
+    `{language}` is the language's English name. Default: the task's own."""
     system_prompt: str | None = Field(default=None, min_length=1)
+    """Plain text. Without a chat template it stands first."""
     shots: int = Field(default=0, ge=0)
-    """Answered examples from the training split, put before each item."""
+    """Answered examples before each item, drawn from the train split by the seed and shown without pictures. All
+    items get the same ones, but never one of their own idiom."""
     chat: bool = True
     """Use the model's chat template, if it has one."""
     precision: Precision = "fp32"

@@ -24,7 +24,9 @@ class SignalEncoders(Settings):
     """The frozen encoders that feed HybridMoE and its control."""
 
     image: Checkpoint = Checkpoint(id="google/vit-base-patch16-224")
+    """A ViT."""
     text: Checkpoint = Checkpoint(id="google-bert/bert-base-multilingual-cased")
+    """A BERT-like encoder."""
 
 
 class Generation(Settings):
@@ -33,7 +35,7 @@ class Generation(Settings):
     reasoning_tokens: int | None = Field(default=None, gt=0)
     """For a model that reasons before it answers. Default: 8,192."""
     batch_size: Annotated[int, UNHASHED] = Field(default=16, gt=0)
-    """In bf16 rounding depends on it, and so can an answer. A step then hashes it as `bf16_batch_size`."""
+    """Prompts in one pass. In bf16 rounding depends on it, so there it is shown beside a row that changes it."""
 
     @property
     def reasoning_allowance(self) -> int:

@@ -16,8 +16,11 @@ class Lora(Settings):
     model_config = ConfigDict(extra="allow")
 
     rank: int = Field(default=16, gt=0)
+    """Of each adapter. By default every linear layer of the decoder gets one."""
     alpha: float = Field(default=32.0, gt=0)
+    """An adapter's output is scaled by alpha over rank."""
     dropout: float = Field(default=0.0, ge=0, lt=1)
+    """On an adapter's input."""
 
     @model_validator(mode="before")
     @classmethod
@@ -40,14 +43,19 @@ class Lora(Settings):
 
 class Training(Settings):
     epochs: int = Field(default=3, gt=0)
+    """Passes over the training rows."""
     learning_rate: float = Field(default=2e-4, gt=0)
+    """AdamW's, at its peak."""
     batch_size: int = Field(default=32, gt=0)
     """Examples for each optimiser step, over all workers."""
     schedule: Literal["constant", "linear"] = "constant"
+    """`linear` falls to zero."""
     warmup: float = Field(default=0.0, ge=0, lt=1)
     """The share of steps over which the learning rate rises."""
     weight_decay: float = Field(default=0.0, ge=0)
+    """AdamW's."""
     max_grad_norm: float = Field(default=1.0, gt=0)
+    """Gradients are clipped to this norm."""
     keep: Literal["last", "best"] = "last"
     """Which epoch's weights to keep; `best` is judged on validation data."""
     examples: int | None = Field(default=None, gt=0)
@@ -66,6 +74,7 @@ class Resources(Settings):
     """What one cell asks of the cluster. No part of this changes a result's address."""
 
     workers: int = Field(default=1, gt=0)
+    """Processes that train one cell together."""
     gpus_per_worker: float | None = Field(default=None, ge=0, le=1)
     """Default: 1 where the cluster has GPUs."""
     gpu_memory_gib: float | None = Field(default=None, gt=0)
