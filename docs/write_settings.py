@@ -20,7 +20,8 @@ from idiomgrid.spec.sweep import Sweep
 PAGE = Path(__file__).with_name("settings.md")
 OPENING = """# Settings
 
-Generated from the code by `make docs`. From strongest to weakest: `--set`, a variant's `set`, a model's `set`, a condition, the file.
+Generated from the code by `make docs`.
+From strongest to weakest: `--set`, a variant's `set`, a model's `set`, a condition, the file.
 Wherever a model is named, it may be a hub id, a folder, or `{id, revision, trust_remote_code}`.
 """
 

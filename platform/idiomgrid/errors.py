@@ -25,6 +25,10 @@ class InputError(Exception):
         return "\n".join(self.problems)
 
 
+class UnsuitedError(InputError):
+    """This model or method cannot take this set. A suite leaves the cell out."""
+
+
 class StepError(Exception):
     """A step failed for a reason that its message explains, with advice. Other cells go on."""
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from idiomgrid.cli import options
+from idiomgrid.pipeline.hardware import Demand
 from idiomgrid.pipeline.plan import PlannedCell, Planner, missing_steps, warnings
 from idiomgrid.store.artifacts import Store
 from idiomgrid.tasks.backends import BACKENDS
@@ -53,7 +54,8 @@ def _describe(planned: PlannedCell, store: Store) -> dict[str, Any]:
     cell, settings = planned.cell, planned.cell.settings
     missing = missing_steps(planned, store)
     trains = any(step.runs_on == "trainers" for step in planned.steps)
-    memory = planned.demand and planned.demand.gib(settings)
+    demand = Demand.of(planned, planned.steps)
+    memory = demand.gib(settings) if demand else None
     return {
         "benchmark": settings.name,
         "model": cell.model.name,

@@ -2,16 +2,24 @@
 
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 from idiomgrid.errors import InputError
 from idiomgrid.models.memory import PIXELS_A_TOKEN, RESERVE_GIB, Decoder, decoder_of, training_gib, weights_gib
 from idiomgrid.spec.benchmark import Benchmark, Cell
-from idiomgrid.spec.training import Resources
+from idiomgrid.spec.training import Resources, Training
+from idiomgrid.store.artifacts import Store
+from idiomgrid.store.cells import read_cells
+from idiomgrid.store.steps import Step
 from idiomgrid.tasks.backends import files_of
+
+if TYPE_CHECKING:
+    from idiomgrid.pipeline.plan import PlannedCell
 
 DEFAULT_MAX_PIXELS = 512 * PIXELS_A_TOKEN
 # The fastest first. Below two examples at once, recomputing the activations is the smaller loss.
@@ -51,7 +59,43 @@ def gpu_for(resources: Resources, seen: Gpu | None) -> Gpu | None:
     return replace(card, memory_gib=memory and memory * (resources.gpus_per_worker or 1))
 
 
-def with_defaults(cell: Cell, gpu: Gpu | None, has_pictures: bool) -> Iterator[Cell]:
+class Hardware:
+    """The GPUs that a run will find, and what the store holds from runs on other hardware."""
+
+    def __init__(self, store: Store, gpu: Callable[[], Gpu | None]) -> None:
+        self._store, self._seen = store, cache(gpu)
+        self._chosen: dict[tuple[str, str, str], int] = {}
+
+    def suited(self, cell: Cell, has_pictures: bool, plan: Callable[[Cell], "PlannedCell"]) -> "PlannedCell":
+        """Raises InputError if work that is left to do cannot fit."""
+        gpu = gpu_for(cell.settings.resources, self._seen())
+        cells = list(_with_defaults(cell, gpu, has_pictures))
+        row = (cell.settings.name, cell.model.name, cell.variant)
+        if row not in self._chosen:  # The first seed decides, so that all of a row's seeds agree.
+            finished = (at for at, one in enumerate(cells) if self._finished[row] & _costly(plan(one)))
+            self._chosen[row] = next(finished, 0) if len(cells) > 1 and self._finished[row] else 0
+        planned = plan(cells[min(self._chosen[row], len(cells) - 1)])
+        if gpu and gpu.memory_gib:
+            missing = [step for step in planned.steps if step.kind != "encode" and not self._store.has(step.key)]
+            if demand := Demand.of(planned, missing):
+                planned = plan(demand.fitted(planned.cell, gpu.memory_gib))
+        return planned
+
+    @cached_property
+    def _finished(self) -> dict[tuple[str, str, str], set[str]]:
+        """The training and predictions that each row has in the store."""
+        found = defaultdict(set)
+        for record in read_cells(self._store):
+            keys = [*record.artifacts("train"), *record.artifacts("predict")]
+            found[record.benchmark, record.model, record.variant].update(filter(self._store.has, keys))
+        return found
+
+
+def _costly(planned: "PlannedCell") -> set[str]:
+    return {step.key for step in planned.steps if step.kind in ("train", "predict")}
+
+
+def _with_defaults(cell: Cell, gpu: Gpu | None, has_pictures: bool) -> Iterator[Cell]:
     """The cell with the defaults that suit its GPU and its model, and then with each way of doing without them."""
     settings, decoder = cell.settings, decoder_of(files_of(cell.model))
     precisions: list[dict[str, Any]] = [{}]
@@ -78,6 +122,16 @@ class Demand:
     trains: bool
     has_pictures: bool
 
+    @classmethod
+    def of(cls, planned: "PlannedCell", steps: Sequence[Step]) -> Self | None:
+        """Of these steps of the cell. None if no worker loads its model for them, or its size is unknown."""
+        loading = [
+            step for step in steps if step.runs_on in ("worker", "trainers") and "architecture" in dict(step.settings)
+        ]
+        decoder = decoder_of(files_of(planned.cell.model)) if loading else None
+        trains = any(step.runs_on == "trainers" for step in loading)
+        return cls(decoder, trains, bool(planned.source.dataset.pictures)) if decoder else None
+
     def gib(self, settings: Benchmark) -> float:
         if not self.trains:
             return weights_gib(self.decoder, settings.precision, settings.quantization) + RESERVE_GIB
@@ -95,7 +149,9 @@ class Demand:
         """With the fastest batching that fits, where the user left that open. Raises InputError if none does."""
         if settings := self._fitting(cell.settings, memory_gib):
             return replace(cell, settings=settings)
-        open_batching = cell.settings.training.model_construct(**dict(cell.settings.training), _fields_set=set())
+        open_batching = Training(
+            **cell.settings.training.model_dump(exclude={"micro_batch_size", "activation_checkpointing"})
+        )
         remedies = {"training.micro_batch_size and activation_checkpointing left unset": {"training": open_batching}}
         tried = {name: cell.settings.model_copy(update=change) for name, change in (remedies | _REMEDIES).items()}
         remedy = next((name for name, settings in tried.items() if self._fitting(settings, memory_gib)), None)

@@ -1,7 +1,7 @@
 """The steps of some cells, and which of them the store lacks."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,6 +12,7 @@ from idiomgrid.data.duplicates import leak_warnings, leaks
 from idiomgrid.data.records import Record
 from idiomgrid.data.splits import Partition, partitions
 from idiomgrid.errors import InputError
+from idiomgrid.pipeline.hardware import Gpu, Hardware, local_gpu
 from idiomgrid.pipeline.importing import Source, training_data
 from idiomgrid.pipeline.revisions import Revisions
 from idiomgrid.plugins import PluginFiles
@@ -126,8 +127,8 @@ def _deciding_settings(steps: Sequence[Step]) -> dict[str, Any]:
 class Planner:
     """Cells planned by one planner share their data and their models' revisions."""
 
-    def __init__(self, store: Store, *, ask_hub: bool) -> None:
-        self.store = store
+    def __init__(self, store: Store, *, ask_hub: bool, gpu: Callable[[], Gpu | None] = local_gpu) -> None:
+        self.store, self._hardware = store, Hardware(store, gpu)
         self._revisions = Revisions(store, ask_hub=ask_hub)
         self._sources: dict[str, Source] = {}
 
@@ -153,14 +154,19 @@ class Planner:
     def _plan(self, cell: Cell, sweep: str | None, outside: Path | None) -> PlannedCell:
         task = cell.settings.task
         source = self._source(task, cell.settings.data)
+
+        def plan(cell: Cell) -> PlannedCell:
+            if outside:
+                score = task_named(task).outside_steps(cell, source.step, source.dataset, outside)
+            else:
+                score = task_named(task).steps(cell, source.step, source.dataset)
+            return PlannedCell(cell, source, self._pinned(score, cell.plugins), sweep)
+
         if outside:
-            score = task_named(task).outside_steps(cell, source.step, source.dataset, outside)
-        else:
-            backend = backend_of(cell.model)
-            ask = self._revisions.ask_hub and task_named(task).prefers_likelihoods
-            cell = replace(cell, model=backend.resolve(cell.model, self.store, self._revisions.pin, ask=ask))
-            score = task_named(task).steps(cell, source.step, source.dataset)
-        planned = PlannedCell(cell, source, self._pinned(score, cell.plugins), sweep)
+            return plan(cell)
+        ask = self._revisions.ask_hub and task_named(task).prefers_likelihoods
+        model = backend_of(cell.model).resolve(cell.model, self.store, self._revisions.pin, ask=ask)
+        planned = self._hardware.suited(replace(cell, model=model), bool(source.dataset.pictures), plan)
         if source.training and planned.learns and all(step.key != source.training.step.key for step in planned.steps):
             raise InputError(f"data.train: {cell.label} cannot learn from another set")
         return planned

@@ -10,7 +10,7 @@ from idiomgrid.data.predictions import read_predictions
 from idiomgrid.data.reading import read_records
 from idiomgrid.data.records import Dataset
 from idiomgrid.data.splits import Partition, partitions
-from idiomgrid.errors import InputError
+from idiomgrid.errors import InputError, UnsuitedError
 from idiomgrid.models.interface import Part, Prompt
 from idiomgrid.models.methods import METHODS, GenerativeMethod
 from idiomgrid.spec.base import digest
@@ -107,7 +107,7 @@ class GenerativeTask(Task):
         if method.trains and not able.trains:
             raise InputError(f"{runs}, which is trained; give it `variants:` that train nothing")
         if entry.sees_pictures and not (able.pictures or method.signals) and self.needs_pictures(plan.dataset):
-            raise InputError(
+            raise UnsuitedError(
                 f"{entry.name} cannot see pictures, and these items need theirs. To ask it without them, as a control, "
                 "give it `sees_pictures: false`"
             )
@@ -184,9 +184,8 @@ def _check_rows(cell: Cell, dataset: Dataset[Any]) -> None:
             needed["validation"] = partition.validation
         for split, rows in needed.items():
             if not rows:
-                raise InputError(
-                    f"{settings.data.path}: no row is in the {split} split; add rows, or change data.split"
-                )
+                where = settings.data.path or settings.name
+                raise UnsuitedError(f"{where}: no row is in the {split} split; add rows, or change data.split")
         wanted = {"shots": shots, "training.examples": (trains and settings.training.examples) or 0}
         for name, count in wanted.items():
             if count > len(partition.train):

@@ -1,0 +1,73 @@
+"""What the planner chooses for a GPU that it is told of."""
+
+import json
+
+import pytest
+
+from idiomgrid.cli import main
+from idiomgrid.pipeline.hardware import Gpu, local_gpu
+from tests import grids, tiny
+
+QWEN, GEMMA = "Qwen/Qwen2.5-VL-7B-Instruct", "google/gemma-3-12b-pt"
+
+
+@pytest.fixture
+def plan(tmp_path, capsys):
+    grids.corpus(tmp_path)
+    settings = {"data": {"path": "idioms.csv"}, "variants": ["hybrid_moe"], "scoring": {"metrics": ["chrf"]}}
+
+    def plan(model, gib=24, **changes):
+        own = {"models": [model], "resources": {"gpu_memory_gib": gib}}
+        (tmp_path / "b.yaml").write_text(json.dumps(settings | own | changes))
+        status = main(["plan", str(tmp_path / "b.yaml"), "--out", str(tmp_path / "store"), "--json"])
+        printed = capsys.readouterr()
+        return printed.err if status else json.loads(printed.out)["cells"][0]
+
+    return plan
+
+
+def test_a_7b_model_fits_24_gib_with_the_default_settings(plan):
+    small, large = plan(QWEN), plan(QWEN, 80)
+    assert (small["precision"], small["activation_checkpointing"]) == ("bf16", True)
+    assert 7.6e9 * 2 / 2**30 < small["gpu_memory_gib"] <= 24
+    assert (large["micro_batch_size"], large["activation_checkpointing"]) == (4, False)
+
+
+def test_what_cannot_fit_is_refused_with_the_settings_that_would(plan):
+    assert "It would fit with quantization: nf4" in plan(GEMMA)
+    assert plan(GEMMA, quantization="nf4")["gpu_memory_gib"] <= 24
+    assert "It would fit with precision: bf16" in plan(QWEN, precision="fp32")
+    assert "left unset" in plan(QWEN, training={"micro_batch_size": 4, "activation_checkpointing": False})
+    assert "needs a larger GPU" in plan(GEMMA, 6)
+
+
+def test_pictures_are_capped_where_their_area_decides_their_tokens(tmp_path):
+    file = grids.benchmark(tmp_path, variants=["zero_shot"])
+    [tiles] = grids.planned(file, tmp_path / "store")
+    [area] = grids.planned(file, tmp_path / "store", models=[tiny.qwen(tmp_path / "qwen")])
+    assert (tiles.record.settings.get("pictures.max_pixels"), area.record.settings["pictures.max_pixels"]) == (
+        None,
+        512 * 28**2,
+    )
+
+
+def test_auto_is_bf16_on_a_gpu_but_a_row_finished_in_fp32_stays(tmp_path):
+    file, store = grids.benchmark(tmp_path, variants=["zero_shot"], precision="auto"), tmp_path / "store"
+
+    def precisions(**changes):
+        return [cell.record.settings["precision"] for cell in grids.planned(file, store, seeds=[0, 1], **changes)]
+
+    on_gpu = {"resources.gpu_memory_gib": 24}
+    assert (precisions(), precisions(**on_gpu)) == (["fp32"] * 2, ["bf16"] * 2)
+    grids.run_here(file, store)
+    assert not grids.to_do(file, store, **on_gpu)
+    assert precisions(**on_gpu, shots=1) == ["bf16"] * 2
+    assert precisions(**on_gpu, precision="bf16") == ["bf16"] * 2
+
+
+def test_the_least_of_a_machines_gpus_counts(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert local_gpu() is None
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho '24576, 8.9'\necho '15360, 7.5'\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    assert local_gpu() == Gpu(15, has_bf16=False)
