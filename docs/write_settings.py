@@ -60,7 +60,7 @@ def row(name: str, model: type[BaseModel], field: str) -> str:
 def rows(model: type[BaseModel], prefix: str, shown: set[Any]) -> Iterator[str]:
     """Fields that several judges have are listed once, under `ROLE`."""
     for field, annotation in fields_of(model).items():
-        inner = [one for one in models_in(annotation) if one is not Checkpoint]
+        inner = [one for one in models_in(annotation) if one not in (Checkpoint, model)]
         for one in inner:
             yield from rows(one, f"{prefix}{'ROLE' if len(inner) > 1 else field}.", shown)
         if (

@@ -64,7 +64,7 @@ ELSEWHERE += ("data.answers_are_gold",)
 def leaves(model, prefix=""):
     """Each setting's dotted name and type. A list of models or variants is entered at its first."""
     for name, annotation in fields_of(model).items():
-        inner = [one for one in models_in(annotation) if one is not Checkpoint]
+        inner = [one for one in models_in(annotation) if one not in (Checkpoint, model)]
         for one in inner:
             yield from leaves(one, f"{prefix}{name}." + "0." * (get_origin(annotation) is tuple))
         if not inner:

@@ -53,6 +53,10 @@ PAPERS_MODELS = {
     "google/gemma-3-12b-pt": Decoder(3840, 15360, 48, 262208, 0.5, True, picture_tokens=256, query_width=4096),
     "Qwen/Qwen2.5-VL-7B-Instruct": Decoder(3584, 18944, 28, 152064, 1 / 7, picture_tokens=None),
     "deepseek-ai/DeepSeek-R1-Distill-Qwen-14B": Decoder(5120, 13824, 48, 152064, 0.2),
+    # These three are taken to be as large as Mistral 7B and Llama 3.2 1B.
+    "scb10x/typhoon-7b": Decoder(4096, 14336, 32, 32000, 0.25),
+    "hishab/titulm-llama-3.2-1b-v2.0": Decoder(2048, 8192, 16, 128256, 0.25, tied=True),
+    "LingoIITGN/Ganga-2-1B": Decoder(2048, 8192, 16, 128256, 0.25, tied=True),
 }
 _DEFAULT_VOCABULARIES = {"gemma3_text": 262208}
 
