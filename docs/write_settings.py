@@ -50,9 +50,11 @@ def row(name: str, model: type[BaseModel], field: str) -> str:
     value = None if info.is_required() else info.get_default(call_default_factory=True)
     if not default and value not in (None, (), {}):
         default = f"`{value.id if isinstance(value, Checkpoint) else json.dumps(value).replace(chr(34), '')}`"
+    if ".ROLE." in name and field in ("engine", "model", "temperature", "max_tokens", "samples"):
+        default = "[the judge's own](judges.md)"
     allowed = choices(info.annotation)
     if len(allowed) > 1 and not all(f"`{choice}`" in meaning + default for choice in allowed):
-        more += f" One of {', '.join(f'`{choice}`' for choice in allowed)}"
+        more = f"{more.rstrip('.')}{'.' * bool(more)} One of {', '.join(f'`{choice}`' for choice in allowed)}"
     cells = [f"`{name}`", default, re.sub(r"\s+", " ", f"{meaning} {more}").strip().removesuffix(".")]
     return f"| {' | '.join(cell.replace('|', '/') for cell in cells)} |"
 

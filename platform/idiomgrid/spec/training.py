@@ -76,7 +76,7 @@ class Resources(Settings):
     workers: int = Field(default=1, gt=0)
     """Processes that train one cell together."""
     gpus_per_worker: float | None = Field(default=None, ge=0, le=1)
-    """Default: 1 where the cluster has GPUs."""
+    """A whole GPU, a share of one, or 0 for the CPU. Default: 1 where the cluster has GPUs."""
     gpu_memory_gib: float | None = Field(default=None, gt=0)
     """The memory of one GPU, for one that `plan` cannot see. Default: that of the smallest that it sees."""
     cpus_per_worker: int | None = Field(default=None, gt=0)
