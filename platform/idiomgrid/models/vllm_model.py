@@ -6,10 +6,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from idiomgrid.data.replies import without_reasoning
 from idiomgrid.errors import StepError
 from idiomgrid.models.adapters import write_peft_adapter
 from idiomgrid.models.backbones import Prompter
-from idiomgrid.models.endpoint.completions import EMPTY
+from idiomgrid.models.endpoint.completions import EMPTY, Completion
 from idiomgrid.models.endpoint.http import Connection, RequestError, wait_for
 from idiomgrid.models.endpoint.likelihood import Likelihoods
 from idiomgrid.models.endpoint.messages import messages_of
@@ -85,6 +86,13 @@ class VllmModel(EndpointModel):
 
     def _likelihoods(self, connection: Connection) -> Likelihoods:
         return _Likelihoods(self, connection)
+
+    def _within(self, completion: Completion, limit: int) -> tuple[str, bool]:
+        text = without_reasoning(completion.content) or ""
+        ids = self._prompter.tokenizer.encode(text, add_special_tokens=False)
+        if completion.had_room and len(ids) > limit:
+            return self._prompter.decode(ids[:limit]), True
+        return text, completion.cut_off
 
     def _withheld(self, why: str, every_time: bool) -> Answer:
         """No filter stands before this model, so its silence is its answer."""

@@ -162,6 +162,9 @@ class EndpointModel(Model):
     def _likelihoods(self, connection: Connection) -> Likelihoods:
         return Likelihoods(connection, self.endpoint.model, self._layout, self._max_pixels)
 
+    def _within(self, completion: Completion, limit: int) -> tuple[str, bool]:
+        return completion.answer(limit)
+
     def _withheld(self, why: str, every_time: bool) -> Answer:
         return Answer(error=why, refused=every_time)
 
@@ -284,7 +287,7 @@ class EndpointModel(Model):
         if problem := completion.problem(self._opened):
             raise RequestError(problem)
         parsed = request.schema and completion.parsed(request.schema)
-        return Answer(*completion.answer(request.endpoint.max_tokens), parsed, raw)
+        return Answer(*self._within(completion, request.endpoint.max_tokens), parsed, raw)
 
 
 def _missing(errors: Sequence[str], total: int, advice: str) -> StepError:
