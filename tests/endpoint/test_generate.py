@@ -181,6 +181,14 @@ def test_the_limit_of_the_answer_holds_after_reasoning(server, style):
     assert (reply, reply.cut_off) == ("owl owl owl owl owl", True)
 
 
+def test_endless_reasoning_without_an_opening_tag_is_refused_in_the_end(server):
+    ends = thinker("opened", ["owl"])
+    server.script = lambda body: ends(body) if body["messages"][0]["content"] == "a" else completion("hmm", "length")
+    with pytest.raises(StepError, match="1 of 2 prompts: the reasoning was cut off"):
+        server.model(concurrency=1).generate(["b", "a"])
+    assert [bool(reply.refusal) for reply in server.model().generate(["b", "a"])] == [True, False]
+
+
 def test_a_long_answer_without_reasoning_is_cut_by_the_server_at_the_cost_of_one_request(server):
     server.script = lambda body: completion("ab" * min(body["max_completion_tokens"], 50), "length")
     for requests in (4, 0):

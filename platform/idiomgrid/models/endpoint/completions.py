@@ -45,9 +45,10 @@ class Completion(BaseModel):
             return UNFINISHED
         return None if answer else EMPTY
 
-    def rank(self) -> tuple[bool, bool, bool]:
+    def rank(self) -> tuple[int, ...]:
         """Of the stored replies to one prompt, the highest counts."""
-        return not self.problem(), self.had_room, bool(self.refusal)
+        usable = not self.problem()
+        return usable and not self.cut_off, self.had_room and self.cut_off, usable, bool(self.refusal)
 
     def answer(self, limit: int) -> tuple[str, bool]:
         """The answer within its own limit of tokens, and whether it was cut off."""

@@ -77,6 +77,7 @@ class EndpointModel(Model):
         self._file_digest = cache(file_digest)
         # What the replies have shown: that the model reasons, that it does so with no opening tag, or that it does not.
         self._reasons = self._opened = self._plain = False
+        self._has_answered = False
 
     def generate(
         self,
@@ -238,9 +239,10 @@ class EndpointModel(Model):
         blanks = {key: str(replies[key].problem(self._opened)) for key in missing()}
         await stored.add({key: replies[key].model_copy(update={"refusal": why}) for key, why in blanks.items()})
         answers = {key: self._answer(replies[key], requests[key]) for key in requests.keys() - {*failures, *blanks}}
+        self._has_answered |= bool(answers)
         return (
             answers
-            | {key: self._withheld(why, bool(answers) and key in withheld_before) for key, why in blanks.items()}
+            | {key: self._withheld(why, self._has_answered and key in withheld_before) for key, why in blanks.items()}
             | {key: Answer(error=str(one), status=one.status, outage=one.outage) for key, one in failures.items()}
         )
 
