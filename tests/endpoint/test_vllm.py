@@ -174,7 +174,7 @@ def test_real_vllm_agrees_with_transformers_with_and_without_an_adapter(tmp_path
     entry = real | {"id": "HuggingFaceTB/SmolLM2-135M-Instruct"}
     pairs = [*both_ways(tmp_path, "choice", entry, chat=False), *both_ways(tmp_path, "explain", entry)]
     prompts = [Prompt(("The capital of France?",), "Answer in one word.", (("The capital of Italy?", "Rome"),)), "Owl?"]
-    with closing(server_for([step for _, step in pairs])()) as server:
+    with closing(server_for([step for _, step in pairs], Store(tmp_path / "store"))()) as server:
         for layout in (Layout(continues_prompt=True), Layout(chat=False, continues_prompt=True)):
             local = LocalModel.pretrained(Checkpoint(id=entry["id"]), "fp32", layout, Generation())
             endpoint = as_endpoint(server, tmp_path / "store", layout=layout)
@@ -198,7 +198,7 @@ def test_real_vllm_agrees_with_transformers_on_pictures(tmp_path, real):
         for shown in ("red", "green")
         for said in ("Red.", "Green.")
     ]
-    with closing(server_for([step for _, step in pairs])()) as server:
+    with closing(server_for([step for _, step in pairs], Store(tmp_path / "store"))()) as server:
         compare(pairs, Store(tmp_path / "store"), server, 0.01)
         print(found := as_endpoint(server, tmp_path / "store").loglikelihood(colours))
     assert found[0] > found[1] and found[3] > found[2]

@@ -13,6 +13,7 @@ from typing import Any
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+from safetensors import safe_open
 
 from idiomgrid.cluster.replicas import Deployed, Hosting, deployed
 from idiomgrid.errors import InputError, StepError
@@ -47,13 +48,17 @@ class CellServer(VllmServer):
         return None
 
 
-def server_for(steps: Sequence[Step]) -> "partial[CellServer]":
+def server_for(steps: Sequence[Step], store: Store) -> "partial[CellServer]":
     """Starts the server of steps that share a model."""
     settings: list[Any] = [step.settings for step in steps]
     first = settings[0].architecture
     arguments = ["--trust-request-chat-template", f"--dtype={'bfloat16' if first.precision == 'bf16' else 'float32'}"]
     if ranks := [each.architecture.lora.rank for each in settings if each.architecture.lora]:
         arguments += ["--enable-lora", f"--max-lora-rank={next((r for r in _RANKS if r >= max(ranks)), max(ranks))}"]
+        # Left to itself vLLM also wraps the output layer, which crashes on a prompt's log-probabilities.
+        trained = {step.inputs["weights"].key for step in steps if "weights" in step.inputs}
+        names = (name for key in trained for name in safe_open(store.open(key) / "weights.safetensors", "np").keys())  # noqa: SIM118
+        arguments += ["--lora-target-modules", *sorted({name.partition(".lora_")[0].split(".")[-1] for name in names})]
     return partial(CellServer, first.backbone, settings[0].vllm, arguments)
 
 
@@ -72,15 +77,15 @@ def run_served_steps(steps: Sequence[Step], store: Store) -> Iterator[tuple[Step
         yield from ((step, None) for step in group if step not in waiting)
         if not waiting:
             continue
-        hosting, host = Hosting("model", model.id, server_for(waiting), gpus=settings.replica_gpus), Deployed()
         starting = partial(Progress(store, waiting[0].key, 1, "servers").advance, 0, "starting vLLM")
         try:
-            with deployed([hosting], host, START_SECONDS, starting):
+            hosting = Hosting("model", model.id, server_for(waiting, store), gpus=settings.replica_gpus)
+            with deployed([hosting], host := Deployed(), START_SECONDS, starting):
                 while waiting:
                     call = partial(host.handles["model"].call, "run", ray.cloudpickle.dumps((waiting[0], store)))
                     failure = wait_for(call)
                     yield waiting.pop(0), failure
-        except (StepError, UnavailableError) as error:
+        except (InputError, StepError, UnavailableError) as error:
             yield from ((step, StepError(f"vLLM with {model.id}: {error}")) for step in waiting)
 
 

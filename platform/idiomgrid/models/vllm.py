@@ -41,6 +41,7 @@ def server_arguments(model: Checkpoint, settings: Vllm, port: int, extra: Sequen
         "generation-config": "vllm",
     }
     flags = [f"--{name}={value}" for name, value in options.items() if value is not None]
+    flags.append("--disable-uvicorn-access-log")
     return [model.id, *flags, *["--trust-remote-code"] * model.trust_remote_code, *extra, *settings.arguments]
 
 

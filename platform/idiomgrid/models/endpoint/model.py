@@ -203,7 +203,9 @@ class EndpointModel(Model):
             likelihoods = self._likelihoods(connection)
             failures = await self._ask_each([key for key in pairs if key not in found], len(pairs), score)
         if failures:
-            raise _missing(list(map(str, failures.values())), len(pairs), ". Likelihoods need a server such as vLLM's")
+            lacking = any(error.status in (404, 405, 501) for error in failures.values())
+            advice = lacking * ". Likelihoods need a server such as vLLM's"
+            raise _missing(list(map(str, failures.values())), len(pairs), advice)
         return found
 
     async def _answer_all(self, endpoint: Endpoint, requests: dict[str, _Request]) -> dict[str, Answer]:
