@@ -189,11 +189,16 @@ def test_endless_reasoning_without_an_opening_tag_is_refused_in_the_end(server):
     assert [bool(reply.refusal) for reply in server.model().generate(["b", "a"])] == [True, False]
 
 
-def test_a_long_answer_without_reasoning_is_cut_by_the_server_at_the_cost_of_one_request(server):
-    server.script = lambda body: completion("ab" * min(body["max_completion_tokens"], 50), "length")
-    for requests in (4, 0):
-        replies = server.model().generate(list("abc"), max_new_tokens=2)
-        assert ([(reply, reply.cut_off) for reply in replies], len(server.bodies)) == ([("abab", True)] * 3, requests)
+@pytest.mark.parametrize(("length", "longer_requests"), [(50, 1), (10**5, 3)])
+def test_a_long_answer_without_reasoning_is_cut_by_the_server(server, length, longer_requests):
+    def script(body):
+        limit = body["max_completion_tokens"]
+        return completion("ab" * min(limit, length), "length" if limit < length else "stop")
+
+    server.script = script
+    for requests in (4 + longer_requests, 0):
+        replies = server.model().generate(list("abcd"), max_new_tokens=2)
+        assert ([(reply, reply.cut_off) for reply in replies], len(server.bodies)) == ([("abab", True)] * 4, requests)
 
 
 def test_answers_of_the_last_release_are_found_but_for_the_blank_ones(server, tmp_path):

@@ -27,6 +27,7 @@ from idiomgrid.store.files import file_digest
 from idiomgrid.store.progress import Progress
 
 _CHAT = "/chat/completions"
+_TRIES_TO_END = 3
 _MODERATED = re.compile(r"content.(filter|policy|management)|moderation|invalid_prompt|Content Exists Risk", re.I)
 
 
@@ -230,12 +231,7 @@ class EndpointModel(Model):
 
         async with aclosing(self._connect()) as connection:
             failures |= await self._ask_each(missing(), len(requests), ask)
-            # If every reply was cut off, they may all be reasoning with no opening tag. One longer reply shows it.
-            cut = [key for key, reply in replies.items() if reply.cut_off and not reply.problem()]
-            if cut and not (self._reasons or self._plain):
-                with suppress(RequestError):
-                    if not (await self._complete(connection, requests[cut[0]], room=True))[0].reasoned:
-                        await stored.add({cut[0]: replies[cut[0]].model_copy(update={"had_room": True})})
+            await self._look_for_untagged_reasoning(connection, requests, replies, stored)
             failures |= await self._ask_each(missing(), len(requests), ask)
 
         blanks = {key: str(replies[key].problem(self._opened)) for key in missing()}
@@ -247,6 +243,25 @@ class EndpointModel(Model):
             | {key: self._withheld(why, self._has_answered and key in withheld_before) for key, why in blanks.items()}
             | {key: Answer(error=str(one), status=one.status, outage=one.outage) for key, one in failures.items()}
         )
+
+    async def _look_for_untagged_reasoning(
+        self,
+        connection: Connection,
+        requests: dict[str, _Request],
+        replies: dict[str, Completion],
+        stored: Cache[Completion],
+    ) -> None:
+        """If every reply was cut off, they may all be reasoning with no opening tag. A reply that ends shows it."""
+        cut = [key for key in requests if key in replies and replies[key].cut_off and not replies[key].problem()]
+        if not cut or self._reasons or self._plain or any(replies[key].had_room for key in cut):
+            return
+        with suppress(RequestError):
+            for key in cut[:_TRIES_TO_END]:
+                if not (self._reasons or self._plain):
+                    await self._complete(connection, requests[key], room=True)
+            if not self._reasons:
+                self._plain = True
+                await stored.add({cut[0]: replies[cut[0]].model_copy(update={"had_room": True})})
 
     async def _complete(self, connection: Connection, request: _Request, room: bool = False) -> tuple[Completion, str]:
         """Only a model that has been seen to reason gets room for it, so the server itself cuts the others' answers."""
@@ -285,7 +300,7 @@ class EndpointModel(Model):
         if not reply.refusal:
             self._reasons |= reply.reasoned
             self._opened |= reply.lacks_opening_tag
-            self._plain |= not (reply.reasoned or reply.problem()) and (reply.had_room or not reply.cut_off)
+            self._plain |= not (reply.reasoned or reply.cut_off or reply.problem())
 
     def _answer(self, completion: Completion, request: _Request, raw: str = "") -> Answer:
         if problem := completion.problem(self._opened):
