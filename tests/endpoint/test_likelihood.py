@@ -140,3 +140,11 @@ def test_a_server_that_cannot_answer_now_is_asked_again(tmp_path, choice):
 def test_a_setting_that_the_engine_would_ignore_is_refused(choice, setting):
     with scripted_endpoint(lambda _: completion("A")) as url, pytest.raises(InputError, match="has no setting"):
         choice(grids.to_do, {"id": "m", "base_url": url, **setting})
+
+
+def test_a_folder_of_the_same_name_does_not_change_the_name_that_is_sent(tmp_path, choice):
+    (tmp_path / "far").mkdir()
+    names = set()
+    with scripted_endpoint(lambda body: names.add(body["model"]) or completion("A")) as url:
+        choice(grids.run_here, {"id": "far", "base_url": url})
+    assert names == {"far"}

@@ -1,9 +1,9 @@
 """A model as a benchmark lists it."""
 
 from pathlib import PurePath
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ModelWrapValidatorHandler, model_validator
 
 from idiomgrid.spec.base import Checkpoint, Overrides
 from idiomgrid.spec.endpoint import Requests, Url, VariableName, Vllm
@@ -39,6 +39,15 @@ class ModelEntry(Checkpoint, Vllm):
         entry = {"id": value} if isinstance(value, str) else value
         if isinstance(entry, dict) and isinstance(entry.get("id"), str):
             return {"name": PurePath(entry["id"]).name, **entry}
+        return entry
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_served_name(cls, value: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        """A server's name for its model is no folder, even if one here is called the same."""
+        entry = validate(value)
+        if entry.base_url and isinstance(value, dict):
+            object.__setattr__(entry, "id", value["id"])
         return entry
 
     @property

@@ -39,7 +39,7 @@ class EndpointBackend(Backend):
             return entry.model_copy(update={"likelihoods": pinned == b"True"})
         found = None if not ask else False if _has_lettered_rows(entry, store) else wait_for(lambda: _probe(entry))
         if found is not None:
-            store.files.write(path, str(found).encode())
+            found = store.files.write_once(path, str(found).encode()) == b"True"
         return entry.model_copy(update={"likelihoods": found})
 
     def abilities(self, entry: ModelEntry) -> Abilities:
