@@ -80,7 +80,8 @@ def _value(key: str, text: str) -> Any:
 
 def with_data(settings: Mapping[str, Any], data: str | Path | None) -> Overrides:
     """A data set that the user names here is found from the working directory, not from the benchmark's file."""
-    paths = {"data.path": data or settings.get("data.path"), "data.reader": settings.get("data.reader")}
+    paths = {"data.path": data or settings.get("data.path")}
+    paths |= {key: settings.get(key) for key in ("data.reader", "data.checksums")}
     paths |= {key: settings[key] for key in ("data.source", "data.train") if names_a_path(settings.get(key))}
     return {**settings, **{key: str(data_location(path)) for key, path in paths.items() if path}}
 

@@ -9,6 +9,7 @@ from idiomgrid.data.problems import Problems
 from idiomgrid.data.tables import Row
 from idiomgrid.data.text import clean
 from idiomgrid.errors import InputError
+from idiomgrid.store.files import file_digest
 
 
 def check_filled(row: Row, names: Sequence[str], problems: Problems) -> None:
@@ -30,9 +31,13 @@ def odd_characters(rows: Sequence[Row]) -> list[str]:
 
 
 class PictureFolder:
-    """The pictures that the rows of one folder name. Unless it is `strict`, they need not be there."""
+    """The pictures that the rows of one folder name. Unless it is `strict`, they need not be there.
 
-    def __init__(self, folder: Path, problems: Problems, *, strict: bool) -> None:
+    With `by_content` a picture is named by its digest, so that a file's name can neither tell nor decide anything.
+    """
+
+    def __init__(self, folder: Path, problems: Problems, *, strict: bool, by_content: bool = False) -> None:
+        self._by_content = by_content
         self.files: dict[str, Path] = {}
         self.incomplete = False
         self._folder = folder.resolve()
@@ -44,9 +49,10 @@ class PictureFolder:
         with self._problems.at(row.where):
             path = locate_picture(self._folder, written)
             name = clean("/".join(path.parts[len(self._folder.parts) :]))
-            if self.files.setdefault(name, path) != path:
+            name = f"picture-{file_digest(path)[:16]}" if self._by_content else name
+            if self.files.setdefault(name, path) != path and not self._by_content:
                 raise InputError(f"pictures {path} and {self.files[name]} look alike; rename one")
-            self._uses.append((row.where, path))
+            self._uses.append((row.where, self.files[name]))
             return name
         self.incomplete = True
         return posixpath.normpath(written.replace("\\", "/"))

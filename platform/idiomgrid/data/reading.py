@@ -1,6 +1,7 @@
 """From a user's table to checked and split records, for any task."""
 
 import hashlib
+import os
 import re
 import runpy
 from collections import Counter
@@ -45,6 +46,8 @@ class Layout(Generic[R]):
     """Required columns whose empty cells are left to `parse`."""
     answers: Sequence[str] = ()
     """The columns that a blind file lacks, the main one first."""
+    pictures: Sequence[str] = ()
+    """Fields besides `image` in which `parse` gives a list of pictures' paths."""
 
     def columns(self) -> tuple[list[str], list[str]]:
         """The required and the optional ones."""
@@ -92,7 +95,8 @@ class TableReader(Generic[R]):
         named = find(path, settings, self.warnings) if settings.files else {one.name: one for one in table_files(path)}
         self._published = {named[file.name]: file for file in settings.files if file.name in named}
         self.files = [settings.reader] if settings.reader else list(named.values())
-        self.pictures = PictureFolder(next(iter(named.values())).parent, self.problems, strict=decode_pictures)
+        folder = Path(os.path.commonpath([file.absolute().parent for file in named.values()]))
+        self.pictures = PictureFolder(folder, self.problems, strict=decode_pictures, by_content=bool(settings.files))
         self._language = settings.language and language_code(settings.language, setting="data.language")
         required, optional = layout.columns()
         known = self._language or layout.language or settings.sheets or any(file.language for file in settings.files)
@@ -144,7 +148,11 @@ class TableReader(Generic[R]):
             split = row.cells["split"] or (file and file.split)
             shared["split"] = parse_split(split) if split else _split_named(sheet)
         if row.cells.get("image"):
-            shared["image"] = self.pictures.add(row, row.cells["image"])
+            with self.problems.at(row.where):
+                listed = row.texts("image") if self._layout.pictures else [row.text("image")]
+                shared["image"] = next((self.pictures.add(row, name) for name in listed if name), None)
+        if file and file.subset:
+            shared["columns"].setdefault("subset", file.subset)
         shared["line_breaks"] = row.line_breaks()
         with self.problems.at(row.where):
             for name in sorted(row.positions.keys() - {"id", "where", "image"}):
@@ -152,8 +160,12 @@ class TableReader(Generic[R]):
                     check_intact(row.cells[name], in_earnest=True)
         if not all(row.cells[name] for name in filled if name != "language"):
             return
+        fields = {**shared, **self._layout.fields(row)}
+        fields["columns"] = shared["columns"] | fields["columns"]
+        for name in filter(fields.get, self._layout.pictures):
+            fields[name] = [self.pictures.add(row, written) for written in fields[name]]
         try:
-            self.parsed.append((row, self._layout.record_type.model_validate({**shared, **self._layout.fields(row)})))
+            self.parsed.append((row, self._layout.record_type.model_validate(fields)))
         except ValidationError as error:
             raise InputError(*_causes(error)) from None
 

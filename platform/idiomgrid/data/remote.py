@@ -39,7 +39,7 @@ def local_copy(location: Path | str) -> Iterator[Path]:
     try:
         yield root / key
     except InputError as error:
-        raise InputError(*as_remote(error.problems, location)) from None
+        raise type(error)(*as_remote(error.problems, location)) from None
 
 
 def as_remote(messages: Sequence[str], location: Path | str) -> list[str]:

@@ -10,7 +10,7 @@ from idiomgrid.data.duplicates import with_near_duplicates
 from idiomgrid.data.languages import language_code
 from idiomgrid.data.records import R, SplitName
 from idiomgrid.data.splits import divide, grouped_folds, record_groups, spread
-from idiomgrid.errors import InputError
+from idiomgrid.errors import InputError, suggest
 from idiomgrid.spec.data import Data, Split
 
 
@@ -126,6 +126,12 @@ def select(rows: Sequence[GroupedRow[R]], settings: Data, warnings: list[str]) -
         rows = [row for row in rows if row.record.language in kept]
         if not rows:
             raise InputError("data.languages: names no language; leave it out to keep them all")
+    if settings.subset is not None:
+        subsets = {row.record.columns.get("subset", "") for row in rows} - {""}
+        if settings.subset not in subsets:
+            advice = suggest(settings.subset, subsets) if subsets else "the data has no column 'subset'"
+            raise InputError(f"data.subset: no row is in {settings.subset!r}; {advice}")
+        rows = [row for row in rows if row.record.columns.get("subset") == settings.subset]
     if held_out is not None:
         rows = _hold_out(rows, held_out, warnings)
     return _sample(rows, settings)

@@ -11,7 +11,7 @@ from idiomgrid.data.remote import as_remote, local_copy
 from idiomgrid.errors import InputError
 from idiomgrid.spec.data import Data
 
-_NOT_THE_READERS = {"path", "train", "name", "about", "url", "split_version"}
+_NOT_THE_READERS = {"path", "train", "name", "about", "url", "checksums", "split_version"}
 
 
 class _WatchedData(Data):

@@ -13,7 +13,7 @@ from idiomgrid.errors import InputError, suggest
 from idiomgrid.plugins import PluginFiles
 from idiomgrid.spec.base import Overrides, Settings
 from idiomgrid.spec.benchmark import OUTSIDE, Benchmark, Cell, Variant
-from idiomgrid.spec.data import data_location
+from idiomgrid.spec.data import Data, data_location
 from idiomgrid.spec.loading import Document, overridden
 from idiomgrid.spec.model import ModelEntry
 from idiomgrid.spec.shipped import SHIPPED
@@ -22,7 +22,8 @@ from idiomgrid.tasks.base import METHODS, TASKS, task_named
 Selection = Mapping[str, Sequence[str]]
 """`model`, `variant`, `seed` or `benchmark`, to the values to keep."""
 _NOT_INCLUDED = ("name", "plugins", "models", "variants", "seeds", "conditions")
-_OF_A_SOURCE = ("path", "name", "about", "url", "files", "reader", "columns", "language", "sheets", "first_option")
+_OF_A_SET = ("name", "about", "url", "files", "checksums", "reader")
+_OF_A_SOURCE = ("path", *_OF_A_SET, "columns", "language", "sheets", "first_option")
 """What `data.source` takes from a benchmark: where its data is and how to read it, but not which rows it keeps."""
 
 
@@ -60,6 +61,25 @@ def default_document(task: str) -> Document:
 
 def matches(selection: Selection, **names: object) -> bool:
     return all(str(names[key]) in wanted for key, wanted in selection.items())
+
+
+@dataclass(frozen=True, kw_only=True)
+class GridCell(Cell):
+    file: str
+    """The benchmark's path, or its name if it is shipped."""
+    overrides: Overrides
+    included: bool
+    """One set among several. It is left out if its data is not there, or if its model cannot take it."""
+
+
+def portable(data: Data) -> dict[str, Any]:
+    """The settings as they were written, with a shipped set named by `source` and not by this installation's paths."""
+    written = data.model_dump(mode="json", exclude_unset=True, exclude={"train"})
+    if data.name and not names_a_path(data.name):
+        shipped = Data.model_validate(Grid(find_document(data.name)).raw()["data"])
+        if all(getattr(data, name) == getattr(shipped, name) for name in _OF_A_SET):
+            return {"source": data.name} | {name: value for name, value in written.items() if name not in _OF_A_SET}
+    return written
 
 
 @dataclass(frozen=True)
@@ -121,7 +141,7 @@ class Grid:
         if not isinstance(data := raw.get("data") or {}, dict):
             raise InputError(f"{self.document.path}: data: expected settings, as in `data: {{path: {data}}}`")
         data = {name: value for name, value in data.items() if value is not None}
-        for name in data.keys() & {"path", "reader"}:
+        for name in data.keys() & {"path", "reader", "checksums"}:
             data[name] = str(data_location(data[name], self.document.path.parent))
         if source := data.pop("source", None):
             if data.keys() & {"url", "files", "reader"}:
@@ -173,7 +193,14 @@ class Grid:
         return benchmark.model_copy(update={"plugins": tuple(map(self._beside, benchmark.plugins))})
 
     def cells(self, selection: Selection | None = None) -> list[Cell]:
-        cells = []
+        cells: list[Cell] = []
+        path = self.document.path
+        shared: dict[str, Any] = {
+            "plugins": self.plugins,
+            "file": path.stem if path.parent == SHIPPED else str(path),
+            "overrides": self.overrides,
+            "included": bool(self.document.content().get("include")),
+        }
         for condition, differences in (self.settings().conditions or {"": {}}).items():
             benchmark = self.settings(differences)
             self._check(benchmark)
@@ -182,8 +209,7 @@ class Grid:
                 settings = self.settings(differences, model.set, variant.set).model_copy(update={"name": name})
                 self._check_options(settings)
                 cells += [
-                    Cell(settings, model, variant.name, seed, variant.base, plugins=self.plugins)
-                    for seed in settings.seeds
+                    GridCell(settings, model, variant.name, seed, variant.base, **shared) for seed in settings.seeds
                 ]
         if not cells:
             raise InputError(f"{self.document.path}: no model takes any of the benchmark's variants")

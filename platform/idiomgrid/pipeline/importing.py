@@ -20,7 +20,7 @@ from idiomgrid.store.steps import Step
 from idiomgrid.tasks.base import task_named
 
 _OLD_SPLIT = (
-    "this store holds the data as idiomgrid 0.2 split or sampled it, and keeps to that, so that nothing is trained "
+    "this store holds the data as idiomgrid 0.1 split or sampled it, and keeps to that, so that nothing is trained "
     "again; --set data.split_version=2 keeps near-duplicates in one split, and spreads a sample over more idioms"
 )
 
@@ -64,21 +64,26 @@ class Source:
     """The store that is planned for. Without one, the records keep the file's order."""
     training: "Source | None" = None
     """The set that `data.train` names."""
+    download: bool = True
 
     @cached_property
-    def _path(self) -> Path | str:
-        """A published set is downloaded, unless the settings name a copy."""
-        if self.settings.path is None and not self.settings.url:
-            raise InputError(f"this benchmark needs --data. {task_named(self.task).where_to_get_data}")
-        return self.settings.path or fetch(self.settings)
+    def _found(self) -> Path | str | InputError:
+        """A published set is downloaded, unless the settings name a copy. One that fails is not tried again."""
+        if self.settings.path is None and not self.settings.files:
+            return InputError(f"this benchmark needs --data. {task_named(self.task).where_to_get_data}")
+        try:
+            return self.settings.path or fetch(self.settings, download=self.download)
+        except MissingDataError as error:
+            return error
 
     def read(self, *, decode_pictures: bool, **changes: Any) -> Dataset[Any]:
         """In the files' order."""
-        settings = self.settings.model_copy(update={"path": self._path, **changes})
+        if isinstance(self._found, InputError):
+            raise self._found
+        settings = self.settings.model_copy(update={"path": self._found, **changes})
         return read_data(task_named(self.task).read, settings, decode_pictures=decode_pictures)
 
     def _checked(self) -> Dataset[Any]:
-        _ = self._path  # A download that fails is not tried twice.
         with suppress(InputError):
             if not (dataset := self.read(decode_pictures=False)).lacks_pictures:
                 return dataset
@@ -115,7 +120,11 @@ class Source:
     def unsampled(self) -> Dataset[Any]:
         if self.settings.limit is None:
             return self.dataset
-        return self.read(decode_pictures=False, limit=None, split_version=self._versioned[1])
+        return self.read(decode_pictures=False, limit=None, split_version=self.split_version)
+
+    @property
+    def split_version(self) -> int:
+        return self._versioned[1]
 
     @property
     def title(self) -> str:

@@ -1,5 +1,6 @@
 """The steps of some cells, and which of them the store lacks."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -8,12 +9,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
+from idiomgrid.data.downloads import MissingDataError, NotDownloadedError
 from idiomgrid.data.duplicates import leak_warnings, leaks
 from idiomgrid.data.records import Record
 from idiomgrid.data.splits import Partition, partitions
-from idiomgrid.errors import InputError
+from idiomgrid.errors import InputError, UnsuitedError
+from idiomgrid.pipeline.grid import GridCell
 from idiomgrid.pipeline.hardware import Gpu, Hardware, local_gpu
 from idiomgrid.pipeline.importing import Source, training_data
+from idiomgrid.pipeline.origins import origin_of
 from idiomgrid.pipeline.revisions import Revisions
 from idiomgrid.plugins import PluginFiles
 from idiomgrid.spec.base import checkpoints_in, digest, recipe
@@ -21,7 +25,7 @@ from idiomgrid.spec.benchmark import OUTSIDE, Cell
 from idiomgrid.spec.data import Data
 from idiomgrid.spec.judges import Judges
 from idiomgrid.store.artifacts import DamagedArtifactError, Store
-from idiomgrid.store.cells import CellRecord, DataDescription, read_cell, save_cell
+from idiomgrid.store.cells import CellRecord, DataDescription, read_cells, save_cell
 from idiomgrid.store.steps import Step
 from idiomgrid.tasks.backends import backend_of
 from idiomgrid.tasks.base import METHODS, task_named
@@ -78,7 +82,7 @@ class PlannedCell:
     def record(self) -> CellRecord:
         cell = self.cell
         names = {"benchmark": cell.settings.name, "model": cell.model.name, "variant": cell.variant, "seed": cell.seed}
-        checkpoints = checkpoints_in([step.settings for step in self.steps])
+        checkpoints = list(checkpoints_in([step.settings for step in self.steps]))
         method = METHODS.get(cell.method)
         predicting = [step for role, step in self.score.inputs.items() if role.startswith("predictions")]
         return CellRecord.model_validate(
@@ -90,6 +94,7 @@ class PlannedCell:
                 "revisions": {checkpoint.id: checkpoint.revision or "" for checkpoint in checkpoints},
                 "data_hash": self.source.content.digest,
                 "data": self._description(),
+                "origin": origin_of(cell, self.source, {checkpoint.id for checkpoint in checkpoints}),
                 "steps": {step.key: step.kind for step in [self.source.step, *self.steps]},
                 "recipes": {
                     step.key: step.recipe for last in predicting for step in last.chain() if step.kind != "data"
@@ -136,7 +141,7 @@ class Planner:
         self, cells: Sequence[Cell], *, sweep: str | None = None, outside: Path | None = None
     ) -> list[PlannedCell]:
         """With `outside`, the cells take their predictions from that file."""
-        planned = [self._plan(cell, sweep, outside) for cell in cells]
+        cells, planned = self._plan_or_leave_out(cells, sweep, outside)
         if unavailable := self._revisions.unavailable:
             # Metrics that nobody named can do without; what is still needed then is an error.
             planned = [self._plan(replace(cell, unavailable=unavailable), sweep, outside) for cell in cells]
@@ -145,10 +150,31 @@ class Planner:
                 raise InputError(*problems)
         return planned
 
+    def _plan_or_leave_out(
+        self, cells: Sequence[Cell], sweep: str | None, outside: Path | None
+    ) -> tuple[list[Cell], list[PlannedCell]]:
+        """A suite goes on without the sets that cannot be run. Only planning needs no downloads, and makes none."""
+        kept, planned, left_out = [], [], dict[str, list[str]]()
+        for cell in cells:
+            try:
+                planned.append(self._plan(cell, sweep, outside))
+                kept.append(cell)
+            except (MissingDataError, UnsuitedError) as error:
+                awaited = isinstance(error, NotDownloadedError)
+                if not (awaited or (isinstance(cell, GridCell) and cell.included)):
+                    raise
+                left_out.setdefault(error.problems[0], []).append(cell.settings.name)
+        lines = [f"{', '.join(dict.fromkeys(names))} left out: {cause}" for cause, names in left_out.items()]
+        if lines and not planned and self._revisions.ask_hub:
+            raise InputError(*lines)
+        for line in lines:
+            print(line, file=sys.stderr, flush=True)
+        return kept, planned
+
     def _source(self, task: str, data: Data) -> Source:
         if (key := task + data.model_dump_json()) not in self._sources:
-            train = training_data(data)
-            self._sources[key] = Source(task, data, self.store, train and self._source(task, train))
+            training = self._source(task, train) if (train := training_data(data)) else None
+            self._sources[key] = Source(task, data, self.store, training, download=self._revisions.ask_hub)
         return self._sources[key]
 
     def _plan(self, cell: Cell, sweep: str | None, outside: Path | None) -> PlannedCell:
@@ -205,9 +231,16 @@ def discard_damaged(cells: Sequence[PlannedCell], store: Store) -> None:
 
 
 def register(cells: Sequence[PlannedCell], store: Store) -> None:
-    for planned in cells:
-        created = (read_cell(store, planned.record.id) or planned.record).created
-        save_cell(store, planned.record.model_copy(update={"created": created, "last_run": time.time()}))
+    """Predictions that are stored already keep the versions that made them."""
+    earlier = {record.id: record for record in read_cells(store)}
+    made_by = {
+        tuple(record.artifacts("predict")): record.origin.versions for record in earlier.values() if record.origin
+    }
+    for record in (planned.record for planned in cells):
+        changes: dict[str, Any] = {"created": earlier.get(record.id, record).created, "last_run": time.time()}
+        if record.origin and all(map(store.has, predictions := tuple(record.artifacts("predict")))):
+            changes["origin"] = record.origin.model_copy(update={"versions": made_by.get(predictions, {})})
+        save_cell(store, record.model_copy(update=changes))
 
 
 def warnings(cells: Sequence[PlannedCell]) -> list[str]:

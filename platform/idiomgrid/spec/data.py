@@ -1,10 +1,10 @@
 """Settings of a benchmark's data."""
 
 import re
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from idiomgrid.spec.base import UNHASHED, Settings
 
@@ -20,23 +20,25 @@ def data_location(text: Path | str, folder: Path | None = None) -> Path | str:
 
 
 class Split(Settings):
-    """Shares for the splits that the data does not give itself."""
-
     train: float = Field(default=0.7, ge=0)
+    """The share of rows to train on."""
     validation: float = Field(default=0.2, ge=0)
+    """The share on which settings and checkpoints are chosen."""
     test: float = Field(default=0.1, ge=0)
+    """The share that is scored."""
     seed: int = 0
-    """Also seeds folds and samples."""
+    """Seeds the split, the folds and the sample."""
 
 
 class About(Settings):
-    """What reports say of a test set."""
-
     title: str | None = None
+    """The set's name in tables and headings."""
     asks: str | None = None
     """What an item asks, in a sentence."""
     makers: str | None = None
+    """Whom to credit."""
     licence: str | None = None
+    """Its terms of use."""
     group: str | None = None
     """An overview takes the mean over the sets of a group."""
     scored_split: str | None = None
@@ -45,14 +47,29 @@ class About(Settings):
     """Where the protocol is not the authors' own: what we do, in a sentence."""
 
 
+def _inside(name: str) -> str:
+    if PureWindowsPath(name).anchor or ".." in PureWindowsPath(name).parts:
+        raise ValueError("must be a relative path, without ..")
+    return name
+
+
+def _without_password(url: str) -> str:
+    if not re.fullmatch("https?://[^/@?]+(/[^?]*)?", url):
+        raise ValueError("must be an http or https address, without a password or a query, as stores record it")
+    return url
+
+
 class PublishedFile(Settings):
-    name: str
+    name: Annotated[str, AfterValidator(_inside)]
     """Its path under `data.url`."""
     sha256: str = Field(pattern="^[0-9a-f]{64}$")
+    """A download is used only if it has this checksum."""
     split: Literal["train", "validation", "test"] | None = None
     """The split of its rows. A copy may lack the train files."""
     language: str | None = None
     """The language of its rows. The file is not needed where `data.languages` leaves that out."""
+    subset: str | None = None
+    """The subset of its rows. The file is not needed where `data.subset` names another."""
 
 
 class Data(Settings):
@@ -62,13 +79,16 @@ class Data(Settings):
     """A benchmark, such as `fig-qa`, whose data is used."""
     train: "Data | None" = None
     """A path or a benchmark's name. Models learn from its train rows in place of this set's."""
-    name: str | None = None
+    name: Annotated[str, AfterValidator(_inside)] | None = None
     """A published set's folder among the downloads. Default: the name of the file that lists its files."""
     about: About = About()
-    url: Uri | None = None
+    """What reports say of the set."""
+    url: Annotated[str, AfterValidator(_without_password)] | None = None
     """Where a published set's files are downloaded from, at a fixed revision."""
     files: tuple[PublishedFile, ...] = ()
     """A published set's tables."""
+    checksums: Path | None = None
+    """A list of the pictures to download with them, as `sha256sum` writes it."""
     reader: Path | None = None
     """A Python file whose `read(files)` yields the rows, for a layout that `columns` cannot describe."""
     columns: dict[str, str | tuple[str, ...]] = Field(default_factory=dict)
@@ -82,12 +102,15 @@ class Data(Settings):
     answers_are_gold: bool = False
     """Take the orders in an AdMIRe file as gold, though the file looks like a system's submission."""
     split: Split = Split()
+    """Shares for the splits that the data does not give itself."""
     split_version: Literal[1, 2] | None = None
-    """1 splits and samples as idiomgrid 0.2 did. Default: 2, unless the store holds this data only as 1 made it."""
+    """1 splits and samples as idiomgrid 0.1 did. Default: 2, unless the store holds this data only as 1 made it."""
     cross_validation: int | None = Field(default=None, ge=2)
     """Test every row once, in this many folds."""
     languages: tuple[str, ...] | None = None
     """Keep only these languages."""
+    subset: str | None = None
+    """Keep only the rows that have this in a column `subset`."""
     held_out_language: str | None = None
     """Test on all of this language, and train and validate on the others."""
     limit: int | None = Field(default=None, gt=0)

@@ -40,6 +40,19 @@ class DataDescription(BaseModel):
     """The path, URI or address that the data came from."""
 
 
+class Origin(BaseModel):
+    """What is needed to repeat a cell. It holds no `tracking_uri`, which may have a password."""
+
+    file: str | None = None
+    """The benchmark's path, or its name if it is shipped."""
+    overrides: dict[str, Any] = Field(default_factory=dict)
+    """What `--set` and `--data` said."""
+    benchmark: dict[str, Any]
+    """A whole benchmark of this one cell, with every layer of settings applied."""
+    versions: dict[str, str] = Field(default_factory=dict)
+    """Of the libraries on the machine that started the run which made the predictions. Empty if unknown."""
+
+
 class CellRecord(BaseModel):
     id: str
     """A hash of the names below and of the score step's recipe."""
@@ -62,6 +75,8 @@ class CellRecord(BaseModel):
     method_meaning: str | None = None
     data: DataDescription | None = None
     """In no hash. None in older records."""
+    origin: Origin | None = None
+    """Likewise."""
     sweep: str | None = None
     last_run: float | None = None
     """When a run last asked for this cell, even if it had nothing to do."""
