@@ -52,7 +52,8 @@ def server_for(steps: Sequence[Step], store: Store) -> "partial[CellServer]":
     """Starts the server of steps that share a model."""
     settings: list[Any] = [step.settings for step in steps]
     first = settings[0].architecture
-    arguments = ["--trust-request-chat-template", f"--dtype={'bfloat16' if first.precision == 'bf16' else 'float32'}"]
+    dtype = "bfloat16" if first.precision == "bf16" else "float32"
+    arguments = ["--trust-request-chat-template", "--trust-request-mm-kwargs", f"--dtype={dtype}"]
     if ranks := [each.architecture.lora.rank for each in settings if each.architecture.lora]:
         arguments += ["--enable-lora", f"--max-lora-rank={next((r for r in _RANKS if r >= max(ranks)), max(ranks))}"]
         # Left to itself vLLM also wraps the output layer, which crashes on a prompt's log-probabilities.

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from idiomgrid.data.replies import before_stop
 from idiomgrid.errors import StepError
-from idiomgrid.models.endpoint.completions import FILTERED, Completion, read_completion
+from idiomgrid.models.endpoint.completions import EMPTY, FILTERED, Completion, read_completion
 from idiomgrid.models.endpoint.http import Connection, RequestError, api_key, wait_for, work_through
 from idiomgrid.models.endpoint.likelihood import Likelihood, Likelihoods
 from idiomgrid.models.endpoint.messages import messages_of, plain_text, turns_of
@@ -168,7 +168,8 @@ class EndpointModel(Model):
         return completion.answer(limit)
 
     def _withheld(self, why: str, every_time: bool) -> Answer:
-        return Answer(error=why, refused=every_time)
+        """A plain text may simply be at its end."""
+        return Answer() if why == EMPTY and not self._layout.chat else Answer(error=why, refused=every_time)
 
     async def _ask_each(
         self, keys: Sequence[str], total: int, ask: Callable[[str], Awaitable[object]]
