@@ -51,7 +51,7 @@ class Routes:
             scored = {"prompt_token_ids": ids, "prompt_logprobs": [None, *found]}
             return scored if "messages" in body else {"choices": [scored]}
         ends = [self.tokenizer.eos_token_id, *body.get("stop_token_ids", ())]
-        limit = body.get("max_completion_tokens") or body["max_tokens"]
+        limit = body["max_tokens"]
         new = model.generate(**inputs, max_new_tokens=limit, do_sample=False, eos_token_id=ends)[0, len(ids) :].tolist()
         message = {"content": self.tokenizer.decode(new, skip_special_tokens=True)}
         return {"choices": [{"message": message, "finish_reason": "stop" if new[-1] in ends else "length"}]}

@@ -3,7 +3,6 @@
 import json
 import socket
 import threading
-import time
 from contextlib import aclosing, suppress
 from typing import Literal
 
@@ -65,19 +64,7 @@ def test_transient_faults_are_retried():
     assert (verdict.parsed.tones, verdict.error, len(seen)) == (["Fear"], None, 3)
 
 
-def test_retry_after_is_honoured_and_a_wait_of_a_day_is_a_failure():
-    times = []
-
-    def at(reply):
-        return lambda: times.append(time.monotonic()) or reply
-
-    assert ask([at((429, {}, {"Retry-After": "1"})), at(completion(FEAR))])[0].parsed.tones == ["Fear"]
-    assert times[1] - times[0] >= 1, "the first backoff alone is half a second at most"
-    verdict, seen = ask([(429, {}, {"Retry-After": "86400"})])
-    assert "429" in verdict.error and len(seen) == 1
-
-
-@pytest.mark.parametrize(("status", "requests"), [(500, 3), (429, 3), (400, 1), (307, 1)])
+@pytest.mark.parametrize(("status", "requests"), [(500, 3), (503, 3), (400, 1), (307, 1)])
 def test_retries_are_bounded_and_the_last_reply_is_kept(status, requests):
     verdict, seen = ask([(status, {"error": "no luck"}, SOON | {"Location": "/v1/chat/completions"})], retries=2)
     assert (verdict.parsed, len(seen)) == (None, requests)

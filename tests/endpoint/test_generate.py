@@ -78,7 +78,7 @@ def test_a_system_prompt_and_shots_are_earlier_turns(server):
     first, _ = server.bodies
     turns = [(message["role"], message["content"]) for message in first["messages"]]
     assert turns == [("system", "Be brief."), ("user", "x"), ("assistant", "y"), ("user", "a")]
-    assert (first["max_completion_tokens"], first["temperature"]) == (7, 0)
+    assert (first["max_tokens"], first["temperature"]) == (7, 0)
 
 
 def test_each_repeat_of_a_prompt_is_a_new_sample_and_is_stored(server):
@@ -144,9 +144,9 @@ def thinker(style, answer, context=10**6):
     """Thinks for 300 tokens. Each token is a word of four characters."""
 
     def reply(body):
-        limit = body.get("max_completion_tokens", context)
+        limit = body.get("max_tokens", context)
         if limit > context:
-            return 400, {"error": "max_completion_tokens is too large"}, {}
+            return 400, {"error": "max_tokens is too large"}, {}
         thought, said = ["hmm "] * min(300, limit), answer[: max(0, limit - 300)]
         end, closing = "length" if len(said) < len(answer) else "stop", "</think>" * (limit >= 300)
         usage = {"completion_tokens": len(thought) + len(said)}
@@ -192,7 +192,7 @@ def test_endless_reasoning_without_an_opening_tag_is_refused_in_the_end(server):
 @pytest.mark.parametrize(("length", "longer_requests"), [(50, 1), (10**5, 3)])
 def test_a_long_answer_without_reasoning_is_cut_by_the_server(server, length, longer_requests):
     def script(body):
-        limit = body["max_completion_tokens"]
+        limit = body["max_tokens"]
         return completion("ab" * min(limit, length), "length" if limit < length else "stop")
 
     server.script = script

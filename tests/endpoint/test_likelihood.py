@@ -68,6 +68,9 @@ def test_without_the_chat_template_an_answer_continues_the_plain_prompt(tmp_path
         endpoint = Endpoint(base_url=url, model="m", reasoning_tokens=4)
         found = EndpointModel(endpoint, Store(tmp_path / "store"), layout=layout).answers(prompts, max_new_tokens=5)
     assert [answer.text for answer in found] == local(folder, layout).generate(prompts, max_new_tokens=5)
+    with scripted_endpoint(lambda _: {"choices": [{"text": ""}]}, route="/v1/completions") as ended:
+        model = EndpointModel(Endpoint(base_url=ended, model="m"), Store(tmp_path / "store"), layout=layout)
+        assert [(reply, reply.refusal) for reply in model.generate(["The end."])] == [("", None)]
     assert set(calls) == {"/v1/completions"} and any(answer.text for answer in found)
 
 

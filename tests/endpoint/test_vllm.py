@@ -126,6 +126,7 @@ def test_an_adapter_that_the_server_passes_over_fails_its_cell(tmp_path, monkeyp
         (tiny.causal_lm, {"gpus": 0}, {"lora": {"use_dora": True}}, "without lora.use_dora"),
         (tiny.causal_lm, {"tensor_parallel": 2}, {"precision": "fp32"}, "precision: bf16"),
         (tiny.causal_lm, {"api_key_env": "KEY"}, {}, "no setting api_key_env"),
+        (tiny.causal_lm, {}, {"quantization": "nf4"}, "with quantization"),
         (tiny.t5, {}, {}, "both directions"),
     ],
 )

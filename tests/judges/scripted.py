@@ -38,7 +38,7 @@ class _Server(ThreadingHTTPServer):
 
 
 @contextmanager
-def scripted_endpoint(script, key=None, port=0, headers_seen=None):
+def scripted_endpoint(script, key=None, port=0, headers_seen=None, route="/v1/chat/completions"):
     """Gives the base URL. `script(body)` returns a JSON reply, or (status, JSON reply, headers)."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -50,7 +50,7 @@ def scripted_endpoint(script, key=None, port=0, headers_seen=None):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             if headers_seen is not None:
                 headers_seen.append(dict(self.headers))
-            if self.path != "/v1/chat/completions":
+            if self.path != route:
                 reply = (404, {}, {})
             elif key and self.headers["Authorization"] != f"Bearer {key}":
                 reply = (401, {"error": f"wrong key: {self.headers['Authorization']}"}, {})

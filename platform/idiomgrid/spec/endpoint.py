@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator, Field, HttpUrl
+from pydantic import AfterValidator, Field, HttpUrl, JsonValue
 
 from idiomgrid.spec.base import UNHASHED, Settings
 
@@ -16,6 +16,17 @@ def _plain_url(text: str) -> str:
     return text.rstrip("/")
 
 
+def _not_ours(fields: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    if ours := sorted(fields.keys() & {"model", "messages", "prompt", "stream", "n"}):
+        raise ValueError(f"{ours[0]} cannot be changed")
+    if own := [
+        name for name in ("temperature", "seed", "max_tokens", "max_completion_tokens") if fields.get(name) is not None
+    ]:
+        raise ValueError(f"{own[0]} follows from other settings, which reports show; here it can only be null")
+    return fields
+
+
+ExtraBody = Annotated[dict[str, JsonValue], AfterValidator(_not_ours)]
 Url = Annotated[str, AfterValidator(_plain_url)]
 VariableName = Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")]
 """The name of the environment variable that holds a secret. The secret itself is never a setting."""
@@ -23,18 +34,24 @@ VariableName = Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")]
 
 class Requests(Settings):
     concurrency: Annotated[int, UNHASHED] = Field(default=16, gt=0)
+    """How many requests are under way at once."""
     retries: Annotated[int, UNHASHED] = Field(default=3, ge=0)
+    """After a time-out or a server's error. A rate limit is waited out, unless this is 0."""
     timeout_seconds: Annotated[float, UNHASHED] = Field(default=300.0, gt=0)
     """How long a server may stay silent in one attempt."""
 
 
 class Chat(Requests):
     temperature: float = Field(default=0.0, ge=0)
+    """At 0 the likeliest token is taken."""
     max_tokens: int = Field(default=1024, gt=0)
     """For the answer alone."""
     reasoning_tokens: int | None = Field(default=None, gt=0)
     """How many more tokens a model that reasons may spend before its answer. Default: 8,192."""
     seed: int | None = None
+    """Sent to the server, which may or may not repeat its samples by it."""
+    extra_body: ExtraBody | None = None
+    """Fields to add to each request, or with `null` to leave out."""
 
 
 class Endpoint(Chat):
@@ -43,9 +60,11 @@ class Endpoint(Chat):
     base_url: Url
     """Up to and including `/v1`. It is part of a result's address, since servers can give one name to any model."""
     model: str = Field(min_length=1)
+    """The name that the server knows the model by."""
     revision: str | None = None
     """A label of your own. Change it when the model behind the name changes."""
     api_key_env: Annotated[VariableName | None, UNHASHED] = None
+    """The environment variable that holds the key."""
 
 
 class Vllm(Settings):

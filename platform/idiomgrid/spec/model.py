@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import Field, ModelWrapValidatorHandler, model_validator
 
 from idiomgrid.spec.base import Checkpoint, Overrides
-from idiomgrid.spec.endpoint import Requests, Url, VariableName, Vllm
+from idiomgrid.spec.endpoint import ExtraBody, Requests, Url, VariableName, Vllm
 
 
 class ModelEntry(Checkpoint, Vllm):
@@ -26,6 +26,8 @@ class ModelEntry(Checkpoint, Vllm):
     """The environment variable that holds the endpoint's key."""
     requests: Requests = Requests()
     """How a server is called."""
+    extra_body: ExtraBody | None = None
+    """Fields to add to each request for an answer, such as `top_p`, or with `null` to leave out."""
     likelihoods: bool | None = None
     """Whether the endpoint gives likelihoods, as vLLM's server does. Default: the first run that wants them asks."""
     temperature: float = Field(default=0.0, ge=0)

@@ -2,12 +2,13 @@
 
 import logging
 from contextlib import aclosing
-from typing import Any
+from typing import Any, cast
 
+from idiomgrid.data.records import Dataset
 from idiomgrid.errors import InputError
 from idiomgrid.models.endpoint.http import Connection, RequestError, api_key, wait_for
 from idiomgrid.models.endpoint.likelihood import Likelihoods
-from idiomgrid.models.endpoint.messages import PICTURES_NEED_CHAT
+from idiomgrid.models.endpoint.messages import PICTURES_NEED_CHAT, turns_of
 from idiomgrid.models.endpoint.model import EndpointModel
 from idiomgrid.models.interface import Model, Prompt
 from idiomgrid.spec.base import digest
@@ -16,9 +17,12 @@ from idiomgrid.spec.generative import Layout
 from idiomgrid.spec.model import ModelEntry
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import read_cells
-from idiomgrid.store.steps import Job
+from idiomgrid.store.steps import Job, Step
 from idiomgrid.tasks.backends import Abilities, Backend, Pin, backend
+from idiomgrid.tasks.base import task_named
+from idiomgrid.tasks.generative.inputs import partition_of
 from idiomgrid.tasks.generative.planning import CellPlan
+from idiomgrid.tasks.generative.prompts import Prompts
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +30,7 @@ logger = logging.getLogger(__name__)
 @backend("endpoint")
 class EndpointBackend(Backend):
     runs_on = "driver"
-    takes = ("base_url", "api_key_env", "requests", "temperature", "sees_pictures", "likelihoods")
+    takes = ("base_url", "api_key_env", "requests", "temperature", "sees_pictures", "likelihoods", "extra_body")
 
     def resolve(self, entry: ModelEntry, store: Store, pin: Pin, *, ask: bool) -> ModelEntry:
         """The store keeps whether the server gives likelihoods, so that a row's protocol never changes unasked."""
@@ -56,6 +60,7 @@ class EndpointBackend(Backend):
             "reasoning_tokens": settings.generation.reasoning_tokens,
             "temperature": model.temperature,
             "seed": plan.cell.seed if model.temperature else None,
+            "extra_body": model.extra_body or None,
         }
         only_chats = generates and layout.chat and not plan.method.overrides("answer")
         return {
@@ -67,7 +72,23 @@ class EndpointBackend(Backend):
 
     def open(self, job: Job[Any]) -> Model:
         shown = {name: getattr(job.settings, name) for name in ("max_pixels", "sees_pictures", "layout")}
-        return EndpointModel(job.settings.endpoint, job.store, step=job.step.key, **shown)
+        model = EndpointModel(job.settings.endpoint, job.store, step=job.step.key, **shown)
+        job.output.meta["usage"] = model.usage
+        return model
+
+    def planned_usage(self, step: Step, dataset: Dataset[Any]) -> dict[str, int]:
+        settings: Any = step.settings
+        partition = partition_of(dataset.records, settings.evaluation.split, settings.fold)
+        other = dataset.training and partition_of(dataset.training.dataset.records, "test", None)
+        prompts, task = Prompts(settings, (other or partition).train), cast(Any, task_named(settings.task))
+        asked = [prompt for record in partition.evaluated for prompt in task.requests(step, prompts, record)]
+        parts = [part for prompt in asked for _, parts in turns_of(prompt) for part in parts]
+        # About four bytes make a token in most scripts, and providers charge several hundred for a picture.
+        size = sum(
+            len(part.encode()) / 4 + 4 if isinstance(part, str) else 800 * settings.sees_pictures for part in parts
+        )
+        most = settings.endpoint.max_tokens if "max_tokens" in settings.endpoint.model_fields_set else 0
+        return {"requests": len(asked), "prompt_tokens": round(size), "completion_tokens": len(asked) * most}
 
 
 def _endpoint(entry: ModelEntry, **sampling: Any) -> Endpoint:

@@ -1,6 +1,7 @@
 """What a chat API replies, and whether that is an answer."""
 
 import re
+from collections import Counter
 from typing import Any, TypeVar
 
 from pydantic import AliasChoices, AliasPath, BaseModel, Field, ValidationError
@@ -26,6 +27,8 @@ class Completion(BaseModel):
     had_room: bool = False
     """The request's limit left room for reasoning."""
     answer_tokens: float = 0
+    usage: dict[str, int] = {"requests": 1, "unmetered": 1}
+    """Of this request and of the earlier ones for the same prompt. `unmetered` requests gave no counts of tokens."""
 
     @property
     def reasoned(self) -> bool:
@@ -48,7 +51,19 @@ class Completion(BaseModel):
     def rank(self) -> tuple[int, ...]:
         """Of the stored replies to one prompt, the highest counts."""
         usable = not self.problem()
-        return usable and not self.cut_off, self.had_room and self.cut_off, usable, bool(self.refusal)
+        return (
+            usable and not self.cut_off,
+            self.had_room and self.cut_off,
+            usable,
+            bool(self.refusal),
+            self.usage["requests"],
+        )
+
+    def after(self, earlier: "Completion | None") -> "Completion":
+        """With the cost of an earlier attempt."""
+        return (
+            self.model_copy(update={"usage": dict(Counter(self.usage) + Counter(earlier.usage))}) if earlier else self
+        )
 
     def answer(self, limit: int) -> tuple[str, bool]:
         """The answer within its own limit of tokens, and whether it was cut off."""
@@ -116,6 +131,10 @@ def read_completion(raw: str, had_room: bool = False) -> Completion:
         refusal=refusal or (FILTERED if end.startswith("content_filter") else None),
         reasoned_apart=bool(hidden or reasoning.strip()),
         had_room=had_room,
+        usage={
+            "requests": 1,
+            **({"prompt_tokens": usage.prompt_tokens, "completion_tokens": spent} if spent else {"unmetered": 1}),
+        },
         # A count above one token a byte includes reasoning that the server does not show.
         answer_tokens=max(len(answer.split()), tokens if tokens <= size else 0),
     )

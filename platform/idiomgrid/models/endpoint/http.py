@@ -1,16 +1,18 @@
-"""JSON over HTTP through the `openai` client, which times out, retries and honours Retry-After."""
+"""JSON over HTTP through the `openai` client, which times out and retries."""
 
 import asyncio
 import ipaddress
 import json
 import os
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from anyio.from_thread import start_blocking_portal
 
 from idiomgrid.errors import InputError
+from idiomgrid.models.endpoint.throttle import throttle_of
 from idiomgrid.spec.endpoint import Endpoint, Requests
 
 T = TypeVar("T")
@@ -58,6 +60,7 @@ class Connection:
         import openai  # It takes a second, which a run that makes no request should not pay.
 
         self._url, self._token, self._timeout = base_url, token, settings.timeout_seconds
+        self._waits = settings.retries > 0
         self.root = base_url.removesuffix("/v1")
         self._slots = asyncio.Semaphore(settings.concurrency)
         self._client = openai.AsyncOpenAI(
@@ -69,7 +72,7 @@ class Connection:
                 follow_redirects=False,
                 # A proxy named in the environment cannot reach this machine's loopback.
                 trust_env=not is_loopback(urlsplit(base_url).hostname or ""),
-                event_hooks={"request": [self._set_headers]},
+                event_hooks={"request": [self._set_headers], "response": [_leave_rate_limits_to_us]},
             ),
         )
 
@@ -82,9 +85,7 @@ class Connection:
 
         try:
             async with self._slots:
-                if body is None:
-                    return await self._client.get(path, cast_to=str)
-                text = await self._client.post(path, cast_to=str, body=body)
+                text = await (self._client.get(path, cast_to=str) if body is None else self._post(path, body))
         except openai.APIStatusError as error:
             raw = self._redacted(error.response.text)
             reason = f"HTTP {error.status_code} from {self._url * path.startswith('/')}{path}: {raw[:300]!r}"
@@ -95,6 +96,25 @@ class Connection:
             raise RequestError(self._redacted(f"no reply from {self._url}: {error.__cause__!r}"), outage=True) from None
         # A short key, such as the usual "EMPTY", may be a word of a true answer.
         return self._redacted(text) if len(self._token or "") >= _SHORTEST_REAL_KEY else text
+
+    async def _post(self, path: str, body: dict[str, Any]) -> str:
+        import openai
+
+        throttle = throttle_of(self._url, body.get("model"))
+        while True:
+            turn = await throttle.turn()
+            try:
+                text = await self._client.post(path, cast_to=str, body=body)
+            except openai.APIStatusError as error:
+                if error.status_code != 429:
+                    throttle.answered(turn)
+                    raise
+                unpaid = "insufficient_quota" in error.response.text
+                if unpaid or not (self._waits and throttle.limited(turn, _retry_after(error.response.headers))):
+                    raise
+            else:
+                throttle.answered(turn)
+                return text
 
     async def _set_headers(self, request: Any) -> None:
         """The client adds headers from OPENAI_* variables, which are meant for one provider alone."""
@@ -110,6 +130,19 @@ class Connection:
             for spelling in (self._token, in_json, in_json.replace("/", "\\/")):
                 text = text.replace(spelling, "[secret]")
         return text
+
+
+async def _leave_rate_limits_to_us(response: Any) -> None:
+    """The client would retry each request on its own, at once and for a few seconds only."""
+    if response.status_code == 429:
+        response.headers["x-should-retry"] = "false"
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, seconds in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        with suppress(KeyError, ValueError):
+            return max(0.0, float(headers[name]) * seconds) or None
+    return None
 
 
 def wait_for(work: Callable[[], Awaitable[T]]) -> T:

@@ -24,6 +24,7 @@ _CONTINUING = {"continue_final_message": True, "add_generation_prompt": False, *
 class Likelihood(BaseModel):
     total: float
     per_token: float
+    tokens: int = 0
 
 
 class Likelihoods:
@@ -54,7 +55,7 @@ class Likelihoods:
             raise RequestError("the continuation has no tokens, or no finite likelihood")
         if reply["prompt_token_ids"][-len(added) - 1 :] != ids[-1:] + added:
             raise RequestError("the server lays out a prompt with pictures otherwise than one without")
-        return Likelihood(total=sum(values[-len(added) :]), per_token=fmean(values))
+        return Likelihood(total=sum(values[-len(added) :]), per_token=fmean(values), tokens=len(read) + 1)
 
     async def prompt_ids(self, prompt: Prompt) -> list[int]:
         if not await self._has_template():

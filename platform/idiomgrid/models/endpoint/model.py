@@ -3,17 +3,18 @@
 import asyncio
 import re
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import aclosing, suppress
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import aclosing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
 from idiomgrid.data.replies import before_stop
 from idiomgrid.errors import StepError
 from idiomgrid.models.endpoint.completions import EMPTY, FILTERED, Completion, read_completion
+from idiomgrid.models.endpoint.dialect import Dialect
 from idiomgrid.models.endpoint.http import Connection, RequestError, api_key, wait_for, work_through
 from idiomgrid.models.endpoint.likelihood import Likelihood, Likelihoods
 from idiomgrid.models.endpoint.messages import messages_of, plain_text, turns_of
@@ -26,7 +27,8 @@ from idiomgrid.store.cache import Cache
 from idiomgrid.store.files import file_digest
 from idiomgrid.store.progress import Progress
 
-_CHAT = "/chat/completions"
+T = TypeVar("T", bound=BaseModel)
+
 _TRIES_TO_END = 3
 _MODERATED = re.compile(r"content.(filter|policy|management)|moderation|invalid_prompt|Content Exists Risk", re.I)
 
@@ -74,6 +76,9 @@ class EndpointModel(Model):
         self.endpoint, self._store, self._step = endpoint, store, step
         self._max_pixels, self._sees_pictures, self._layout = max_pixels, sees_pictures, layout or Layout()
         self._key = key or api_key(endpoint)
+        self.usage = Counter[str]()
+        """The requests and tokens that its answers took, whenever they were paid for."""
+        self._dialect = Dialect(endpoint.extra_body)
         self._samples = Counter[str]()
         self._file_digest = cache(file_digest)
         # What the replies have shown: that the model reasons, that it does so with no opening tag, or that it does not.
@@ -99,7 +104,10 @@ class EndpointModel(Model):
     def loglikelihood(self, pairs: Sequence[tuple[PromptLike, str]]) -> list[LogLikelihood]:
         shown = [(self._shown(prompt), continuation) for prompt, continuation in pairs]
         keys = [digest([self._said(prompt), continuation]) for prompt, continuation in shown]
-        found = wait_for(lambda: self._score_all(dict(zip(keys, shown, strict=True))))
+        settings = self.endpoint.model_dump(include={"base_url", "model", "revision"}) | {"layout": self._layout}
+        with self._stored(settings, Likelihood) as stored:
+            found = wait_for(lambda: self._score_all(stored, dict(zip(keys, shown, strict=True))))
+        self.usage.update(requests=len(found), prompt_tokens=sum(one.tokens for one in found.values()))
         return [LogLikelihood(found[key].total, found[key].per_token) for key in keys]
 
     def answers(
@@ -120,7 +128,10 @@ class EndpointModel(Model):
             sample = self._samples[key] if endpoint.temperature else 0
             self._samples[key] += bool(endpoint.temperature)
             requests[index] = f"{key}-{sample}" if sample else key, _Request(endpoint, prompt, schema, sample)
-        answers = wait_for(lambda: self._answer_all(endpoint, dict(requests.values())))
+        settings = recipe(endpoint.model_copy(update={"reasoning_tokens": None}))
+        settings |= {} if self._layout.chat else {"layout": self._layout}
+        with self._stored(settings, Completion, Completion.rank) as stored:
+            answers = wait_for(lambda: self._answer_all(stored, dict(requests.values())))
         return [answers[key] for key, _ in requests.values()]
 
     async def ask(self, prompt: PromptLike, *, schema: type[BaseModel] | None = None, sample: int = 0) -> Answer:
@@ -152,6 +163,13 @@ class EndpointModel(Model):
             [role, [part if isinstance(part, str) else [self._file_digest(part), self._max_pixels] for part in parts]]
             for role, parts in turns_of(prompt)
         ]
+
+    @contextmanager
+    def _stored(self, settings: dict[str, Any], entry_type: type[T], *rank: Any) -> Iterator[Cache[T]]:
+        """Another run that asks the same model waits its turn, and then finds these answers."""
+        assert self._store, "only `ask` works without a store"
+        with self._store.files.lock(folder := self._folder(settings)):
+            yield Cache(self._store.files, folder, entry_type, *rank)
 
     def _folder(self, settings: dict[str, Any]) -> str:
         return f"answers/{digest(settings)}"
@@ -191,10 +209,9 @@ class EndpointModel(Model):
         unasked = RequestError(await work_through(keys, attempt, self.endpoint.concurrency), outage=True)
         return failures | {key: unasked for key in keys if key not in done}
 
-    async def _score_all(self, pairs: dict[str, tuple[Prompt, str]]) -> dict[str, Likelihood]:
-        assert self._store, "only `ask` works without a store"
-        model = self.endpoint.model_dump(include={"base_url", "model", "revision"})
-        stored = Cache(self._store.files, self._folder(model | {"layout": self._layout}), Likelihood)
+    async def _score_all(
+        self, stored: Cache[Likelihood], pairs: dict[str, tuple[Prompt, str]]
+    ) -> dict[str, Likelihood]:
         found = stored.find(pairs)
 
         async def score(key: str) -> None:
@@ -210,11 +227,7 @@ class EndpointModel(Model):
             raise _missing(list(map(str, failures.values())), len(pairs), advice)
         return found
 
-    async def _answer_all(self, endpoint: Endpoint, requests: dict[str, _Request]) -> dict[str, Answer]:
-        assert self._store, "only `ask` works without a store"
-        plain = {} if self._layout.chat else {"layout": self._layout}
-        folder = self._folder(recipe(endpoint.model_copy(update={"reasoning_tokens": None})) | plain)
-        stored = Cache(self._store.files, folder, Completion, Completion.rank)
+    async def _answer_all(self, stored: Cache[Completion], requests: dict[str, _Request]) -> dict[str, Answer]:
         replies, failures = stored.find(requests), dict[str, RequestError]()
         withheld_before = {key for key, reply in replies.items() if reply.refusal}
         for reply in replies.values():
@@ -225,7 +238,7 @@ class EndpointModel(Model):
             return [key for key in blank if key not in failures]
 
         async def ask(key: str) -> None:
-            reply = replies[key] = (await self._complete(connection, requests[key]))[0]
+            reply = replies[key] = (await self._complete(connection, requests[key]))[0].after(replies.get(key))
             if not reply.problem(self._opened):
                 self._answer(reply, requests[key])
                 await stored.add({key: reply})
@@ -239,6 +252,8 @@ class EndpointModel(Model):
         await stored.add({key: replies[key].model_copy(update={"refusal": why}) for key, why in blanks.items()})
         answers = {key: self._answer(replies[key], requests[key]) for key in requests.keys() - {*failures, *blanks}}
         self._has_answered |= bool(answers)
+        for reply in replies.values():
+            self.usage.update(reply.usage)
         return (
             answers
             | {key: self._withheld(why, self._has_answered and key in withheld_before) for key, why in blanks.items()}
@@ -259,7 +274,8 @@ class EndpointModel(Model):
         with suppress(RequestError):
             for key in cut[:_TRIES_TO_END]:
                 if not (self._reasons or self._plain):
-                    await self._complete(connection, requests[key], room=True)
+                    longer, _ = await self._complete(connection, requests[key], room=True)
+                    replies[cut[0]] = replies[cut[0]].after(longer)
             if not self._reasons:
                 self._plain = True
                 await stored.add({cut[0]: replies[cut[0]].model_copy(update={"had_room": True})})
@@ -276,7 +292,13 @@ class EndpointModel(Model):
             body["seed"] = endpoint.seed + request.sample
         limit = endpoint.max_tokens + room * (endpoint.reasoning_tokens or REASONING_TOKENS)
         try:
-            raw = await self._send(connection, body, limit, room)
+            try:
+                raw = await self._dialect.send(connection, body | {"max_tokens": limit})
+            except RequestError as error:
+                if not (room and error.status in (400, 422) and "token" in error.raw):
+                    raise
+                # The room for reasoning exceeds what the server allows, so its own limit will do.
+                raw = await self._dialect.send(connection, body | ({"max_tokens": None} if "prompt" in body else {}))
         except RequestError as error:
             if error.status in (400, 403) and _MODERATED.search(error.raw):
                 return Completion(content="", cut_off=False, refusal=FILTERED), error.raw
@@ -284,18 +306,9 @@ class EndpointModel(Model):
         completion = read_completion(raw, room)
         self._observe(completion)
         if completion.cut_off and not room and (self._reasons or not completion.content):
-            return await self._complete(connection, request, room=True)
+            longer, raw = await self._complete(connection, request, room=True)
+            return longer.after(completion), raw
         return completion, raw
-
-    async def _send(self, connection: Connection, body: dict[str, Any], limit: int, room: bool) -> str:
-        route, field = ("/completions", "max_tokens") if "prompt" in body else (_CHAT, "max_completion_tokens")
-        try:
-            return await connection.send(route, body | {field: limit})
-        except RequestError as error:
-            if not (room and error.status == 400 and "token" in error.raw):
-                raise
-        # The room for reasoning exceeds what the server allows, so its own limit will do.
-        return await connection.send(route, body | ({field: None} if "prompt" in body else {}))
 
     def _observe(self, reply: Completion) -> None:
         if not reply.refusal:
