@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
@@ -95,3 +97,13 @@ def test_reasoning_in_a_file_of_predictions_is_not_scored():
     said = [f"Label: {wrong}\n</think>\n{right}. So it is." for right, wrong in zip(labels, labels[::-1], strict=True)]
     pred = pd.DataFrame({"id": claims.id, "prediction": said})
     assert score("entail", claims, pred, ["accuracy", "rougeL"]) == {"accuracy": 1, "rougeL": 1}
+
+
+def test_scoring_choices_imports_no_slow_library(tmp_path):
+    (tmp_path / "gold.csv").write_text("id,language,context,option1,option2,answer\na,en,Time flew.,short,long,short")
+    (tmp_path / "pred.csv").write_text("id,prediction\na,short")
+    program = """import sys, idiomgrid, idiomgrid.tasks.scoring.work
+print(idiomgrid.score("choice", "gold.csv", "pred.csv")["accuracy"], *sys.modules)"""
+    accuracy, *modules = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True).split()
+    assert accuracy == "1.0"
+    assert not {"torch", "transformers", "ray", "sklearn", "scipy", "nltk", "sacrebleu", "mlflow"} & set(modules)

@@ -16,7 +16,7 @@ def test_a_shipped_benchmark_keeps_every_released_step(commit, name, released, r
     is_public = Grid(find_document(name)).settings().task == "choice"
     suite = request.getfixturevalue("real_data") / "suite" if is_public else None
     # A store that holds the data keeps its split, and this one is empty.
-    changes = {"data.split_version": 1}
+    changes = {"data.split_version": 1} | ({"data.path": "starter/idioms.csv"} if name == "quickstart" else {})
     found = step_keys(name, released(commit), suite, in_file_order=commit == "0e3d074", changes=changes)
     # The records' key is inside every other. A published set's spare columns have one too, which only scoring reads.
     assert {key for key in KEYS[commit][name] if not (is_public and key.startswith("data-"))} <= set(found)

@@ -13,11 +13,11 @@ class Scoring(WithSections):
     place = "scoring"
 
     metrics: tuple[str, ...] | None = Field(default=None, min_length=1)
-    """Default: every metric that the task has and the data supports."""
+    """The keys to score. Default: every metric that the task has and the data supports."""
     headline: str | None = None
     """The metric that orders the leaderboard. It is scored even if `metrics` lacks it. Default: the task's own."""
     baselines: Literal["default", "all", "none"] = "default"
-    """By default, judges read only the baselines that ignore the input, which make the floor."""
+    """`default`: judges read only the baselines that make the floor. `all`: every baseline. `none`: no floors."""
     options: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """A metric's settings, under its name. For one that has `Options`, this is the same as `scoring.NAME`."""
 

@@ -26,9 +26,9 @@ UNSTATED_LENGTH = 512
 
 class BertScore(Settings):
     model: Checkpoint = Checkpoint(id="FacebookAI/roberta-large")
-    """The encoder. Where the gold is not English, the default is multilingual BERT, as for BERTScore's authors."""
+    """The encoder. Default: RoBERTa-large or, where the gold is not English, multilingual BERT."""
     layer: int | None = Field(default=None, gt=0)
-    """Default: the layer that BERTScore's authors tuned for this model, or else the last."""
+    """Whose embeddings are matched. Default: the one that BERTScore's authors tuned, or else the last."""
 
     def for_gold(self, golds: Iterable[str]) -> "BertScore":
         return self if self.model_fields_set or is_english(golds) else BertScore(model=MULTILINGUAL_ENCODER)

@@ -15,7 +15,7 @@ from idiomgrid.scoring.base import Metric, Statistics
 from idiomgrid.scoring.registry import metric
 
 ROUGE_KINDS = ("rouge1", "rouge2", "rougeL", "rougeLsum")
-_ROUGE = "The mean F-measure of the overlap with the gold text, by"
+_ROUGE = "ROUGE: the mean F-measure of the overlap with the gold text, by"
 _PRECISION = "The percentage of the answers' {}-grams that are in the gold text."
 BLEU_SIGNATURE = f"case:mixed|smooth:exp|tok:13a|{words.SIGNATURE}|{SPELLING}"
 
