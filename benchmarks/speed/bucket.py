@@ -22,6 +22,9 @@ class Bucket(ThreadingHTTPServer):
         self.objects: dict[str, bytes] = {}
         self.uploads: dict[str, dict[int, bytes]] = {}
         self.requests: list[tuple[str, str]] = []
+        self.received_bytes = 0
+        self.dropped = 0
+        """How many of the next requests lose their connection."""
         self.throttled = 0
         """How many of the next requests are told to slow down."""
 
@@ -59,7 +62,14 @@ class _Handler(BaseHTTPRequestHandler):
         key, query = unquote(url.path)[1:].partition("/")[2], dict(parse_qsl(url.query, keep_blank_values=True))
         body = self._body()
         self.server.requests.append((self.command, key))
-        if self.server.throttled:
+        self.server.received_bytes += len(body)
+        if self.server.dropped:
+            self.server.dropped -= 1
+            self.close_connection = True
+        elif source := self.headers.get("x-amz-copy-source"):
+            self.server.objects[key] = self.server.objects[unquote(source).lstrip("/").partition("/")[2]]
+            self._send(200, b"<CopyObjectResult><ETag>0</ETag></CopyObjectResult>")
+        elif self.server.throttled:
             self.server.throttled -= 1
             self._send(503, b"<Error><Code>SlowDown</Code><Message>Reduce your request rate.</Message></Error>")
         elif self.command in ("GET", "HEAD"):

@@ -1,9 +1,12 @@
 import json
+import shutil
 
 import pytest
 
 from idiomgrid.errors import InputError
+from idiomgrid.store import artifacts
 from idiomgrid.store.artifacts import FORMAT_VERSION, DamagedArtifactError, Store
+from idiomgrid.store.files import file_digest
 
 
 def make(store, text, partial=False):
@@ -69,3 +72,17 @@ def test_colleagues_can_read_weights_as_they_can_any_other_file(tmp_path):
     with Store(tmp_path).create("key", {}) as draft:
         (draft.folder / "weights").touch(mode=0o600)
     assert (Store(tmp_path).open("key") / "weights").stat().st_mode == (tmp_path / "plain").stat().st_mode
+
+
+def test_features_are_hashed_again_only_when_their_files_have_changed(tmp_path, monkeypatch):
+    with Store(tmp_path / "made").create("encode-key", {}) as draft:
+        (draft.folder / "features").write_text("sound")
+    shutil.copytree(tmp_path / "made", tmp_path / "copied", copy_function=shutil.copyfile)
+    hashed = []
+    monkeypatch.setattr(artifacts, "file_digest", lambda path: hashed.append(path) or file_digest(path))
+    for folder in ("made", "made", "copied", "copied"):
+        file = Store(tmp_path / folder, mends=True).open("encode-key") / "features"
+    assert hashed == [file]
+    file.write_text("wrong")
+    with pytest.raises(DamagedArtifactError):
+        Store(tmp_path / "copied").open("encode-key")

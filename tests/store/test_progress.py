@@ -76,3 +76,8 @@ def test_time_left_follows_from_the_rate_so_far(tmp_path, monkeypatch):
             break
         now[0] += 3
     assert read_statuses(store, [STEP.key])[STEP.key].seconds_left == 18
+
+
+def test_progress_that_cannot_be_written_fails_nothing(tmp_path):
+    (tmp_path / "progress").write_text("a file where the folder should be")
+    assert list(track(Job(STEP, STEP.settings, Store(tmp_path), None), range(3), "numbers")) == [0, 1, 2]

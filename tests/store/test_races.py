@@ -67,14 +67,14 @@ def test_of_jobs_that_finish_together_one_is_kept_and_all_read_that_one(location
 
 
 def test_a_job_that_is_slow_to_publish_replaces_nothing(location, monkeypatch):
-    slower, publish = Store(location), Store.publish
+    slower, publish = Store(location), Store._publish
 
-    def overtaken(manifest, folder):
+    def overtaken(manifest, draft_of_slower):
         with Store(location).create("overtaken", {}) as draft:
             (draft.folder / "file").write_text("faster")
-        publish(slower, manifest, folder)
+        publish(slower, manifest, draft_of_slower)
 
-    monkeypatch.setattr(slower, "publish", overtaken)
+    monkeypatch.setattr(slower, "_publish", overtaken)
     with slower.create("overtaken", {}) as draft:
         (draft.folder / "file").write_text("slower")
     assert (slower.open("overtaken") / "file").read_text() == "faster"
@@ -93,3 +93,13 @@ def test_the_lock_of_a_job_that_died_is_taken_over(location, monkeypatch):
     Files(location).write("orphaned/.lock/dead", b"")
     assert Files(location).write_once("orphaned/file", b"mine") == b"mine"
     assert Files(location).names("orphaned/.lock") == []
+
+
+def test_a_lock_that_is_held_for_long_is_not_taken_over(location, monkeypatch):
+    monkeypatch.setattr(files, "LOCK_SECONDS", 1)
+    monkeypatch.setattr(files, "RENEW_SECONDS", 0.05)
+    with ThreadPoolExecutor(1) as other, Files(location).lock("long"):
+        waiter = other.submit(Files(location).write_once, "long/file", b"the waiter's")
+        time.sleep(0.5 if Files(location).is_local else 3)
+        Files(location).write("long/file", b"the holder's")
+    assert waiter.result() == b"the holder's"

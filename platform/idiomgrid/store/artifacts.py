@@ -6,9 +6,11 @@ same store never leaves a mixed artifact, nor replaces a finished one.
 
 import hashlib
 import json
+import os
 import shutil
 import sys
 import tempfile
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -45,6 +47,8 @@ class Manifest(BaseModel):
     digests: dict[str, str]
     format: int = 1
     """Tells `migrate` which artifacts are older than a fix."""
+    modified: int | None = None
+    """The time that a cache's files are given once checked. While they keep it, they are not hashed again."""
 
     @property
     def folder(self) -> str:
@@ -58,6 +62,9 @@ class Draft:
     folder: Path
     meta: dict[str, Any] = field(default_factory=dict)
     partial: bool = False
+    format: int = MANIFEST_FORMAT
+    saved: dict[tuple[str, str], str] = field(default_factory=dict)
+    """Files that the store has already, as parts: each one's name and digest, to its path there."""
 
 
 def progress_folder(key: str) -> str:
@@ -70,6 +77,7 @@ class Store:
 
     def __init__(self, location: str | Path = DEFAULT_LOCATION, mends: bool = False) -> None:
         self.files, self.mends = Files(str(location)), mends
+        self.files.was_reached = mends  # A run's workers open a store that its driver has reached.
         self.damage: dict[str, str] = {}
         """A message for each damaged file that reading has gone round."""
         self._verified: set[str] = set()
@@ -97,7 +105,7 @@ class Store:
 
     def initialise(self) -> None:
         self.files.write("store.json", json.dumps({"format": FORMAT_VERSION}).encode())
-        self.exists = self.mends = True
+        self.exists = self.mends = self.files.was_reached = True
         self.damage.pop("store.json", None)
 
     def manifest(self, key: str) -> Manifest | None:
@@ -111,7 +119,7 @@ class Store:
 
     def cost(self, key: str) -> dict[str, Any]:
         """The `seconds`, `gpu_hours` and `peak_memory_bytes` of a step, where known, even if its cache is deleted."""
-        if _is_cache(key) and (kept := self.files.read(f"costs/{key}.json")) is not None:
+        if is_cache(key) and (kept := self.files.read(f"costs/{key}.json")) is not None:
             try:
                 return json.loads(kept)
             except ValueError:
@@ -121,7 +129,7 @@ class Store:
 
     def keep_cost(self, key: str) -> None:
         """Notes a cache's cost outside it. The first note stays, so that filling the cache again changes no report."""
-        if _is_cache(key) and (cost := self.cost(key)):
+        if is_cache(key) and (cost := self.cost(key)):
             self.files.write(f"costs/{key}.json", json.dumps(cost).encode())
 
     def has(self, key: str) -> bool:
@@ -140,15 +148,26 @@ class Store:
         manifest = self.required(key)
         folder = Path(self.files.full(manifest.folder)) if self.files.is_local else self._local_copy(manifest)
         if manifest.attempt not in self._verified:
-            damaged = _first_damaged(manifest, folder)
+            damaged = self._first_damaged(manifest, folder)
             if damaged and not self.files.is_local:
                 # It may be this machine's copy alone that is damaged, which is no reason to discard anything.
                 shutil.rmtree(folder, ignore_errors=True)
-                damaged = _first_damaged(manifest, self._local_copy(manifest))
+                damaged = self._first_damaged(manifest, self._local_copy(manifest))
             if damaged:
                 raise self._damaged(manifest, damaged)
             self._verified.add(manifest.attempt)
         return folder
+
+    def _first_damaged(self, manifest: Manifest, folder: Path) -> str | None:
+        for name, expected in manifest.digests.items():
+            if not (path := folder / name).is_file():
+                return name
+            if ((found := path.stat()).st_size, found.st_mtime) != (manifest.sizes[name], manifest.modified):
+                if file_digest(path) != expected:
+                    return name
+                if self.mends or not self.files.is_local:
+                    _mark_as_checked(path, manifest)
+        return None
 
     def read(self, manifest: Manifest, name: str) -> bytes:
         """One verified file of an artifact, without fetching the others."""
@@ -174,7 +193,7 @@ class Store:
         """Publishes the draft when the block ends without an error, unless another job finished the artifact first."""
         attempt = uuid.uuid4().hex[:12]
         stored, is_local = f"artifacts/{key}/{attempt}", self.files.is_local
-        folder = Path(self.files.full(stored) if is_local else tempfile.mkdtemp(prefix="idiomgrid-"))
+        folder = Path(self.files.full(stored) if is_local else _cache_folder() / f"draft-{attempt}")
         with writing(folder):
             folder.mkdir(parents=True, exist_ok=True)
         publishing = False
@@ -182,36 +201,45 @@ class Store:
             with writing(folder, only_full=True):
                 yield (draft := Draft(folder))
             paths = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
-            for path in paths.values():
-                # safetensors writes for the owner alone, and colleagues share a store.
-                path.chmod(folder.stat().st_mode & 0o666)
             manifest = Manifest(
                 key=key,
                 attempt=attempt,
                 recipe=recipe,
                 meta=draft.meta,
                 partial=draft.partial,
-                format=MANIFEST_FORMAT,
+                format=draft.format,
+                # In the past, so that any later write differs even where times are coarse.
+                modified=int(time.time()) - 10 if is_cache(key) else None,
                 sizes={name: path.stat().st_size for name, path in paths.items()},
                 digests={name: file_digest(path) for name, path in paths.items()},
             )
+            for path in paths.values():
+                # safetensors writes for the owner alone, and colleagues share a store.
+                path.chmod(folder.stat().st_mode & 0o666)
+                _mark_as_checked(path, manifest)
             publishing = True
-            self.publish(manifest, folder)
+            self._publish(manifest, draft)
         finally:
             if not (publishing and is_local):
                 shutil.rmtree(folder, ignore_errors=True)
 
-    def publish(self, manifest: Manifest, folder: Path) -> None:
-        """Makes these files the artifact, unless another job finishes it first."""
+    def _publish(self, manifest: Manifest, draft: Draft) -> None:
         key = manifest.key
         if not self.files.is_local:
-            self.files.upload(folder, manifest.folder)
+            copies = {
+                name: path for (name, digest), path in draft.saved.items() if manifest.digests.get(name) == digest
+            }
+            self.files.upload(draft.folder, manifest.folder, copies)
         with self.files.lock(f"artifacts/{key}"):
             lost, replaced = self.has(key), self.manifest(key)
             if not lost:
                 self.files.write(f"artifacts/{key}/manifest.json", manifest.model_dump_json().encode())
         if unused := manifest if lost else replaced:
             self.files.remove(unused.folder)
+        if not (self.files.is_local or lost or manifest.partial):
+            # This machine keeps what it has made. Another process may have been quick to download it.
+            with suppress(OSError):
+                draft.folder.rename(_cache_folder() / f"{key}-{manifest.attempt}")
         self.keep_cost(key)
         # Another job may still be writing there, and then removes it itself.
         with suppress(OSError):
@@ -222,9 +250,7 @@ class Store:
 
     def _local_copy(self, manifest: Manifest) -> Path:
         """One download for each machine, shared by its processes."""
-        from huggingface_hub import cached_assets_path
-
-        cache = cached_assets_path("idiomgrid", "artifacts")
+        cache = _cache_folder()
         folder = cache / f"{manifest.key}-{manifest.attempt}"
         with FileLock(folder.with_suffix(".lock")):
             if not folder.exists():
@@ -233,16 +259,24 @@ class Store:
                     (draft / name).parent.mkdir(parents=True, exist_ok=True)
                 if self.files.sizes(manifest.folder):
                     self.files.download(manifest.folder, draft)
-                draft.rename(folder)
+                try:
+                    draft.rename(folder)
+                except OSError:  # Its maker has just put it there.
+                    shutil.rmtree(draft)
         return folder
 
 
-def _first_damaged(manifest: Manifest, folder: Path) -> str | None:
-    for name, expected in manifest.digests.items():
-        if not (folder / name).is_file() or file_digest(folder / name) != expected:
-            return name
-    return None
+def _mark_as_checked(path: Path, manifest: Manifest) -> None:
+    if manifest.modified:
+        with suppress(OSError):  # It may be a colleague's file.
+            os.utime(path, (time.time(), manifest.modified))
 
 
-def _is_cache(key: str) -> bool:
+def _cache_folder() -> Path:
+    from huggingface_hub import cached_assets_path
+
+    return cached_assets_path("idiomgrid", "artifacts")
+
+
+def is_cache(key: str) -> bool:
     return key.startswith("encode-")

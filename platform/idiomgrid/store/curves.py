@@ -16,7 +16,7 @@ def describe_losses(point: Point) -> str:
 
 
 def write_live_curve(store: Store, key: str, curve: list[Point]) -> None:
-    store.files.write(f"training/{key}/{CURVE_FILE}", json.dumps(curve).encode())
+    store.files.write_if_possible(f"training/{key}/{CURVE_FILE}", json.dumps(curve).encode())
 
 
 def read_curve(store: Store, key: str) -> list[Point]:

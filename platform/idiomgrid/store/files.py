@@ -5,33 +5,54 @@ import hashlib
 import os
 import random
 import re
+import sys
+import threading
 import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 from pyarrow import fs
-from tenacity import retry, retry_if_exception, stop_after_delay, wait_random_exponential
+from tenacity import RetryCallState, retry, stop_after_delay, wait_random_exponential
 
 from idiomgrid.errors import InputError
 
 # Each piece of a download is a request of its own, and pyarrow's are 1 MiB.
 PIECE_BYTES = 64 * 2**20
+_UPLOADERS = 8
+RETRY_SECONDS = 300
+RENEW_SECONDS = 30
 LOCK_SECONDS = 120
-"""A claim on a lock in a bucket that stands for longer was left by a process that died."""
+"""A claim on a lock in a bucket that is not renewed for this long was left by a process that died."""
 _THROTTLED = re.compile(
     r"SLOW_DOWN|THROTTLING|SERVICE_UNAVAILABLE|INTERNAL_FAILURE|REQUEST_TIMEOUT|HTTP status (429|5)"
 )
+_DISCONNECTED = re.compile(r"NETWORK_CONNECTION|curlCode")
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _READ_ONLY = (errno.EROFS, errno.EACCES, errno.EPERM)
 
-# The S3 client's own three tries end within seconds. More of them would also delay the news of a wrong endpoint.
-_outlasting_throttling = retry(
-    retry=retry_if_exception(lambda error: isinstance(error, OSError) and bool(_THROTTLED.search(str(error)))),
+
+def _may_pass(state: RetryCallState) -> bool:
+    error = state.outcome and state.outcome.exception()
+    signs = [_THROTTLED, *[_DISCONNECTED] * state.args[0].was_reached]
+    return isinstance(error, OSError) and any(sign.search(str(error)) for sign in signs)
+
+
+def _announce(state: RetryCallState) -> None:
+    left = max(RETRY_SECONDS - (state.seconds_since_start or 0), 0)
+    message = f"{state.args[0].location} does not answer; trying for {left:.0f} more seconds"
+    print(f"warning: {message}", file=sys.stderr, flush=True)
+
+
+# The S3 client's own three tries end within seconds.
+_retrying = retry(
+    retry=_may_pass,
     wait=wait_random_exponential(multiplier=0.5, max=20),
-    stop=stop_after_delay(300),
+    stop=stop_after_delay(RETRY_SECONDS),
+    before_sleep=_announce,
     reraise=True,
 )
 
@@ -68,6 +89,8 @@ class Files:
     """Paths are relative to the root, with forward slashes."""
 
     def __init__(self, location: str) -> None:
+        self.was_reached = False
+        """Once it is set, a lost connection is tried again. Before that it more likely means a wrong endpoint."""
         self.is_local = "://" not in location
         self.location = str(Path(location).expanduser().resolve()) if self.is_local else location.rstrip("/")
         if self.is_local:
@@ -96,7 +119,7 @@ class Files:
         """As users would write it."""
         return f"{self.location}/{path}"
 
-    @_outlasting_throttling
+    @_retrying
     def read(self, path: str) -> bytes | None:
         try:
             with self.filesystem.open_input_stream(self.full(path), compression=None) as stream:
@@ -104,9 +127,17 @@ class Files:
         except FileNotFoundError:
             return None
 
-    @_outlasting_throttling
+    @_retrying
     def write(self, path: str, content: bytes) -> None:
         """Readers see the old content or the new, never a part."""
+        self._write(path, content)
+
+    def write_if_possible(self, path: str, content: bytes) -> None:
+        """For news that the next write repeats, and that is worth neither a wait nor a failed step."""
+        with suppress(OSError):
+            self._write(path, content)
+
+    def _write(self, path: str, content: bytes) -> None:
         if not self.is_local:
             with self.filesystem.open_output_stream(self.full(path), compression=None) as stream:
                 stream.write(content)
@@ -130,43 +161,62 @@ class Files:
         return standing or content
 
     @contextmanager
+    def renewing(self, path: str, content: Callable[[], bytes]) -> Iterator[None]:
+        """Writes a file again and again until the block ends, so that others can tell that this process lives."""
+        ended = threading.Event()
+
+        def renew() -> None:
+            while not ended.wait(RENEW_SECONDS):
+                self.write_if_possible(path, content())
+
+        self.write(path, content())
+        thread = threading.Thread(target=renew, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            thread.join()
+            self.remove(path)
+
+    @contextmanager
     def lock(self, folder: str) -> Iterator[None]:
-        """For a few requests that no other job may come between.
+        """Held by one job at a time, and freed if that job dies.
 
         pyarrow has no conditional write. So in a bucket each job writes a claim, and goes on if it then lists no other.
         """
+        claims, first_seen, pause = f"{folder}/.lock", dict[object, float](), 0.25
         if self.is_local:
-            with writing(self.shown(folder)), FileLock(self.full(f"{folder}/.lock")):
+            with ExitStack() as stack:
+                with writing(self.shown(folder)):
+                    stack.enter_context(FileLock(self.full(claims)))
                 yield
             return
-        claims, first_seen = f"{folder}/.lock", dict[str, float]()
         while True:
-            self.write(f"{claims}/{(own := uuid.uuid4().hex)}", b"")
-            try:
+            with self.renewing(f"{claims}/{(own := uuid.uuid4().hex)}", lambda: uuid.uuid4().bytes):
                 if not (others := set(self.names(claims)) - {own}):
                     yield
                     return
-            finally:
-                self.remove(f"{claims}/{own}")
-            for name in others:
-                if time.monotonic() - first_seen.setdefault(name, time.monotonic()) > LOCK_SECONDS:
-                    self.remove(f"{claims}/{name}")
-            time.sleep(random.SystemRandom().uniform(0, 0.5))
+            for claim in (f"{claims}/{name}" for name in others):
+                since = first_seen.setdefault((claim, self.read(claim)), time.monotonic())
+                if time.monotonic() - since > LOCK_SECONDS:
+                    self.remove(claim)
+            time.sleep(random.SystemRandom().uniform(0, pause := min(2 * pause, 5)))
 
-    @_outlasting_throttling
+    @_retrying
     def names(self, folder: str) -> list[str]:
         """What lies directly in a folder, sorted."""
         entries = self.filesystem.get_file_info(fs.FileSelector(self.full(folder), allow_not_found=True))
         return sorted(entry.base_name for entry in entries if not entry.base_name.startswith("."))
 
-    @_outlasting_throttling
+    @_retrying
     def sizes(self, folder: str) -> dict[str, int]:
         """The size of each file below a folder."""
         base = self.full(folder)
         entries = self.filesystem.get_file_info(fs.FileSelector(base, recursive=True, allow_not_found=True))
         return {entry.path.removeprefix(f"{base}/"): entry.size for entry in entries if entry.is_file}
 
-    @_outlasting_throttling
+    @_retrying
     def remove(self, path: str) -> None:
         """Removes a file or a whole folder, if it is there."""
         full = self.full(path)
@@ -177,11 +227,26 @@ class Files:
             elif found == fs.FileType.File:
                 self.filesystem.delete_file(full)
 
-    @_outlasting_throttling
-    def upload(self, source: Path, folder: str) -> None:
-        fs.copy_files(str(source), self.full(folder), fs.LocalFileSystem(), self.filesystem, chunk_size=PIECE_BYTES)
+    def upload(self, source: Path, folder: str, copies: Mapping[str, str] | None = None) -> None:
+        """`copies` says where the bucket has some of these files already, by name."""
 
-    @_outlasting_throttling
+        def send(file: Path) -> None:
+            name = file.relative_to(source).as_posix()
+            self._upload(file, f"{folder}/{name}", (copies or {}).get(name))
+
+        with ThreadPoolExecutor(_UPLOADERS) as threads:
+            list(threads.map(send, filter(Path.is_file, source.rglob("*"))))
+
+    @_retrying
+    def _upload(self, source: Path, path: str, copy: str | None) -> None:
+        if copy:
+            # Another job may have removed it.
+            with suppress(OSError):
+                return self.filesystem.copy_file(self.full(copy), self.full(path))
+        local = fs.LocalFileSystem()
+        return fs.copy_files(str(source), self.full(path), local, self.filesystem, chunk_size=PIECE_BYTES)
+
+    @_retrying
     def download(self, folder: str, target: Path) -> None:
         with writing(target):
             fs.copy_files(self.full(folder), str(target), self.filesystem, fs.LocalFileSystem(), chunk_size=PIECE_BYTES)

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from idiomgrid.store.artifacts import DamagedArtifactError, Store, progress_folder
+from idiomgrid.store.artifacts import DamagedArtifactError, Manifest, Store, progress_folder
 from idiomgrid.store.steps import Job
 
 T = TypeVar("T")
@@ -61,7 +61,7 @@ class Progress:
         fresh = self._done - self._resumed_at
         left = (now - self._started) / fresh * (self._total - self._done) if fresh else None
         status = Status(done=self._done, total=self._total, unit=self._unit, seconds_left=left, detail=detail)
-        self._store.files.write(self._path, status.model_dump_json().encode())
+        self._store.files.write_if_possible(self._path, status.model_dump_json().encode())
 
 
 def track(job: Job[Any], items: Collection[T], unit: str) -> Iterator[T]:
@@ -109,8 +109,8 @@ class _Parts:
     """Each part is an artifact in a small store of the step's own, which goes when the step is published."""
 
     def __init__(self, job: Job[Any], unit: str) -> None:
-        self._store = Store(f"{job.store.files.location}/{progress_folder(job.step.key)}")
-        self._output = job.output.folder
+        self._folder, self._draft, self._output = progress_folder(job.step.key), job.output, job.output.folder
+        self._store = Store(job.store.files.shown(self._folder), mends=job.store.mends)
         # An input that was made again, such as weights trained on a GPU, need not be what it was.
         inputs = {role: job.store.manifest(step.key) for role, step in job.step.inputs.items()}
         self._recipe = {"unit": unit, "inputs": {role: made and made.attempt for role, made in inputs.items()}}
@@ -125,15 +125,22 @@ class _Parts:
                     folder = self._store.open(key)
                     _link(_files(folder) - {Path(_RESULTS_FILE)}, folder, self._output)
                     results |= json.loads((folder / _RESULTS_FILE).read_bytes())
+                    self._note(manifest)
         self._known = _files(self._output)
         return results
 
     def save(self, results: Mapping[str, Any]) -> None:
         new = _files(self._output) - self._known
-        with self._store.create(f"part-{uuid.uuid4().hex}", self._recipe) as draft:
+        with self._store.create(key := f"part-{uuid.uuid4().hex}", self._recipe) as draft:
+            draft.partial = True
             (draft.folder / _RESULTS_FILE).write_text(json.dumps(results), encoding="utf-8")
             _link(new, self._output, draft.folder)
         self._known |= new
+        self._note(self._store.required(key))
+
+    def _note(self, part: Manifest) -> None:
+        """So that a bucket copies these files into the artifact, and they are not sent again."""
+        self._draft.saved |= {each: f"{self._folder}/{part.folder}/{each[0]}" for each in part.digests.items()}
 
 
 def _files(folder: Path) -> set[Path]:
