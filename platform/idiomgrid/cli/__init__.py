@@ -13,7 +13,21 @@ from typing import NoReturn
 import idiomgrid
 from idiomgrid.errors import InputError, StepError, redacted
 
-COMMANDS = ("run", "plan", "sweep", "report", "score", "validity", "data", "explain", "rank", "serve", "ui", "ratings")
+COMMANDS = (
+    "run",
+    "plan",
+    "sweep",
+    "report",
+    "score",
+    "validity",
+    "data",
+    "explain",
+    "rank",
+    "serve",
+    "ui",
+    "ratings",
+    "store",
+)
 MAX_ERRORS = 200
 _QUIET = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
