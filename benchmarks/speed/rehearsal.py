@@ -91,7 +91,7 @@ def rehearse(bucket: Bucket, seeds: int, scale: float, scratch: Path) -> dict[st
     def finished(assignment: Assignment, error: Exception | None) -> None:
         ended[assignment.step.kind] = time.monotonic() - started
         note(f"{ended[assignment.step.kind]:7.1f} {assignment.label} {f'FAILED: {error}' if error else 'done'}")
-        watcher.finished.add(assignment.step.key)
+        watcher.finished(assignment.step.key, for_good=not assignment.unjudged)
 
     with environment(**variables), connect():
         started = time.monotonic()

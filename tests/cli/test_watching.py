@@ -1,6 +1,7 @@
 import io
 import sys
 
+from idiomgrid.cli import watching
 from idiomgrid.cli.watching import Watcher
 from idiomgrid.store import progress
 from idiomgrid.store.artifacts import Store
@@ -14,16 +15,23 @@ class Terminal(io.StringIO):
         return True
 
 
-def test_a_log_gets_a_line_now_and_then_and_none_for_what_a_killed_run_left(tmp_path, capsys, monkeypatch):
+def test_a_log_names_every_running_step_now_and_then_and_not_what_a_killed_run_left(tmp_path, capsys, monkeypatch):
+    now, store = [0.0], Store(tmp_path)
     monkeypatch.setattr(progress, "REPORT_SECONDS", 0)
-    store = Store(tmp_path)
+    monkeypatch.setattr(progress.time, "monotonic", lambda: now[0])
     Progress(store, "stale", 5, "answers").advance()
-    watcher = Watcher([], {"stale": "predictions", "live": "picture features"}, store, tracker=None)
+    watcher = Watcher([], {"stale": "predictions", "live": "features", "mute": "likelihoods"}, store, tracker=None)
+    watcher.activity = lambda: (["live", "mute"], ["waiting for a node"])
     live = Progress(store, "live", 120, "pictures")
-    for _ in range(3):
+    for now[0] in (10.0, 20.0, 30.0, 40.0):
         live.advance(30)
         watcher._look()
-    assert capsys.readouterr().err.split() == ["picture", "features:", "30/120", "pictures,", "0:00:00", "left"]
+    assert [line.strip() for line in capsys.readouterr().err.splitlines()] == [
+        "features: 90/120 pictures, 0:00:10 left",
+        "likelihoods: running for 0:00:20",
+        "waiting for a node",
+    ]
+    assert watching.PRINT_SECONDS + watching.POLL_SECONDS <= 30
 
 
 def test_a_terminal_gets_a_bar_and_a_label_is_no_markup(tmp_path, monkeypatch):
@@ -32,7 +40,7 @@ def test_a_terminal_gets_a_bar_and_a_label_is_no_markup(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "stderr", terminal := Terminal())
     watcher = Watcher([], {"key": "[/bold] features"}, Store(tmp_path), tracker=None)
     with watcher.watching():
-        watcher._show({"key": STATUS})
+        watcher._show({"key": STATUS}, ["[/bold] waiting"])
     assert "━" in terminal.getvalue()
     assert "[/bold] features" in terminal.getvalue()
     assert "30/120 pictures, 0:01:30 left" in terminal.getvalue()

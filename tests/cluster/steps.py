@@ -6,13 +6,14 @@ import time
 from pathlib import Path
 
 from idiomgrid.errors import StepError
-from idiomgrid.spec.base import Settings
+from idiomgrid.spec.base import Checkpoint, Settings
 from idiomgrid.store.steps import Step
 
 
 class Errand(Settings):
     name: str
     marker: str = ""
+    model: Checkpoint | None = None
 
 
 def step(name, work="note_process", kind="predict", runs_on="worker", marker="", optional=(), **inputs):
@@ -48,3 +49,7 @@ def exhaust(job):
 def interrupt(job):
     os.kill(os.getpid(), signal.SIGINT)
     time.sleep(60)
+
+
+def list_weights(job):
+    job.output.meta["weights"] = sorted(file.name for file in Path(os.environ["HF_HUB_CACHE"]).glob("*/snapshots/*/*"))

@@ -4,13 +4,15 @@ import os
 import random
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing, suppress
 
 import pytest
 import torch
 
-from idiomgrid.cli import main
+from idiomgrid.cli import main, watching
 from idiomgrid.cluster import local
 from idiomgrid.cluster.assignments import Assignment
 from idiomgrid.cluster.runner import Runner
@@ -19,7 +21,7 @@ from idiomgrid.spec.training import Resources
 from idiomgrid.store.artifacts import Store
 from tests import grids, tiny
 from tests.cluster.steps import step
-from tests.judges.scripted import completion, scripted_endpoint
+from tests.judges.scripted import completion, faithful, scripted_endpoint
 
 
 def assigned(*steps, **resources):
@@ -95,3 +97,37 @@ def test_a_judge_that_dies_for_good_exits_with_1_and_the_other_scores_are_writte
         assert main(["run", str(file), "--out", str(tmp_path / "store")]) == 1
     assert "failed: m zero_shot seed 0" in capsys.readouterr().err
     assert cell_scores(Store(tmp_path / "store"), grids.cell(tmp_path / "store", "zero_shot"))["rougeL"] > 0
+
+
+def test_a_rows_unjudged_scores_are_shown_and_published_before_the_judge_starts(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(watching, "POLL_SECONDS", 0.1)
+    monkeypatch.setattr(watching, "SYNC_SECONDS", 0)
+    out, before_the_judge = tmp_path / "store", {}
+
+    def published():
+        with (
+            suppress(sqlite3.Error),
+            closing(sqlite3.connect(f"file:{out}/mlflow/mlflow.db?mode=ro", uri=True)) as database,
+        ):
+            return {key for (key,) in database.execute("select key from metrics")} & {"rougeL", "idio_tone"}
+
+    def serve(body):
+        if body["model"] != "judge":
+            return completion("Humor, to see ahead")
+        if not before_the_judge:
+            before_the_judge.update(
+                mlflow=grids.wait_until(published), report=cell_scores(Store(out), grids.cell(out, "zero_shot"))
+            )
+        return faithful(body)
+
+    with scripted_endpoint(serve) as url:
+        tone = {"engine": "openai", "base_url": url, "model": "judge", "concurrency": 1}
+        changes = {"judges": {"tone": tone}, "scoring": {"metrics": ["rougeL", "idio_tone"]}}
+        file = grids.benchmark(tmp_path, models=[{"id": "m", "base_url": url}], variants=["zero_shot"], **changes)
+        assert main(["run", str(file), "--out", str(out)]) == 0
+    scores = cell_scores(Store(out), grids.cell(out, "zero_shot"))
+    assert before_the_judge == {"mlflow": {"rougeL"}, "report": {"rougeL": scores["rougeL"]}}
+    assert published() == scores.keys() == {"rougeL", "idio_tone"}
+    progress = capsys.readouterr().err
+    assert f"scores without the judges done, rougeL {scores['rougeL']:.3f}" in progress.partition("verdicts done")[0]
+    assert grids.to_do(file, out) == []

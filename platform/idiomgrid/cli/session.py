@@ -7,21 +7,27 @@ from contextlib import ExitStack, contextmanager
 from idiomgrid.cli.options import note
 from idiomgrid.cli.watching import Watcher
 from idiomgrid.cluster.assignments import Assignment, assignments_for
-from idiomgrid.cluster.local import needs_ray
+from idiomgrid.cluster.local import needs_ray, smallest_gpu
 from idiomgrid.cluster.runner import Runner
 from idiomgrid.errors import InputError, reason
 from idiomgrid.pipeline.plan import PlannedCell, Planner, register, warnings
 from idiomgrid.pipeline.preflight import prepare, writable_store
+from idiomgrid.report.leaderboard import cell_scores
 from idiomgrid.report.tracking import Tracker, TrackingError
+from idiomgrid.scoring.stored import read_summary
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.curves import describe_losses, read_curve
+from idiomgrid.store.leases import holding
+from idiomgrid.store.steps import Step
+
+SHOWN_SCORES = 3
 
 
 def run_grid(cells: Sequence[Cell], out: str) -> "Session":
     """Runs what the store lacks of these cells. Raises InputError before any work; a cell that fails is listed."""
     store = writable_store(out)
-    session = Session(Planner(store, ask_hub=True).plan(cells), store)
+    session = Session(Planner(store, ask_hub=True, gpu=smallest_gpu).plan(cells), store)
     session.complete()
     return session
 
@@ -56,6 +62,8 @@ class Session:
         labels = {each.step.key: each.label for each in self.missing}
         self._watcher = Watcher(self.cells, labels, self.store, self._tracker)
         with ExitStack() as stack:
+            stack.enter_context(holding(self.store, {key for planned in self.cells for key in planned.record.steps}))
+            stack.enter_context(self._watcher.watching())
             if on_ray or needs_ray(self.missing):
                 from idiomgrid.cluster.connection import connect
                 from idiomgrid.cluster.preflight import check_cluster
@@ -63,8 +71,9 @@ class Session:
                 stack.enter_context(connect())
                 check_cluster(self.missing, self.store)
             register(self.cells, self.store)
-            with self._watcher.watching():
-                yield Runner(self.store, self._finished)
+            runner = Runner(self.store, self._finished)
+            self._watcher.activity = runner.activity
+            yield runner
 
     def complete(self) -> int:
         """Runs what is missing, publishes, and gives the exit status."""
@@ -75,11 +84,18 @@ class Session:
         return self.publish({key: reason(error) for key, error in failures.items()})
 
     def _finished(self, assignment: Assignment, error: Exception | None) -> None:
-        step, losses = assignment.step, ""
-        if step.runs_on == "trainers" and not error and (curve := read_curve(self.store, step.key)):
-            losses = f", {describe_losses(curve[-1])}"
-        self.say(f"{assignment.label} {'FAILED' if error else 'done'}{losses}")
-        self._watcher.finished.add(step.key)
+        self.say(f"{assignment.label} {'FAILED' if error else ', '.join(['done', *self._figures(assignment.step)])}")
+        self._watcher.finished(assignment.step.key, for_good=not assignment.unjudged)
+
+    def _figures(self, step: Step) -> list[str]:
+        """A training's last losses, or a cell's first few scores."""
+        if step.runs_on == "trainers":
+            return [describe_losses(point) for point in read_curve(self.store, step.key)[-1:]]
+        record = next((planned.record for planned in self.cells if planned.score.key == step.key), None)
+        if not (record and (scores := cell_scores(self.store, record))):
+            return []
+        headline = read_summary(self.store, step.key).headline
+        return [f"{key} {scores[key]:.3f}" for key in sorted(scores, key=lambda key: key != headline)[:SHOWN_SCORES]]
 
     def publish(self, failures: Mapping[str, str]) -> int:
         """Takes why steps failed, by key. Says which cells that cost, and gives the exit status."""

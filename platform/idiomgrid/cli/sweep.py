@@ -42,6 +42,7 @@ def _load(args: argparse.Namespace) -> tuple[Sweep, Grid]:
 
 def sweep(args: argparse.Namespace) -> int:
     from idiomgrid.cli.session import Session
+    from idiomgrid.cluster.local import smallest_gpu
     from idiomgrid.cluster.tune import draw_points, run_trials
     from idiomgrid.pipeline.plan import Planner
     from idiomgrid.pipeline.preflight import writable_store
@@ -52,7 +53,8 @@ def sweep(args: argparse.Namespace) -> int:
     settings, grid = _load(args)
     store = writable_store(args.out)
     selection = options.selection(args, ["model", "variant", "seed"])
-    trials = plan_trials(settings, grid, draw_points(settings), selection, Planner(store, ask_hub=True))
+    planner = Planner(store, ask_hub=True, gpu=smallest_gpu)
+    trials = plan_trials(settings, grid, draw_points(settings), selection, planner)
     session = Session([cell for trial in trials for cell in trial.cells], store)
     failures: dict[str, str] = {}
     if session.missing:

@@ -3,10 +3,12 @@
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from datetime import timedelta
+from queue import SimpleQueue
 
-from rich.console import Console
+from rich.console import Console, Group
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
@@ -18,9 +20,12 @@ from idiomgrid.store.artifacts import Store
 from idiomgrid.store.progress import Status, read_statuses
 
 POLL_SECONDS = 2
-PRINT_SECONDS = 30
+PRINT_SECONDS = 25
 SYNC_SECONDS = 10
 RETRY_SECONDS = 60
+
+Activity = tuple[Sequence[str], Sequence[str]]
+"""The keys of the steps under way, and what the run waits for."""
 
 
 class Watcher:
@@ -29,34 +34,53 @@ class Watcher:
     def __init__(self, cells: Sequence[PlannedCell], labels: Mapping[str, str], store: Store, tracker: Tracker) -> None:
         """`labels` names the steps to watch, by key."""
         self._cells, self._labels, self._store, self._tracker = cells, labels, store, tracker
+        self.activity: Callable[[], Activity] = lambda: ([], ["starting"])
         self._left_by_killed_run = read_statuses(store, labels)
         console = Console(stderr=True, markup=False)
         self._live = Live(console=console, transient=True, redirect_stdout=False, auto_refresh=False)
-        self._printed: dict[str, float] = {}
-        self.finished: set[str] = set()
-        self._synced: set[str] = set()
-        self._sync_at = 0.0
+        self._started: dict[str, float] = {}
+        self._ended: set[str] = set()
+        self._changed: SimpleQueue[str] = SimpleQueue()
+        self._printed_at, self._sync_at = time.monotonic(), 0.0
+
+    def finished(self, key: str, *, for_good: bool = True) -> None:
+        self._changed.put(key)
+        if for_good:
+            self._ended.add(key)
 
     def _look(self) -> None:
-        finished = set(self.finished)
-        found = read_statuses(self._store, self._labels.keys() - finished)
+        (running, obstacles), now = self.activity(), time.monotonic()
+        found = read_statuses(self._store, self._labels.keys() - set(self._ended))
         statuses = {key: status for key, status in found.items() if status != self._left_by_killed_run.get(key)}
-        self._show(statuses)
-        if time.monotonic() >= self._sync_at and self._sync((finished - self._synced) | statuses.keys()):
-            self._synced = finished
+        for key in statuses:
+            self._changed.put(key)
+        self._started = {key: self._started.get(key, now) for key in running if key in self._labels}
+        # A step that loads a model, or makes one long request, has no status.
+        lines = [
+            f"{self._labels[key]}: running for {timedelta(seconds=round(now - started))}"
+            for key, started in self._started.items()
+            if key not in statuses
+        ]
+        self._show(statuses, [*lines, *obstacles])
 
-    def _show(self, statuses: Mapping[str, Status]) -> None:
+    def _show(self, statuses: Mapping[str, Status], lines: Sequence[str]) -> None:
         """A bar for each running step on a terminal. In a log, a line for each now and then."""
-        bars = Table.grid(padding=(0, 1))
-        for key, status in statuses.items():
-            bars.add_row(self._labels[key], ProgressBar(status.total, status.done, width=20), str(status))
-            if not self._live.is_started and time.monotonic() >= self._printed.get(key, -PRINT_SECONDS) + PRINT_SECONDS:
-                self._printed[key] = time.monotonic()
-                note(f"        {self._labels[key]}: {status}")
-        self._live.update(bars, refresh=self._live.is_started)
+        if self._live.is_started:
+            bars = Table.grid(padding=(0, 1))
+            for key, status in statuses.items():
+                bars.add_row(self._labels[key], ProgressBar(status.total, status.done, width=20), str(status))
+            self._live.update(Group(bars, *lines), refresh=True)
+        elif time.monotonic() >= self._printed_at + PRINT_SECONDS:
+            self._printed_at = time.monotonic()
+            described = [f"{self._labels[key]}: {status}" for key, status in statuses.items()]
+            for line in [*described, *lines] or [f"{len(self._labels.keys() - set(self._ended))} steps are left"]:
+                note(f"        {line}")
 
-    def _sync(self, changed: set[str]) -> bool:
+    def _sync(self) -> None:
         """Of the cells that have trained further, or have been scored."""
+        if time.monotonic() < self._sync_at:
+            return
+        changed = {self._changed.get() for _ in range(self._changed.qsize())}
         records = [planned.record for planned in self._cells]
         try:
             if records := [record for record in records if changed & {*record.artifacts("train"), record.score}]:
@@ -64,25 +88,28 @@ class Watcher:
                 self._sync_at = time.monotonic() + SYNC_SECONDS
         except TrackingError as error:
             self._sync_at = time.monotonic() + RETRY_SECONDS
+            for key in changed:
+                self._changed.put(key)
             note(f"warning: {error}. The run goes on, and the store keeps everything")
-            return False
-        return True
 
     @contextmanager
     def watching(self) -> Iterator[None]:
         done = threading.Event()
 
-        def follow() -> None:
+        def repeat(action: Callable[[], None]) -> None:
             while not done.wait(POLL_SECONDS):
                 # A store that is out of reach fails the steps themselves, which is where it is reported.
                 with suppress(OSError):
-                    self._look()
+                    action()
 
-        thread = threading.Thread(target=follow, daemon=True)
+        # Apart, so that a slow MLflow does not hold up the progress.
+        threads = [threading.Thread(target=repeat, args=[action], daemon=True) for action in (self._look, self._sync)]
         with self._live if sys.stderr.isatty() else nullcontext():
-            thread.start()
+            for thread in threads:
+                thread.start()
             try:
                 yield
             finally:
                 done.set()
-            thread.join()
+            for thread in threads:
+                thread.join()

@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from idiomgrid.pipeline.plan import PlannedCell, judges_of, missing_steps
+from idiomgrid.spec.base import Checkpoint, checkpoints_in
 from idiomgrid.spec.judges import Judges
 from idiomgrid.spec.training import Resources
 from idiomgrid.store.artifacts import Store
@@ -20,6 +21,13 @@ class Assignment:
     resources: Resources
     label: str
     model: str = ""
+    """Whose backbone it loads, if any."""
+    unjudged: frozenset[str] = frozenset()
+    """For an early pass at a step: the keys of the steps that wait for a judge, and so are not waited for."""
+
+    @property
+    def key(self) -> str:
+        return _early(self.step.key) if self.unjudged else self.step.key
 
     @property
     def judges(self) -> Judges | None:
@@ -32,7 +40,30 @@ class Assignment:
 
     @cached_property
     def rests_on(self) -> set[str]:
-        return {step.key for step in self.step.chain()} - {self.step.key}
+        """The keys of the assignments that must end first."""
+        keys = {step.key for step in self.step.chain()}
+        return (({_early(key) for key in keys} | keys) - self.unjudged) - {self.key}
+
+    @cached_property
+    def checkpoints(self) -> list[Checkpoint]:
+        return list(checkpoints_in(self.step.settings))
+
+
+def _early(key: str) -> str:
+    return f"{key}, early"
+
+
+def with_early_passes(assignments: Sequence[Assignment], store: Store) -> list[Assignment]:
+    """The judges start last, so a step that can do without their verdicts also runs before them."""
+    judging = {each.key for each in assignments if each.judges}
+    late = frozenset(each.key for each in assignments if each.judges or judging & each.rests_on)
+    return [
+        one
+        for each in assignments
+        for one in [replace(each, label=f"{each.label} without the judges", unjudged=late), each]
+        if one is each
+        or (each.key in late - judging and not late & each.step.required and not store.manifest(each.key))
+    ]
 
 
 def assignments_for(cells: Sequence[PlannedCell], store: Store) -> list[Assignment]:
@@ -44,5 +75,6 @@ def assignments_for(cells: Sequence[PlannedCell], store: Store) -> list[Assignme
             if step.runs_on != "trainers":
                 resources = resources.model_copy(update={"workers": 1, "spread": False})
             label = step.name if users[step.key] > 1 else f"{planned.cell.label}: {step.name}"
-            found.setdefault(step.key, Assignment(step, resources, label, planned.cell.model.id))
+            model = "" if step.kind == "score" else planned.cell.model.id
+            found.setdefault(step.key, Assignment(step, resources, label, model))
     return list(found.values())

@@ -7,9 +7,9 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import ray
 from ray._private import ray_constants
@@ -18,6 +18,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 import idiomgrid
 from idiomgrid.cluster.resources import Node
 from idiomgrid.cluster.workers import HUGE_PAGES, environment
+from idiomgrid.errors import StepError
 
 _EMBEDDED = "IDIOMGRID_EMBEDDED_RAY"
 _WORKER_ENVIRONMENT = {
@@ -32,7 +33,6 @@ _WORKER_ENVIRONMENT = {
 }
 # Ray keeps the first token that a process reads, so every embedded Ray of this process shares one.
 _TOKEN = secrets.token_hex(32)
-_init = partial(ray.init, log_to_driver=False, logging_level=logging.ERROR)
 
 
 @contextmanager
@@ -75,6 +75,22 @@ def connect() -> Iterator[None]:
     runtime_env = {"env_vars": _WORKER_ENVIRONMENT, "py_modules": [str(Path(idiomgrid.__file__).parent)]}
     with _init(runtime_env=runtime_env) if os.environ.get("RAY_ADDRESS") else _start_embedded():
         yield
+
+
+def _init(address: str | None = None, **options: Any) -> Any:
+    try:
+        return ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
+    except Exception as error:  # Ray raises many kinds, a bare Exception among them.
+        ray.shutdown()
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        if not address:
+            raise StepError(
+                f"the cluster at RAY_ADDRESS={os.environ['RAY_ADDRESS']} cannot be joined: {cause}"
+            ) from None
+        raise StepError(
+            f"Ray did not start: {cause}\nA busy machine or a full /tmp is the usual cause, and its logs are under "
+            "ray/session_latest in the temporary folder. Nothing is lost; run the command again"
+        ) from None
 
 
 @contextmanager

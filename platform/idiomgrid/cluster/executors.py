@@ -86,13 +86,17 @@ class Executor:
             wanted = {"num_cpus": placement.cpus, "num_gpus": placement.gpus, "scheduling_strategy": "DEFAULT"}
             self._actor = StepWorker.options(**wanted).remote(placement)  # type: ignore[attr-defined]
         self.model: str | None = None
-        """Whose step it ran last."""
+        """Whose backbone it holds. None until its first step."""
         self.outcome: Outcome | None = self._actor.ready.remote().future()
         """Of its start, or of its step. None while it is idle."""
 
+    @property
+    def has_started(self) -> bool:
+        return self.model is not None or self.outcome is None
+
     def run(self, step: Step, model: str) -> Outcome:
         outcome = self._actor.run.remote(cloudpickle.dumps((step, self._store))).future()
-        self.outcome, self.model = outcome, model
+        self.outcome, self.model = outcome, model or self.model or ""
         return outcome
 
     def close(self) -> list[Outcome]:

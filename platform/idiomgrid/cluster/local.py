@@ -10,6 +10,7 @@ from pathlib import Path
 from idiomgrid.cluster.assignments import Assignment
 from idiomgrid.cluster.resources import Placement
 from idiomgrid.cluster.workers import HUGE_PAGES, environment, work_on
+from idiomgrid.pipeline.hardware import Gpu, local_gpu
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.steps import Step, run_step
 from idiomgrid.tasks.judging import needs_cluster, run_judge_steps
@@ -23,17 +24,28 @@ def is_connected() -> bool:
     return bool(ray and ray.is_initialized())
 
 
+def has_cluster() -> bool:
+    return bool(os.environ.get("RAY_ADDRESS")) or is_connected()
+
+
+def smallest_gpu() -> Gpu | None:
+    """Of those that a run may get, for its planner."""
+    if not has_cluster():
+        return local_gpu()
+    from idiomgrid.cluster.preflight import cluster_gpu
+
+    return cluster_gpu()
+
+
 def needs_ray(assignments: Sequence[Assignment]) -> bool:
     """Ray is for a cluster, for training and serving, for reserving resources, and for filling several GPUs."""
-    if os.environ.get("RAY_ADDRESS") or is_connected():
-        return True
-    if any(each.step.runs_on in ("trainers", "served") for each in assignments):
+    if has_cluster() or any(each.step.runs_on in ("trainers", "served") for each in assignments):
         return True
     if any(needs_cluster(each.judges) for each in assignments if each.judges):
         return True
     on_workers = [each for each in assignments if each.step.runs_on == "worker"]
     reserves = any(each.resources.cpus_per_worker or each.resources.gpus_per_worker is not None for each in on_workers)
-    return reserves or (_gpus() > 1 and len({each.model for each in on_workers}) > 1)
+    return reserves or (_gpus() > 1 and len({each.model for each in on_workers} - {""}) > 1)
 
 
 def _gpus() -> int:
@@ -48,13 +60,19 @@ class LocalWorkers:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.running: dict[Outcome, Assignment] = {}
+        self.obstacles: list[str] = []
+        """What steps that are ready wait for, in words."""
+
+    def open(self, assignments: Sequence[Assignment]) -> None:
+        """Before a run of these steps."""
 
     def choose(self, ready: Sequence[Assignment]) -> Assignment | None:
         """The step to start next, if there is room for one."""
         light = [each for each in ready if each.step.runs_on == "driver"]
         if self.running and (len(self.running) == MOST_THREADS or any(each.done() for each in self.running)):
             return None
-        return next(iter(light if light or self.running else ready), None)
+        # Scores first, so that each row is shown as soon as it can be.
+        return min(light if light or self.running else ready, key=lambda each: each.step.kind != "score", default=None)
 
     def start(self, assignment: Assignment) -> None:
         outcome, step = Outcome(), assignment.step

@@ -5,6 +5,7 @@ the backbone each time. Leaving every cell's executor to Ray's queue would start
 have a cloud's autoscaler buy nodes for all of them, and keep the GPUs from the judges.
 """
 
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
@@ -13,16 +14,22 @@ from idiomgrid.cluster.assignments import Assignment
 from idiomgrid.cluster.connection import live_nodes
 from idiomgrid.cluster.executors import Executor, failure_of, run_without_gpu
 from idiomgrid.cluster.local import MOST_THREADS, LocalWorkers, Outcome
-from idiomgrid.cluster.resources import Placement
+from idiomgrid.cluster.resources import Placement, describe
+from idiomgrid.cluster.weights import start_downloads
 from idiomgrid.cluster.workers import WorkerError
+from idiomgrid.errors import StepError
+from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.training import Resources
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.steps import Step
+from idiomgrid.tasks.judging import needs_cluster
 
 _LOOK_AGAIN_SECONDS = 10  # For nodes that have joined.
 _CLOSING_SECONDS = 60
-# What many steps wait for comes first, and long steps before short ones, so that the workers finish together.
-_URGENCY = {"encode": 0, "train": 1, "predict": 2}
+# Rows are finished one by one, so that results come early. The last ones' long steps go first, so that the workers
+# end together.
+_RESULTS_FIRST = ["score", "predict", "encode", "train", "data"]
+_LONGEST_FIRST = ["encode", "train", "predict", "score", "data"]
 
 
 class RayWorkers(LocalWorkers):
@@ -33,11 +40,33 @@ class RayWorkers(LocalWorkers):
         self._closing: list[Outcome] = []
         self._placements: dict[Resources, Placement] = {}
         self._failed_starts: dict[Placement, Exception] = {}
+        self._unplaceable_since: dict[Placement, float] = {}
+        self._downloads: dict[Checkpoint, list[Outcome]] = {}
+        self._had_gpus = False
+
+    def open(self, assignments: Sequence[Assignment]) -> None:
+        self._downloads = start_downloads(
+            checkpoint for each in assignments if self._may_take_gpus(each) for checkpoint in each.checkpoints
+        )
+
+    def _may_take_gpus(self, assignment: Assignment) -> bool:
+        if assignment.judges:
+            return needs_cluster(assignment.judges)
+        return assignment.is_hosted or bool((placement := self._placement(assignment)) and placement.gpus)
+
+    def _downloading(self, assignment: Assignment) -> list[Outcome]:
+        downloads = (one for checkpoint in assignment.checkpoints for one in self._downloads.get(checkpoint, ()))
+        return [one for one in downloads if not one.done()]
 
     def _placement(self, assignment: Assignment) -> Placement | None:
         """Of the executor that the step needs, if it needs one."""
         if assignment.resources not in self._placements:
-            self._placements[assignment.resources] = Placement.of(assignment.resources, self._nodes)
+            resources = assignment.resources
+            self._had_gpus |= Placement.of(Resources(), self._nodes).gpus > 0
+            # Losing the last GPU must not move the work to a CPU.
+            if self._had_gpus and resources.gpus_per_worker is None:
+                resources = resources.model_copy(update={"gpus_per_worker": 1.0})
+            self._placements[assignment.resources] = Placement.of(resources, self._nodes)
         placement, runs_on = self._placements[assignment.resources], assignment.step.runs_on
         return None if runs_on in ("driver", "served") or (runs_on == "cpu" and placement.gpus) else placement
 
@@ -53,12 +82,15 @@ class RayWorkers(LocalWorkers):
             if not self._placement(each) and light[each.step.runs_on] < most:
                 return each
         holders = Counter(executor.model for executor in self._executors)
+        trainings = sum(each.step.kind == "train" for each in ready)
+        urgency = _LONGEST_FIRST if max(trainings, 2) <= len(self._executors) else _RESULTS_FIRST
 
         def order(each: Assignment) -> tuple[int, ...]:
-            loads = all(executor.model != each.model for executor in self._idle_for(each))
-            return loads, _URGENCY.get(each.step.kind, len(_URGENCY)), loads and holders[each.model]
+            loads = bool(each.model) and all(executor.model != each.model for executor in self._idle_for(each))
+            return loads, urgency.index(each.step.kind), loads and holders[each.model]
 
-        return min(filter(self._idle_for, ready), key=order, default=None)
+        startable = [each for each in ready if self._idle_for(each) and not self._downloading(each)]
+        return min(startable, key=order, default=None)
 
     def start(self, assignment: Assignment) -> None:
         if assignment.step.runs_on == "driver":
@@ -79,22 +111,51 @@ class RayWorkers(LocalWorkers):
     ) -> list[tuple[Assignment, Exception | None]]:
         if (nodes := live_nodes()) != self._nodes:
             self._nodes, self._placements = nodes, {}
-        self._resize(waiting, {placement for each in ready if (placement := self._placement(each))})
+        downloads = {one for each in ready if self._placement(each) for one in self._downloading(each)}
+        stalled = {self._placement(each): each for each in ready if not self._downloading(each)}
+        stalled.pop(None, None)
+        self.obstacles = [
+            *["waiting for models' weights to download"] * bool(downloads),
+            *filter(None, (self._obstacle(*pair) for pair in stalled.items() if pair[0])),
+        ]
+        if self._failed_starts.keys() & stalled.keys():
+            return []
+        unfetched = {each.key for each in waiting if self._downloading(each)}
+        fetched = [each for each in waiting if each.key not in unfetched and unfetched.isdisjoint(each.rests_on)]
+        self._resize(fetched, set(filter(None, stalled)))
         busy = {executor.outcome: executor for executor in self._executors if executor.outcome}
         ended = []
-        for outcome in wait({*self.running, *busy}, _LOOK_AGAIN_SECONDS, FIRST_COMPLETED).done:
+        for outcome in wait({*self.running, *busy, *downloads}, _LOOK_AGAIN_SECONDS, FIRST_COMPLETED).done:
             error, assignment = failure_of(outcome), self.running.pop(outcome, None)
             ended += [(assignment, error)] if assignment else []
             if executor := busy.get(outcome):
                 executor.outcome, placement = None, executor.placement
                 if error and (isinstance(error, WorkerError) or placement.workers > 1 or not assignment):
                     self._close(executor)
-                started = [each for each in self._executors if each.model is not None or not each.outcome]
-                if error and not assignment and all(each.placement != placement for each in started):
+                started = {each.placement for each in self._executors if each.has_started}
+                if error and not assignment and placement not in started:
                     self._failed_starts[placement] = error
                 elif not error:
                     self._failed_starts.pop(placement, None)
         return ended
+
+    def _obstacle(self, placement: Placement, assignment: Assignment) -> str | None:
+        """What a step that is ready waits for. It fails once the cluster has lacked its nodes for too long."""
+        if placement.capacity(self._nodes):
+            self._unplaceable_since.pop(placement, None)
+            working = any(each.placement == placement and each.has_started for each in self._executors)
+            return None if working else f"waiting for {placement} to start, or for other jobs to free them"
+        minutes = assignment.resources.wait_minutes
+        left = minutes - (time.monotonic() - self._unplaceable_since.setdefault(placement, time.monotonic())) / 60
+        if left <= 0:
+            self._failed_starts[placement] = StepError(
+                f"the cluster has lacked {placement} for resources.wait_minutes ({minutes:g}); "
+                f"{describe(self._nodes)}. The same command continues once the nodes are there"
+            )
+            for executor in [each for each in self._executors if each.placement == placement and not each.has_started]:
+                self._executors.remove(executor)
+                executor.kill()
+        return f"waiting up to {max(left, 0):.1f} more minutes for nodes that hold {placement}; {describe(self._nodes)}"
 
     def _resize(self, waiting: Sequence[Assignment], stalled: set[Placement]) -> None:
         """Starts as many executors as the work can use and the cluster holds, and gives back the rest."""
@@ -120,7 +181,7 @@ class RayWorkers(LocalWorkers):
 
     def _wanted(self, unfinished: Sequence[Assignment]) -> Counter[Placement]:
         """How many steps of each placement can run at once before a model is hosted, now or at their chains' ends."""
-        keys, hosted = {each.step.key for each in unfinished}, {each.step.key for each in unfinished if each.is_hosted}
+        keys, hosted = {each.key for each in unfinished}, {each.key for each in unfinished if each.is_hosted}
         steps: dict[Placement, list[Assignment]] = {}
         for each in unfinished:
             if hosted.isdisjoint(each.rests_on) and (placement := self._placement(each)):
@@ -128,7 +189,7 @@ class RayWorkers(LocalWorkers):
         wanted: Counter[Placement] = Counter()
         for placement, alike in steps.items():
             inner = set().union(*(each.rests_on for each in alike))
-            ends = sum(each.step.key not in inner for each in alike)
+            ends = sum(each.key not in inner for each in alike)
             wanted[placement] = max(ends, sum(keys.isdisjoint(each.rests_on) for each in alike))
         return wanted
 
@@ -137,12 +198,15 @@ class RayWorkers(LocalWorkers):
 
     def _has_room_for(self, placement: Placement) -> bool:
         counts = [each.capacity(self._nodes) for each in (placement, *(each.placement for each in self._executors))]
-        return all(counts) and sum(1 / count for count in counts) <= self._share + 1e-9
+        return counts[0] > 0 and sum(1 / count for count in counts if count) <= self._share + 1e-9
 
     def host(self, assignments: Sequence[Assignment]) -> Iterator[tuple[Step, Exception | None]]:
         judges = [judge for each in assignments if each.judges for judge in each.judges.by_role.values()]
         keeps_cpus = judges and not any(getattr(judge, "cpus", 0) for judge in judges)
         self._release([executor for executor in self._executors if executor.placement.gpus or not keeps_cpus])
+        self.obstacles = ["waiting for the hosted models' weights to download"]
+        wait({one for each in assignments for one in self._downloading(each)})
+        self.obstacles = []
         if judges:
             from idiomgrid.cluster.serve import run_judge_steps as run_steps
         else:

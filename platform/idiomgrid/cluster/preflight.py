@@ -6,9 +6,10 @@ from collections.abc import Sequence
 import ray
 
 from idiomgrid.cluster.assignments import Assignment
-from idiomgrid.cluster.connection import is_embedded, live_nodes, on_node, working_nodes
+from idiomgrid.cluster.connection import connect, is_embedded, live_nodes, on_node, working_nodes
 from idiomgrid.cluster.resources import shortfall
 from idiomgrid.errors import InputError
+from idiomgrid.pipeline.hardware import Gpu, local_gpu
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.files import Files
 
@@ -34,6 +35,15 @@ def check_cluster(assignments: Sequence[Assignment], store: Store) -> None:
         )
     if problems:
         raise InputError(*dict.fromkeys(problems))
+
+
+def cluster_gpu() -> Gpu | None:
+    """The least of the cluster's GPUs. The driver's node often has none."""
+    with connect():
+        look = ray.remote(num_cpus=0)(local_gpu)
+        nodes = [node["NodeID"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("GPU")]
+        gpus = list(filter(None, ray.get([look.options(scheduling_strategy=on_node(node)).remote() for node in nodes])))
+    return Gpu(min(gpu.memory_gib for gpu in gpus), all(gpu.has_bf16 for gpu in gpus)) if gpus else None
 
 
 @ray.remote(num_cpus=0)

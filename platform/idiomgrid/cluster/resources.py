@@ -29,6 +29,10 @@ class Placement:
         cpus = resources.cpus_per_worker or max(1, int(min(shares, default=1)))
         return cls(cpus, gpus, resources.workers, resources.spread and resources.workers > 1)
 
+    def __str__(self) -> str:
+        apart = ", each on its own node" if self.spread else ""
+        return f"{self.workers} worker(s) of {self.cpus} CPUs and {self.gpus:g} GPUs{apart}"
+
     def capacity(self, nodes: list[Node]) -> int:
         """How many such groups of workers the nodes hold at once."""
         places = [int(node.get("CPU", 0) // self.cpus) for node in nodes]
@@ -36,6 +40,11 @@ class Placement:
             by_gpu = [int(node.get("GPU", 0) * int(1 / self.gpus)) for node in nodes]
             places = list(map(min, places, by_gpu))
         return 0 if self.spread and sum(map(bool, places)) < self.workers else sum(places) // self.workers
+
+
+def describe(nodes: list[Node]) -> str:
+    each = (f"{node.get('CPU', 0):g} CPUs and {node.get('GPU', 0):g} GPUs" for node in nodes)
+    return f"the cluster's nodes have {'; '.join(each)}"
 
 
 def shortfall(resources: Resources, nodes: list[Node], *, can_grow: bool = True) -> str | None:
@@ -47,9 +56,5 @@ def shortfall(resources: Resources, nodes: list[Node], *, can_grow: bool = True)
         return "waits for nodes, but no node has a GPU yet. Set resources.gpus_per_worker to 1, or to 0 for the CPU"
     if waits or placement.capacity(nodes):
         return None
-    have = "; ".join(f"{node.get('CPU', 0):g} CPUs and {node.get('GPU', 0):g} GPUs" for node in nodes)
-    return (
-        f"needs {placement.workers} worker(s) of {placement.cpus} CPUs and {placement.gpus:g} GPUs"
-        f"{', each on its own node' if placement.spread else ''}, but the cluster's nodes have {have}. "
-        f"Change `resources`{', or set resources.wait_for_nodes if the cluster grows on demand' if can_grow else ''}"
-    )
+    advice = ", or set resources.wait_for_nodes if the cluster grows on demand" if can_grow else ""
+    return f"needs {placement}, but {describe(nodes)}. Change `resources`{advice}"

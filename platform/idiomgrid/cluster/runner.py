@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from idiomgrid.cluster.assignments import Assignment, assignments_for
+from idiomgrid.cluster.assignments import Assignment, assignments_for, with_early_passes
 from idiomgrid.cluster.local import LocalWorkers, is_connected
 from idiomgrid.cluster.workers import LostWorkerError, OutOfMemoryError, WorkerError
 from idiomgrid.pipeline.plan import PlannedCell
@@ -44,21 +44,27 @@ class Runner:
         return lasting | self.run(assignments_for(again, self._store))
 
     def run(self, assignments: Sequence[Assignment]) -> Failures:
-        self._waiting, self._failures, self._tries = {each.step.key: each for each in assignments}, {}, Counter()
+        self._waiting = {each.key: each for each in with_early_passes(assignments, self._store)}
+        self._failures, self._tries = {}, Counter()
         try:
+            self._workers.open(assignments)
             while self._waiting or self._workers.running:
                 self._advance()
         finally:
             self._workers.close(at_once=bool(self._waiting or self._workers.running))
         return self._failures
 
+    def activity(self) -> tuple[list[str], list[str]]:
+        """For another thread: the keys of the steps under way, and what others wait for."""
+        return [each.step.key for each in list(self._workers.running.values())], self._workers.obstacles
+
     def _advance(self) -> None:
-        unfinished = self._waiting.keys() | {each.step.key for each in self._workers.running.values()}
+        unfinished = self._waiting.keys() | {each.key for each in self._workers.running.values()}
         waiting = list(self._waiting.values())
-        ready = [each for each in waiting if unfinished.isdisjoint(step.key for step in each.step.inputs.values())]
+        ready = [each for each in waiting if unfinished.isdisjoint(each.rests_on)]
         unhosted = [each for each in ready if not each.is_hosted]
         if chosen := self._workers.choose(unhosted):
-            del self._waiting[chosen.step.key]
+            del self._waiting[chosen.key]
             # Another job on this store may have made it meanwhile.
             if self._store.has(chosen.step.key):
                 self._finish(chosen, None)
@@ -76,6 +82,8 @@ class Runner:
         """A lost step starts again, and resumes from what it saved. To a rank, the loss of another is any error."""
         step = assignment.step
         fault = isinstance(error, WorkerError) and not isinstance(error, OutOfMemoryError)
+        if error and assignment.unjudged:
+            return  # The step runs again after the judges, and only that counts.
         if error and self._store.has(step.key):
             error = None  # Another job has finished it, and removed the progress that this one was saving.
         elif isinstance(error, LostWorkerError) or (fault and step.runs_on == "trainers"):
@@ -98,5 +106,5 @@ class Runner:
 
     def _drop_dependants(self, key: str) -> None:
         for each in [each for each in self._waiting.values() if key in each.step.required]:
-            if self._waiting.pop(each.step.key, None):
+            if self._waiting.pop(each.key, None):
                 self._drop_dependants(each.step.key)

@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import psutil
 import ray
 import ray.train
 from ray.train.backend import Backend, BackendConfig
@@ -47,9 +48,17 @@ def _join(placement: Placement, rank: int, meeting_file: Path | None) -> None:
         # DeepSpeed takes LOCAL_RANK as its GPU's index.
         os.environ.update(RANK=str(rank), WORLD_SIZE=str(placement.workers), LOCAL_RANK=str(device))
         if placement.workers > 1:
+            # gloo would offer its peers the address of this host's name, which on Debian is 127.0.1.1.
+            if interface := interface_of(ray.util.get_node_ip_address()):
+                os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
             backend = "nccl" if placement.gpus else "gloo"
             meeting = meeting_file.as_uri() if meeting_file else broadcast_from_rank_zero(_free_address())
             torch.distributed.init_process_group(backend, meeting, rank=rank, world_size=placement.workers)
+
+
+def interface_of(address: str) -> str | None:
+    interfaces = psutil.net_if_addrs().items()
+    return next((name for name, found in interfaces if any(each.address == address for each in found)), None)
 
 
 def _free_address() -> str:

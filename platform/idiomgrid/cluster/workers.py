@@ -17,8 +17,8 @@ from idiomgrid.store.steps import Step, run_step
 # For torch's large tensors and for malloc: page faults take a fifth of a CPU training step otherwise.
 HUGE_PAGES = {"THP_MEM_ALLOC_ENABLE": "1", "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 OUT_OF_MEMORY = (
-    "out of memory. Lower training.micro_batch_size or generation.batch_size, set "
-    "training.activation_checkpointing, set precision to bf16, or spread the cell with resources.workers and "
+    "out of memory. Set quantization to nf4, precision to bf16 or training.activation_checkpointing, lower "
+    "training.micro_batch_size or generation.batch_size, or spread the cell with resources.workers and "
     "training.zero_stage=3"
 )
 
@@ -99,10 +99,9 @@ def work_on(work: bytes | tuple[Step, Store], placement: Placement, *, publish: 
     except (InputError, StepError) as error:
         return pickle.loads(pickle.dumps(error))  # Without the traceback, which holds the step's model.
     except Exception as error:
-        exhausted = isinstance(error, RuntimeError) and any(map(str(error).count, ("out of memory", "allocate memory")))
-        return (
-            OutOfMemoryError() if exhausted or isinstance(error, MemoryError) else WorkerError(traceback.format_exc())
-        )
+        from idiomgrid.models.out_of_memory import is_out_of_memory
+
+        return OutOfMemoryError() if is_out_of_memory(error) else WorkerError(traceback.format_exc())
     finally:
         gc.collect()
         if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():

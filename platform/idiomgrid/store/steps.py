@@ -99,8 +99,10 @@ def run_step(step: Step, store: Store, service: Any = None, *, publish: bool = T
     """Does the step's work in this process. Of a training job's ranks, only the first publishes the artifact."""
     work = pkgutil.resolve_name(step.work)
     with store.create(step.key, step.recipe) if publish else _unpublished() as output:
-        manifests = [store.manifest(source.key) for source in step.inputs.values()]
-        output.partial = any(manifest and not store.is_final(manifest) for manifest in manifests)
+        manifests = {role: store.manifest(source.key) for role, source in step.inputs.items()}
+        output.partial = any(
+            not store.is_final(manifest) if manifest else role in step.optional for role, manifest in manifests.items()
+        )
         with measured(on_worker=step.runs_on not in ("driver", "served")) as cost:
             work(Job(step, step.settings, store, output, service))
         output.meta = cost | {"settings": step.settings.model_dump(mode="json")} | output.meta
