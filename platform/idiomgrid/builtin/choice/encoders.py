@@ -3,16 +3,18 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 
 from idiomgrid.builtin.backends.transformers import Transformers
+from idiomgrid.builtin.choice.likelihoods import NO_PICTURE, OPTIONS_ONLY
 from idiomgrid.builtin.choice.picks import write_rows
 from idiomgrid.builtin.choice.questions import Question
 from idiomgrid.builtin.choice.settings import ChoiceSettings
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.models.encoders.kinds import CrossEncoderSettings, encoder_kind, small_file
+from idiomgrid.models.interface import Part
 from idiomgrid.spec.base import Checkpoint, Settings
 from idiomgrid.spec.model import ModelEntry
 from idiomgrid.spec.training import Precision, Training
@@ -65,6 +67,7 @@ class EncoderBackend(Transformers):
         if method.trains and plan.abilities.pictures:
             raise InputError(f"{entry.name} ranks by cosine and is not trained here; give it `variants: [zero_shot]`")
         foreign = {"shots": settings.shots, "system_prompt": settings.system_prompt, "temperature": entry.temperature}
+        foreign["quantization"] = settings.quantization
         foreign["precision"] = settings.precision != "fp32" and not method.trains
         if given := [name for name, value in foreign.items() if value]:
             raise InputError(*(f"{entry.name} is an encoder, and has no use for {name}" for name in given))
@@ -142,7 +145,7 @@ def _by_head(job: Job[Any], items: EvaluatedItems) -> dict[str, list[float]]:
     model.tokenizer.truncation_side = "left"
     if "weights" in job.step.inputs:
         load_weights(model, job.input("weights"))
-    shown = job.step.kind == "predict"
+    shown = job.step.name != OPTIONS_ONLY
     asked = {one.id: [(items.prompts.text(one) * shown, option) for option in one.options] for one in items.records}
     return in_parts(job, asked, model.scores, "items")
 
@@ -152,11 +155,12 @@ def _by_cosine(job: Job[Any], items: EvaluatedItems) -> dict[str, list[float]]:
     from idiomgrid.models.encoders.dual import DualEncoder
 
     encoder = DualEncoder(job.settings.encoder.backbone, job.settings.encoder.kind, partial(in_parts, job))
-    queries: dict[str, Sequence[Any]] = {}
+    queries: dict[str, Sequence[Part]] = {}
+    options: dict[str, Sequence[Part]] = {}
     for one in items.records:
-        pictures = items.prompts.of(one).pictures if job.settings.sees_pictures else []
-        queries[one.id] = pictures or [items.prompts.text(one)]
-    options = {one.id: cast(Question, one).options for one in items.records}
+        shown = items.prompts.of(one).pictures if job.settings.sees_pictures and job.step.name != NO_PICTURE else []
+        queries[one.id] = shown[: len(one.images)] or [items.prompts.text(one)]
+        options[one.id] = shown[len(one.images) :] if one.option_images else one.options
     vectors = encoder.vectors([part for parts in (*queries.values(), *options.values()) for part in parts])
     means = {name: np.mean([vectors[part] for part in parts], axis=0) for name, parts in queries.items()}
     return {name: [float(vectors[option] @ means[name]) for option in own] for name, own in options.items()}

@@ -1,22 +1,53 @@
-"""How likely a cell's model finds each option, or the numbers that a method gives them."""
+"""How likely a cell's model finds each option or its letter, or the numbers that a method gives the options."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from idiomgrid.builtin.choice.picks import Row, write_rows
+import numpy as np
+
+from idiomgrid.builtin.choice.orders import orders, reordered
+from idiomgrid.builtin.choice.picks import Row, row_of, write_rows
 from idiomgrid.builtin.choice.questions import Question
 from idiomgrid.models.interface import LogLikelihood, Model, Prompt
 from idiomgrid.store.progress import in_parts
-from idiomgrid.store.steps import Job
-from idiomgrid.tasks.generative.inputs import EvaluatedItems
+from idiomgrid.store.steps import Job, Step
+from idiomgrid.tasks.generative.inputs import EvaluatedItems, partition_of, stored_data
 from idiomgrid.tasks.generative.predicting import blaming_plugins, open_model, own_answers
+from idiomgrid.tasks.generative.prompts import Prompts, seeded_order
 from idiomgrid.tasks.generative.settings import Inference
 
+OPTIONS_ONLY, NO_PICTURE = "options only", "no picture"
+"""The names of the baselines' steps, which leave a part of each question out."""
 NO_CONTEXT = Prompt(("Answer:",), subject="")
+PRIOR_ROWS = 100
 # Items share work within a part only, but a part's picture features are in memory together.
 _PART, _PART_WITH_FEATURES = 256, 16
+
+
+def prompt_of(step: Step, prompts: Prompts, question: Question, order: Sequence[int]) -> Prompt:
+    shown = reordered(question, order)
+    if step.name == NO_PICTURE:
+        prompt = prompts.of(shown)
+        return replace(prompt, parts=tuple(prompt.texts))
+    if step.name != OPTIONS_ONLY:
+        return prompts.of(shown)
+    if len(orders(question, dict(step.settings)["protocol"])) == 1:
+        return NO_CONTEXT
+    blank = {"context": "", "idiom": None, "image": None, "columns": {}}
+    return replace(prompts.of(shown.model_copy(update=blank)), shots=())
+
+
+def pairs_of(step: Step, prompts: Prompts, question: Question) -> list[tuple[Prompt, str]]:
+    """For each order in turn, a prompt and a continuation for each of the question's options."""
+    pairs = []
+    for order in orders(question, dict(step.settings)["protocol"]):
+        prompt, shown = prompt_of(step, prompts, question, order), reordered(question, order)
+        each = [shown.model_copy(update={"answer": order.index(at)}) for at in range(len(order))]
+        pairs += [(prompt, f" {one.description}" if prompt is NO_CONTEXT else prompts.target(one)) for one in each]
+    return pairs
 
 
 def predict(job: Job[Inference]) -> None:
@@ -25,29 +56,59 @@ def predict(job: Job[Inference]) -> None:
 
 
 def score_options(job: Job[Inference], model: Model) -> None:
-    """As a baseline's step, it shows no prompt, shots, picture or signals."""
-    items, blind = EvaluatedItems(job), job.step.kind == "score"
+    items = EvaluatedItems(job)
+    write_rows(job.output, items.records, _rows(job, model, items, items.records))
 
-    def pairs(question: Question) -> list[tuple[Prompt, str]]:
-        prompt = NO_CONTEXT if blind else items.prompts.of(question)
-        each = [question.model_copy(update={"answer": at}) for at in range(len(question.options))]
-        return [(prompt, f" {one.description}" if blind else items.prompts.target(one)) for one in each]
+
+def predict_priors(job: Job[Inference]) -> None:
+    """Where all items have the same options: each one's mean log-probability over some train rows of the language.
+
+    Their answers are not read. A language without train rows takes its evaluated rows.
+    """
+    items = EvaluatedItems(job)
+    train = partition_of(stored_data(job).records, job.settings.evaluation.split, job.settings.fold).train
+    samples = {}
+    for language, labels in {one.language: set(one.options) for one in items.records}.items():
+        pools = (
+            [one for one in rows if (one.language, set(one.options)) == (language, labels)]
+            for rows in (train, items.records)
+        )
+        samples[language] = seeded_order(next(filter(None, pools)), 0)[:PRIOR_ROWS]
+    with open_model(job) as model:
+        rows = _rows(job, model, items, [one for sample in samples.values() for one in sample])
+    means = {
+        (language, label): float(np.mean([rows[one.id]["log_probability"][one.options.index(label)] for one in sample]))
+        for language, sample in samples.items()
+        for label in sample[0].options
+    }
+    priors = {
+        one.id: {"log_probability": [means[one.language, label] for label in one.options]} for one in items.records
+    }
+    write_rows(job.output, items.records, priors)
+
+
+def _rows(job: Job[Inference], model: Model, items: EvaluatedItems, questions: Sequence[Question]) -> dict[str, Row]:
+    lettered = "lettered" in (job.settings.protocol or {})
 
     def score(part: list[Question]) -> Sequence[Row]:
         if job.settings.answering:
             return own_answers(job, items, part, model, _scores)
         with blaming_plugins(job, part):
-            found = iter(model.loglikelihood([pair for question in part for pair in pairs(question)]))
-            each = [_numbers(question, islice(found, len(question.options))) for question in part]
-        return [{"log_probability": list(map(float, one)), "mean_log_probability": _means(one)} for one in each]
+            found = iter(model.loglikelihood([pair for one in part for pair in pairs_of(job.step, items.prompts, one)]))
+            each = [
+                [
+                    _trial(one, order, islice(found, len(order)), lettered)
+                    for order in orders(one, job.settings.protocol)
+                ]
+                for one in part
+            ]
+        return [row_of(trials) if len(trials) > 1 else trials[0] for trials in each]
 
     # Sorted, so that prompts which begin alike fall into one part.
-    ordered = sorted(
-        items.records, key=lambda q: sorted(q.options) if blind else [q.image or "", items.prompts.text(q)]
-    )
+    blind = job.step.name == OPTIONS_ONLY
+    ordered = sorted(questions, key=lambda q: sorted(q.options) if blind else [q.image or "", items.prompts.text(q)])
     size = _PART_WITH_FEATURES if job.step.inputs.keys() & {"vision", "signals"} else _PART
-    rows = in_parts(job, {one.id: one for one in ordered}, score, "items", size if model.batch_size else len(ordered))
-    write_rows(job.output, items.records, rows)
+    return in_parts(job, {one.id: one for one in ordered}, score, "items", size if model.batch_size else len(ordered))
 
 
 def _numbers(question: Question, answer: Any) -> list[float]:
@@ -57,8 +118,10 @@ def _numbers(question: Question, answer: Any) -> list[float]:
     return values
 
 
-def _means(values: Sequence[float]) -> list[float | None]:
-    return [getattr(value, "per_token", None) for value in values]
+def _trial(question: Question, order: Sequence[int], answer: Any, lettered: bool) -> Row:
+    values = _numbers(question, answer)
+    means = {} if lettered else {"mean_log_probability": [getattr(value, "per_token", None) for value in values]}
+    return {"order": order, "log_probability": list(map(float, values)), **means}
 
 
 def _scores(question: Question, answer: Any) -> Row:
