@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from idiomgrid.builtin.admire.ranker import orders_by, soft_vote
-from idiomgrid.builtin.admire.rows import split_fold
+from idiomgrid.builtin.admire.rows import UNSEEN, seen_rows, split_fold
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.pipeline.importing import Source
 from idiomgrid.tasks.base import TASKS
@@ -67,6 +67,27 @@ def test_folds_keep_a_compound_together(cells, data):
             assert sum(map(len, groups)) == len(set.union(*groups))
 
 
+def test_cross_validation_tests_the_extended_rows_too_and_trains_on_nothing_that_it_tests(cells, real_data, tmp_path):
+    (tmp_path / "admire").symlink_to(real_data / "admire")
+    (tmp_path / "extended").symlink_to(real_data / "admire-extended")
+    (cell,) = cells(tmp_path, "sense_first_vision", {"seeds": [0]}, "admire-cv")
+    dataset = TASKS["admire"].read(tmp_path, cell.settings.data, decode_pictures=False)
+    rows = TASKS["admire"].rows(cell, dataset)
+    rows.require_pictures()
+    seen = seen_rows(rows.items, rows.training, rows.prediction, dataset.picture_digests.__getitem__)
+    assert (len(seen), set(seen.values()), list(map(len, rows.trained))) == (200, {UNSEEN}, [160] * 5)
+    shown = {}
+    for item in rows.items:
+        shown.setdefault(item.group, []).append({one.picture for one in item.candidates})
+    assert all(own == twin and len(own) == 5 for own, twin in shown.values())
+
+
+def test_training_without_the_extended_rows_is_tested_on_the_same_rows(cells, data):
+    full, fewer = (planned(*cells(data, name, {}, "admire-small"))[1] for name in ("idiomranker_x", "without_extended"))
+    assert full.evaluated == fewer.evaluated
+    assert origins(full.trained[0]) - origins(fewer.trained[0]) == {"en extended"} <= origins(full.evaluated)
+
+
 def test_the_ablation_changes_one_thing_at_a_time(cells, data):
     firsts = [trainings(cell)[0].settings for cell in cells(data, "idiomranker_x", {"seeds": [0]}, "admire-ablation")]
     factors = [(one.architecture.backbone, one.architecture.lora, one.rows, one.negative) for one in firsts]
@@ -113,6 +134,7 @@ def test_a_named_variant_is_its_base_with_other_settings(cells, data):
         ("similarity", {"shots": 2}, "shots is a setting of the generative tasks"),
         ("similarity", {"models": [{"id": "mine", "base_url": "http://127.0.0.1:1/v1"}]}, "needs a model's weights"),
         ("similarity", {"models": [{"id": "mine", "temperature": 1}]}, "no use for temperature"),
+        ("sense_first", {"data.cross_validation": 3, "admire.test_on": "extended"}, "set only one"),
         ("sense_first", {"training.examples": 16}, "only 15 rows"),
     ],
 )

@@ -199,6 +199,25 @@ def test_an_encoder_is_pooled_its_own_way_and_only_the_mean_keeps_its_address(
             features_of(RankRequest(store, None, [], None), [Encoding(features="text", encoder=str(folder))])
 
 
+def test_an_encoder_keeps_its_ranking_head_and_can_rank_untrained(cells, run, data, settings, tmp_path):
+    folder = tiny._encoder(tmp_path / "ranker", hf.BertForSequenceClassification, num_labels=1)
+    (cell,) = cells(data, "cross_encoder", {"models": [folder], "admire.idiomranker.max_tokens": 160}, "admire-small")
+    store, record = run(cell, tmp_path / "store")
+    stored, first = read_orders(store.open(record.artifacts("predict")[0])), row(0)
+    tokenizer, model = (
+        hf.AutoTokenizer.from_pretrained(folder),
+        hf.BertForSequenceClassification.from_pretrained(folder),
+    )
+    context, logits = f"{first['compound']}: {first['sentence']}", {}
+    for place in range(1, 6):
+        pair = tokenizer(context, first[f"image{place}_caption"], return_tensors="pt")
+        logits[first[f"image{place}_name"]] = model(**pair).logits.item()
+    assert (len(stored), stored["en-train-1"]) == (18, sorted(logits, key=logits.get, reverse=True))
+    assert orders((store, record), write(tmp_path / "rows.tsv", [first])) == [str(stored["en-train-1"])]
+    with pytest.raises(InputError, match="no ranking or entailment head"):
+        run(*cells(data, "cross_encoder", {"models": settings["models"]}, "admire-small"), tmp_path / "store")
+
+
 PLUGIN = """
 from idiomgrid.builtin.admire.ranker import Ranker
 from idiomgrid.tasks.base import method

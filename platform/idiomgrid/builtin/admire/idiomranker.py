@@ -9,10 +9,13 @@ from idiomgrid.builtin.admire.ranker import PREDICT, Orders, Ranker, RankRequest
 from idiomgrid.builtin.admire.records import CANDIDATES, RankingItem
 from idiomgrid.builtin.admire.rows import CellRows, RankerPrediction, RankerTraining, split_fold
 from idiomgrid.builtin.admire.settings import Admire, Negative, Part
-from idiomgrid.models.encoders.kinds import CrossEncoderSettings
+from idiomgrid.errors import InputError
+from idiomgrid.models.encoders.kinds import CrossEncoderSettings, encoder_kind
+from idiomgrid.models.folders import read_config
 from idiomgrid.models.methods import method
 from idiomgrid.spec.training import Precision, Training
 from idiomgrid.store.steps import Job, Step
+from idiomgrid.tasks.backends import files_of
 
 
 class IdiomRankerTraining(RankerTraining, frozen=True):
@@ -41,7 +44,7 @@ class IdiomRanker(Ranker):
 
     def predictions(self, rows: CellRows, data: Step) -> Step:
         cell, benchmark, own = rows.cell, rows.cell.settings, rows.cell.settings.section(Admire).idiomranker
-        lora = benchmark.lora if (self.lora if own.lora is None else own.lora) else None
+        lora = benchmark.lora if self.train_on and (self.lora if own.lora is None else own.lora) else None
         architecture = CrossEncoderSettings(backbone=cell.model.checkpoint, lora=lora, max_tokens=own.max_tokens)
         architecture.check()
         inputs = {"data": data}
@@ -71,6 +74,9 @@ class IdiomRanker(Ranker):
         from idiomgrid.training.weights import load_weights
 
         model = CrossEncoder(request.settings.architecture).to(default_device()).eval()
+        if not request.models:
+            asked = {row.id: _pairs(row, range(CANDIDATES)) for row in request.items}
+            return orders_by(request.items, np.array(list(request.run(asked, model.scores, "rankings").values())))
         logits = np.zeros((len(request.models), len(request.items), CANDIDATES), np.float32)
         for number, key in enumerate(request.models):
             voted = np.arange(len(request.items)) if request.voters is None else np.flatnonzero(request.voters[number])
@@ -89,6 +95,19 @@ class IdiomRankerX(IdiomRanker):
     train_languages = ("en", "pt")
     lora = True
     negative = "hardest"
+
+
+@method("cross_encoder")
+class UntrainedCrossEncoder(IdiomRanker):
+    """Untrained: an encoder's own ranking or entailment head scores sentence and caption, as in the IdiomRankers."""
+
+    train_on = ()
+
+    def predictions(self, rows: CellRows, data: Step) -> Step:
+        files = files_of(rows.cell.model)
+        if read_config(files) and encoder_kind(files) != "head":
+            raise InputError(f"{rows.cell.label}: this model has no ranking or entailment head, so it must be trained")
+        return super().predictions(rows, data)
 
 
 def _pairs(row: RankingItem, order: Iterable[int]) -> list[tuple[str, str]]:

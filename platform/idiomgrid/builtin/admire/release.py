@@ -40,6 +40,7 @@ def read_release(path: Path, settings: Data, *, decode_pictures: bool) -> Datase
         items += table.with_pictures(table.items(labels=bool(gold)), pictures, decode=decode_pictures)
     problems.check()
 
+    items = _with_twins_pictures(items)
     items.sort(key=lambda row: (row.language, row.part))
     # Each seed cuts its own folds, so they are no part of the data.
     unfolded = settings.model_copy(update={"cross_validation": None})
@@ -47,6 +48,21 @@ def read_release(path: Path, settings: Data, *, decode_pictures: bool) -> Datase
     used = {candidate.picture for row in records for candidate in row.candidates}
     files = {name: file for name, file in pictures.items() if name in used}
     return Dataset(records, files, warnings, order_matters=True)
+
+
+def _with_twins_pictures(items: list[RankingItem]) -> list[RankingItem]:
+    """An extended row shows its compound's pictures under other names, so its file may come without them."""
+    twins = {(row.language, row.group): row.candidates for row in items if row.candidates[0].picture}
+
+    def pictured(row: RankingItem) -> RankingItem:
+        theirs = twins.get((row.language, row.group), ()) if row.part == "extended" else ()
+        if row.candidates[0].picture or [one.caption for one in theirs] != [one.caption for one in row.candidates]:
+            return row
+        pairs = zip(row.candidates, theirs, strict=True)
+        named = [one.model_copy(update={"picture": twin.picture}) for one, twin in pairs]
+        return row.model_copy(update={"candidates": tuple(named)})
+
+    return list(map(pictured, items))
 
 
 def _files(path: Path) -> list[Path]:

@@ -124,8 +124,13 @@ class CellRows:
         parts: tuple[Part, ...] = ("dev",) if validating else (own.test_on,)
         self.split_name = "validation" if validating else own.test_on
         if folds:
-            parts = ("train", "dev") if validating else ("train", "dev", "test")
+            if own.test_on != "test":
+                raise InputError("admire.test_on: data.cross_validation chooses the evaluated rows; set only one")
+            extended: tuple[Part, ...] = ("extended",) if own.fold_extended and rows_of(items, ["extended"]) else ()
+            parts = ("train", "dev") if validating else ("train", "dev", "test", *extended)
             self.split_name = f"{folds}-fold" + " validation" * validating
+        elif own.fold_extended:
+            raise InputError("admire.fold_extended needs data.cross_validation; without folds, see admire.test_on")
         self.evaluated = rows_of(items, parts)
         if not self.evaluated or not self.evaluated[0].order:
             raise InputError(

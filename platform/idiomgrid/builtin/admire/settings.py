@@ -54,6 +54,8 @@ class Admire(Settings):
     """Default: English; `idiomranker_x` adds Portuguese."""
     test_on: Literal["test", "extended", "admire2"] = "test"
     """The rows to evaluate on, without `data.cross_validation`. `admire2` is averaged over languages."""
+    fold_extended: bool = False
+    """Under `data.cross_validation`, test the extended rows too, if the data has any."""
     idiomranker: IdiomRankerSettings = IdiomRankerSettings()
     sense_first: SenseFirstSettings = SenseFirstSettings()
     gloss_first: GlossFirstSettings = GlossFirstSettings()

@@ -53,6 +53,7 @@ class AdmireTask(Task):
             "shots": settings.shots,
             "prompt": settings.prompt,
             "system_prompt": settings.system_prompt,
+            "quantization": settings.quantization,
             "chat": not settings.chat,
         }
         if given := [name for name, value in foreign.items() if value]:
