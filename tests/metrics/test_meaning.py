@@ -20,7 +20,10 @@ def test_the_score_is_the_share_of_verdicts_that_say_so_and_a_failure_is_missing
     summary, items = read_summary(store, key), read_items(store, key).to_pylist()
     assert summary.scores["same_meaning"] == pytest.approx(2 / 3)
     assert [item[statistics_column("same_meaning")] for item in items] == [[1], [0], None, [1]]
-    assert "yes (0.95)" in items[0]["verdict"] and "no luck" in items[2]["verdict"]
+    assert (
+        items[0]["verdict"] == "The same meaning: its score for sameness is 0.95" and "no luck" in items[2]["verdict"]
+    )
+    assert items[1]["verdict"] == "Not the same meaning: its score for sameness, 0.60, is below the judge's threshold"
     assert summary.baselines["shuffled"].scores["same_meaning"] == 0
 
 

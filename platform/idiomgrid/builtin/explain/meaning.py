@@ -4,6 +4,9 @@ from idiomgrid.scoring.answers import Answers
 from idiomgrid.scoring.base import Metric, Needs, Request, Statistics
 from idiomgrid.scoring.registry import metric
 
+SAME = "The same meaning: its score for sameness is {:.2f}"
+NOT_SAME = "Not the same meaning: its score for sameness, {:.2f}, is below the judge's threshold"
+
 
 @metric("same_meaning", label="Same meaning", reads=("meaning",), judged=True, optional=True)
 class SameMeaning(Metric):
@@ -25,6 +28,6 @@ class SameMeaning(Metric):
         return [
             f"The meaning verdict failed: {row['error']}"
             if row["error"]
-            else f"Same meaning: {'yes' if row['same'] else 'no'} ({row['score']:.2f})"
+            else (SAME if row["same"] else NOT_SAME).format(row["score"])
             for row in answers.table("verdicts")
         ]
