@@ -34,8 +34,8 @@ class Length(Judge):
     class Answer(Settings):
         words: int
 
-    def read(self, model, settings, text):
-        return {"words": len(model(text)), "raw": str(os.getpid())}
+    def read(self, model, settings, cases):
+        return [{"words": len(model(text)), "raw": str(os.getpid())} for (text,) in cases]
 """
 
 

@@ -1,14 +1,17 @@
-"""The CPU judges."""
+"""The small judges."""
 
 import asyncio
+import re
+import threading
 
 import pytest
 
 from idiomgrid.builtin.judges.clauses import clauses, figurative_part
 from idiomgrid.builtin.judges.iv import QaJudge
 from idiomgrid.builtin.judges.tone import HYPOTHESES, NliJudge
-from idiomgrid.errors import InputError
+from idiomgrid.errors import InputError, StepError
 from idiomgrid.judges.engines import load_engine
+from idiomgrid.plugins import PluginFiles
 from idiomgrid.spec.judges import JUDGES, Judges
 
 EXAMPLES = [
@@ -82,13 +85,92 @@ def test_an_answer_entails_the_gold_or_follows_from_it_and_from_no_unrelated_mea
     class Scripted:
         def entailments(self, pairs):
             known = {("answer", "gold"): entails, ("gold", "answer"): follows}
-            return [known.get(pair, from_unrelated) for pair in pairs]
+            return {pair: known.get(pair, from_unrelated) for pair in pairs}
 
     def is_same(answer):
-        return JUDGES["meaning"].read(Scripted(), Judges().meaning, answer, "gold")["same"]
+        return JUDGES["meaning"].read(Scripted(), Judges().meaning, [(answer, "gold")])[0]["same"]
 
     assert is_same("Literally: an owl. Meaning: answer") is same
     assert is_same("Literally: an owl. Meaning: ...") is False
+
+
+@pytest.mark.parametrize("role", ["tone", "iv", "meaning"])
+def test_a_verdict_does_not_depend_on_its_batch(tmp_path, role):
+    from transformers import BertForQuestionAnswering
+
+    from tests import tiny
+
+    folder = (tiny.bert if role == "iv" else tiny.nli)(tmp_path)
+    if role == "iv":
+        BertForQuestionAnswering.from_pretrained(folder).save_pretrained(folder)
+    texts = [layout.format(*example) for layout in LAYOUTS for example in EXAMPLES] + ["?", "An owl.", "so. " * 400]
+    cases = [(text, EXAMPLES[n % 3][1])[: len(JUDGES[role].shown)] for n, text in enumerate(texts)]
+    settings = Judges(**{role: {"model": folder} | ({} if role == "iv" else {"threshold": 0.3})}).by_role[role]
+    model, passes = settings.load(), []
+    model.model.register_forward_hook(lambda *_: passes.append(1))
+    together, fewer = JUDGES[role].read(model, settings, cases), len(passes)
+    alone = [JUDGES[role].read(model, settings, [case])[0] for case in cases]
+    assert fewer < (len(passes) - fewer) / 2 and len({each.get("raw") for each in alone}) > 10
+
+    def numbers(verdict):
+        return [float(number) for number in re.findall(r"-?\d+\.\d+(?:e-\d+)?", verdict.get("raw", ""))]
+
+    for one, other in zip(together, alone, strict=True):
+        assert numbers(one) == pytest.approx(numbers(other), abs=2e-4, rel=1e-5)
+        assert all(one[name] == other[name] for name in JUDGES[role].Answer.model_fields)
+
+
+def test_cases_that_wait_share_a_batch_and_each_gets_its_own_verdict(monkeypatch):
+    batches, gathered = [], threading.Event()
+
+    def read(model, settings, cases):
+        gathered.wait()
+        batches.append(len(cases))
+        return [{"literal": text, "meaning": ""} for (text,) in cases if text != "lost"]
+
+    async def ask(texts):
+        asked = asyncio.gather(*map(engine.judge, texts))
+        await asyncio.sleep(0)
+        gathered.set()
+        return [each.literal for each in await asked]
+
+    monkeypatch.setattr(QaJudge, "load", lambda self: None)
+    monkeypatch.setattr(JUDGES["iv"], "read", read)
+    engine, texts = load_engine("iv", QaJudge(batch_size=4)), list("abcdefghijkl")
+    assert asyncio.run(ask(texts)) == texts and max(batches) == 4 and len(batches) <= 4
+    with pytest.raises(StepError, match="gave 0 verdicts for 1"):
+        asyncio.run(ask(["lost"]))
+
+
+def test_a_small_judge_moves_to_the_device_unless_it_is_kept_off_gpus(tmp_path, monkeypatch):
+    import torch
+
+    from idiomgrid.builtin.judges import encoders
+    from tests import tiny
+
+    folder = tiny.nli(tmp_path)
+    monkeypatch.setattr(encoders, "default_device", lambda: torch.device("meta"))
+    assert [NliJudge(model=folder, gpus=gpus).load().model.device.type for gpus in (None, 0)] == ["meta", "cpu"]
+    monkeypatch.setattr(encoders, "default_device", lambda: torch.device("cpu"))
+    with pytest.raises(StepError, match="sees no GPU"):
+        NliJudge(model=folder, gpus=1).load()
+
+
+@pytest.mark.parametrize(
+    ("written", "free", "reserved", "told"),
+    [
+        ({}, 1, 1, None),
+        ({}, 0.5, 0, 0),
+        ({"replicas": 2}, 1, 0, 0),
+        ({"gpus": 0}, 4, 0, 0),
+        ({"gpus": 0.5}, 0, 0.5, 0.5),
+    ],
+)
+def test_a_replica_takes_a_free_gpu_and_uses_none_that_it_has_not_reserved(written, free, reserved, told):
+    from idiomgrid.cluster.serve import hosting_of
+
+    hosting = hosting_of({"tone": NliJudge(**written)}, PluginFiles(), free)
+    assert (hosting.gpus, hosting.make.args[1]["tone"].gpus) == (reserved, told)
 
 
 @pytest.fixture(scope="module")

@@ -2,6 +2,7 @@ import hashlib
 import json
 import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
@@ -151,6 +152,14 @@ def test_a_run_exits_with_1_if_its_judge_dies_and_writes_the_other_scores(bench,
         assert main(["run", str(file), "--out", str(tmp_path / "store")]) == status
     printed = capsys.readouterr()
     assert "chrF" in printed.out and ("tone judge gave no verdict on 1 of 4 texts" in printed.err) == bool(status)
+
+
+def test_two_jobs_on_one_store_pay_for_a_verdict_once(bench):
+    texts = [f"text {n}" for n in range(40)]
+    steps = [judge_step(bench.store, bench.judges, "tone", each) for each in (texts, texts[::-1])]
+    with ThreadPoolExecutor() as jobs:
+        list(jobs.map(lambda step: run_step(step, bench.store), steps))
+    assert sorted(bench.asked) == sorted(texts) and all(bench.store.has(step.key) for step in steps)
 
 
 def test_a_long_outage_ends_the_asking(bench):
@@ -325,7 +334,9 @@ def test_a_setting_that_its_judge_cannot_obey_is_refused(written, cause):
 
 
 def test_settings_that_only_replicas_obey_ask_for_a_cluster():
-    placed = [{"tone": each} for each in ({"replicas": 2}, {"max_replicas": 2}, {"cpus": 1}, {"engine": "vllm"})]
+    placed = [
+        {"tone": each} for each in ({"replicas": 2}, {"max_replicas": 2}, {"cpus": 1}, {"gpus": 1}, {"engine": "vllm"})
+    ]
     assert all(needs_cluster(Judges(**written)) for written in [*placed, {"start_seconds": 5}])
     here = [Judges(), Judges(url="http://127.0.0.1", **placed[0]), endpoint_judges("http://127.0.0.1/v1")]
     assert not any(map(needs_cluster, here))
@@ -360,7 +371,7 @@ SERVICE = {"token_env": "TEST_KEY", "requests": {"concurrency": 1}, "start_secon
 def test_every_unhashed_setting_is_tried_below():
     types = (Judges, spec.ServiceRequests, *(each for role in ROLES for each in spec.JUDGES[role].engines.values()))
     unhashed = {name for each in types for name, field in each.model_fields.items() if UNHASHED in field.metadata}
-    assert unhashed == {*PLACEMENT, *CALLING, *SERVICE, "url"}
+    assert unhashed == {*PLACEMENT, *CALLING, *SERVICE, "url", "batch_size"}
 
 
 def test_how_a_judge_is_called_changes_no_request_and_no_verdict(tmp_path, monkeypatch):

@@ -7,6 +7,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import ray
+
 from idiomgrid.cluster.connection import connect, live_nodes
 from idiomgrid.cluster.hosted import vllm_problems
 from idiomgrid.cluster.replicas import Deployed, Handle, Hosting, deployed
@@ -29,11 +31,14 @@ class RemoteEngine(Engine):
         return JUDGES[self._role].verdict_type(**await self._handle.call("judge", self._role, *case))
 
 
-def hosting_of(group: Mapping[str, Any], plugins: PluginFiles) -> Hosting:
-    """For judges that share a model. The first gives it its name."""
+def hosting_of(group: Mapping[str, Any], plugins: PluginFiles, free_gpus: float = 0) -> Hosting:
+    """For judges that share a model. The first gives it its name. By default a small one takes only free GPUs."""
     role, first = next(iter(group.items()))
+    gpus = first.replica_gpus if isinstance(first, VllmJudge) else first.gpus
+    if gpus is None and not (gpus := int(free_gpus >= (first.max_replicas or first.replicas or 1))):
+        # Ray leaves a node's GPUs in the sight of a replica that has reserved none.
+        group = {name: each.model_copy(update={"gpus": 0}) for name, each in group.items()}
     make, most = partial(_load, plugins, group), max(map(at_once, group.values()))
-    gpus = first.replica_gpus if isinstance(first, VllmJudge) else 0
     return Hosting(role, f"the {role} judge", make, first.replicas or 1, first.max_replicas, first.cpus, gpus, most)
 
 
@@ -56,8 +61,9 @@ def _ask_replicas(pools: Sequence[judging.Pool], cost: dict[str, float]) -> None
     first, host = pools[0], Deployed()
     if not isinstance(first.settings, Replicas):
         return judging.in_process(pools, cost)
-    model = hosting_of({pool.role: pool.settings for pool in pools}, first.steps[0].plugins)
-    if model.gpus and not (first.settings.replicas or model.max_replicas):
+    group = {pool.role: pool.settings for pool in pools}
+    model = hosting_of(group, first.steps[0].plugins, ray.available_resources().get("GPU", 0))
+    if isinstance(first.settings, VllmJudge) and model.gpus and not (first.settings.replicas or model.max_replicas):
         # One for each GPU, but no more than the work fills. A replica whose GPU is taken joins when that is free.
         places = sum(int(node.get("GPU", 0)) // math.ceil(model.gpus) for node in live_nodes())
         filled = math.ceil(sum(len(pool.unjudged) / at_once(pool.settings) for pool in pools))
@@ -76,12 +82,14 @@ run_judge_steps = partial(judging.run_judge_steps, host=_ask_replicas)
 
 def judge_problems(judges: Judges, wait_for_nodes: bool) -> list[str]:
     """Judges start last, so what they lack would otherwise show only after all the training."""
-    return [
-        f"{problem}. `--set judges={{}}` takes the small judges"
-        for role, judge in (next(iter(group.items())) for group in on_replicas(judges))
-        if isinstance(judge, VllmJudge) and not judges.url
-        for problem in vllm_problems(f"the {role} judge", judge, judge.replicas or 1, wait_for_nodes)
-    ]
+    problems = []
+    for role, judge in () if judges.url else (next(iter(group.items())) for group in on_replicas(judges)):
+        if isinstance(judge, VllmJudge):
+            found = vllm_problems(f"the {role} judge", judge, judge.replicas or 1, wait_for_nodes)
+            problems += [f"{problem}. `--set judges={{}}` takes the small judges" for problem in found]
+        elif (judge.gpus or 0) * (judge.replicas or 1) > ray.cluster_resources().get("GPU", 0) and not wait_for_nodes:
+            problems.append(f"judges.{role}.gpus: the cluster has too few GPUs")
+    return problems
 
 
 @contextmanager

@@ -92,8 +92,8 @@ class Judge:
         """Of a chat model's samples, the one that is closest to the others; of equals, the first."""
         return dict(max(answers, key=lambda one: sum(self.likeness(one, other) for other in answers)))
 
-    def read(self, model: Any, settings: Any, *case: str) -> Fields:
-        """The small engine's verdict."""
+    def read(self, model: Any, settings: Any, cases: Sequence[Case]) -> Sequence[Fields]:
+        """The small engine's verdict on each case, which must not depend on the others."""
         raise NotImplementedError(f"{type(self).__name__} has no method `read`")
 
     def check(self, item: Any) -> None:

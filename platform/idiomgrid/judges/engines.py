@@ -3,16 +3,24 @@
 import asyncio
 import json
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from idiomgrid.errors import InputError
-from idiomgrid.judges.base import Judge, Verdict
+from idiomgrid.errors import InputError, StepError
+from idiomgrid.judges.base import Case, Fields, Judge, Verdict
 from idiomgrid.models.endpoint.http import RequestError
 from idiomgrid.models.endpoint.messages import as_data
 from idiomgrid.models.endpoint.model import Answer, EndpointModel
 from idiomgrid.spec.judges import JUDGES, ChatJudge, JudgeSettings, LocalJudge, VllmJudge, hosting
+
+VLLM_ARGUMENTS = (
+    # Or a model may pad its JSON until it is cut off. vLLM takes this only with a backend that is named.
+    '--structured-outputs-config={"backend": "xgrammar", "disable_any_whitespace": true}',
+    # A judge sees no picture, so a vision tower would only take memory.
+    "--language-model-only",
+)
 
 
 class Engine(ABC):
@@ -47,12 +55,31 @@ class ChatEngine(Engine):
 
 
 class LocalEngine(Engine):
+    """Cases that arrive while the model is busy make up its next batch."""
+
     def __init__(self, judge: Judge, settings: LocalJudge, model: Any, thread: ThreadPoolExecutor) -> None:
         self._judge, self._settings, self._model, self._thread = judge, settings, model, thread
+        self._waiting = deque[tuple[Case, Future[Fields]]]()
 
     async def judge(self, *case: str) -> Verdict:
-        fields = await asyncio.wrap_future(self._thread.submit(self._judge.read, self._model, self._settings, *case))
-        return self._judge.verdict_type(**fields)
+        self._waiting.append((case, result := Future()))
+        self._thread.submit(self._read_batch)
+        return self._judge.verdict_type(**await asyncio.wrap_future(result))
+
+    def _read_batch(self) -> None:
+        taken = [self._waiting.popleft() for _ in range(min(len(self._waiting), self._settings.batch_size))]
+        if not (batch := {result: case for case, result in taken if result.set_running_or_notify_cancel()}):
+            return
+        try:
+            found = list(self._judge.read(self._model, self._settings, list(batch.values())))
+            if len(found) != len(batch):
+                raise StepError(f"the {self._judge.name} judge's `read` gave {len(found)} verdicts for {len(batch)}")
+        except Exception as error:
+            for result in batch:
+                result.set_exception(error)
+        else:
+            for result, fields in zip(batch, found, strict=True):
+                result.set_result(fields)
 
 
 class SharedModel:
@@ -71,7 +98,7 @@ class SharedModel:
         if isinstance(first, VllmJudge):
             from idiomgrid.models.vllm import VllmServer
 
-            self._server = VllmServer(first.model, first)
+            self._server = VllmServer(first.model, first, VLLM_ARGUMENTS)
         for role, each in judges.items():
             chat = self._server.model(each) if self._server else EndpointModel(each)
             self.engines[role] = ChatEngine(JUDGES[role], each, chat, self.check)
@@ -108,7 +135,9 @@ def sharing_models(judges: Mapping[str, JudgeSettings]) -> list[dict[str, Any]]:
 
 def at_once(settings: JudgeSettings) -> int:
     """How many texts keep one copy of the model busy."""
-    return -(-settings.concurrency // settings.samples) if isinstance(settings, ChatJudge) else 4
+    if isinstance(settings, LocalJudge):
+        return 2 * settings.batch_size  # One batch is read while the next gathers.
+    return -(-settings.concurrency // settings.samples)
 
 
 def failed(judge: Judge, failure: Answer | RequestError, error: str | None) -> Verdict:

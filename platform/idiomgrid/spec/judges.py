@@ -21,7 +21,7 @@ AUTO = "auto"
 
 class Replicas(Settings):
     replicas: Annotated[int | None, UNHASHED] = Field(default=None, gt=0)
-    """Default: one; in a run, a judge on GPUs takes as many as its work can fill."""
+    """Copies of the model. Default: one, but in a run a `vllm` judge takes as many GPUs as its work can fill."""
     max_replicas: Annotated[int | None, UNHASHED] = None
     """Autoscale between `replicas` and this."""
     cpus: Annotated[float, UNHASHED] = Field(default=0, ge=0)
@@ -40,6 +40,10 @@ class LocalJudge(Replicas):
     engine: str
     model: Checkpoint
     """A hub id or a folder."""
+    batch_size: Annotated[int, UNHASHED] = Field(default=8, gt=0)
+    """How many texts it reads at once."""
+    gpus: Annotated[float | None, UNHASHED] = Field(default=None, ge=0, le=1)
+    """For each replica. Default: in a run, one if it is free; in a service, none."""
     per_judge: ClassVar[tuple[str, ...]] = ()
     """The settings that `load` does not read, in which judges that share the model may differ."""
 
@@ -57,10 +61,12 @@ class ChatJudge(Chat):
 
 class EndpointJudge(ChatJudge, Endpoint):
     engine: Literal["openai"] = "openai"
+    """Any OpenAI-compatible API."""
 
 
 class VllmJudge(ChatJudge, Replicas, Vllm):
     engine: Literal["vllm"] = "vllm"
+    """A vLLM server that the run starts."""
     model: Checkpoint
     """A hub id or a folder."""
     concurrency: Annotated[int, UNHASHED] = Field(default=256, gt=0)
@@ -105,6 +111,7 @@ class Serving(Settings):
     token_env: Annotated[VariableName, UNHASHED] = "IDIOMGRID_JUDGE_TOKEN"
     """Holds the service's bearer token, for the service and for its callers."""
     requests: Annotated[ServiceRequests, UNHASHED] = ServiceRequests()
+    """How a run calls its judges."""
     start_seconds: Annotated[float, UNHASHED] = Field(default=1800.0, gt=0)
     """How long the judges may take to start, downloads included."""
 

@@ -6,7 +6,7 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from typing import Annotated, Any, cast
 
 import pyarrow as pa
@@ -20,7 +20,7 @@ from idiomgrid.judges.contract import MAX_CHARACTERS
 from idiomgrid.judges.engines import Engine, SharedModel, same_model
 from idiomgrid.models.endpoint.http import wait_for
 from idiomgrid.spec.base import UNHASHED, Settings, digest
-from idiomgrid.spec.judges import JUDGES, Judges, LocalJudge, Replicas
+from idiomgrid.spec.judges import JUDGES, EndpointJudge, Judges, LocalJudge, Replicas
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cache import Cache
 from idiomgrid.store.progress import Progress
@@ -79,6 +79,10 @@ class Pool:
         self._users.update(self._cases(step).keys())
         self.steps.append(step)
 
+    def turn(self) -> AbstractContextManager[None]:
+        """Jobs on one store take turns at an endpoint, so that the second finds what the first has paid for."""
+        return self._store.files.lock(self._folder) if isinstance(self.settings, EndpointJudge) else nullcontext()
+
     def look_up(self) -> None:
         """Once all steps are added."""
         keys = {case: _key(case) for case in self._users}
@@ -90,6 +94,8 @@ class Pool:
                 self._verdicts[case] = self._judge.verdict_type(error=f"the text has over {MAX_CHARACTERS} characters")
             else:
                 self.unjudged.append(case)
+        # Texts of like length then share a batch, and no long one is left to run alone at the end.
+        self.unjudged.sort(key=lambda case: -sum(map(len, case)))
 
     @property
     def requests(self) -> int:
@@ -125,7 +131,7 @@ class Pool:
     def failure(self, step: Step) -> StepError | None:
         """A judge may refuse some texts. One that breaks down, or has never given a verdict, fails its step."""
         verdicts = [self._verdicts[case] for case in self._cases(step) if not self._judge.unasked(case)]
-        refused_all = all(verdict.error for verdict in verdicts) and not self._store.files.sizes(self._folder)
+        refused_all = all(verdict.error for verdict in verdicts) and not self._store.files.names(self._folder)
         if not (errors := [verdict.error for verdict in verdicts if verdict.fault or refused_all]):
             return None
         return StepError(
@@ -147,8 +153,8 @@ def needs_cluster(judges: Judges) -> bool:
     """Whether a judge or its settings ask for replicas, which `in_process` does not have."""
     hosted = [each for each in judges.by_role.values() if isinstance(each, Replicas) and not judges.url]
     timed = judges.start_seconds != Judges.model_fields["start_seconds"].default
-    placed = (each.replicas or each.max_replicas or each.cpus or not isinstance(each, LocalJudge) for each in hosted)
-    return any(timed or each for each in placed)
+    light = (isinstance(e, LocalJudge) and not (e.replicas or e.max_replicas or e.cpus or e.gpus) for e in hosted)
+    return any(timed or not each for each in light)
 
 
 def in_process(pools: Sequence[Pool], cost: dict[str, float]) -> None:
@@ -210,19 +216,22 @@ def _can_share(one: Pool, other: Pool) -> bool:
 
 
 def _ask(group: Sequence[Pool], host: Host) -> None:
-    for pool in group:
-        pool.look_up()
-    pools, started, cost = [pool for pool in group if pool.unjudged], time.monotonic(), {"gpu_hours": 0.0}
-    try:
-        if group[0].judges.url:
+    with ExitStack() as turns:
+        # In one order for all jobs, so that no two wait for each other.
+        for pool in sorted(group, key=lambda pool: pool.role):
+            turns.enter_context(pool.turn())
+            pool.look_up()
+        pools, started, cost = [pool for pool in group if pool.unjudged], time.monotonic(), {"gpu_hours": 0.0}
+        try:
+            if group[0].judges.url:
+                for pool in pools:
+                    pool.ask()
+            elif pools:
+                host(pools, cost)
+        finally:
+            cost["seconds"], requests = time.monotonic() - started, sum(pool.requests for pool in pools)
             for pool in pools:
-                pool.ask()
-        elif pools:
-            host(pools, cost)
-    finally:
-        cost["seconds"], requests = time.monotonic() - started, sum(pool.requests for pool in pools)
-        for pool in pools:
-            pool.cost = {name: whole * pool.requests / requests for name, whole in cost.items()}
+                pool.cost = {name: whole * pool.requests / requests for name, whole in cost.items()}
 
 
 def judge(job: Job[Judging]) -> None:

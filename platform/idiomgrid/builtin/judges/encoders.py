@@ -1,64 +1,86 @@
-"""The small judges' models. Both read pairs of texts."""
+"""The small judges' models. Both read pairs of texts, in fp32 on any device."""
 
+import math
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import torch
-from transformers import AutoModelForQuestionAnswering, AutoModelForSequenceClassification, AutoTokenizer, BatchEncoding
+from transformers import AutoModelForQuestionAnswering, AutoModelForSequenceClassification, AutoTokenizer
 
 from idiomgrid.builtin.judges.clauses import Clause
-from idiomgrid.errors import InputError
+from idiomgrid.errors import InputError, StepError
+from idiomgrid.models.device import default_device
 from idiomgrid.models.kernels import use_fastest_kernels
-from idiomgrid.spec.base import Checkpoint
+from idiomgrid.spec.judges import LocalJudge
+
+Pair = tuple[str, str]
 
 
 class PairModel:
-    def __init__(self, auto_class: Any, checkpoint: Checkpoint) -> None:
+    def __init__(self, auto_class: Any, settings: LocalJudge) -> None:
+        checkpoint, self._device = settings.model, torch.device("cpu") if settings.gpus == 0 else default_device()
+        if settings.gpus and self._device.type == "cpu":
+            raise StepError(f"a judge's `gpus` is {settings.gpus:g}, but torch {torch.__version__} sees no GPU")
         use_fastest_kernels()
-        self.model = auto_class.from_pretrained(checkpoint.id, dtype=torch.float32, **checkpoint.loading).eval()
+        model = auto_class.from_pretrained(checkpoint.id, dtype=torch.float32, **checkpoint.loading)
+        self.model = model.to(self._device).eval()
         # A text that spells a control token, such as the separator, stays text.
         self.tokenizer = AutoTokenizer.from_pretrained(checkpoint.id, split_special_tokens=True, **checkpoint.loading)
         self._length = min(self.tokenizer.model_max_length, self.model.config.max_position_embeddings - 2)
 
-    def encode(self, pairs: Sequence[tuple[str, str]], **options: Any) -> BatchEncoding:
-        return self.tokenizer(
-            list(pairs), padding=True, truncation=True, max_length=self._length, return_tensors="pt", **options
-        )
+    @torch.inference_mode()
+    def run(self, pairs: Sequence[Pair], *outputs: str) -> list[tuple[Any, torch.Tensor]]:
+        """Each pair's encoding, and its row of each output. Pairs of like length share a pass, to spare padding."""
+        if not pairs:
+            return []
+        inputs = self.tokenizer(list(pairs), truncation=True, max_length=self._length)
+        groups, rows = defaultdict(list), {}
+        for index, encoding in enumerate(inputs.encodings):
+            groups[round(3 * math.log2(len(encoding)))].append(index)
+        for group in groups.values():
+            unpadded = {name: [values[index] for index in group] for name, values in inputs.items()}
+            found = self.model(
+                **self.tokenizer.pad(unpadded, padding_side="right", return_tensors="pt").to(self._device)
+            )
+            rows.update(zip(group, torch.stack([found[name] for name in outputs], 1).cpu(), strict=True))
+        return [(encoding, rows[index]) for index, encoding in enumerate(inputs.encodings)]
 
 
 class NliModel(PairModel):
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        super().__init__(AutoModelForSequenceClassification, checkpoint)
+    def __init__(self, settings: LocalJudge) -> None:
+        super().__init__(AutoModelForSequenceClassification, settings)
         labels = {name.lower(): index for name, index in self.model.config.label2id.items()}
         if "entailment" not in labels:
-            raise InputError(f"{checkpoint.id} has no entailment label, so it is no NLI model")
+            raise InputError(f"{settings.model.id} has no entailment label, so it is no NLI model")
         self._entailment = labels["entailment"]
 
-    @torch.inference_mode()
-    def entailments(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
+    def entailments(self, pairs: Sequence[Pair]) -> dict[Pair, float]:
         """The probability that each premise entails its hypothesis."""
-        return self.model(**self.encode(pairs)).logits.softmax(1)[:, self._entailment].tolist()
+        found = [float(logits[0].softmax(0)[self._entailment]) for _, logits in self.run(pairs, "logits")]
+        return dict(zip(pairs, found, strict=True))
 
-    @torch.inference_mode()
-    def shares(self, premise: str, hypotheses: Sequence[str]) -> list[float]:
-        """A softmax over the hypotheses."""
-        logits = self.model(**self.encode([(premise, hypothesis) for hypothesis in hypotheses])).logits
-        return logits[:, self._entailment].softmax(0).tolist()
+    def shares(self, premises: Sequence[str], hypotheses: Sequence[str]) -> list[list[float]]:
+        """For each premise, a softmax over the hypotheses."""
+        found = self.run([(premise, hypothesis) for premise in premises for hypothesis in hypotheses], "logits")
+        logits = torch.stack([logits[0, self._entailment] for _, logits in found])
+        return logits.view(len(premises), -1).softmax(1).tolist()
 
 
 class QaModel(PairModel):
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        super().__init__(AutoModelForQuestionAnswering, checkpoint)
+    def __init__(self, settings: LocalJudge) -> None:
+        super().__init__(AutoModelForQuestionAnswering, settings)
         if not any(name.endswith("ForQuestionAnswering") for name in self.model.config.architectures or ()):
-            raise InputError(f"{checkpoint.id} was not trained for question answering")
+            raise InputError(f"{settings.model.id} was not trained for question answering")
 
-    @torch.inference_mode()
-    def support(self, questions: Sequence[str], text: str, candidates: Sequence[Clause]) -> list[float]:
-        """For each clause, the log of the weight of all answers inside it, summed over the question's wordings."""
-        inputs = self.encode([(question, text) for question in questions], return_offsets_mapping=True)
-        token_ends = inputs.pop("offset_mapping")[..., 1]
-        in_text = torch.tensor([[part == 1 for part in inputs.sequence_ids(row)] for row in range(len(questions))])
-        output = self.model(**inputs)
-        logits = torch.stack([output.start_logits, output.end_logits])
-        outside = (~in_text | (token_ends <= start) | (token_ends > end) for start, end in candidates)
-        return [float(logits.masked_fill(mask, -1e4).logsumexp(-1).sum()) for mask in outside]
+    def support(self, questions: Sequence[str], texts: dict[str, list[Clause]]) -> dict[str, list[float]]:
+        """For each clause of a text, the log of the weight of all answers inside it, summed over the questions."""
+        pairs = [(question, text) for text in texts for question in questions]
+        totals = {text: torch.zeros(len(candidates)) for text, candidates in texts.items()}
+        for (_, text), (encoding, logits) in zip(pairs, self.run(pairs, "start_logits", "end_logits"), strict=True):
+            token_ends = torch.tensor([end for _, end in encoding.offsets])
+            in_text = torch.tensor([part == 1 for part in encoding.sequence_ids])
+            starts, ends = torch.tensor(texts[text]).T[..., None, None]
+            outside = ~in_text | (token_ends <= starts) | (token_ends > ends)
+            totals[text] += torch.where(outside, -1e4, logits[:, : len(encoding)]).logsumexp(-1).sum(-1)
+        return {text: total.tolist() for text, total in totals.items()}

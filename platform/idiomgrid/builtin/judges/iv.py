@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import permutations
 from typing import Any, ClassVar
@@ -12,10 +13,10 @@ from PIL import Image
 from pydantic import Field
 
 from idiomgrid.builtin.explain.iv import scores_of_item
-from idiomgrid.builtin.judges.clauses import clauses
+from idiomgrid.builtin.judges.clauses import Clause, clauses
 from idiomgrid.data.pictures import FORMATS, open_picture
 from idiomgrid.errors import InputError
-from idiomgrid.judges.base import Fields, Judge, judge
+from idiomgrid.judges.base import Case, Fields, Judge, judge
 from idiomgrid.judges.contract import Text
 from idiomgrid.spec.base import Checkpoint, Settings
 from idiomgrid.spec.judges import LocalJudge
@@ -44,7 +45,7 @@ class QaJudge(LocalJudge):
     def load(self) -> Any:
         from idiomgrid.builtin.judges.encoders import QaModel
 
-        return QaModel(self.model)
+        return QaModel(self)
 
 
 class Reading(Settings):
@@ -84,17 +85,20 @@ Where the description lacks one of the two, give an empty string for it."""
         pairs = ((one.literal, other.literal), (one.meaning, other.meaning))
         return sum(100.0 if ours == theirs else sentence_chrf(ours, [theirs]).score for ours, theirs in pairs)
 
-    def read(self, model: Any, settings: QaJudge, *case: str) -> Fields:
+    def read(self, model: Any, settings: QaJudge, cases: Sequence[Case]) -> list[Fields]:
         """Such models answer in a few words, so this one only chooses: which clause holds each answer."""
-        [text] = case
-        candidates = clauses(text)[:MOST_CLAUSES]
+        candidates = {text: clauses(text)[:MOST_CLAUSES] for (text,) in cases}
+        choices = {text: found for text, found in candidates.items() if len(found) > 1}
+        literal, meaning = (model.support(questions, choices) for questions in QUESTIONS.values())
+        return [self._chosen(text, candidates[text], literal.get(text, []), meaning.get(text, [])) for (text,) in cases]
+
+    def _chosen(self, text: str, candidates: list[Clause], literal: list[float], meaning: list[float]) -> Fields:
         passages = [_trimmed(text[start:end]) for start, end in candidates]
         if len(passages) < 2:
             # The model cannot say "no answer", and here it has nothing to choose from.
             if passages and "literal" in text[: candidates[0].start].lower():
                 return {"literal": passages[0].removesuffix("."), "meaning": ""}
             return {"literal": "", "meaning": "".join(passages)}
-        literal, meaning = (model.support(questions, text, candidates) for questions in QUESTIONS.values())
         first, second = max(permutations(range(len(passages)), 2), key=lambda pair: literal[pair[0]] + meaning[pair[1]])
         raw = json.dumps({"clauses": passages, "literal": literal, "meaning": meaning}, ensure_ascii=False)
         return {"literal": passages[first].removesuffix("."), "meaning": passages[second], "raw": raw}

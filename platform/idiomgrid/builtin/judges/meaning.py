@@ -80,21 +80,25 @@ vague that it fits many idioms; or if it offers several meanings and settles on 
     def vote(self, answers: Sequence[Agreement]) -> Fields:
         return {**super().vote(answers), "score": fmean(answer.same for answer in answers)}
 
-    def read(self, model: Any, settings: NliJudge, *case: str) -> Fields:
+    def read(self, model: Any, settings: NliJudge, cases: Sequence[Case]) -> list[Fields]:
         """A right answer says more than the gold, and so entails it, or says less, and so follows from it."""
-        answer, gold = map(figurative_part, case)
-        if not any(map(str.isalnum, answer)):
-            return self.of_nothing
-        entails, follows = model.entailments([(answer, gold), (gold, answer)])
-        found = {"entails_gold": entails, "follows_from_gold": follows}
-        # Most answers fail both ways, and are spared this pass.
-        if follows >= settings.threshold > entails:
-            unrelated = max(model.entailments([(meaning, answer) for meaning in UNRELATED_MEANINGS]))
-            found["follows_from_unrelated"] = unrelated
-            follows = 1 - unrelated if unrelated >= VAGUE else follows
-        score = max(entails, follows)
-        raw = json.dumps({name: round(probability, 4) for name, probability in found.items()})
-        return {"same": score >= settings.threshold, "score": score, "raw": raw}
+        shown = [(figurative_part(answer), figurative_part(gold)) for answer, gold in cases]
+        pairs = [(answer, gold) for answer, gold in shown if any(map(str.isalnum, answer))]
+        entails = model.entailments([*pairs, *((gold, answer) for answer, gold in pairs)])
+        # Most answers fail both ways, and are spared the second pass.
+        doubted = [pair for pair in pairs if entails[pair[::-1]] >= settings.threshold > entails[pair]]
+        vague = model.entailments([(meaning, answer) for answer, _ in doubted for meaning in UNRELATED_MEANINGS])
+
+        def verdict(answer: str, gold: str) -> Fields:
+            found = {"entails_gold": entails[answer, gold], "follows_from_gold": (follows := entails[gold, answer])}
+            if (answer, gold) in doubted:
+                unrelated = found["follows_from_unrelated"] = max(vague[each, answer] for each in UNRELATED_MEANINGS)
+                follows = 1 - unrelated if unrelated >= VAGUE else follows
+            score = max(entails[answer, gold], follows)
+            raw = json.dumps({name: round(probability, 4) for name, probability in found.items()})
+            return {"same": score >= settings.threshold, "score": score, "raw": raw}
+
+        return [verdict(*pair) if pair in pairs else self.of_nothing for pair in shown]
 
     def settings(self, written: Any, info: ValidationInfo) -> JudgeSettings | None:
         """By default it shares a model that is hosted anyway, so it adds no download, GPU or paid call unasked."""

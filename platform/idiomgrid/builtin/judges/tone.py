@@ -8,7 +8,7 @@ from pydantic import Field
 
 from idiomgrid.builtin.explain.records import TONES, Tone
 from idiomgrid.builtin.explain.tone import set_f1
-from idiomgrid.judges.base import Fields, Judge, judge
+from idiomgrid.judges.base import Case, Fields, Judge, judge
 from idiomgrid.judges.contract import Text
 from idiomgrid.spec.base import Checkpoint, Settings
 from idiomgrid.spec.judges import LocalJudge
@@ -31,7 +31,7 @@ class NliJudge(LocalJudge):
     def load(self) -> Any:
         from idiomgrid.builtin.judges.encoders import NliModel
 
-        return NliModel(self.model)
+        return NliModel(self)
 
 
 class Tones(Settings):
@@ -76,11 +76,13 @@ Name each tone that clearly applies, and no other."""
         chosen = super().vote(answers)["tones"]
         return {"tones": [tone for tone in TONES if tone in chosen]}
 
-    def read(self, model: Any, settings: NliJudge, *case: str) -> Fields:
-        shares = dict(zip(TONES, model.shares(case[0], list(HYPOTHESES.values())), strict=True))
-        least = settings.threshold * max(shares.values())
-        raw = json.dumps({tone: round(share, 4) for tone, share in shares.items()})
-        return {"tones": [tone for tone, share in shares.items() if share >= least], "raw": raw}
+    def read(self, model: Any, settings: NliJudge, cases: Sequence[Case]) -> list[Fields]:
+        def verdict(row: list[float]) -> Fields:
+            shares, least = dict(zip(TONES, row, strict=True)), settings.threshold * max(row)
+            raw = json.dumps({tone: round(share, 4) for tone, share in shares.items()})
+            return {"tones": [tone for tone, share in shares.items() if share >= least], "raw": raw}
+
+        return list(map(verdict, model.shares([text for (text,) in cases], list(HYPOTHESES.values()))))
 
     def scores(self, item: ToneItem, verdict: Any, scoring: Scoring) -> Fields:
         if item.tones is None or verdict.error:
