@@ -81,7 +81,7 @@ def _encoded_words(item: Any, clip: Clip) -> str | None:
 
 def scores_of_item(gold: Any, verdict: Any, picture: Image | None, scoring: Scoring) -> dict[str, float | None]:
     """For the judge service. `gold` has `idiom`, `literal` and `meaning`, any of which may be None."""
-    clip, encoder = scoring.section(Clip), scoring.section(BertScore).for_gold([gold.meaning or ""])
+    clip, encoder = scoring.section(Clip), scoring.section(BertScore)
     words, read = _encoded_words(gold, clip), gold.meaning and verdict.meaning is not None
     terms = {
         "iv_literal": _literal(verdict.literal, gold.literal),
