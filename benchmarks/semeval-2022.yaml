@@ -22,6 +22,7 @@ data:
   split: {validation: 0}
 prompt: "{context}\nIn this sentence, the expression \"{idiom}\" is used"
 chat: false
-scoring: {headline: macro_f1}
+# A model's liking for one of the two words cancels. It is measured on train rows, without their labels.
+scoring: {headline: macro_f1_pmi}
 models: [HuggingFaceTB/SmolLM2-135M-Instruct]
 variants: [zero_shot]

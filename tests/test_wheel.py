@@ -14,7 +14,8 @@ def test_the_wheel_holds_what_is_shipped_and_plans_the_quickstart(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
     package = tmp_path / "site/idiomgrid"
-    shipped = [path for part in ("*.yaml", "sweeps/*", "published/*") for path in REPOSITORY.glob(f"benchmarks/{part}")]
+    parts = ("*.yaml", "sweeps/*", "published/*", "readers/*.*")
+    shipped = [path for part in parts for path in REPOSITORY.glob(f"benchmarks/{part}")]
     assert [path for path in shipped if not (package / path.relative_to(REPOSITORY)).is_file()] == []
     assert (package / "report/html/page.js").is_file()
 

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from PIL import Image
 
 from idiomgrid.builtin.choice.questions import read_questions
 from idiomgrid.data.splits import record_groups
@@ -53,7 +54,7 @@ def test_an_answer_is_a_text_a_column_a_letter_or_a_number(tmp_path, given, sett
         (rows("A", options="B,A,C"), {}, "row 2: 'A' names option2 by its text and option1 by its letter"),
         (rows("1", "2", "3", options="2,3,1"), {}, "row 2: '1' could be an option's text or its position"),
         (rows("1", "2", options="2,1,3"), {}, "row 3: '2' could be an option's text or its position"),
-        (rows("A", options="a.png,b/c.JPG,d.webp"), {}, "row 2: the option 'a.png' is a picture's path"),
+        (rows("A", options="a.png,b/c.JPG,neither"), {}, "row 2: the option 'a.png' is a picture's path"),
         (rows("hot", options="hot,,"), {}, "row 2: has 1 option; a choice needs at least two"),
         (rows("hot", options="hot,,mild"), {}, "row 2: option2 is empty"),
         (rows("A", ""), {}, "row 3: answer is empty"),
@@ -123,3 +124,15 @@ def test_a_list_is_read_as_pandas_writes_it(tmp_path, cell):
     quoted = cell.replace('"', '""')
     [question] = read(tmp_path, f'context,choices,label\nx,"{quoted}",0\n').records
     assert question.options == ("a, b", "it's")
+
+
+def test_a_question_may_have_several_pictures_and_pictures_as_options(tmp_path):
+    for name in "abcd":
+        Image.new("RGB", (2, 2)).save(tmp_path / f"{name}.png")
+    row = {"context": "", "images": ["a.png", "B.png"], "options": ["c.png", "d.png"], "answer": "d.png"}
+    dataset = read(tmp_path, json.dumps(row), "test.jsonl")
+    [question] = dataset.records
+    assert (question.images, question.option_images, question.answer) == (("a.png", "b.png"), ("c.png", "d.png"), 1)
+    assert len(dataset.pictures) == 4 and ".png" not in f"{question.options} {question.columns}"
+    with pytest.raises(InputError, match=r"row 1: picture 'e\.png' is missing"):
+        read(tmp_path, json.dumps(row | {"options": ["e.png", "d.png"]}), "test.jsonl")

@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import httpx
@@ -6,11 +7,12 @@ from huggingface_hub import errors
 
 from idiomgrid.errors import InputError
 from idiomgrid.pipeline.grid import Grid, find_document
-from idiomgrid.pipeline.plan import Planner, missing_steps, warnings
+from idiomgrid.pipeline.plan import Planner, missing_steps, register, warnings
 from idiomgrid.pipeline.revisions import Revisions
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.store.artifacts import Store
-from tests import grids
+from idiomgrid.store.cells import read_cells
+from tests import grids, tiny
 
 TRAINED = {"training", "predictions", "tone verdicts", "iv verdicts", "meaning verdicts", "swap test", "scores"}
 
@@ -138,3 +140,47 @@ def test_a_record_says_that_a_split_is_ours_or_is_cross_validation(tmp_path):
     split, folds = (plan(tmp_path, **more)[0].record.data for more in ({}, {"data__cross_validation": 3}))
     assert (split.split_is_ours, split.folds, folds.split_is_ours, folds.folds) == (True, None, False, 3)
     assert split.items < folds.items / 2
+
+
+def repeated(record, folder):
+    (folder / "again.yaml").write_text(json.dumps(record.origin.benchmark))
+    [cell] = Planner(Store(folder / "new"), ask_hub=False).plan(Grid(find_document(str(folder / "again.yaml"))).cells())
+    return cell.record
+
+
+def test_a_records_origin_plans_the_same_cell_and_holds_no_password(tmp_path):
+    variants = [{"name": "mine", "base": "hybrid_moe", "set": {"lora.rank": 2}}]
+    [planned] = plan(tmp_path, data__limit=30, variants=variants, tracking_uri="http://me:canary@localhost:1")
+    origin = planned.record.origin
+    assert (origin.file, origin.overrides["data.limit"]) == ("quickstart", 30)
+    assert origin.versions.keys() >= {"torch", "transformers"} and "canary" not in planned.record.model_dump_json()
+    defaults = [origin.benchmark["judges"]["tone"]["model"], origin.benchmark["signal_encoders"]["image"]]
+    assert all(checkpoint["id"] in planned.record.revisions for checkpoint in defaults), "so that they can be pinned"
+    assert repeated(planned.record, tmp_path).id == planned.record.id
+
+
+def test_an_origin_names_shipped_sets_and_not_their_files(tmp_path, real_data):
+    changes = {"data.train": "fig-qa", "data.limit": 20, "conditions": {}, "data.languages": ["jv"]}
+    record = planned_set("mabl", tmp_path, real_data, **changes)[1].record
+    assert "readers" not in json.dumps(record.origin.benchmark) and repeated(record, tmp_path).id == record.id
+
+
+def test_stored_predictions_keep_the_versions_that_made_them(tmp_path, monkeypatch):
+    store = Store(tmp_path / "store")
+    for version in ("old", "new"):
+        monkeypatch.setattr("idiomgrid.pipeline.origins._versions", lambda version=version: {"torch": version})
+        [planned] = plan(tmp_path)
+        register([planned], store)
+        for key in planned.record.artifacts("predict"):
+            if not store.has(key):
+                with store.create(key, {}):
+                    pass
+    assert [record.origin.versions for record in read_cells(store)] == [{"torch": "old"}]
+
+
+def test_a_suite_leaves_out_a_set_that_a_model_cannot_take(tmp_path, real_data, capsys):
+    rows = {"models": [tiny.causal_lm(tmp_path / "lm")], "variants": ["zero_shot"], "data": {"path": str(real_data)}}
+    (tmp_path / "mine.yaml").write_text(json.dumps({"include": ["bluck", "implication"], **rows}))
+    assert [cell.record.benchmark for cell in grids.planned(tmp_path / "mine.yaml", tmp_path / "s")] == ["mine/bluck"]
+    [line] = [line for line in capsys.readouterr().err.splitlines() if "left out" in line]
+    assert line.startswith("mine/implication-en, mine/implication-zh left out: lm cannot see pictures")

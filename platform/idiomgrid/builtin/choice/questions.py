@@ -12,6 +12,7 @@ from idiomgrid.data.records import Dataset, Record
 from idiomgrid.data.tables import Row, as_list
 from idiomgrid.data.text import canonical, clean, match_key, match_keys
 from idiomgrid.errors import InputError
+from idiomgrid.spec.base import digest
 from idiomgrid.spec.data import Data
 
 OPTION_COLUMNS = [f"option{number}" for number in range(1, len(LETTERS) + 1)]
@@ -69,12 +70,12 @@ class Question(Record):
 
     @property
     def identity(self) -> str:
-        return " | ".join([self.language, self.context, *self.options, self.image or ""])
+        return " | ".join([self.language, self.context, *self.options, self.image or "", *self.images[1:]])
 
     @property
     def links(self) -> tuple[str, ...]:
         """One question may be asked of many pictures, so a picture takes the context's place."""
-        shown = [f"image {self.image}"] if self.image else match_keys(self.context, self.language)
+        shown = [f"image {name}" for name in self.images] or match_keys(self.context, self.language)
         idioms = match_keys(self.idiom, self.language) if self.idiom else ()
         pair = [f"pair {self.language} {self.pair}"] if self.pair else []
         return (*shown, *(f"idiom {key}" for key in idioms), *pair)
@@ -97,8 +98,8 @@ def _options(row: Row) -> list[str]:
         raise InputError(f"option{options.index('') + 1} is empty, but a later one is not; close the gap")
     if len(options) > len(LETTERS):
         raise InputError(f"has {len(options)} options, more than the limit of {len(LETTERS)}")
-    if pictures := [option for option in options if option.lower().endswith(SUFFIXES)]:
-        raise InputError(f"the option {pictures[0]!r} is a picture's path, which would be scored as text")
+    if 0 < len(pictures := [option for option in options if option.lower().endswith(SUFFIXES)]) < len(options):
+        raise InputError(f"the option {pictures[0]!r} is a picture's path, but others are texts; use one kind")
     return options
 
 
@@ -112,11 +113,13 @@ def _fields(row: Row) -> dict[str, Any]:
     if not (row.cells["context"] or row.cells["image"]):
         raise InputError("context is empty")
     options = _options(row)
-    # A prompt may show the options, and may call a column what the file calls it.
+    pictured = options[0].lower().endswith(SUFFIXES)
+    # A prompt may show options that are texts, and may call a column what the file calls it.
+    shown = [] if pictured else OPTION_COLUMNS
     renamed = {
         heading: row.cells[name]
         for name, heading in _headings(row).items()
-        if heading != name and name in ("context", "idiom", *OPTION_COLUMNS)
+        if heading != name and name in ("context", "idiom", *shown)
     }
     return {
         "context": row.cells["context"],
@@ -124,7 +127,9 @@ def _fields(row: Row) -> dict[str, Any]:
         "answer": 0,
         "pair": row.text("pair") or None,
         "idiom": row.text("idiom") or None,
-        "columns": row.other_cells() | renamed | dict(zip(OPTION_COLUMNS, options, strict=False)),
+        "more_images": row.texts("image")[1:] or None,
+        "option_images": options if pictured else None,
+        "columns": renamed | dict(zip(shown, options, strict=False)),
     }
 
 
@@ -136,6 +141,7 @@ LAYOUT = Layout(
         "answer": ["label", "labels"],
         "options": ["choices"],
         "pair": ["qid"],
+        "image": ["images"],
         **{
             # "Option S" would be the column of lists.
             name: [f"choice{number}", f"ending{number}", *{f"option {LETTERS[number - 1]}"} - {"option S"}]
@@ -146,6 +152,7 @@ LAYOUT = Layout(
     language="en",
     may_be_empty=["context"],
     answers=["answer"],
+    pictures=["more_images", "option_images"],
 )
 
 
@@ -167,13 +174,14 @@ def read_questions(path: Path, settings: Data, *, decode_pictures: bool) -> Data
         )
     answers = named_options(written, settings.first_option, table.problems)
     table.problems.check()
-    questions = [
-        # Each file may number its pairs afresh.
-        question.model_copy(update={"answer": answer, "pair": question.pair and f"{row.file.stem} {question.pair}"})
-        if len(table.files) > 1
-        else question.model_copy(update={"answer": answer})
-        for (row, question), answer in zip(table.parsed, answers, strict=True)
-    ]
+    questions = []
+    for (row, question), answer in zip(table.parsed, answers, strict=True):
+        changes: dict[str, Any] = {"answer": answer}
+        if question.pair and len(table.files) > 1:
+            changes["pair"] = f"{row.file.stem} {question.pair}"  # Each file may number its pairs afresh.
+        if question.option_images:
+            changes["options"] = tuple(f"picture {digest(name)[:8]}" for name in question.option_images)
+        questions.append(question.model_copy(update=changes))
     table.warnings += _oddities([(question, row) for question, (row, _) in zip(questions, table.parsed, strict=True)])
     return table.dataset(questions)
 
