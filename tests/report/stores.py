@@ -9,7 +9,7 @@ from idiomgrid.scoring.base import Baseline, Description
 from idiomgrid.scoring.registry import METRICS
 from idiomgrid.scoring.stored import write_scores
 from idiomgrid.spec.base import digest
-from idiomgrid.store.cells import CellRecord, save_cell
+from idiomgrid.store.cells import CellRecord, DataDescription, save_cell
 
 IDIOMS = {"hi": "नौ दो ग्यारह होना", "bn": "অরণ্যে রোদন", "th": "จับปลาสองมือ"}
 COLOURS = ("red", "green", "blue", "yellow", "black")
@@ -18,6 +18,7 @@ READ_THE_INPUT = ("echo", "nearest")
 OWN_METRICS = {
     "gap": Description("Gap", meaning="Words too many or too few.", range=(0, None), higher_is_better=False),
     "solved": Description("Solved", meaning="The share of right answers."),
+    "other": Description("Other", meaning="The share of items whose meaning beats a decoy."),
 }
 """In no registry, like those of a plug-in that is not loaded."""
 
@@ -110,3 +111,45 @@ def make_items(count, prediction="an answer"):
 
 def curve(steps):
     return [{"step": step, "steps": 6, "epoch": step / 3, "loss": 3 / step} for step in range(1, steps + 1)]
+
+
+SETS = {
+    "fig-qa": ("Fig-QA", "English text", "en", 1000),
+    "impli": ("IMPLI", "English text", "en", 60),
+    "mabl-hi": ("MABL", "other languages", "hi", 80),
+    "mabl-sw": ("MABL", "other languages", "sw", 70),
+    "columbus": ("COLUMBUS", "pictures", "en", 50),
+}
+SYSTEMS = {
+    ("SmolVLM-500M-Instruct", "zero_shot"): 0.85,
+    ("SmolVLM-256M-Instruct", "zero_shot"): 0.5,
+    ("SmolVLM-256M-Instruct", "finetune"): 0.7,
+    ("hosted", "zero_shot"): 0.9,
+}
+OPTIONS = ["it was slow", "it was quick"]
+
+
+def add_suite(store, sets=SETS):
+    """`finetune` has two seeds. `hosted` answers by letter and sees no pictures. `other` prefers the smaller model."""
+    random = np.random.default_rng(0)
+    for name, (title, group, language, count) in sets.items():
+        about = {"title": title, "group": group, "languages": [language], "asks": f"What {title} asks.", "items": count}
+        data = DataDescription(**about, **{"split": "dev", "sampled_from": 1094} if name == "fig-qa" else {})
+        for (model, variant), share in SYSTEMS.items():
+            for seed in range(1 + (variant == "finetune")) if (model, group) != ("hosted", "pictures") else ():
+                right = {"solved": random.random(count) < share, "other": random.random(count) < 1.4 - share}
+                items = [_question(name, language, number, right) for number in range(count)]
+                for number, item in enumerate(items):
+                    item["pictures"] = [COLOURS[number % 5]] * (group == "pictures" and "500M" not in model)
+                fields = {"task": "choice", "benchmark": f"suite/{name}", "model": model, "data": data}
+                options = {"signature": "letters" if model == "hosted" else "highest", "items": items}
+                chance = {"chance": dict.fromkeys(right, [0.5] * count)}
+                add_cell(store, variant, right, seed, fields=fields, baselines=chance, **options)
+
+
+def _question(name, language, number, right):
+    gold = number % 2
+    picks = {f"prediction.{key}": OPTIONS[gold if values[number] else 1 - gold] for key, values in right.items()}
+    item = {"id": f"{name}-{number:04}", "language": language, "text": f"{IDIOMS.get(language, 'A snail')} {number}"}
+    fields = {"gold": OPTIONS[gold], "gold.options": OPTIONS, "gold.answer": gold}
+    return item | fields | picks | {"prediction": picks["prediction.solved"]}

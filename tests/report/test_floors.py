@@ -147,12 +147,11 @@ def test_a_suite_ends_in_one_table_of_models_by_test_set(store):
     found = boards(store, read_cells(store))
     assert [[row.record.model for row in board.rows] for board in found] == [["small", "large"], ["api"]] * 2
     table = Report(found).tables()[-1]
-    assert table.header == ["Model", "Variant", "fig-qa (40)", "impli (60)"]
-    assert [[entry.text for entry in row] for row in (*table.rows, *table.baselines)] == [
-        ["large", "zero_shot", "0.900", "0.900"],
-        ["small", "zero_shot", "0.500°", "0.500°"],
-        ["api", "zero_shot", "0.950¶", "0.950¶"],
-        ["baseline", "chance", "0.500", "0.500"],
+    assert table.header == ["Test set", "Items", "Floor", "large", "small", "api"]
+    assert [[entry.text for entry in row] for row in table.rows] == [
+        ["fig-qa", "40", "0.500", "0.900", "0.500°", "0.950¶"],
+        ["impli", "60", "0.500", "0.900", "0.500°", "0.950¶"],
+        ["Mean: all sets", "", "0", "0.800", "0.000°", "0.900¶"],
     ]
-    assert table.finding.endswith("large zero_shot on 2 of 2, api zero_shot on 2 of 2 and small zero_shot on 0 of 2.")
-    assert table.rows[0][2].best and table.rows[0][2].details == ("[0.763, 0.972]",)
+    assert table.finding == "All sets: large (0.800) is better than small."
+    assert table.rows[0][3].best and table.rows[0][3].details == ("[0.763, 0.972]",)

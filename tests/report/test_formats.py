@@ -122,11 +122,11 @@ assert not {heavy} & sys.modules.keys()"""
 @pytest.mark.skipif(not shutil.which("bibtex"), reason="bibtex is not installed")
 def test_a_paper_takes_the_fragment_figure_methods_and_references(report, tmp_path):
     report("demo", "--paper", str(tmp_path / "ours"), "--label", "tab:main")
-    assert (tmp_path / "ours/intervals.png").read_bytes().startswith(b"\x89PNG")
+    assert (tmp_path / "ours/overview.png").read_bytes().startswith(b"\x89PNG")
     body = (
-        r"\input{ours/methods} \ref{tab:main} \ref{tab:main-differences} \input{ours/scores} \input{ours/differences}"
+        r"\input{ours/methods} \ref{tab:main} \ref{tab:main-demo-differences} \input{ours/main} \input{ours/appendix}"
     )
-    body += r"\includegraphics{ours/intervals.pdf} \bibliographystyle{plain}\bibliography{ours/references}"
+    body += r"\includegraphics{ours/overview.pdf} \bibliographystyle{plain}\bibliography{ours/references}"
     preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}"
     (tmp_path / "paper.tex").write_text(rf"{preamble}\begin{{document}}{body}\end{{document}}")
     latex = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "-no-shell-escape", "paper"]
@@ -136,12 +136,13 @@ def test_a_paper_takes_the_fragment_figure_methods_and_references(report, tmp_pa
     assert "undefined references" not in done.stdout
     assert all(name in (tmp_path / "paper.bbl").read_text() for name in ("Chin-Yew Lin", "Sarmistha Das"))
     methods = (tmp_path / "ours/methods.tex").read_text(encoding="utf-8").replace(r"\allowbreak{}", "")
-    assert all(fact in methods for fact in ("org/tiny@abc", "seed 0", r"R-L~\cite{lin-2004-rouge} (\texttt{v1})"))
+    assert all(fact in methods for fact in ("org/tiny@abc", "seed 0", r"R-L~\cite{lin-2004-rouge}"))
+    assert r"R-L & v1 \\" in (tmp_path / "ours/appendix/demo.tex").read_text(encoding="utf-8")
 
 
 def test_a_fragment_has_a_label_and_the_chosen_metrics_and_rows(report):
     text = report("demo", "--fragment", "--metrics", "rougeL", "--only", "model=<script>,=SUM(A1)")
-    assert text.count(r"\begin{table}") == text.count(r"\label{tab:demo}") == 1
+    assert text.count(r"\begin{table") == text.count(r"\label{tab:demo}") == 1
     assert "documentclass" not in text and r"Seeds & R-L \\" in text
     assert "=SUM(A1)" in text and "input" not in text
 

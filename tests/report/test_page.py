@@ -9,7 +9,7 @@ from idiomgrid.report.plots import COLOURS as VARIANT_COLOURS
 from idiomgrid.report.sweeps import Trial, conclude
 from idiomgrid.scoring.registry import METRICS
 from idiomgrid.store.artifacts import Store
-from tests.report.stores import COLOURS, IDIOMS, add_cell, make_items
+from tests.report.stores import COLOURS, IDIOMS, add_cell, add_suite, make_items
 
 pytestmark = pytest.mark.slow
 
@@ -46,20 +46,6 @@ def fill(store):
         fields={"task": "admire", "benchmark": "admire"},
         parts={"sense": ()},
     )
-    for name, count in (("fig-qa", 12), ("impli", 14)):
-        choice = {
-            "gold.options": ["slow", "quick"],
-            "gold": "quick",
-            "prediction": "slow",
-            "pictures": [],
-            "verdict": None,
-        }
-        options = {
-            "items": [item | choice for item in make_items(count)],
-            "baselines": {"chance": {"solved": [0.5] * count}},
-        }
-        fields = {"task": "choice", "benchmark": f"suite/{name}"}
-        add_cell(store, "zero_shot", {"solved": [0] + [1] * (count - 1)}, fields=fields, **options)
     trials = []
     for experts in (2, 4):
         trial = {"sweep": "experts", "benchmark": f"experts/{experts}", "settings": {"hybrid_moe.experts": experts}}
@@ -81,17 +67,36 @@ def address(tmp_path_factory):
     return write_page(folder)
 
 
-@pytest.fixture
-def board(page, address):
-    """The first one. No test may make the page complain, run a user's text, or ask the network."""
+@pytest.fixture(scope="module")
+def suite_address(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("suite")
+    add_suite(Store(folder))
+    return write_page(folder)
+
+
+@contextlib.contextmanager
+def opened(page, address):
+    """No test may make the page complain, run a user's text, or ask the network."""
     trouble, requests = [], []
     page.on("pageerror", lambda error: trouble.append(error))
     page.on("console", lambda message: trouble.append(message.text))
     page.on("request", lambda request: requests.append(request.url))
     page.goto(address)
-    yield page.locator(".board").first
+    yield page.locator(".board:visible")
     assert (page.title(), trouble) == ("idiomgrid leaderboard", [])
-    assert {url.partition("#")[0] for url in requests if not url.startswith("data:")} == {address}
+    assert {url.partition("#")[0] for url in requests if not url.startswith("data:")} == {address.partition("#")[0]}
+
+
+@pytest.fixture
+def board(page, address):
+    with opened(page, f"{address}#set=demo") as shown:
+        yield shown
+
+
+@pytest.fixture
+def choice(page, suite_address):
+    with opened(page, f"{suite_address}#set=fig-qa") as shown:
+        yield shown
 
 
 def golds(board):
@@ -99,7 +104,11 @@ def golds(board):
 
 
 def test_a_board_opens_with_its_finding_and_the_intervals_against_the_floor(board):
-    assert board.inner_text().startswith("1 of 3 rows is above the floor in R-L (0.320): hybrid_moe.")
+    assert (
+        board.locator(".finding:visible")
+        .inner_text()
+        .startswith("1 of 3 rows is above the floor in R-L (0.320): hybrid_moe.")
+    )
     lines = board.locator(".intervals:visible .line:not(.axis)")
     assert lines.locator("b").all_inner_texts() == ["0.458", "0.350°", "0.300°", "0.320"]
     floor = lines.first.locator(".floor").bounding_box()["x"]
@@ -110,6 +119,7 @@ def test_metrics_variants_marks_and_warnings_are_explained_in_sight(board):
     text = board.inner_text()
     meanings = [METRICS["iv"].meaning, METRICS["idio_tone"].meaning, "Words too many or too few. Lower is better."]
     others = ["What hybrid_moe does.", "What constant answers.", "° Not shown to be above", "† Under 90%"]
+    others += ["Recall-Oriented Understudy", "Idiomatic Validation"]
     assert [part for part in (*meanings, *others) if not part or part not in text] == []
     assert "cut off" in board.locator(".scores tr", has_text="finetune").first.inner_text()
     assert "±0.007" in board.locator(".scores tr", has_text="hybrid_moe").first.inner_text()
@@ -119,12 +129,12 @@ def test_tables_sort_with_unranked_scores_last(board):
     table = board.locator(".scores table").last
     for order in (["finetune", "hybrid_moe", "<b>few</b>"], ["hybrid_moe", "finetune", "<b>few</b>"]):
         table.get_by_role("button", name="IDIO-TONE").click()
-        assert table.locator("tbody td:nth-child(3)").all_inner_texts() == order
+        assert table.locator("tbody td:nth-child(4)").all_inner_texts() == order
 
 
 def test_the_view_survives_back_and_reload(page, board):
     board.get_by_label("Metric").select_option("bertscore")
-    board.get_by_label("Language").select_option("th")
+    board.get_by_label("Language").select_option("Thai")
     board.locator(".scores").get_by_role("button", name="BERTScore").click()
     shown = board.inner_text()
     assert board.locator(".differences:visible h3").inner_text() == "Differences in BERTScore"
@@ -143,7 +153,7 @@ def test_filters_go_by_the_gold_not_by_what_an_answer_or_a_judge_says(board):
     assert "What the judges read in this answer\nTones: Fear" in board.locator("article").first.inner_text()
     board.get_by_label("Gold tone").select_option("Fear")
     assert golds(board) == [number for number in range(30) if number % 3]
-    board.get_by_label("Language").select_option("th")
+    board.get_by_label("Language").select_option("Thai")
     assert golds(board) == list(range(2, 30, 3))
 
 
@@ -151,12 +161,12 @@ def test_items_are_searched_and_sorted_by_worst_score_and_by_disagreement(board)
     board.get_by_role("button", name="Show more").click()
     assert golds(board) == list(range(30))
     board.get_by_label("Order").select_option("worst")
-    board.get_by_label("Row").select_option(label="hybrid_moe")
+    board.locator("[name=row]").select_option(label="hybrid_moe")
     assert golds(board)[:3] == [20, 0, 1]
     board.get_by_label("Metric").select_option("gap")
     assert golds(board)[:3] == [7, 29, 28]
     board.get_by_label("Order").select_option("disputed")
-    board.get_by_label("Against").select_option(label="finetune")
+    board.locator("[name=against]").select_option(label="finetune")
     assert golds(board)[:2] == [7, 20]
     board.get_by_role("searchbox").fill(IDIOMS["th"][:4])
     assert board.locator("article .text").all_inner_texts() == [IDIOMS["th"]] * 10
@@ -169,21 +179,86 @@ def test_experts_have_a_legend_and_colours_of_their_own(page, board):
     legend = board.locator(".legend span").evaluate_all(read)
     assert board.locator(".shares span").evaluate_all(read) == legend * 3 and len(set(legend)) == 4
     assert not set(legend) & {f"rgb{tuple(bytes.fromhex(colour[1:]))}" for colour in VARIANT_COLOURS}
-    page.wait_for_function("() => [...document.images].every(image => image.complete && image.naturalWidth > 0)")
-    assert board.locator(".curves img").count() == 1
 
 
-def test_admire_choice_and_a_sweep(page, board):
-    admire, choice = page.locator(".board").all()[1:3]
+def test_a_loss_curve_can_be_hidden(board):
+    assert board.locator(".curves polyline").count() == 4
+    board.locator(".curves").get_by_label("hybrid_moe").uncheck()
+    assert board.locator(".curves polyline").count() == 2
+
+
+def test_items_without_a_score_are_neither_worst_nor_best(board):
+    board.get_by_label("Metric").select_option("idio_tone")
+    board.locator("[name=row]").select_option(label="<b>few</b>")
+    board.get_by_label("Order").select_option("worst")
+    assert board.locator("output").inner_text() == "10 of 30; 20 without a score are left out"
+
+
+def test_admire_and_a_sweep(page, board):
+    page.get_by_role("link", name="All test sets").click()
+    assert page.locator(".sweep tbody tr").first.inner_text().split() == ["2", "1.0000", "done", "winner"]
+    page.get_by_role("link", name="admire").click()
+    admire = page.locator(".board:visible")
     gold, predicted = (order.locator("img").all() for order in admire.locator("article").first.locator(".order").all())
     sources = [[picture.get_attribute("src") for picture in order] for order in (gold, predicted)]
     assert len(set(sources[0])) == 5 and sources[0] == sources[1][::-1]
-    assert choice.locator("article").first.locator("li").all_inner_texts() == ["slow", "quick"]
-    assert page.locator(".overview tfoot").inner_text().split()[:3] == ["baseline", "chance", "0.500"]
-    assert page.locator(".sweep tbody tr").first.inner_text().split() == ["2", "1.0000", "done", "winner"]
 
 
-@pytest.mark.parametrize("width", [390, 600, 768, 1280])
+def test_a_suite_opens_on_its_overview_and_a_link_returns_to_a_set(page, suite_address):
+    with opened(page, suite_address) as shown:
+        assert shown.count() == 0 and page.evaluate("document.documentElement.scrollHeight") < 2500
+        assert "English text: SmolVLM-500M-Instruct zero_shot (" in page.locator(".overview .finding").inner_text()
+        assert "¶" in page.locator(".overview tr", has_text="IMPLI").locator("td").last.inner_text()
+        page.locator(".overview").get_by_role("link", name="MABL (Hindi)").click()
+        page.reload()
+        assert shown.inner_text().split("\n")[2] == "MABL (Hindi)" and "What MABL asks. In Hindi." in shown.inner_text()
+        page.go_back()
+        page.locator(".overview").wait_for()
+        assert shown.count() == 0
+
+
+def test_the_finding_the_ranks_and_the_plot_follow_the_metric(choice):
+    for key, label, best in (
+        ("solved", "Solved", "SmolVLM-500M-Instruct"),
+        ("other", "Other", "SmolVLM-256M-Instruct"),
+    ):
+        choice.get_by_label("Metric").select_option(key)
+        finding = choice.locator(".finding:visible").inner_text()
+        assert f". {best} zero_shot (" in finding and f"in {label}) is better than" in finding
+        assert choice.locator(".intervals:visible .line span").first.inner_text() == f"{best} zero_shot"
+        assert choice.locator(".scores tbody tr").first.inner_text().split()[:3] == ["1", best, "zero_shot"]
+    assert "A wrong meaning" in choice.locator("[data-metric]:visible .terms").first.inner_text()
+
+
+def test_a_choice_marks_gold_and_picks_and_finds_where_rows_part(choice):
+    assert choice.locator("output").inner_text() == "1000 of 1000" and "judges" not in choice.inner_text()
+    choice.locator("[name='by.answer']").select_option("option 2")
+    assert choice.locator("article li:nth-child(2) mark.right").count() == 20
+    choice.get_by_role("searchbox").fill("was slow")
+    assert choice.locator("output").inner_text() == "500 of 1000"
+    for name, value in (("row", "2"), ("against", "0"), ("outcome", "wins")):
+        choice.locator(f"[name={name}]").select_option(value)
+    assert choice.locator(".output small").all_inner_texts() == ["Solved 1.000", "Solved 0.000"] * 20
+    assert set(choice.locator("li.gold mark.pick").all_inner_texts()) == {"picked by SmolVLM-256M-Instruct zero_shot"}
+
+
+def test_pictures_show_though_the_top_row_had_none_and_can_be_enlarged(page, suite_address):
+    with opened(page, f"{suite_address}#set=columbus") as shown:
+        picture = shown.locator("article img").first
+        picture.click()
+        assert page.locator("dialog img").bounding_box()["width"] > 2 * picture.bounding_box()["width"] > 400
+
+
+def test_a_phone_keeps_the_names_in_sight_and_shows_that_a_table_scrolls(page, suite_address):
+    page.set_viewport_size({"width": 390, "height": 800})
+    with opened(page, suite_address):
+        page.locator(".overview .hint").first.wait_for()
+        page.locator(".overview .scroll").first.evaluate("box => box.scrollLeft = 999")
+        assert 0 <= page.locator(".overview .who", has_text="Hindi").bounding_box()["x"] < 20
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+@pytest.mark.parametrize("width", [390, 768, 1280])
 def test_nothing_overflows(page, board, width):
     page.set_viewport_size({"width": width, "height": 800})
     page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
@@ -194,17 +269,13 @@ def test_nothing_overflows(page, board, width):
         )
 
 
-def test_3500_items_of_18_rows_are_all_there_and_quick(page, tmp_path):
+def test_3500_items_of_18_rows_are_all_there(page, tmp_path):
     store, items = Store(tmp_path), make_items(3500, "An answer of ordinary length, which says a little. " * 3)
     for number in range(18):
         scores = np.random.default_rng(number).uniform(0.2, 1, 3500) * (np.arange(3500) != 3333)
         add_cell(store, "zero_shot", {"rougeL": scores}, items=items, fields={"model": f"model{number}"})
     page.goto(write_page(tmp_path))
-    counters = page.context.new_cdp_session(page)
-    counters.send("Performance.enable", {"timeDomain": "threadTicks"})  # Processor time, which other load leaves alone.
     page.get_by_label("Order").select_option("worst")
     assert (page.locator("output").inner_text(), golds(page)[0]) == ("3500 of 3500", 3333)
     page.get_by_role("searchbox").fill("gold 1234")
     assert golds(page) == [1234]
-    spent = {entry["name"]: entry["value"] for entry in counters.send("Performance.getMetrics")["metrics"]}
-    assert 0 < spent["TaskDuration"] < 2

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import socket
 import subprocess
@@ -14,7 +15,7 @@ from idiomgrid.report.tracking import Tracker, TrackingError
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import DataDescription, read_cells, save_cell
 from idiomgrid.store.curves import write_live_curve
-from tests.report.stores import add_cell, curve, finish_cell, start_cell
+from tests.report.stores import SETS, add_cell, add_suite, curve, finish_cell, start_cell
 
 pytestmark = pytest.mark.slow
 
@@ -220,6 +221,16 @@ def test_a_run_says_which_items_it_was_scored_on(store):
     assert tags["sample"] == "a sample of 6 of the 1,094 dev items, under our own protocol"
 
 
+def test_a_suite_opens_on_its_overview_and_names_its_leaderboards_by_test_set(store):
+    add_suite(store, {name: (*SETS[name][:3], 8) for name in ("mabl-hi", "columbus")})
+    tracker, records = Tracker(store), [record for record in read_cells(store) if "500M" in record.model]
+    tracker.present(records, "the page", has_overview=True)
+    note = tracker.backend.client.get_experiment_by_name("suite").tags["mlflow.note.content"]
+    assert re.findall(r"\[(.*?)\]", note) == ["Overview", "MABL (Hindi)", "COLUMBUS"]
+    assert tracker.address(records[0]).endswith("/artifacts/report.html")
+    assert {run.data.params["method"] for run in runs(tracker)} == {"zero_shot"}
+
+
 def assert_leaderboard(page):
     """The lowest gap is the best."""
     page.get_by_text("0.625").wait_for()
@@ -240,6 +251,10 @@ def test_ui_rebuilds_mlflow_and_opens_on_the_leaderboard(store, tmp_path, page):
         try:
             page.set_default_timeout(120_000)
             page.goto(ui.stdout.readline().strip())
+            assert_leaderboard(page)
+            page.reload()
+            assert_leaderboard(page)
+            page.get_by_role("link", name="Leaderboard").click()
             assert_leaderboard(page)
             page.reload()
             assert_leaderboard(page)

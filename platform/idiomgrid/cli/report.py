@@ -1,6 +1,7 @@
 """`idiomgrid report`"""
 
 import argparse
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,13 +16,13 @@ if TYPE_CHECKING:
     from idiomgrid.report.document import Report
 
 _MARKER = ".idiomgrid"
-FORMATS = ("table", "json", "csv", "markdown", "latex", "html")
+FORMATS = ("table", "json", "csv", "markdown", "latex", "html", "yaml")
 
 
 def register(commands: argparse._SubParsersAction) -> None:
     parser = commands.add_parser("report", help="write the leaderboard to standard output")
     add_cells(parser)
-    parser.add_argument("--format", choices=FORMATS, help="(table)")
+    parser.add_argument("--format", choices=FORMATS, help="yaml is a benchmark that repeats the rows (table)")
     parser.add_argument("--metric", metavar="KEY", help="order and compare rows by this (the task's headline)")
     parser.add_argument("--metrics", metavar="A,B", help="show only these, ordered by the first (all)")
     help = "also score and test each language, tone, sense, or value of a column of your file; may be repeated"
@@ -29,7 +30,7 @@ def register(commands: argparse._SubParsersAction) -> None:
     parser.add_argument("--baselines", action="store_true", help="add their rows to JSON and CSV too")
     parser.add_argument("--fragment", action="store_true", help="the scores as LaTeX to \\input, without a preamble")
     parser.add_argument("--label", help="of that fragment's first table (tab:BENCHMARK)")
-    help = "write tables, figures, a methods paragraph and BibTeX into this folder"
+    help = "write a table, a figure, a methods paragraph, BibTeX and an appendix into this folder"
     parser.add_argument("--paper", type=Path, metavar="DIR", help=help)
     parser.add_argument("--published", action="store_true", help="add the papers' own figures, marked as published")
     parser.set_defaults(handler=report)
@@ -54,18 +55,24 @@ def chosen_cells(store: Store, args: argparse.Namespace) -> list[CellRecord]:
 
 
 def report(args: argparse.Namespace) -> int:
-    from idiomgrid.report import data_formats, latex, markdown, paper, terminal
+    from idiomgrid.report import benchmark_file, data_formats, latex, markdown, paper, terminal
     from idiomgrid.report.findings import finding, is_on_floor
+    from idiomgrid.report.naming import slug
 
-    if args.label and latex.slug(args.label) != args.label:
+    if args.label and not re.fullmatch(r"[A-Za-z0-9:_-]+", args.label):
         raise InputError(f"--label {args.label}: use letters, digits, colons, hyphens and underscores")
     if (args.fragment or args.label) and args.format not in (None, "latex"):
         raise InputError("--fragment and --label are for LaTeX; leave out --format")
     store = Store(args.out)
     records = chosen_cells(store, args)
     content = _content(store, records, args)
-    label = args.label or f"tab:{latex.slug(content.boards[0].benchmarks[0]) if content.boards else 'published'}"
+    label = (
+        args.label
+        or f"tab:{slug(content.boards[0].benchmarks[0].partition('/')[0]) if content.boards else 'published'}"
+    )
     if args.paper:
+        if args.format or args.fragment or not content.boards:
+            raise InputError("--paper needs scored cells, and takes neither --format nor --fragment")
         _write_files(args.paper, dict(paper.paper_files(content, label)))
         return 0
     kind = "fragment" if args.fragment or args.label else args.format or "table"
@@ -87,9 +94,8 @@ def report(args: argparse.Namespace) -> int:
         "csv": lambda: data_formats.as_csv(content),
         "markdown": lambda: markdown.as_markdown(content.tables(), content.opening),
         "latex": lambda: latex.as_latex(content.tables(), content.opening),
-        "fragment": lambda: latex.as_fragment(
-            [*paper.labelled(content.tables(cost=False, tests=False), label).values()]
-        ),
+        "fragment": lambda: latex.as_fragment(content.tables(cost=False, tests=False), label),
+        "yaml": lambda: benchmark_file.as_yaml(content.boards),
     }
     sys.stdout.buffer.write(writers[kind]().encode())
     return 0
@@ -130,13 +136,21 @@ def _content(store: Store, records: list[CellRecord], args: argparse.Namespace) 
 
 
 def _write_files(folder: Path, files: dict[str, bytes]) -> None:
+    """The marker lists what we wrote, so that no table of an earlier report stays, and nothing else is touched."""
+    marker = folder / _MARKER
     try:
-        folder.mkdir(parents=True, exist_ok=True)
         # A paper's own folder may well have a methods.tex or a references.bib.
-        if not (folder / _MARKER).exists() and (taken := [name for name in files if (folder / name).exists()]):
+        ours = marker.read_text(encoding="utf-8").splitlines() if marker.exists() else []
+        ours += ["methods.tex", "references.bib"] * bool(ours)
+        if taken := [name for name in files if name not in ours and (folder / name).exists()]:
             raise InputError(f"--paper {folder}: it has a {taken[0]} that is not ours; name a folder of its own")
-        for name, content in (files | {_MARKER: b"`idiomgrid report --paper` writes over the files here.\n"}).items():
+        for path in (*folder.glob("*.*"), *folder.glob("appendix/*.*")):
+            if path.relative_to(folder).as_posix() in ours:
+                path.unlink()
+        (folder / "appendix").mkdir(parents=True, exist_ok=True)
+        marker.write_text("\n".join(["`idiomgrid report --paper` writes over these files:", *files]), encoding="utf-8")
+        for name, content in files.items():
             (folder / name).write_bytes(content)
     except OSError as error:
         raise InputError(f"--paper {folder}: {error.strerror}") from error
-    options.note(f"Wrote to {folder}: {', '.join(files)}")
+    options.note(f"Wrote to {folder}: {', '.join(name for name in files if '/' not in name)}, and appendix/")

@@ -39,7 +39,7 @@ def ui(args: argparse.Namespace) -> int:
     try:
         if tracker.sync(scored) or not tracker.address(newest):
             log_page(tracker, scored)
-        view = tracker.address(newest, shared=tracker.backend.is_server) or ""
+        view = tracker.address(newest) or ""
     except TrackingError as error:
         raise StepError(str(error)) from error
     if tracker.backend.is_server:

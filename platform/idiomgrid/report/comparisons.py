@@ -31,18 +31,25 @@ class Comparison:
     first: Row
     """The row that is ahead."""
     second: Row
-    metric: str
     difference: float
     """First less second, on the items that both have a score for."""
     bounds: tuple[float, float] | None
     excludes_zero: bool
     groups: int
     p: float
-    p_welch: float | None
-    seeds_tested: bool
-    """Each row has several seeds, or does not depend on its seed."""
+    seeds: tuple[Sequence[float], Sequence[float]]
+    """Each row's scores, as `over_seeds` gives them."""
+    above_floor: bool | None
     p_holm: float = 1.0
     family: int = 1
+
+    @property
+    def p_welch(self) -> float | None:
+        return significance.welch(*self.seeds)
+
+    @property
+    def seeds_tested(self) -> bool:
+        return min(map(len, self.seeds)) > 1
 
     @property
     def is_win(self) -> bool:
@@ -50,12 +57,14 @@ class Comparison:
 
     @property
     def conclusion(self) -> str:
-        if self.p_holm >= ALPHA or not self.excludes_zero:
+        if self.p_holm < ALPHA and not self.excludes_zero:
+            return "too few items to tell"
+        if self.p_holm >= ALPHA:
             few = self.groups < FEW_GROUPS or significance.smallest_p(self.groups) * self.family >= ALPHA
             return "too few items to tell" if few else "no difference shown"
         if self.p_welch is not None and self.p_welch >= ALPHA:
             return "within seed spread"
-        if self.first.scores[self.metric].above_floor is False:
+        if self.above_floor is False:
             return "not above the floor"
         return "better" if self.seeds_tested else "better, seeds untested"
 
@@ -66,10 +75,13 @@ def compare(board: Board, key: str) -> list[Comparison]:
     rows = [row for row in board.rows if (score := row.scores.get(key)) and score.ranked and score.reliable]
     found, metric = [], board.metrics[key]
     for pairs in _families(rows) if board.is_ranked else ():
-        tests = [test for pair in pairs if (test := _test(key, *pair))]
-        adjusted = significance.holm([test.p for test in tests])
-        found += [replace(test, p_holm=p, family=len(tests)) for test, p in zip(tests, adjusted, strict=True)]
+        found += corrected([test for pair in pairs if (test := _test(key, *pair))])
     return sorted(found, key=lambda test: (-merit(metric, test.first.scores[key].value), abs(test.difference)))
+
+
+def corrected(family: Sequence[Comparison]) -> list[Comparison]:
+    adjusted = significance.holm([test.p for test in family])
+    return [replace(test, p_holm=p, family=len(family)) for test, p in zip(family, adjusted, strict=True)]
 
 
 def _families(rows: Sequence[Row]) -> Iterator[list[tuple[Row, Row]]]:
@@ -91,12 +103,11 @@ def _test(key: str, first: Row, second: Row) -> Comparison | None:
         first, second, ours, theirs = second, first, theirs, ours
     gap, p = pooled(metric, ours) - pooled(metric, theirs), significance.paired_test(metric, ours, theirs)
     bounds, differs = significance.reconciled(significance.difference_interval(metric, ours, theirs), 0, p)
-    seeds = [_over_seeds(row, key) for row in (first, second)]
-    p_welch, tested = significance.welch(*seeds), min(map(len, seeds)) > 1
-    return Comparison(first, second, key, gap, bounds, differs, ours.shape[1], p, p_welch, tested)
+    seeds = over_seeds(first, key), over_seeds(second, key)
+    return Comparison(first, second, gap, bounds, differs, ours.shape[1], p, seeds, first.scores[key].above_floor)
 
 
-def _over_seeds(row: Row, key: str) -> tuple[float, ...]:
+def over_seeds(row: Row, key: str) -> tuple[float, ...]:
     """A row that no seed changes would give its one score again."""
     scores = row.scores[key].by_seed
     return scores * 2 if len(scores) == 1 and len(row.results) == 1 and not row.seeded else scores

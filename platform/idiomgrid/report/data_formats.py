@@ -6,9 +6,10 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from idiomgrid.report.comparisons import compare
+from idiomgrid.report.comparisons import Comparison, compare
 from idiomgrid.report.document import Report
 from idiomgrid.report.leaderboard import Board
+from idiomgrid.report.overview import Overview
 from idiomgrid.report.rows import Row
 from idiomgrid.report.tables import COSTS
 
@@ -80,18 +81,28 @@ def entries(report: Report, *, tested: bool) -> Iterator[dict[str, Any]]:
                         part.baselines[board.baselines.index(row)] if row.baseline else part.rows[board.rows.index(row)]
                     )
                     entry["by"][by][name], entry["parts"][by][name] = _metrics(own), _standing(part, own, tested=tested)
+            entry["means"] = [mean for overview in report.overviews if tested for mean in _means(overview, row)]
             yield entry
     yield from (entry for paper in report.published for entry in paper.entries)
 
 
+def _means(overview: Overview, row: Row) -> Iterator[dict[str, Any]]:
+    """That of the group of test sets which this row counts in."""
+    for group in overview.groups:
+        for mean in (mean for mean in group.means.values() if row in mean.rows):
+            tests = [_comparison(test) for test in group.comparisons if test.first is mean.rows[0]]
+            sets = [column.benchmark for column in group.scaled]
+            yield {"group": group.name, "sets": sets, "value": mean.value, **_bounds(mean.bounds), "comparisons": tests}
+
+
+def _comparison(test: Comparison) -> dict[str, Any]:
+    figures = {name: getattr(test, name) for name in ("difference", "p", "p_holm", "p_welch")}
+    return {"against": row_names(test.second), **figures, **_bounds(test.bounds), "verdict": test.conclusion}
+
+
 def _standing(board: Board, row: Row, *, tested: bool) -> dict[str, Any]:
-    comparisons = [
-        {"metric": board.headline, "against": row_names(test.second)}
-        | {name: getattr(test, name) for name in ("difference", "p", "p_holm", "p_welch")}
-        | {**_bounds(test.bounds), "verdict": test.conclusion}
-        for test in (compare(board, board.headline) if tested else ())
-        if test.first is row
-    ]
+    tests = compare(board, board.headline) if tested else ()
+    comparisons = [{"metric": board.headline} | _comparison(test) for test in tests if test.first is row]
     place = next((place for place, other in board.ranking if other is row), None)
     return {"items": board.items, "rank": place, "comparisons": comparisons}
 
@@ -120,6 +131,7 @@ def _entry(board: Board, row: Row) -> dict[str, Any]:
         "omitted": row.omitted,
         "notes": [row.meaning] if row.baseline else row.notes,
         "warnings": row.warnings,
+        **({} if row.baseline else row.provenance),
     }
 
 

@@ -8,7 +8,7 @@ from idiomgrid.report.data_formats import entries, row_names
 from idiomgrid.report.document import Report
 from idiomgrid.report.identity import as_text
 from idiomgrid.report.leaderboard import Board, boards
-from idiomgrid.report.results import Result
+from idiomgrid.report.results import LOG_PROBABILITY, OPTIONS, Result
 from idiomgrid.report.rows import Row
 from idiomgrid.scoring.stored import PREDICTION_PREFIX
 from idiomgrid.store.artifacts import DEFAULT_LOCATION, Store
@@ -53,6 +53,7 @@ def items(out: str | Path = DEFAULT_LOCATION) -> "pd.DataFrame":
     """A line for each cell and item: its prediction, the gold fields, the user's columns, and its own scores.
 
     `prediction` is what the board's headline scored, and `prediction.KEY` what a metric with a pick of its own did.
+    `log_probability` has a number for each of `options`.
     A corpus score, such as BLEU, is not the mean of its column. A field that is named like one of our columns or like
     a metric gets `data.` before its name.
     """
@@ -78,6 +79,8 @@ def _items(board: Board, row: Row, result: Result) -> dict[str, Any]:
     own = [*_ITEM_COLUMNS, *result.summary.parts, *(PREDICTION_PREFIX + key for key in row.sources)]
     columns: dict[str, Any] = {name: result.column(name) for name in own if name in result.column_names}
     columns["prediction"] = result.answers(board.headline)
+    if OPTIONS in result.column_names and (likelihoods := result.log_probabilities()):
+        columns[LOG_PROBABILITY] = likelihoods
     scores = {key: source.item_scores(key) for key in row.sources if (source := row.source(key, result))}
     taken = {*row_names(row), "seed", "board", *scores}
     for name, column in result.fields:

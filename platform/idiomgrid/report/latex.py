@@ -4,16 +4,25 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 
-from idiomgrid.report.tables import Entry, Table, one_line
+from idiomgrid.report.naming import slug, unique
+from idiomgrid.report.tables import Entry, Table, one_line, wrapped
 
-ROWS_TO_A_TABLE = 20
-TABLES_BETWEEN_PAGE_BREAKS = 8
+LINES_TO_A_TABLE = 44
+TABLES_BETWEEN_PAGE_BREAKS = 10
 """LaTeX can hold back only so many floats."""
+COLUMN, PAGE = 219, 455
+"""ACL's widths, in points."""
+LETTER, SMALL_LETTER, GAP = 4.7, 3.6, 7
+"""Roughly, in the tables' two sizes of type, and between columns."""
+LONGEST_FIGURE, LONGEST_NAME = 10, 22
+OVERVIEW_SLACK = 1.15
+"""An overview may be shrunk a little rather than split."""
 
 _PREAMBLE = r"""\documentclass{article}
 \usepackage[margin=2cm]{geometry}
 \usepackage{booktabs,graphicx}
 """
+NEEDS = "% Needs \\usepackage{booktabs,graphicx}\n"
 _ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "#$%&_{}"}
     | {character: f"{{{character}}}" for character in "[]*`"}
@@ -26,61 +35,95 @@ _ACCENTED = re.compile(r"[a-zA-Z][\u0300-\u0303\u0308]")
 
 
 def as_latex(tables: Sequence[Table], opening: Sequence[str] = ()) -> str:
-    floats = [part for table in tables for part in _floats(table)]
-    body = "\n".join(
-        part + "\\clearpage\n" * (number % TABLES_BETWEEN_PAGE_BREAKS == 0) for number, part in enumerate(floats, 1)
-    )
     first = "".join(f"{escaped(line)}\n\n" for line in opening)
+    body = with_page_breaks([part for table in tables for part in floats(table)])
     return f"{_PREAMBLE}\\begin{{document}}\n\n{first}{body}\n\\end{{document}}\n"
 
 
-def as_fragment(labelled: Sequence[tuple[str, Table]]) -> str:
-    floats = (part for label, table in labelled for part in _floats(table, label))
-    return "% Needs \\usepackage{booktabs,graphicx}\n" + "\n".join(floats)
+def as_fragment(tables: Sequence[Table], label: str) -> str:
+    return NEEDS + with_page_breaks(labelled_floats(tables, label))
 
 
-def slug(text: str) -> str:
-    """Safe as a label and as a file's name."""
-    return re.sub(r"[^A-Za-z0-9:_-]+", "-", text).strip("-")
+def labelled_floats(tables: Sequence[Table], label: str) -> list[str]:
+    """The first table gets the label as it is, and the others add their names to it."""
+    names = unique([slug(table.name) for table in tables])
+    labels = [label, *(f"{label}-{name}" for name in names[1:])]
+    return [part for table, own in zip(tables, labels, strict=False) for part in floats(table, own)]
+
+
+def with_page_breaks(parts: Sequence[str]) -> str:
+    breaks = (
+        "\\clearpage\n" * (number > 0 and not number % TABLES_BETWEEN_PAGE_BREAKS) for number in range(len(parts))
+    )
+    return "\n".join(map(str.__add__, breaks, parts))
 
 
 def escaped(text: str) -> str:
     return re.sub(r"[^\x00-\x7f]+", _stand_in, re.sub(r"-(?=-)", "-{}", one_line(text).translate(_ESCAPES)))
 
 
-def _floats(table: Table, label: str = "") -> Iterator[str]:
-    columns = "l" * table.names + "r" * (len(table.header) - table.names)
-    for start in range(0, len(table.rows), ROWS_TO_A_TABLE):
-        rows, last = table.rows[start : start + ROWS_TO_A_TABLE], start + ROWS_TO_A_TABLE >= len(table.rows)
-        notes, baselines = (table.notes, table.baselines) if last else ([], [])
-        caption = f"{table.title} (continued)" if start else ". ".join(filter(None, [table.title, table.finding]))
+def floats(table: Table, label: str = "") -> Iterator[str]:
+    """A table that is too wide or too long for a page goes on in another. One too wide for a column spans both."""
+    pieces = []
+    for part in table.parts(width, PAGE * (OVERVIEW_SLACK if table.totals else 1)):
+        rows = [[*_lines(row, part.names)] for row in part.rows]
+        for place in part.totals:
+            rows[place] = [r"\addlinespace[2pt]", *rows[place], *[r"\midrule"] * (place + 1 < len(rows))]
+        rows += [[r"\midrule", *(line for row in part.baselines for line in _lines(row, part.names))]] * bool(
+            part.baselines
+        )
+        pieces.append((part, list[str]()))
+        for lines in rows:
+            if sum(line.endswith("\\") + line.count("tabularnewline") for line in pieces[-1][1]) >= LINES_TO_A_TABLE:
+                pieces.append((part, []))
+            pieces[-1][1].extend(lines)
+    for number, (part, body) in enumerate(pieces):
+        kind, last = "table*" if width(part) > COLUMN else "table", number + 1 == len(pieces)
+        caption = f"{table.title} (continued)." if number else f"{table.title}. {table.finding}"
+        aligned = "l" * part.names + "r" * (len(part.header) - part.names)
+        header = (_stacked(name, LONGEST_FIGURE, "b", side) for name, side in zip(part.header, aligned, strict=True))
         lines = [
-            r"\begin{table}[!htp]\centering\small\setlength{\tabcolsep}{4pt}",
-            rf"\caption{{{escaped(caption)}}}" + (rf"\label{{{label}}}" if label and not start else "") + r"\smallskip",
+            rf"\begin{{{kind}}}[tp]\centering\footnotesize\setlength{{\tabcolsep}}{{{GAP / 2}pt}}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{{columns}}}\toprule",
-            " & ".join(map(escaped, table.header)) + r" \\ \midrule",
-            *(line for row in rows for line in _lines(row)),
-            r"\midrule" if baselines else "",
-            *(line for row in baselines for line in _lines(row)),
+            rf"\begin{{tabular}}{{@{{}}{aligned}@{{}}}}\toprule",
+            " & ".join(header) + r" \\ \midrule",
+            *body,
             r"\bottomrule\end{tabular}}",
-            rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize {escaped(' '.join(notes))}}}" if notes else "",
-            r"\end{table}",
+            rf"\par\smallskip\parbox{{\linewidth}}{{{escaped(' '.join(table.notes))}}}" * (last and bool(table.notes)),
+            rf"\caption{{{escaped(caption.strip())}}}" + rf"\label{{{label}}}" * (bool(label) and not number),
+            rf"\end{{{kind}}}",
         ]
         yield "\n".join(filter(None, lines)) + "\n"
 
 
-def _lines(row: Sequence[Entry]) -> Iterator[str]:
+def _stacked(text: str, longest: int, level: str, side: str) -> str:
+    lines = list(map(escaped, wrapped(text, longest)))
+    stack = r"\tabularnewline ".join(lines)
+    return rf"\begin{{tabular}}[{level}]{{@{{}}{side}@{{}}}}{stack}\end{{tabular}}" if len(lines) > 1 else stack
+
+
+def width(table: Table) -> float:
+    total: float = -GAP
+    for at, (name, *entries) in enumerate(zip(table.header, *table.rows, *table.baselines, strict=True)):
+        longest = LONGEST_NAME if at < table.names else LONGEST_FIGURE
+        lines = [*wrapped(name, LONGEST_FIGURE), *(line for one in entries for line in wrapped(one.text, longest))]
+        details = [SMALL_LETTER * len(text) for one in entries for text in one.details]
+        total += GAP + max([LETTER * max(map(len, lines)), *details])
+    return total
+
+
+def _lines(row: Sequence[Entry], names: int) -> Iterator[str]:
     """The figures, and below them their intervals and remarks, on lines that are easy to delete."""
-    texts = (rf"\textbf{{{escaped(entry.text)}}}" if entry.best else escaped(entry.text) for entry in row)
-    yield " & ".join(texts) + r" \\"
+    sides = [(LONGEST_NAME, "t", "l") if at < names else (LONGEST_FIGURE, "t", "r") for at in range(len(row))]
+    texts = ((_stacked(one.text, *side), one.best) for one, side in zip(row, sides, strict=True))
+    yield " & ".join(rf"\textbf{{{text}}}" if best else text for text, best in texts) + r" \\"
     for depth in range(max(len(entry.details) for entry in row)):
         details = (entry.details[depth] if depth < len(entry.details) else "" for entry in row)
         yield " & ".join(detail and rf"{{\scriptsize {escaped(detail)}}}" for detail in details) + r" \\"
     remarks = [text for entry in row for text in (*entry.settings, *(f"warning: {one}" for one in entry.warnings))]
     if remarks:
-        text = rf"\parbox{{0.6\linewidth}}{{\raggedright\scriptsize\itshape {escaped('; '.join(remarks))}}}"
-        yield rf" & \multicolumn{{{len(row) - 1}}}{{l}}{{{text}}} \\"
+        text = rf"\parbox{{{COLUMN - 4 * GAP}pt}}{{\raggedright\scriptsize\itshape {escaped('; '.join(remarks))}}}"
+        yield rf"\multicolumn{{{len(row)}}}{{@{{}}l@{{}}}}{{{text}}} \\"
 
 
 def _stand_in(match: re.Match[str]) -> str:

@@ -24,7 +24,7 @@ MARKS: dict[str, tuple[Callable[[Score], bool], str]] = {
     ),
     "¶": (
         lambda score: not score.comparable,
-        "Scored in another way than the rest of its column, so it is not ranked or compared with them.",
+        "Scored in another way than its rivals, so it is not ranked or compared with them.",
     ),
 }
 
@@ -39,17 +39,24 @@ def mark_notes(texts: Iterable[str]) -> list[str]:
 
 
 def board_notes(board: Board) -> list[str]:
+    """The first says what orders the rows."""
     scores = [marks(score) for row in board.rows for score in row.scores.values()]
     return [*_reading(board), *mark_notes(scores), *_judges(board), *_draws(board), *_about_rows(board)]
 
 
+def left_out(board: Board) -> list[str]:
+    """The metrics that no row has, in one line."""
+    keys = [key for key in board.rows[0].omitted if key not in board.signatures]
+    return [f"Left out, as `report` explains: {', '.join(map(board.rows[0].summary.label, keys))}."] * bool(keys)
+
+
 def _reading(board: Board) -> Iterator[str]:
     metric, data = board.metrics[board.headline], board.newest.record.data
+    yield f"Ordered by {metric.label}{f': {metric.meaning}' if metric.meaning else '.'}"
     if data is None:
         yield "The store does not say which split or sample this is. `idiomgrid run` records that, without training."
     elif data.our_protocol:
         yield f"The protocol is ours: {data.our_protocol.rstrip('.')}."
-    yield f"Ordered by {metric.label}{f': {metric.meaning}' if metric.meaning else '.'}"
     seeds = " Scores are means over seeds, ± their standard deviation."
     yield "Brackets hold 95% intervals over items." + seeds * any(len(row.results) > 1 for row in board.rows)
     if lower := [metric.label for metric in board.metrics.values() if not metric.higher_is_better]:

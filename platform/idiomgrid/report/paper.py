@@ -1,120 +1,166 @@
-"""What goes into a paper: tables to `\\input`, figures, a methods paragraph and the references that it cites."""
+"""What goes into a paper: one table, one figure, one paragraph of methods, its references, and an appendix."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from importlib import metadata, resources
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from importlib import resources
+from itertools import chain
 
+from idiomgrid.report import latex
 from idiomgrid.report.document import Report
-from idiomgrid.report.identity import made_with
-from idiomgrid.report.latex import as_fragment, escaped, slug
+from idiomgrid.report.identity import grouped
+from idiomgrid.report.latex import escaped
 from idiomgrid.report.leaderboard import Board
-from idiomgrid.report.tables import Table
+from idiomgrid.report.naming import sample, set_name, short_name, slug
+from idiomgrid.report.notes import mark_notes
+from idiomgrid.report.overview_tables import mean_comparison_table, overview_table
+from idiomgrid.report.tables import Entry, Table, score_table
 from idiomgrid.scoring.base import Description
 from idiomgrid.scoring.significance import ALPHA
 
 FIGURE_KINDS = ("pdf", "png")
 
 
-def labelled(tables: Sequence[Table], label: str) -> dict[str, tuple[str, Table]]:
-    """Each table by a name of its own, with its label. The first gets the label as it is."""
-    found: dict[str, tuple[str, Table]] = {}
-    for table in tables:
-        names = (
-            slug(table.name).replace(":", "-") + f"-{number}" * (number > 1) for number in range(1, len(tables) + 1)
-        )
-        name = next(name for name in names if name not in found)
-        found[name] = (f"{label}-{name}" if found else label, table)
-    return found
-
-
 def paper_files(report: Report, label: str) -> Iterator[tuple[str, bytes]]:
-    from idiomgrid.report.plots import interval_plot, loss_plots
+    from idiomgrid.report.plots import interval_plot, loss_plots, overview_plot
 
-    for name, entry in labelled(report.tables(), label).items():
-        yield f"{name}.tex", as_fragment([entry]).encode()
-    cited: dict[str, str] = {}
-    paragraphs = [_methods(board, cited) for board in report.boards]
-    yield "methods.tex", ("\n\n".join(paragraphs) + "\n").encode()
-    yield "references.bib", "".join(f"{bibtex}\n\n" for bibtex in cited.values()).encode()
-    for number, board in enumerate(report.boards, 1):
-        suffix = f"-{number}" * (number > 1)
-        for kind in FIGURE_KINDS:
-            yield f"intervals{suffix}.{kind}", interval_plot(board, board.headline, kind)
-            for place, (model, name, plot) in enumerate(loss_plots(board, kind)):
-                yield f"{slug(name)}{suffix}-{slug(model).replace(':', '-') or place}.{kind}", plot
+    overview = max(report.overviews, key=lambda one: len(one.sets), default=None)
+    main = overview_table(overview, brief=True) if overview else _main_table(report.boards[0])
+    yield "main.tex", latex.as_fragment([main], label).encode()
+    references = _References()
+    yield "methods.tex", _methods(report, references).encode()
+    yield "references.bib", "".join(f"{entry}\n\n" for entry in references.cited.values()).encode()
+    appendix = {name: [*report.board_tables(board), _signatures(board)] for board, name in report.slugs.items()}
+    overviews = [table for one in report.overviews for table in (overview_table(one), mean_comparison_table(one))]
+    appendix = (
+        {"overview": list(filter(None, overviews))} | appendix | {"published": [one.table for one in report.published]}
+    )
+    parts = {name: latex.labelled_floats(tables, f"{label}-{name}") for name, tables in appendix.items() if tables}
+    for name, floats in {
+        **{f"appendix/{name}": parts[name] for name in parts},
+        "appendix": list(chain(*parts.values())),
+    }.items():
+        yield f"{name}.tex", (latex.NEEDS + latex.with_page_breaks(floats)).encode()
+    for kind in FIGURE_KINDS:
+        yield f"overview.{kind}", overview_plot(overview, kind) if overview else interval_plot(report.boards[0], kind)
+    for board, name in report.slugs.items():
+        for model, loss, plot in loss_plots(board, "pdf"):
+            yield f"appendix/{name}-{loss}-{slug(model)}.pdf", plot
 
 
-def _methods(board: Board, cited: dict[str, str]) -> str:
-    def cite(entries: Sequence[str]) -> str:
+def _main_table(board: Board) -> Table:
+    """The headline, and as many more metrics as fit across the page. The appendix has the rest."""
+    table = score_table(board.showing(board.keys))
+    first = table.parts(latex.width, latex.PAGE)[0]
+    marks = mark_notes(entry.text for row in first.rows for entry in row[first.names :])
+    return replace(first, notes=["Brackets hold 95% intervals over items.", *marks])
+
+
+def _signatures(board: Board) -> Table:
+    rows = [
+        [Entry(board.metrics[key].label), Entry(text.replace("|", " | "))] for key, text in board.signatures.items()
+    ]
+    return Table("Signatures of the metrics", ["Metric", "Signature"], rows, 2, name="signatures")
+
+
+class _References:
+    def __init__(self) -> None:
+        text = resources.files(__package__).joinpath("references.bib").read_text(encoding="utf-8")
+        self._known = re.findall(r"(^@.*?keywords = \{(.*?)\}.*?^\})", text, re.DOTALL | re.MULTILINE)
+        self.cited: dict[str, str] = {}
+
+    def _cite(self, entries: Sequence[str]) -> str:
         by_key = {entry.partition("{")[2].partition(",")[0].strip(): entry.strip() for entry in entries}
-        cited.update(by_key)
+        self.cited |= by_key
         return rf"~\cite{{{','.join(by_key)}}}" if entries else ""
 
-    record = board.newest.record
-    parts = [part for name in board.benchmarks for part in name.split("/")]
-    names = {record.task, *parts, *(part.rpartition("-")[0] for part in parts)}  # `mabl-hi` is of `mabl`.
-    data = sorted({row.record.data_hash[:8] for row in board.rows})
-    sentences = [
-        f"We evaluate on {escaped(', '.join(board.benchmarks))}"
-        f"{cite(_known(names.__contains__))} (data {', '.join(data)}) "
-        f"with idiomgrid {escaped(metadata.version('idiomgrid'))}: {escaped(board.newest.data)}.",
-        escaped(record.data.our_protocol or "") if record.data else "",
-        f"Models and revisions: {'; '.join(map(_code, _weights(board)))}." if _weights(board) else "",
+    def by_keyword(self, wanted: Callable[[str], bool]) -> str:
+        return self._cite([entry for entry, keywords in self._known if any(map(wanted, keywords.split("; ")))])
+
+    def of_metric(self, key: str, metric: Description) -> str:
+        """A metric's citation is BibTeX, or names works that we have an entry for, or is kept as a note."""
+        if not metric.citation or metric.citation.lstrip().startswith("@"):
+            return self._cite(list(filter(None, [metric.citation])))
+        words = set(re.findall(r"\w+", metric.citation))
+        known = self.by_keyword(lambda keyword: " " in keyword and set(keyword.split()) <= words)
+        return known or self._cite([f"@misc{{{slug(key)},\n  note = {{{escaped(metric.citation)}}}\n}}"])
+
+
+def _methods(report: Report, references: _References) -> str:
+    rows = [row for board in report.boards for row in board.rows]
+    boards = [same[0] for same in grouped(report.boards, lambda board: board.newest.items_key)]
+    sets = grouped(boards, _kind_of_set)
+    recorded = (row.record.origin.versions.get("idiomgrid") for row in rows if row.record.origin)
+    program = f"idiomgrid {_joined(filter(None, recorded))}".strip()
+    weights = [
+        f"{name.rpartition('/')[2] if name.startswith('/') else name}@{revision[:12]}"
+        for row in rows
+        for name, revision in row.results[0].revisions.items()
     ]
-    rows = []
-    for row in board.rows:
-        method = cite(_known((row.record.method or row.record.variant).__eq__))
-        seeds = (
-            f"seed{'s' * (len(row.seeds) > 1)} {', '.join(map(str, row.seeds))}" if row.seeded else "no seed changes it"
+    variants = []
+    for row in rows:
+        seeds = [f"seed{'s' * (len(row.seeds) > 1)} {', '.join(map(str, row.seeds))}"] * row.seeded
+        cited = references.by_keyword((row.record.method or row.record.variant).__eq__)
+        details = escaped("; ".join([*seeds, *(text for text in row.settings if len(boards) == 1 or "=" not in text)]))
+        variants.append(
+            _code(row.variant if len(boards) == 1 else row.record.variant) + cited + f" ({details})" * bool(details)
         )
-        rows.append(f"{_code(board.label(row))}{method} ({escaped('; '.join([seeds, *row.settings, *row.warnings]))})")
-    sentences.append(f"We compare {', '.join(rows)}.")
-    scores = [
-        f"{escaped(metric.label)}{cite(_sources(key, metric))} ({_code(board.signatures[key])})"
+    metrics = [
+        escaped(metric.label) + references.of_metric(key, metric)
+        for board in report.boards
         for key, metric in board.metrics.items()
+        if key == board.headline or not report.overviews
     ]
-    sentences += [
-        f"The metrics, with their signatures, are {', '.join(scores)}.",
-        rf"Scores are means over seeds, with 95\% intervals over the {board.groups:,} independent items or groups of "
-        "items: Gaffke's for bounded scores, which for proportions is Clopper and Pearson's, and else Student's.",
-        "One system is called better than another if a two-sided paired permutation test, with Holm's correction, "
-        f"gives $p<{ALPHA}$ and, where there are several seeds, so does Welch's test over them.",
+    leaks = [
+        f"{count:,} items of {escaped(set_name(board.newest.record))}"
+        for board in boards
+        if (count := max(row.record.data.near_duplicates if row.record.data else 0 for row in board.rows))
     ]
-    if any(score.floor for row in board.rows for score in row.scores.values()):
-        sentences.append(
-            "A metric's floor is the best score of a baseline that ignores the input, and a score is above it only if "
-            "its interval and the same paired test, uncorrected, both show that."
-        )
-    return "{\\sloppy\n" + "\n".join(filter(None, sentences)) + "\\par}"
+    protocols = {data.title: data.our_protocol for row in rows if (data := row.record.data) and data.our_protocol}
+    sentences = [
+        f"We evaluate with {escaped(program)} on {_joined(_set(same, references) for same in sets)}.",
+        *(
+            escaped(f"Our protocol{f' for {title}' * bool(title)}: {text.rstrip('.')}.")
+            for title, text in protocols.items()
+        ),
+        f"For trained rows, {_joined(leaks)} have a near-duplicate in the training data." * bool(leaks),
+        f"The models, with their revisions, are {_joined(map(_code, weights))}." * bool(weights),
+        f"We run {_joined(variants)}, and report {_joined(metrics)}.",
+        r"Scores are means over seeds, with 95\% intervals over independent groups of items: Gaffke's for bounded "
+        "scores, which for proportions is Clopper and Pearson's, and otherwise Student's.",
+        "A floor is the best score of a baseline that ignores the input." * any(board.baselines for board in boards),
+        "A group's mean weighs its sets equally, each scaled from its floor to 1, and combines their intervals by Zou "
+        "and Donner's method." * bool(report.overviews),
+        "A system is called better than a floor or another system only if the interval and a two-sided paired "
+        f"permutation test agree ($p<{ALPHA}$; between systems with Holm's correction, and with Welch's test over "
+        "seeds where there are several). An interval that would exclude the floor, or zero, against that test is "
+        "widened to reach it.",
+    ]
+    return "{\\sloppy\n" + "\n".join(filter(None, sentences)) + "\\par}\n"
 
 
-def _weights(board: Board) -> list[str]:
-    """Each pretrained model that made predictions, as `id@revision`. A folder goes by its name alone."""
-    found = []
-    for row in board.rows:
-        settings = repr(made_with(row.record))
-        for name, revision in row.record.revisions.items():
-            if revision and revision in settings:
-                found.append(f"{name.rpartition('/')[2] if name.startswith('/') else name}@{revision[:12]}")
-    return list(dict.fromkeys(found))
+def _kind_of_set(board: Board) -> object:
+    """Shared by the parts of one set, such as its languages, that one phrase can describe."""
+    data = board.newest.record.data
+    return (data.title, data.split, data.split_is_ours, data.folds, data.our_protocol) if data and data.title else board
 
 
-def _sources(key: str, metric: Description) -> list[str]:
-    """A metric's citation is BibTeX, or names works that we have an entry for, or is kept as a note."""
-    if not metric.citation or metric.citation.lstrip().startswith("@"):
-        return list(filter(None, [metric.citation]))
-    words = set(re.findall(r"\w+", metric.citation))
-    known = _known(lambda keyword: " " in keyword and set(keyword.split()) <= words)
-    return known or [f"@misc{{{slug(key)},\n  note = {{{escaped(metric.citation)}}}\n}}"]
+def _set(parts: Sequence[Board], references: _References) -> str:
+    record, data = parts[0].newest.record, parts[0].newest.record.data
+    names = {record.task, *record.benchmark.split("/"), short_name(record), short_name(record).rpartition("-")[0]}
+    cited = references.by_keyword(names.__contains__)
+    details = [data.makers] if data and data.makers and not cited else []
+    details.append(sample([(board.newest.record, board.items) for board in parts], parts[0].newest.summary.split))
+    details += [f"in {len(parts)} parts"] * (len(parts) > 1)
+    name = data.title if data and data.title and len(parts) > 1 else set_name(record)
+    return f"{escaped(name)}{cited} ({escaped('; '.join(details))})"
 
 
-def _known(wanted: Callable[[str], bool]) -> list[str]:
-    """Our BibTeX entries that have such a keyword."""
-    text = resources.files(__package__).joinpath("references.bib").read_text(encoding="utf-8")
-    entries = re.findall(r"(^@.*?keywords = \{(.*?)\}.*?^\})", text, re.DOTALL | re.MULTILINE)
-    return [entry for entry, keywords in entries if any(map(wanted, keywords.split("; ")))]
+def _joined(texts: Iterable[str]) -> str:
+    *first, last = list(dict.fromkeys(texts)) or [""]
+    return " and ".join(filter(None, [", ".join(first), last]))
 
 
 def _code(text: str) -> str:
     """In typewriter type, with leave to break after each separator."""
-    return r"\texttt{" + r"\allowbreak{}".join(map(escaped, re.split(r"(?<=[|/@:,])", text))) + "}"
+    return r"\texttt{" + r"\allowbreak{}".join(map(escaped, re.split(r"(?<=[-|/@:,])", text))) + "}"

@@ -18,12 +18,13 @@ class Published(NamedTuple):
 def read_published(records: Sequence[CellRecord], labels: Mapping[str, str]) -> list[Published]:
     """The tables of these cells' tasks and, where a table names one, of their benchmarks. All, without cells."""
     tasks = {record.task for record in records}
-    benchmarks = {None, *(part for record in records for part in record.benchmark.split("/"))}
+    parts = {f"{part}-" for record in records for part in record.benchmark.split("/")}
     found = []
     for path in sorted((SHIPPED / "published").glob("*.yaml")):
         paper = parse_yaml(path.read_text(encoding="utf-8"), str(path))
         for table in paper["tables"]:
-            if not tasks or (table["task"] in tasks and table.get("benchmark") in benchmarks):
+            named = "benchmark" not in table or any(part.startswith(f"{table['benchmark']}-") for part in parts)
+            if not tasks or (table["task"] in tasks and named):
                 found.append(_published(table, paper["source"], labels))
     return found
 

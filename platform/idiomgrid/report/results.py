@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 from cachetools import LRUCache, cached
 
 from idiomgrid.report.identity import made_with
+from idiomgrid.report.naming import sample
 from idiomgrid.scoring import stored
 from idiomgrid.scoring.aggregators import Array
 from idiomgrid.scoring.stored import COLUMN_PREFIX, GOLD_PREFIX, ITEMS_FILE, PREDICTION_PREFIX
@@ -32,6 +33,7 @@ BREAKDOWNS = {"language": "language", "tone": "tones"}
 """What scores can be split by in any data that has it, to the items' column."""
 OPTIONS = f"{GOLD_PREFIX}options"
 """The column of the answers to choose from, in tasks that have some."""
+LOG_PROBABILITY = "log_probability"
 CACHED_BYTES = 128 * 2**20
 
 
@@ -78,6 +80,20 @@ class Result:
     def answers(self, key: str) -> list[Any]:
         """What this metric scored. Metrics of a choice may each pick another option."""
         return self.column(PREDICTION_PREFIX + key if PREDICTION_PREFIX + key in self.column_names else "prediction")
+
+    def log_probabilities(self) -> list[Any] | None:
+        """For each item, that of each option. None unless a language model gave them."""
+        file = self.store.open(self.predictions[-1]) / "predictions.parquet"
+        if not file.exists() or LOG_PROBABILITY not in pq.read_schema(file).names:
+            return None
+        by_id = dict(zip(*pq.read_table(file, columns=["id", LOG_PROBABILITY]).to_pydict().values(), strict=True))
+        return [by_id.get(name) for name in self.column("id")]
+
+    @property
+    def revisions(self) -> dict[str, str]:
+        """Of the pretrained models that made the predictions."""
+        settings = repr(made_with(self.record))
+        return {name: commit for name, commit in self.record.revisions.items() if commit and commit in settings}
 
     @property
     def group_names(self) -> list[str]:
@@ -176,14 +192,7 @@ class Result:
     @property
     def data(self) -> str:
         """Which items these are: how many, of which split, and whether a sample."""
-        data, count, split = self.record.data, f"{self.summary.items:,}", self.summary.split
-        if data is None:
-            return f"{count} items, scored as the {split} split"
-        split = data.split if split in ("test", "validation") else split
-        items = "items" if data.folds or split == "all" else f"{split} items"
-        size = f"a sample of {count} of the {data.sampled_from:,}" if data.sampled_from else count
-        how = f", by {data.folds}-fold cross-validation" if data.folds else " of our own split" * data.split_is_ours
-        return f"{size} {items}{how}{', under our own protocol' * bool(data.our_protocol)}"
+        return sample([(self.record, self.summary.items)], self.summary.split)
 
     @property
     def warnings(self) -> list[str]:

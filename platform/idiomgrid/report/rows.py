@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from idiomgrid.report.identity import as_text, is_seeded
+from idiomgrid.report.identity import as_text, is_seeded, made_with
 from idiomgrid.report.results import MIN_COVERAGE, Result
 from idiomgrid.scoring.aggregators import Array
 from idiomgrid.scoring.base import Description
@@ -113,6 +113,18 @@ class Row:
         other = self.record.data.trained_on if self.record.data and not self.baseline else None
         rest = {name: value for name, value in self.differences.items() if name not in (*self.suffix, "data.train")}
         return (*as_text(rest), *([f"trained on {other}"] if other else []))
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """What a colleague needs to repeat the row. Older stores lack the last two."""
+        record, settings = self.record, made_with(self.record)
+        return {
+            "revisions": self.results[0].revisions,
+            "prompt": settings.get("prompt"),
+            "settings": settings,
+            "dataset": record.data and record.data.model_dump(),
+            "origin": record.origin and record.origin.model_dump(include={"file", "overrides", "versions"}),
+        }
 
     @property
     def meaning(self) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from idiomgrid.report.comparisons import CONCLUSIONS, Comparison, compare
 from idiomgrid.report.findings import finding
 from idiomgrid.report.leaderboard import Board
+from idiomgrid.report.naming import language_name
 from idiomgrid.report.notes import MARKS, board_notes, mark_notes, marks
 from idiomgrid.report.rows import Row
 
@@ -18,8 +19,8 @@ COSTS: dict[str, tuple[str, Callable[[float], str]]] = {
     "empty_share": ("Empty", "{:.0%}".format),
     "cut_off_share": ("Cut off", "{:.0%}".format),
 }
-_TEST_HEADER = ["Ahead", "Behind", "Difference", "Paired p", "Holm p", "Welch p", "Conclusion"]
-_TEST_NOTE = "The interval and paired test are over items; Holm corrects for the number of pairs. Welch is over seeds."
+TEST_HEADER = ["Ahead", "Behind", "Difference", "Paired p", "Holm p", "Welch p", "Conclusion"]
+TEST_NOTE = "The interval and paired test are over items; Holm corrects for the number of pairs. Welch is over seeds."
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Entry:
     settings: tuple[str, ...] = ()
     """How the row that this names differs from the others."""
     warnings: tuple[str, ...] = ()
+    link: Board | None = None
+    """Where the page leads from here."""
 
 
 @dataclass(frozen=True)
@@ -51,13 +54,15 @@ class Table:
     """Stands before the title."""
     name: str = "table"
     """For files and LaTeX labels."""
+    totals: frozenset[int] = frozenset()
+    """The places of the rows that sum up those before them."""
 
     @property
     def identifying(self) -> list[int]:
         """The columns of names that tell the rows apart. A narrow page can do without the others."""
-        differing = {at for at in range(self.names) if len({row[at].text for row in self.rows}) > 1}
-        variant = {at for at, name in enumerate(self.header) if name == "Variant" and (self.baselines or not differing)}
-        return sorted(differing | variant)
+        names = [at for at in range(self.names) if self.header[at] != "Seeds"]
+        differing = {at for at in names if len({row[at].text for row in self.rows}) > 1}
+        return sorted(differing | set(names[-1:] if self.baselines or not differing else ()))
 
     def only(self, columns: Sequence[int], *, remarks: bool = True) -> "Table":
         """These columns, less the baselines that have no figure in them."""
@@ -67,12 +72,33 @@ class Table:
 
         names = sum(at < self.names for at in columns)
         baselines = [row for row in map(cut, self.baselines) if {entry.text for entry in row[names:]} != {"-"}]
-        return Table(self.title, [self.header[at] for at in columns], [*map(cut, self.rows)], names, [], baselines)
+        header, rows = [self.header[at] for at in columns], list(map(cut, self.rows))
+        return replace(self, header=header, rows=rows, names=names, notes=[], baselines=baselines)
+
+    def parts(self, width: Callable[["Table"], float], room: float) -> list["Table"]:
+        """In as many parts as the room needs. Later ones repeat the names that tell rows apart."""
+        found, columns = list[Table](), list(range(self.names))
+        for at in range(self.names, len(self.header)):
+            if columns[-1:] >= [self.names] and width(self.only([*columns, at], remarks=not found)) > room:
+                found.append(self.only(columns, remarks=not found))
+                columns = self.identifying
+            columns = [*columns, at]
+        return [*found, replace(self.only(columns, remarks=not found), notes=self.notes)]
 
 
 def one_line(text: str) -> str:
     """Without line breaks, or control characters that a terminal would obey."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+", " ", text)
+
+
+def wrapped(text: str, longest: int) -> list[str]:
+    """Broken at spaces and after any hyphen, as models' names need."""
+    lines = [""]
+    for word in re.findall(r"[^ -]*[ -]?", one_line(text)):
+        if lines[-1] and word and len(lines[-1] + word.rstrip()) > longest:
+            lines.append("")
+        lines[-1] += word
+    return [line.rstrip() for line in lines]
 
 
 def score_table(board: Board) -> Table:
@@ -98,7 +124,7 @@ def breakdown_table(board: Board, by: str) -> Table | None:
         return None
     rows = []
     for name, part in parts.items():
-        named = Entry(f"{name} ({part.items})")
+        named = Entry(f"{name} ({part.items})", (language_name(name),) * (by == "language"))
         rows += [
             [named, Entry(str(place or "-"), value=place), Entry(part.label(row)), *_scores(part, row)]
             for place, row in part.ranking
@@ -117,12 +143,12 @@ def comparison_table(board: Board, key: str, by: str = "") -> Table | None:
     """Of the whole board, or within each of its parts."""
     parts = board.parts(by) if by else {"": board}
     rows = [
-        [*[Entry(name)] * bool(by), *_comparison(part, test)]
+        [*[Entry(name)] * bool(by), *comparison_entries(test, part.label, board.metrics[key].decimals)]
         for name, part in (parts.items() if len(parts) > bool(by) else ())
         for test in compare(part, key)
     ]
-    title, header = f"Differences in {board.metrics[key].label}", [*[by.capitalize()] * bool(by), *_TEST_HEADER]
-    table = Table(title, header, rows, 2, [_TEST_NOTE], name="differences")
+    title, header = f"Differences in {board.metrics[key].label}", [*[by.capitalize()] * bool(by), *TEST_HEADER]
+    table = Table(title, header, rows, 2, [TEST_NOTE], name="differences")
     if by:
         notes = ["Each part is corrected by itself."]
         table = Table(f"{title}, by {by}", header, rows, 3, notes, name=f"differences-by-{by}")
@@ -181,11 +207,10 @@ def score_entry(board: Board, row: Row, key: str) -> Entry:
     return Entry(f"{score.value:z.{digits}f}{marks(score)}", details, value, row in board.best(key), " ".join(hints))
 
 
-def _comparison(board: Board, test: Comparison) -> list[Entry]:
-    digits = board.metrics[test.metric].decimals
+def comparison_entries(test: Comparison, label: Callable[[Row], str], digits: int) -> list[Entry]:
     return [
-        Entry(board.label(test.first)),
-        Entry(board.label(test.second)),
+        Entry(label(test.first)),
+        Entry(label(test.second)),
         Entry(f"{test.difference:+z.{digits}f}", interval_text(test.bounds, digits), test.difference),
         *map(_p_value, (test.p, test.p_holm, test.p_welch)),
         Entry(test.conclusion, best=test.is_win, hint=CONCLUSIONS[test.conclusion]),

@@ -1,6 +1,8 @@
 """Tables for a terminal."""
 
-from collections.abc import Iterator, Sequence
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
 
 from rich import box
 from rich.cells import cell_len
@@ -9,20 +11,42 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from idiomgrid.report.document import Report
-from idiomgrid.report.leaderboard import boards
-from idiomgrid.report.tables import Entry, Table, one_line
-from idiomgrid.store.artifacts import Store
+from idiomgrid.report.leaderboard import Board, boards
+from idiomgrid.report.notes import left_out, mark_notes
+from idiomgrid.report.overview_tables import overview_table
+from idiomgrid.report.tables import Entry, Table, one_line, score_table, wrapped
+from idiomgrid.store.artifacts import DEFAULT_LOCATION, Store
 from idiomgrid.store.cells import CellRecord
 
 PIPE_WIDTH = 160
-LONGEST_NAME = 44
+LONGEST_NAME, LONGEST_HEADING = 44, 16
 GAP = 3
 
 
 def print_leaderboard(store: Store, records: Sequence[CellRecord]) -> None:
-    """What a run ends with. Cells that are not scored are passed over."""
+    """What a run ends with, on one screen: the finding, the headline, the floor, and the command that shows more."""
     report = Report(boards(store, records))
-    print_tables(report.tables(cost=False), report.opening)
+    summed_up = {one.board.newest.items_key for overview in report.overviews for one in overview.sets}
+    tables = [_headline(board) for board in report.boards if board.newest.items_key not in summed_up]
+    if tables := tables + [overview_table(overview, brief=True) for overview in report.overviews]:
+        names = {record.benchmark.partition("/")[0] for record in records}
+        out = ["--out", store.files.location] * (store.files.location != Store(DEFAULT_LOCATION).files.location)
+        command = shlex.join(["idiomgrid", "report", *(names if len(names) == 1 else ()), *out])
+        tables[-1].notes.append(f"Every metric and test: {command}   (--format html for a page)")
+        print_tables(tables)
+
+
+def _headline(board: Board) -> Table:
+    """Each interval stands beside its score, and the only baselines are the floors."""
+    table = score_table(board.showing([]))
+
+    def line(row: list[Entry]) -> list[Entry]:
+        return [*row[:-1], replace(row[-1], details=()), Entry(" ".join(row[-1].details))]
+
+    floors = [line(row) for row in table.baselines if "floor" in row[-1].details]
+    notes = [*mark_notes(row[-1].text for row in table.rows), *left_out(board)]
+    header = [*table.header, "95% interval"]
+    return replace(table, header=header, rows=list(map(line, table.rows)), baselines=floors, notes=notes)
 
 
 def print_tables(tables: Sequence[Table], opening: Sequence[str] = ()) -> None:
@@ -35,11 +59,13 @@ def print_tables(tables: Sequence[Table], opening: Sequence[str] = ()) -> None:
         if number or opening:
             console.print()
         if table.finding:
-            console.print(Text(one_line(table.finding), style="bold"), soft_wrap=True, end="\n\n")
+            console.print(
+                Text("\n".join(map(one_line, table.finding.split("\n"))), style="bold"), soft_wrap=True, end="\n\n"
+            )
         console.print(Text(one_line(table.title), style="bold"))
-        for part, columns in enumerate(_parts(table, console.width)):
+        for part in table.parts(_width, console.width):
             console.print()
-            console.print(_rich(table.only(columns, remarks=part == 0)))
+            console.print(_rich(part))
         if table.notes:
             console.print()
         for note in table.notes:
@@ -50,12 +76,16 @@ def _rich(table: Table) -> RichTable:
     shown = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for column, name in enumerate(table.header):
         justify: JustifyMethod = "left" if column < table.names else "right"
-        shown.add_column(Text(one_line(name)), justify=justify, overflow="fold", max_width=LONGEST_NAME)
+        shown.add_column(Text(_heading(name)), justify=justify, overflow="fold", max_width=LONGEST_NAME)
     for rows in (table.rows, table.baselines):
-        for row in rows:
-            shown.add_row(*map(_text, row))
+        for place, row in enumerate(rows):
+            shown.add_row(*map(_text, row), end_section=place in table.totals)
         shown.add_section()
     return shown
+
+
+def _heading(name: str) -> str:
+    return "\n".join(wrapped(name, LONGEST_HEADING))
 
 
 def _text(entry: Entry) -> Text:
@@ -65,18 +95,7 @@ def _text(entry: Entry) -> Text:
     return Text.assemble((one_line(entry.text), "bold" if entry.best else ""), *below)
 
 
-def _parts(table: Table, room: int) -> Iterator[list[int]]:
-    """The columns, in as many parts as the width needs. Later parts repeat the names that tell rows apart."""
-
-    def width(column: int, remarks: bool) -> int:
-        own = table.only([column], remarks=remarks)
-        lines = [line for [entry] in (*own.rows, *own.baselines) for line in _text(entry).plain.split("\n")]
-        return GAP + min(LONGEST_NAME, max(map(cell_len, [*own.header, *lines])))
-
-    part, first = list(range(table.names)), True
-    for column in range(table.names, len(table.header)):
-        if part[-1:] >= [table.names] and sum(width(shown, first) for shown in (*part, column)) > room + GAP:
-            yield part
-            part, first = table.identifying, False
-        part = [*part, column]
-    yield part
+def _width(table: Table) -> int:
+    texts = ([_text(entry).plain for entry in row] for row in (*table.rows, *table.baselines))
+    columns = ("\n".join(column).split("\n") for column in zip(map(_heading, table.header), *texts, strict=True))
+    return sum(GAP + min(LONGEST_NAME, max(map(cell_len, lines))) for lines in columns) - GAP

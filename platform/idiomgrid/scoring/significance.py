@@ -117,13 +117,36 @@ def reconciled(bounds: Interval | None, null: float, p: float) -> tuple[Interval
     return bounds, not bounds[0] <= null <= bounds[1]
 
 
+def sum_interval(values: Sequence[float], bounds: Sequence[Interval | None]) -> Interval | None:
+    """Of a sum of independent estimates, from their own intervals: Zou and Donner's method."""
+    if None in bounds:
+        return None
+    below, above = np.linalg.norm(np.array(bounds) - np.array(values)[:, None], axis=0)
+    return float(sum(values) - below), float(sum(values) + above)
+
+
 def paired_test(metric: Description, first: Array, second: Array) -> float:
     """The two-sided p-value of a permutation test that swaps the systems within groups, their seeds averaged."""
+    return _p_value(swapped_gaps(metric, first, second))
+
+
+def stratified_test(gaps: Sequence[Array]) -> float:
+    """The same for a sum over test sets, from each set's `swapped_gaps`."""
+    random = np.random.default_rng(0)
+    drawn = [np.append(one[0], random.permutation(np.resize(one, SWAPS))[1:]) for one in gaps]
+    return _p_value(np.sum(drawn, 0) if len(gaps) > 1 else gaps[0])
+
+
+def swapped_gaps(metric: Description, first: Array, second: Array) -> Array:
+    """First less second: as they are, and then with their results swapped in some groups."""
     ours, theirs = _blocks(first).mean(0), _blocks(second).mean(0)
     moved = np.tensordot(_swaps(len(ours)), theirs - ours, 1)
     # Rounded, so that a count that cancels out is exactly zero.
-    gaps = np.abs(metric.score((ours.sum(0) + moved).round(9)) - metric.score((theirs.sum(0) - moved).round(9)))
-    return float(np.mean(gaps >= gaps[0] - 1e-9))
+    return metric.score((ours.sum(0) + moved).round(9)) - metric.score((theirs.sum(0) - moved).round(9))
+
+
+def _p_value(gaps: Array) -> float:
+    return float(np.mean(np.abs(gaps) >= abs(gaps[0]) - 1e-9))
 
 
 def smallest_p(groups: int) -> float:

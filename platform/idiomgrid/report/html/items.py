@@ -9,21 +9,29 @@ import numpy as np
 
 from idiomgrid.data.pictures import open_picture
 from idiomgrid.report.leaderboard import Board
+from idiomgrid.report.naming import language_name
 from idiomgrid.report.results import BREAKDOWNS, OPTIONS
 from idiomgrid.report.rows import Row
+from idiomgrid.scoring.stored import GOLD_PREFIX
 
 MOST_ITEMS = 4000
 MOST_ROWS = 24
 MOST_PICTURES = 1000
 MOST_FILTER_VALUES = 30
-THUMBNAIL = (160, 160)
+PIXELS = 60e6
+"""Of all of a board's pictures together. The fewer there are, the larger each is."""
+SHORTEST_SIDE, LONGEST_SIDE = 280, 800
+ANSWER = f"{GOLD_PREFIX}answer"
+"""In a choice, the gold option's index."""
 
 
 def browser_data(board: Board) -> dict[str, Any]:
     """Each row's first seed. Of too many items, the worst, the most disputed and an even sample of the rest."""
     rows = [row for _, row in board.ranking[:MOST_ROWS]]
-    first, telling = rows[0].results[0], _most_telling(board, rows)
-    shown = np.sort(telling[:MOST_ITEMS])
+    # A row may have run on a copy of the data that lacks the pictures.
+    first = max((row.results[0] for row in board.rows), key=lambda result: sum(map(bool, result.column("pictures"))))
+    chosen = _most_informative(board, rows)
+    shown = np.sort(chosen[:MOST_ITEMS])
 
     def of_shown(values: list[Any]) -> list[Any]:
         return [values[place] for place in shown]
@@ -35,14 +43,20 @@ def browser_data(board: Board) -> dict[str, Any]:
             "label": board.label(row),
             "predictions": of_shown(own.column("prediction")),
             "picks": {key: of_shown(result.answers(key)) for key, result in picking.items() if result},
-            "verdicts": of_shown(own.column("verdict")),
+            "refusals": of_shown(own.column("refusal")) if "refusal" in own.column_names else [],
+            "verdicts": [] if picking else of_shown(own.column("verdict")),
             "scores": {
                 key: _item_scores(row, key)[shown].round(row.description(key).decimals).tolist() for key in keys
             },
         }
 
-    pictures = first.column("pictures")
-    names = list(dict.fromkeys(name for place in telling[:MOST_ITEMS] for name in pictures[place] or ()))
+    pictures = [
+        [*(own or ()), *(of_options or ())]
+        for own, of_options in zip(*map(first.column, ("pictures", "option_pictures")), strict=True)
+    ]
+    names = list(dict.fromkeys(name for place in chosen[:MOST_ITEMS] for name in pictures[place]))
+    side = int(np.clip(np.sqrt(PIXELS / max(len(names), 1)), SHORTEST_SIDE, LONGEST_SIDE))
+    columns = {name: name for name in ("id", "language", "text", "gold", "pictures", "option_pictures")}
     limits = [
         f"{len(shown):,} of {board.items:,} items, the worst and most disputed among them" * (len(shown) < board.items),
         f"the best {len(rows)} of {len(board.rows)} rows" * (len(rows) < len(board.rows)),
@@ -54,11 +68,14 @@ def browser_data(board: Board) -> dict[str, Any]:
             key: {"label": metric.label, "decimals": metric.decimals, "sign": 1 if metric.higher_is_better else -1}
             for key, metric in board.metrics.items()
         },
-        "items": {name: of_shown(first.column(name)) for name in ("id", "language", "text", "gold", "pictures")}
-        | {"options": of_shown(first.column(OPTIONS))},
+        "items": {
+            name: of_shown(first.column(column))
+            for name, column in (columns | {"options": OPTIONS, "answer": ANSWER}).items()
+        },
+        "judged": any(metric.judged for metric in board.metrics.values()),
         "rows": list(map(answers, rows)),
         "filters": _filters(board, shown),
-        "pictures": {name: _thumbnail(first.picture(name)) for name in names[:MOST_PICTURES]},
+        "pictures": {name: _thumbnail(first.picture(name), side) for name in names[:MOST_PICTURES]},
         "limits": "; ".join(filter(None, limits)),
     }
 
@@ -69,7 +86,7 @@ def _item_scores(row: Row, key: str) -> np.ma.MaskedArray:
     return np.ma.masked_invalid(result.item_scores(key) if result else np.full(row.summary.items, np.nan))
 
 
-def _most_telling(board: Board, rows: list[Row]) -> np.ndarray:
+def _most_informative(board: Board, rows: list[Row]) -> np.ndarray:
     """The places of all items: in turn the next worst, the next most disputed, and a random one."""
     sign = 1 if board.metrics[board.headline].higher_is_better else -1
     merits = np.ma.stack([sign * _item_scores(row, board.headline) for row in rows])
@@ -86,16 +103,24 @@ def _filters(board: Board, shown: np.ndarray) -> list[dict[str, Any]]:
     found: list[dict[str, Any]] = []
     usual = (*BREAKDOWNS, *board.newest.summary.parts)
     for by in sorted(board.breakdowns, key=lambda by: by not in usual):
-        parts = board.places(by)
-        if len(parts) > 1 and (by in usual or len(parts) <= min(MOST_FILTER_VALUES, board.items // 2)):
+        parts, column = board.places(by), board.breakdowns[by].breakdowns[by]
+        if by == "language":
+            parts = {language_name(code): places for code, places in parts.items()}
+        elif column == ANSWER and OPTIONS in board.breakdowns[by].column_names:
+            parts = {f"option {int(index) + 1}": places for index, places in parts.items()}
+        if (
+            len(parts) > 1
+            and column != OPTIONS
+            and (by in usual or len(parts) <= min(MOST_FILTER_VALUES, board.items // 2))
+        ):
             values = {name: np.flatnonzero(np.isin(shown, places)).tolist() for name, places in parts.items()}
             if all(other["values"] != values for other in found):
                 found.append({"name": by, "values": values})
     return found
 
 
-def _thumbnail(path: Path) -> str:
+def _thumbnail(path: Path, side: int) -> str:
     picture, output = open_picture(path), io.BytesIO()
-    picture.thumbnail(THUMBNAIL)
-    picture.save(output, "JPEG", quality=75, optimize=True)
+    picture.thumbnail((side, side))
+    picture.save(output, "JPEG", quality=70, optimize=True)
     return f"data:image/jpeg;base64,{base64.b64encode(output.getvalue()).decode()}"

@@ -6,11 +6,11 @@ const LONG_TEXT = 60;
 let state = new URLSearchParams();
 const restorers = [];
 
-function remember(name, value, usual = "") {
+function remember(name, value, usual = "", how = "replaceState") {
   if (value === usual) state.delete(name);
   else state.set(name, value);
   try {
-    history.replaceState(null, "", `#${state}`);
+    history[how](null, "", `#${state}`);
   } catch {
     // A sandboxed frame, such as MLflow's, has no address of its own.
   }
@@ -34,7 +34,7 @@ function sortable(table, number) {
   const original = [...table.tBodies[0].rows];
   const show = () => {
     const [column, direction] = (state.get(name) ?? "").split(".");
-    const rows = [...original];
+    const rows = [...original].sort((one, other) => (one.dataset.place ?? 0) - (other.dataset.place ?? 0));
     for (const header of headers) header.removeAttribute("aria-sort");
     if (direction && headers[column]) {
       headers[column].setAttribute("aria-sort", direction === "descending" ? direction : "ascending");
@@ -59,7 +59,49 @@ function sortable(table, number) {
       show();
     });
   }
+  table.addEventListener("ranked", show);
   restorers.push(show);
+}
+
+function scrollable(box) {
+  const mark = () => {
+    box.parentNode.classList.toggle("scrolls", box.scrollWidth > box.clientWidth + 1);
+    box.parentNode.classList.toggle("goes-on", box.scrollWidth > box.clientWidth + box.scrollLeft + 1);
+  };
+  new ResizeObserver(mark).observe(box);
+  box.addEventListener("scroll", mark);
+}
+
+// The axes fit the curves that are ticked. Each row has its own dashes, so that one shows through another.
+function lossPlot(figure) {
+  const [series, svg, boxes] = [JSON.parse(figure.dataset.series), figure.querySelector("svg"), [...figure.querySelectorAll("input")]];
+  const add = (tag, attributes, text = "") => {
+    const made = svg.appendChild(document.createElementNS(svg.namespaceURI, tag));
+    for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+    made.textContent = text;
+  };
+  const draw = () => {
+    svg.replaceChildren();
+    const points = series.filter((_, number) => boxes[number].checked).flatMap(({ lines }) => lines.flat());
+    if (!points.length) return;
+    const ends = (axis) => [Math.min, Math.max].map((pick) => points.reduce((end, point) => pick(end, point[axis]), points[0][axis]));
+    const [[, last], [low, high]] = [ends(0), ends(1)];
+    const [x, y] = [(step) => 44 + 322 * step / last, (loss) => 196 - 186 * (loss - low) / (high - low || 1)];
+    for (const share of [0, 0.5, 1]) {
+      const [step, loss] = [Math.round(share * last), low + share * (high - low)];
+      add("line", { class: "tick", x1: 44, x2: 366, y1: y(loss), y2: y(loss) });
+      add("text", { x: 38, y: y(loss) + 4, "text-anchor": "end" }, loss.toPrecision(3));
+      add("text", { x: x(step), y: 214, "text-anchor": "middle" }, step);
+    }
+    series.forEach(({ lines, colour }, number) => {
+      for (const line of boxes[number].checked ? lines : []) {
+        const path = [line[0], ...line].map(([step, loss]) => `${x(step)},${y(loss)}`).join(" ");
+        add("polyline", { points: path, stroke: colour, "stroke-dasharray": number ? `${2 + 12 / number} ${3 + number}` : "none" });
+      }
+    });
+  };
+  figure.addEventListener("input", draw);
+  draw();
 }
 
 function foldable(details, number) {
@@ -71,35 +113,51 @@ function foldable(details, number) {
   restorers.push(() => { details.open = (state.get(name) ?? usual) === "true"; });
 }
 
+// The places of the options that a pick names. An item that was asked several times may have several.
+function picked(options, pick) {
+  const named = options.includes(pick) ? [pick] : (pick ?? "").split(" / ");
+  return options.flatMap((option, index) => (named.includes(option) ? [index] : []));
+}
+
 function itemView(place, data, rows, metric, labels) {
   const item = Object.fromEntries(Object.entries(data.items).map(([name, column]) => [name, column[place]]));
   const ordered = Array.isArray(item.gold);
   const picture = (name, alt, className = "") =>
     Object.hasOwn(data.pictures, name)
-      ? element("img", { src: data.pictures[name], alt, title: alt, className })
-      : element("small", { className }, ordered && item.pictures?.length ? alt : ordered ? name : "");
+      ? element("button", { type: "button", className: "zoom", title: `${alt}. Click to enlarge` },
+        element("img", { src: data.pictures[name], alt, className }))
+      : element("small", { className }, ordered && !item.pictures?.length ? name : `(${alt}: not in this page)`);
   const placed = (name) => picture(name, `Gold place ${item.gold.indexOf(name) + 1}`, name === item.gold[0] ? "top" : "");
+  const said = (row) => (row.picks[metric] ?? row.predictions)[place];
   const answer = (given) => {
     if (!given?.length) return element("p", {}, element("small", {}, "(no answer)"));
-    return ordered ? element("div", { className: "order" }, ...given.map(placed)) : element("p", { dir: "auto" }, given);
+    if (ordered) return element("div", { className: "order" }, ...given.map(placed));
+    const numbers = item.options ? picked(item.options, given).map((index) => index + 1).join(" / ") : "";
+    const text = numbers && item.option_pictures ? `Picture ${numbers}` : numbers ? `${numbers}. ${given}` : given;
+    return element("p", { className: "said", dir: "auto" }, text);
+  };
+  const option = (text, index) => {
+    const gold = index === (item.answer ?? item.options.indexOf(item.gold));
+    const pickers = rows.filter((row) => picked(item.options, said(row)).includes(index));
+    return element("li", { className: gold ? "gold" : "", dir: "auto" },
+      item.option_pictures ? picture(item.option_pictures[index], `Option ${index + 1}`) : element("span", {}, text),
+      gold && element("mark", { className: "right" }, "gold"),
+      ...pickers.map((row) => element("mark", { className: "pick" }, `picked by ${row.label}`)));
   };
   const { label, decimals } = data.metrics[metric];
   const outputs = rows.map((row) => {
-    const score = row.scores[metric]?.[place];
-    const verdict = row.verdicts[place];
+    const [score, verdict, refusal] = [row.scores[metric]?.[place], row.verdicts[place], row.refusals[place]];
     return element("div", { className: "output" },
-      element("header", {}, row.label, score != null && element("small", {}, `${label} ${score.toFixed(decimals)}`)),
-      answer((row.picks[metric] ?? row.predictions)[place]),
-      verdict && !item.options && element("p", { className: "verdict" }, element("b", {}, "What the judges read in this answer"), verdict));
+      element("header", {}, row.label, element("small", {}, `${label} ${score?.toFixed(decimals) ?? "not scored"}`)),
+      refusal ? element("p", { className: "warning" }, `Refused: ${refusal}`) : answer(said(row)),
+      verdict && element("p", { className: "verdict" }, data.judged && element("b", {}, "What the judges read in this answer"), verdict));
   });
   return element("article", {},
     element("div", { className: "source" },
-      ...(ordered ? [] : (item.pictures ?? []).map((name) => picture(name, "The item's picture"))),
       element("p", { className: item.text?.length > LONG_TEXT ? "text long" : "text", lang: item.language, dir: "auto" }, item.text),
-      element("small", {}, labels.join(" · ")),
-      item.options && element("ol", {}, ...item.options.map((option) => element("li", { dir: "auto" }, option))),
-      element("p", { className: "label" }, "Gold"),
-      answer(item.gold)),
+      element("small", {}, [item.id, ...labels].join(" · ")),
+      !ordered && element("div", { className: "pictures" }, ...(item.pictures ?? []).map((name) => picture(name, "The item's picture"))),
+      ...(item.options ? [element("ol", {}, ...item.options.map(option))] : [element("p", { className: "label" }, "Gold"), answer(item.gold)])),
     element("div", { className: "outputs" }, ...outputs));
 }
 
@@ -112,12 +170,13 @@ function itemBrowser(section, chosen) {
   const filters = data.filters.map(({ name, values }) =>
     ({ name, values: new Map(Object.entries(values).map(([value, places]) => [value, new Set(places)])) }));
   const labels = (place) =>
-    filters.flatMap(({ values }) => [...values].filter(([, places]) => places.has(place)).map(([value]) => value));
+    filters.filter(({ name }) => name !== "answer").flatMap(({ values }) => [...values].filter(([, places]) => places.has(place)).map(([value]) => value));
   const folded = (text) => text.normalize("NFC").toLowerCase();
   let texts;
   const text = (place) => {
     texts ??= all.map((at) => {
-      const parts = [data.items.id[at], data.items.text[at], data.items.gold[at], ...data.rows.map((row) => row.predictions[at])];
+      const parts = [data.items.id[at], data.items.text[at], data.items.gold[at], ...(data.items.options[at] ?? []),
+        ...data.rows.map((row) => row.predictions[at])];
       return folded(parts.filter((part) => typeof part === "string").join("\n"));
     });
     return texts[place];
@@ -133,40 +192,54 @@ function itemBrowser(section, chosen) {
 
   return () => {
     const [metric, order, search] = [chosen("metric"), chosen("order"), folded(chosen("search").trim())];
-    const picked = [...new Set([chosen("row"), chosen("against")].filter(Boolean))].map((number) => data.rows[number]);
-    rows = picked.length > (order === "disputed" ? 1 : 0) ? picked : data.rows;
+    const outcome = chosen("outcome");
+    const [own, rival] = ["row", "against"].map((name) => data.rows[chosen(name)]);
+    const named = [...new Set([own, rival].filter(Boolean))];
+    rows = named.length > (order === "disputed" || outcome ? 1 : 0) ? named : data.rows;
+    const merits = (place, among) => among.map((row) => row.scores[metric]?.[place])
+      .filter((score) => score != null).map((score) => score * data.metrics[metric].sign);
+    // By how much Row is ahead of Against, and behind it. Where one is not chosen, any row may stand there.
+    const gaps = (place) => {
+      const [ours, theirs] = [own, rival].map((row) => merits(place, row ? [row] : data.rows));
+      return { wins: Math.max(...ours) - Math.min(...theirs), losses: Math.max(...theirs) - Math.min(...ours) };
+    };
+    const gap = (place, kind) => gaps(place)[kind] ?? Math.max(...Object.values(gaps(place)));
     const wanted = filters.map(({ name, values }) => values.get(chosen(`by.${name}`))).filter(Boolean);
-    found = all.filter((place) => wanted.every((places) => places.has(place)) && (!search || text(place).includes(search)));
+    found = all.filter((place) => wanted.every((places) => places.has(place))
+      && (!search || text(place).includes(search)) && (!outcome || gap(place, outcome) > 0));
+    const matching = found.length;
     if (order) {
-      const merits = (place, among) => among.map((row) => row.scores[metric]?.[place])
-        .filter((score) => score != null).map((score) => score * data.metrics[metric].sign);
-      const keys = all.map((place) => {
-        const scores = merits(place, rows);
-        if (!scores.length) return Infinity;
-        if (order === "worst") return scores.reduce((sum, score) => sum + score) / scores.length;
-        // One picked row is set against the row that is farthest from it.
-        const from = picked.length === 1 ? merits(place, picked) : scores;
-        return from.length ? -Math.max(Math.max(...scores) - Math.min(...from), Math.max(...from) - Math.min(...scores)) : Infinity;
-      });
-      found.sort((one, other) => keys[one] - keys[other] || one - other);
+      const mean = (scores) => scores.reduce((sum, score) => sum + score, 0) / scores.length;
+      const keys = all.map((place) => (order === "worst" ? mean(merits(place, rows)) : -gap(place)));
+      found = found.filter((place) => Number.isFinite(keys[place])).sort((one, other) => keys[one] - keys[other] || one - other);
     }
-    count.textContent = `${found.length} of ${all.length}`;
+    const unscored = matching > found.length ? `; ${matching - found.length} without a score are left out` : "";
+    count.textContent = `${found.length} of ${all.length}${unscored}`;
     list.replaceChildren();
     showMore();
   };
 }
 
 function board(section) {
-  const controls = new Map([...section.querySelectorAll("select, input")].map((control) => [control.name, control]));
+  const controls = new Map([...section.querySelectorAll("select, input[name]")].map((control) => [control.name, control]));
   const chosen = (name) => controls.get(name)?.value ?? "";
-  const listItems = itemBrowser(section.querySelector(".browser"), chosen);
+  const tables = new Map([...section.querySelectorAll(".scores table")].map((table) => [table, [...table.tBodies[0].rows]]));
+  const rank = (ranking) => tables.forEach((rows, table) => {
+    ranking.forEach(([index, place], position) => {
+      rows[index].dataset.place = position;
+      for (const cell of rows[index].querySelectorAll(".rank")) cell.textContent = cell.dataset.value = place;
+    });
+    table.dispatchEvent(new Event("ranked"));
+  });
+  let listItems;
   let shown;
   const show = () => {
     const asked = JSON.stringify([...controls.keys()].map(chosen));
-    if (asked === shown) return;
+    if (section.hidden || asked === shown) return;
     shown = asked;
     for (const part of section.querySelectorAll("[data-metric]")) part.hidden = part.dataset.metric !== chosen("metric");
-    listItems();
+    rank(JSON.parse(section.querySelector("[data-ranking]:not([hidden])").dataset.ranking));
+    (listItems ??= itemBrowser(section.querySelector(".browser"), chosen))();
   };
   for (const [name, control] of controls) {
     const key = `${section.id}.${name}`;
@@ -183,9 +256,34 @@ function board(section) {
   restorers.push(show);
 }
 
+// Of several boards one is shown at a time, or else the overview.
+const boards = [...document.querySelectorAll(".board")];
+restorers.push(() => {
+  const open = boards.length > 1 ? boards.find(({ id }) => id === state.get("set")) : boards[0];
+  for (const section of boards) section.hidden = section !== open;
+  for (const part of document.querySelectorAll(".home")) part.hidden = Boolean(open);
+});
+
+const dialog = document.querySelector("dialog");
+dialog.addEventListener("click", () => dialog.close());
+addEventListener("click", (event) => {
+  const [link, zoom] = ["a[href^='#set=']", ".zoom"].map((selector) => event.target.closest(selector));
+  if (zoom) {
+    dialog.firstChild.src = zoom.firstChild.src;
+    dialog.showModal();
+  } else if (link && !event.ctrlKey && !event.metaKey && !event.shiftKey) {
+    event.preventDefault();
+    remember("set", link.getAttribute("href").slice("#set=".length), "", "pushState");
+    for (const restorer of restorers) restorer();
+    scrollTo(0, 0);
+  }
+});
+
 document.querySelectorAll(".sortable").forEach(sortable);
+document.querySelectorAll(".scroll").forEach(scrollable);
+document.querySelectorAll(".curves figure").forEach(lossPlot);
 document.querySelectorAll("details").forEach(foldable);
-document.querySelectorAll(".board").forEach(board);
+boards.forEach(board);
 restore();
 // A browser may put its own idea of the controls back after the script has run.
 addEventListener("pageshow", restore);

@@ -2,8 +2,10 @@
 
 import base64
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -13,12 +15,15 @@ from matplotlib.ticker import MaxNLocator
 from idiomgrid.report import tables
 from idiomgrid.report.comparisons import CONCLUSIONS, Comparison, compare
 from idiomgrid.report.document import Report
+from idiomgrid.report.findings import finding
 from idiomgrid.report.html.items import browser_data
 from idiomgrid.report.identity import grouped
 from idiomgrid.report.leaderboard import Board, boards
+from idiomgrid.report.naming import about, set_name
 from idiomgrid.report.notes import mark_notes, marks
-from idiomgrid.report.overview import overview_tables
-from idiomgrid.report.plots import LOSSES, loss_plots
+from idiomgrid.report.overview import Overview
+from idiomgrid.report.overview_tables import mean_comparison_table, overview_table
+from idiomgrid.report.plots import COLOURS, LOSSES, MOST_MODELS
 from idiomgrid.report.results import BREAKDOWNS
 from idiomgrid.report.sweeps import read_sweeps, sweep_plot, trial_table
 from idiomgrid.report.tables import Table
@@ -30,6 +35,17 @@ from idiomgrid.store.cells import CellRecord, read_cells
 
 COLUMNS_TO_A_TABLE = 8
 """As many scores as fit beside the names on a screen of 1,280 pixels."""
+MOST_POINTS = 300
+TERMS = {
+    "ROUGE": (
+        r"ROUGE|\bR-[12L]",
+        "Recall-Oriented Understudy for Gisting Evaluation (R): words shared with the gold answer.",
+    ),
+    "BLEU": (r"BLEU|\bB-[123]", "Bilingual Evaluation Understudy (B): runs of words that are also in the gold answer."),
+    "IV": (r"\bIV\b", "Idiomatic Validation, a score that joins literal translation (λ), picture (δ) and meaning (ρ)."),
+    "Decoy": (r"(?i)decoy", "A wrong meaning, taken from another item, against which the right one must stand out."),
+}
+"""Each word of the field that the page spells out wherever the pattern occurs."""
 
 
 def as_html(report: Report, store: Store, records: Sequence[CellRecord]) -> str:
@@ -42,12 +58,13 @@ def as_html(report: Report, store: Store, records: Sequence[CellRecord]) -> str:
         lstrip_blocks=True,
     )
     templates.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":"), "sort_keys": True}
+    templates.globals["slugs"] = report.slugs
     templates.filters["svg_uri"] = lambda svg: f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
     sweeps = [{"table": trial_table(sweep), "plot": sweep_plot(sweep, "svg")} for sweep in read_sweeps(store, records)]
     return templates.get_template("page.html").render(
         opening=replace(report, damage=list(store.damage.values())).opening,
-        overviews=overview_tables(report.boards),
-        boards=[_board(board, report.by) for board in report.boards],
+        overviews=list(map(_overview, report.overviews)),
+        boards=[_board(board, report.by) | {"slug": name} for board, name in report.slugs.items()],
         sweeps=sweeps,
         published=[paper.table for paper in report.published],
     )
@@ -57,40 +74,68 @@ def log_page(tracker: Tracker, records: Sequence[CellRecord]) -> None:
     """Gives each of these cells' experiments its page and its leaderboard views, from all that the store has of it."""
     store, names = tracker.store, {experiment_name(record) for record in records}
     for cells in grouped((cell for cell in read_cells(store) if experiment_name(cell) in names), experiment_name):
-        tracker.present(cells, as_html(Report(boards(store, cells)), store, cells))
+        report = Report(boards(store, cells))
+        tracker.present(cells, as_html(report, store, cells), has_overview=bool(report.overviews))
+
+
+def _overview(overview: Overview) -> dict[str, Any]:
+    tests = [test for group in overview.groups for test in group.comparisons]
+    return {"table": overview_table(overview), **_differences(mean_comparison_table(overview), tests)}
+
+
+def _differences(table: Table | None, tests: Sequence[Comparison]) -> dict[str, Any]:
+    lines = [{"value": test.difference, "bounds": test.bounds, "sound": test.is_win, "floor": 0} for test in tests]
+    conclusions = {name: text for name, text in CONCLUSIONS.items() if name in {test.conclusion for test in tests}}
+    return {"differences": table, "bars": {"lines": lines, "ticks": _ticks(lines, {0})}, "conclusions": conclusions}
 
 
 def _board(board: Board, asked: Sequence[str]) -> dict[str, Any]:
-    scores = tables.score_table(board)
-    opened = [*board.newest.summary.parts, *asked]
-    breakdowns = [
-        {"table": table, "open": by in opened, "parts": _narrow(table)}
-        | {"tests": tables.comparison_table(board, board.headline, by) if by in asked else None}
-        for by in dict.fromkeys([*opened, *BREAKDOWNS])
-        if (table := tables.breakdown_table(board, by))
-    ]
+    scores, rows = tables.score_table(board), [row for _, row in board.ranking]
     variants = {row.baseline or row.record.variant: row.meaning for row in (*board.rows, *board.baselines)}
+    meanings = dict(zip(scores.header[scores.names :], map(_meaning, board.metrics.values()), strict=True))
     return {
+        "name": set_name(board.newest.record),
+        "about": about(board.newest.record),
         "headline": board.headline,
         "table": scores,
         "parts": _narrow(scores),
-        "meanings": dict(zip(scores.header[scores.names :], map(_meaning, board.metrics.values()), strict=True)),
-        "views": {key: _view(board, key) for key in board.keys},
+        "meanings": meanings,
+        "terms": _terms(str(meanings)),
+        "views": {key: _view(board, key, asked) for key in board.keys},
         "variants": {name: meaning for name, meaning in variants.items() if meaning},
-        "breakdowns": breakdowns,
         "cost": tables.cost_table(board),
-        "curves": [
-            {"alt": f"{model}: {LOSSES[name]} by step", "svg": svg} for model, name, svg in loss_plots(board, "svg")
-        ],
+        "curves": _curves(board),
         # Experts are numbered differently under each seed, so only the first seed's are shown.
         "routing": [
             {"label": board.label(row), "language": language, **use}
-            for _, row in board.ranking
+            for row in rows
             for language, use in row.results[0].reported("predict", "routing").items()
         ],
+        "made": [{"label": board.label(row), "row": row, **row.provenance} for row in rows],
         "signatures": {board.metrics[key].label: signature for key, signature in board.signatures.items()},
         "browser": browser_data(board),
     }
+
+
+def _terms(text: str) -> dict[str, str]:
+    return {term: meaning for term, (pattern, meaning) in TERMS.items() if re.search(pattern, text)}
+
+
+def _curves(board: Board) -> list[dict[str, Any]]:
+    """A plot for each model and loss: a colour for a row, and a line for each seed and fold."""
+    plots = []
+    curves = {row: found for _, row in board.ranking if (found := row.curves)}
+    for rows, name in product(grouped(curves, lambda row: row.record.model)[:MOST_MODELS], LOSSES):
+        series = []
+        for row, colour in zip(rows, COLOURS, strict=False):
+            lines = [
+                [(one["step"], one[name]) for one in curve if math.isfinite(one.get(name, math.nan))]
+                for curve in curves[row]
+            ]
+            if lines := [line[:: math.ceil(len(line) / MOST_POINTS)] for line in lines if line]:
+                series.append({"label": board.label(row), "colour": colour, "lines": lines})
+        plots += [{"title": f"{rows[0].record.model}: {LOSSES[name]} by step", "series": series}] * bool(series)
+    return plots
 
 
 def _narrow(table: Table) -> list[Table]:
@@ -107,16 +152,28 @@ def _meaning(metric: Description) -> str:
     return f"{metric.meaning} {direction[0].upper()}{direction[1:]}".strip()
 
 
-def _view(board: Board, key: str) -> dict[str, Any]:
-    """What the page shows of the metric that is chosen."""
-    tests = compare(board, key)
+def _view(whole: Board, key: str, asked: Sequence[str]) -> dict[str, Any]:
+    """All that follows the metric that is chosen."""
+    board, metric = replace(whole, headline=key), whole.metrics[key]
+    alone, opened = board.showing([]), [*board.newest.summary.parts, *asked]
+    usual = [row for _, row in whole.ranking]
     return {
-        "label": board.metrics[key].label,
-        "meaning": _meaning(board.metrics[key]),
+        "label": metric.label,
+        "finding": finding(board),
+        "meaning": _meaning(metric),
+        "terms": _terms(f"{metric.label} {metric.meaning}"),
+        "ranking": [(usual.index(row), place or "-") for place, row in board.ranking],
         "plot": _intervals(board, key),
-        "differences": tables.comparison_table(board, key),
-        "bars": _bars(tests),
-        "conclusions": {name: text for name, text in CONCLUSIONS.items() if name in {one.conclusion for one in tests}},
+        "breakdowns": [
+            {
+                "table": table,
+                "open": by in opened,
+                "tests": tables.comparison_table(alone, key, by) if by in asked else None,
+            }
+            for by in dict.fromkeys([*opened, *BREAKDOWNS])
+            if (table := tables.breakdown_table(alone, by))
+        ],
+        **_differences(tables.comparison_table(board, key), compare(board, key)),
     }
 
 
@@ -131,11 +188,6 @@ def _intervals(board: Board, key: str) -> dict[str, Any] | None:
         for row, score in zip(rows, scores, strict=True)
     ]
     return {"lines": lines, "ticks": _ticks(lines, floors), "notes": mark_notes(map(marks, scores))} if lines else None
-
-
-def _bars(tests: Sequence[Comparison]) -> dict[str, Any]:
-    lines = [{"value": test.difference, "bounds": test.bounds, "sound": test.is_win, "floor": 0} for test in tests]
-    return {"lines": lines, "ticks": _ticks(lines, {0})}
 
 
 def _ticks(lines: Sequence[dict[str, Any]], floors: set[float]) -> list[float]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from idiomgrid.report.identity import made_with
+from idiomgrid.report.naming import set_name
 from idiomgrid.report.results import BREAKDOWNS, Result
 from idiomgrid.report.rows import Row
 from idiomgrid.report.tables import interval_text
@@ -17,6 +18,8 @@ from idiomgrid.spec.base import digest
 from idiomgrid.store.cells import CellRecord
 from idiomgrid.store.curves import Point
 
+VERSION = 2
+"""Raise this when a run is to hold more, so that finished runs are written again."""
 LONGEST_VALUE = 6000
 _ANSWERS = {None: "", True: "yes", False: "no"}
 
@@ -38,7 +41,8 @@ def names(record: CellRecord) -> dict[str, str]:
 def parameters(record: CellRecord) -> dict[str, str]:
     """MLflow never changes a parameter, so those of scoring are left to the signatures."""
     revisions = {f"revision.{name.strip('/')}": revision for name, revision in record.revisions.items()}
-    found = made_with(record) | revisions | names(record)
+    method = {"method": record.method or record.variant, "method.meaning": record.method_meaning}
+    found = made_with(record) | revisions | names(record) | {name: text for name, text in method.items() if text}
     return {_key(name): _text(value) for name, value in found.items()}
 
 
@@ -90,6 +94,7 @@ def result_tags(row: Row) -> dict[str, str]:
         "row": result.row_key[:8],
         "ranking": ranking(result),
         "split": data.split if data and not data.folds else "cross-validation" if data else summary.split,
+        "test_set": set_name(result.record),
         "sample": result.data,
         "our_protocol": (data and data.our_protocol) or "",
         "items": str(summary.items),
@@ -102,6 +107,8 @@ def result_tags(row: Row) -> dict[str, str]:
         digits = row.description(key).decimals
         tags[f"signature.{key}"], tags[f"omitted.{key}"] = row.signature(key), ""
         tags[f"interval.{key}"] = "".join(interval_text(score.bounds, digits))
+        if key == summary.headline:
+            tags["score"] = f"{row.description(key).label} {score.value:.{digits}f} {tags[f'interval.{key}']}"
         tags[f"floor.{key}"] = f"{score.floor.value:.{digits}f} ({score.floor.baseline})" if score.floor else ""
         tags[f"above_floor.{key}"] = _ANSWERS[score.above_floor]
         tags[f"caution.{key}"] = summary.cautions.get(key, "")

@@ -68,7 +68,7 @@ class Tracker:
             self.backend.client.set_tag(run_id, "failure", self.backend.redacted(reason)[: contents.LONGEST_VALUE])
             self.backend.client.set_terminated(run_id, status)
 
-    def present(self, records: Sequence[CellRecord], page: str) -> None:
+    def present(self, records: Sequence[CellRecord], page: str, *, has_overview: bool = False) -> None:
         """Gives one experiment its views and its page. The page joins the first scored run, so as to add no run."""
         if not (results := read_results(self.store, records)):
             return
@@ -80,15 +80,17 @@ class Tracker:
         with self._writing():
             client, run = self.backend.client, self._run(results[0].record).info
             client.log_text(run.run_id, page, views.PAGE)
-            for name, value in views.experiment_tags(run.experiment_id, run.run_id, [*shown.values()], losses).items():
+            tags = views.experiment_tags(
+                run.experiment_id, run.run_id, [*shown.values()], losses, has_overview=has_overview
+            )
+            for name, value in tags.items():
                 client.set_experiment_tag(run.experiment_id, name, value)
 
-    def address(self, record: CellRecord, *, shared: bool = True) -> str | None:
-        """Where below MLflow's root the leaderboard of this cell's experiment is. None until it is presented."""
+    def address(self, record: CellRecord) -> str | None:
+        """Where below MLflow's root this cell's experiment opens. None until it is presented."""
         with self._writing():
             experiment = self.backend.client.get_experiment_by_name(contents.experiment_name(record))
-        presented = experiment and views.VIEW_TAG + views.MAIN_VIEW in experiment.tags
-        return views.view_address(experiment.experiment_id, views.MAIN_VIEW if shared else None) if presented else None
+        return experiment.tags.get(views.OPENING_TAG) if experiment else None
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -103,7 +105,7 @@ class Tracker:
 
     def _state(self, record: CellRecord) -> str:
         if manifest := self.store.manifest(record.score):
-            return f"scored {manifest.attempt} {digest(record.data)[:8]}"
+            return f"scored {manifest.attempt} {digest([record.data, contents.VERSION])[:8]}"
         return f"running {sum(len(point) for curve in self._curves(record) for point in curve)}"
 
     def _curves(self, record: CellRecord) -> list[list[Point]]:

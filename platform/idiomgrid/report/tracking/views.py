@@ -1,35 +1,63 @@
 """Saved views, so that MLflow opens on a leaderboard with its columns chosen, its rows in order and the loss first."""
 
 import json
+import re
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 from idiomgrid.report.identity import grouped
+from idiomgrid.report.naming import set_name, short_name, slug, unique
 from idiomgrid.report.results import Result
 from idiomgrid.report.tracking.contents import ranking
 
-VIEW_TAG = "mlflow.sharedViewState."
+VIEW_TAG = "mlflow.sharedViewState.idiomgrid-"
 MAIN_VIEW = "leaderboard"
+OPENING_TAG = "idiomgrid.opening"
+LONGEST_NOTE = 5000
 PAGE = "report.html"
 RUN_NAME = "attributes.`Run Name`"
 
 
-def view_address(experiment: str, view: str | None = MAIN_VIEW) -> str:
-    """Without a view, the browser's own is shown."""
-    shared = f"viewStateShareKey={view}&" if view else ""
-    return f"#/experiments/{experiment}/runs?{shared}workflowType=machine_learning"
+def _address(experiment: str, view: str) -> str:
+    return f"#/experiments/{experiment}/runs?viewStateShareKey=idiomgrid-{view}&workflowType=machine_learning"
 
 
-def experiment_tags(experiment: str, page_run: str, results: Sequence[Result], losses: Sequence[str]) -> dict[str, str]:
-    """A view for each set of runs that may be ranked together. The main view is of the one that ran last."""
-    newest_first = sorted(results, key=lambda result: -result.last_run)
-    rankings = {ranking(alike[0]): alike[0] for alike in grouped(newest_first, ranking)}
-    views = {name: _view(result, losses, alone=len(rankings) == 1) for name, result in rankings.items()}
-    links = [f"[Full report](#/experiments/{experiment}/runs/{page_run}/artifacts/{PAGE})"]
-    for name in list(views)[:20]:
-        links.append(f"[Leaderboard{f' {name}' * (len(views) > 1)}]({view_address(experiment, name)})")
-    views[MAIN_VIEW] = next(iter(views.values()))
-    return {"mlflow.note.content": " · ".join(links)} | {VIEW_TAG + name: view for name, view in views.items()}
+def experiment_tags(
+    experiment: str, page_run: str, results: Sequence[Result], losses: Sequence[str], *, has_overview: bool
+) -> dict[str, str]:
+    """A view for each set of runs that may be ranked together, named by test set. A suite opens on its overview."""
+    rankings = [max(alike, key=lambda one: one.last_run) for alike in grouped(results, ranking)]
+    keys = unique([MAIN_VIEW, *(slug(short_name(result.record)) for result in rankings)])[1:]
+    views = {key: _view(result, losses, alone=len(keys) == 1) for key, result in zip(keys, rankings, strict=True)}
+    page = f"#/experiments/{experiment}/runs/{page_run}/artifacts/{PAGE}"
+    links = {"Overview" if has_overview else "Full report": page}
+    for key, result in zip(keys, rankings, strict=True):
+        name = re.sub(r"[^\w (),.-]", " ", set_name(result.record)) if len(keys) > 1 else "Leaderboard"
+        links[f"{name}, {result.summary.items:,} items ({key})" if name in links else name] = _address(experiment, key)
+    # MLflow refuses a longer description.
+    texts = accumulate((f"[{name}]({address})" for name, address in links.items()), "{} · {}".format)
+    *_, note = (text for text in texts if len(text) < LONGEST_NOTE)
+    newest = max(rankings, key=lambda one: one.last_run)
+    views[MAIN_VIEW] = _all_sets() if has_overview else views[keys[rankings.index(newest)]]
+    tags = {"mlflow.note.content": note, OPENING_TAG: page if has_overview else _address(experiment, MAIN_VIEW)}
+    return tags | {VIEW_TAG + name: view for name, view in views.items()}
+
+
+def _layout(columns: Sequence[str], order: str, *, ascending: bool, width: int) -> dict[str, Any]:
+    return {
+        "searchFilter": "",
+        "orderByKey": order,
+        "orderByAsc": ascending,
+        "selectedColumns": columns,
+        "columnOrder": [RUN_NAME, *columns],
+        "columnWidths": {RUN_NAME: 350} | dict.fromkeys(columns, width),
+    }
+
+
+def _all_sets() -> str:
+    columns = [f"tags.`{name}`" for name in ("test_set", "score", "above_floor", "sample", "warnings")]
+    return json.dumps(_layout(columns, columns[0], ascending=True, width=220))
 
 
 def _view(result: Result, losses: Sequence[str], *, alone: bool) -> str:
@@ -39,14 +67,8 @@ def _view(result: Result, losses: Sequence[str], *, alone: bool) -> str:
     columns += ["tags.`warnings`", "tags.`sample`"]
     columns += [f"metrics.`{key}`" for key in list(summary.signatures)[:30] if key != headline]
     columns += ["tags.`tone_judge`"] * bool(summary.calibration)
-    view = {
-        "searchFilter": "" if alone else f"tags.ranking = '{ranking(result)}'",
-        "orderByKey": f"metrics.`{headline}`",
-        "orderByAsc": not summary.descriptions[headline].higher_is_better,
-        "selectedColumns": columns,
-        "columnOrder": [RUN_NAME, *columns],
-        "columnWidths": {RUN_NAME: 350} | dict.fromkeys(columns, 105),
-    }
+    view = _layout(columns, columns[0], ascending=not summary.descriptions[headline].higher_is_better, width=105)
+    view["searchFilter"] = "" if alone else f"tags.ranking = '{ranking(result)}'"
     return json.dumps(view | _charts(losses), separators=(",", ":"))
 
 

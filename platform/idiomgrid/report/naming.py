@@ -1,0 +1,71 @@
+"""What a test set is called, and which of its items were scored."""
+
+import re
+from collections.abc import Sequence
+
+import langcodes
+
+from idiomgrid.store.cells import CellRecord
+
+MOST_LANGUAGES = 3
+
+
+def language_name(code: str) -> str:
+    return langcodes.get(code).display_name() if langcodes.tag_is_valid(code) else code
+
+
+def short_name(record: CellRecord) -> str:
+    """`mabl-hi`, whether it ran by itself or in a suite."""
+    suite, _, condition = record.benchmark.partition("/")
+    return condition if condition and len(condition) > 3 else "-".join(filter(None, [suite, condition]))
+
+
+def set_name(record: CellRecord) -> str:
+    """`MABL (Hindi)`: the title, and what the condition and the languages add to it."""
+    codes = record.data.languages if record.data else []
+    title = (record.data and record.data.title) or short_name(record)
+    known = re.findall(r"\w+", title.lower())
+    rest = [word for word in re.findall(r"\w+", record.benchmark.partition("/")[2]) if word.lower() not in known]
+    details = [word for word in rest if word not in codes]
+    if len(codes) <= MOST_LANGUAGES and (codes != ["en"] or "en" in rest):
+        details += [name for name in map(language_name, codes) if name not in title]
+    return f"{title} ({', '.join(details)})" if details else title
+
+
+def about(record: CellRecord) -> str:
+    """What the set asks, who made it, and in which languages."""
+    if not (data := record.data):
+        return ""
+    sentences = [
+        data.asks and data.asks + "." * (data.asks[-1] not in ".?"),
+        data.makers and f"By {data.makers}.",
+        data.licence and f"Licence: {data.licence}.",
+        data.languages and f"In {', '.join(map(language_name, data.languages))}.",
+    ]
+    return " ".join(map(str, filter(None, sentences)))
+
+
+def sample(parts: Sequence[tuple[CellRecord, int]], split: str) -> str:
+    """How many items, of which split, and whether a sample. The parts are of one set, each with its scored items."""
+    data, count = parts[0][0].data, sum(items for _, items in parts)
+    if data is None:
+        return f"{count:,} items, scored as the {split} split"
+    total = sum((record.data and record.data.sampled_from) or items for record, items in parts)
+    split = data.split if split in ("test", "validation") else split
+    items = "items" if data.folds or split == "all" else f"{split} items"
+    size = f"a sample of {count:,} of the {total:,}" if total > count else f"{count:,}"
+    how = f", by {data.folds}-fold cross-validation" if data.folds else " of our own split" * data.split_is_ours
+    return f"{size} {items}{how}{', under our own protocol' * bool(data.our_protocol)}"
+
+
+def slug(text: str) -> str:
+    """Safe in an address, a label and a file's name."""
+    return re.sub(r"[^A-Za-z0-9_-]+", "-", text).strip("-")
+
+
+def unique(names: Sequence[str]) -> list[str]:
+    found: list[str] = []
+    for name in (name or "set" for name in names):
+        numbered = (name + f"-{number}" * (number > 1) for number in range(1, len(names) + 1))
+        found.append(next(one for one in numbered if one not in found))
+    return found
