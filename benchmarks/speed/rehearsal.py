@@ -97,8 +97,10 @@ def rehearse(bucket: Bucket, seeds: int, scale: float, scratch: Path) -> dict[st
         started = time.monotonic()
         check_cluster(assignments, store)
         register(cells, store)
+        runner = Runner(store, finished)
+        watcher.activity = runner.activity
         with watcher.watching():
-            failures = Runner(store, finished).run(assignments)
+            failures = runner.run(assignments)
         seconds = time.monotonic() - started
     if failures or not all(store.has(planned.score.key) for planned in cells):
         sys.exit("the rehearsal did not score every cell")

@@ -34,8 +34,9 @@ def prepare(job: Any) -> None:
     if _loaded is None and os.environ.get("CUDA_VISIBLE_DEVICES"):
         wait(IMPORTS)
         _loaded = ""
-    for role in job.step.inputs:
-        job.input(role)
+    for role, source in job.step.inputs.items():
+        if job.store.manifest(source.key):
+            job.input(role)
     backbone = getattr(getattr(job.settings, "architecture", job.settings), "backbone", None)
     if backbone and job.step.name != "tokens" and backbone.id != _loaded:
         wait(LOADING)
@@ -48,5 +49,6 @@ def step(job: Any) -> None:
 
     prepare(job)
     for _ in track(job, range(10), "parts"):
-        work(WORK.get(job.step.name, WORK[job.step.kind]) / 10)
+        # An early pass at the scores may be done again after the judges, so it counts as idle.
+        (wait if job.output.partial else work)(WORK.get(job.step.name, WORK[job.step.kind]) / 10)
     (job.output.folder / "result").write_text(job.step.key, encoding="utf-8")

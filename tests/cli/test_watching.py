@@ -31,6 +31,9 @@ def test_a_log_names_every_running_step_now_and_then_and_not_what_a_killed_run_l
         "likelihoods: running for 0:00:20",
         "waiting for a node",
     ]
+    now[0] = 130.0
+    watcher._look()
+    assert "features: 120/120 pictures, no news for 0:01:30\n" in capsys.readouterr().err
     assert watching.PRINT_SECONDS + watching.POLL_SECONDS <= 30
 
 

@@ -21,6 +21,7 @@ from idiomgrid.store.progress import Status, read_statuses
 
 POLL_SECONDS = 2
 PRINT_SECONDS = 25
+STALE_SECONDS = 60
 SYNC_SECONDS = 10
 RETRY_SECONDS = 60
 
@@ -39,6 +40,7 @@ class Watcher:
         console = Console(stderr=True, markup=False)
         self._live = Live(console=console, transient=True, redirect_stdout=False, auto_refresh=False)
         self._started: dict[str, float] = {}
+        self._news: dict[str, tuple[Status, float]] = {}
         self._ended: set[str] = set()
         self._changed: SimpleQueue[str] = SimpleQueue()
         self._printed_at, self._sync_at = time.monotonic(), 0.0
@@ -52,8 +54,14 @@ class Watcher:
         (running, obstacles), now = self.activity(), time.monotonic()
         found = read_statuses(self._store, self._labels.keys() - set(self._ended))
         statuses = {key: status for key, status in found.items() if status != self._left_by_killed_run.get(key)}
-        for key in statuses:
-            self._changed.put(key)
+        for key, status in statuses.items():
+            if key not in self._news or self._news[key][0] != status:
+                self._news[key] = status, now
+                self._changed.put(key)
+            elif (silence := round(now - self._news[key][1])) > STALE_SECONDS:
+                # Its worker may be lost, and then its estimate no longer holds.
+                stale = {"seconds_left": None, "detail": f"no news for {timedelta(seconds=silence)}"}
+                statuses[key] = status.model_copy(update=stale)
         self._started = {key: self._started.get(key, now) for key in running if key in self._labels}
         # A step that loads a model, or makes one long request, has no status.
         lines = [

@@ -144,7 +144,7 @@ class RayWorkers(LocalWorkers):
         if placement.capacity(self._nodes):
             self._unplaceable_since.pop(placement, None)
             working = any(each.placement == placement and each.has_started for each in self._executors)
-            return None if working else f"waiting for {placement} to start, or for other jobs to free them"
+            return None if working else f"starting {placement}, unless other jobs hold them"
         minutes = assignment.resources.wait_minutes
         left = minutes - (time.monotonic() - self._unplaceable_since.setdefault(placement, time.monotonic())) / 60
         if left <= 0:
@@ -160,13 +160,18 @@ class RayWorkers(LocalWorkers):
     def _resize(self, waiting: Sequence[Assignment], stalled: set[Placement]) -> None:
         """Starts as many executors as the work can use and the cluster holds, and gives back the rest."""
         wanted = self._wanted([*waiting, *self.running.values()])
+        # Once a node is lost, an idle executor can hold the very room that a pending one needs.
+        counts = [each.placement.capacity(self._nodes) for each in self._executors]
+        crowded = bool(stalled) and not (all(counts) and self._fit(counts))
         for executor in [executor for executor in self._executors if not executor.outcome]:
             # One without a GPU may stay for the scores: judges need none of its cores.
-            if self._count(executor.placement) > max(wanted[executor.placement], not executor.placement.gpus):
+            if crowded or self._count(executor.placement) > max(
+                wanted[executor.placement], not executor.placement.gpus
+            ):
                 self._close(executor)
         # Executors start ahead of their work, but not in the room that a stalled step is waiting for.
         lacking = [each for each in wanted if each in stalled and self._count(each) < wanted[each]]
-        for placement in lacking or wanted:
+        for placement in lacking if lacking or crowded else wanted:
             work = [each for each in waiting if self._placement(each) == placement]
             while work and self._count(placement) < wanted[placement]:
                 spare = [each for each in self._executors if each.outcome not in self.running]
@@ -198,7 +203,11 @@ class RayWorkers(LocalWorkers):
 
     def _has_room_for(self, placement: Placement) -> bool:
         counts = [each.capacity(self._nodes) for each in (placement, *(each.placement for each in self._executors))]
-        return counts[0] > 0 and sum(1 / count for count in counts if count) <= self._share + 1e-9
+        return counts[0] > 0 and self._fit(counts)
+
+    def _fit(self, capacities: Sequence[int]) -> bool:
+        """An executor that no node can hold takes no room."""
+        return sum(1 / capacity for capacity in capacities if capacity) <= self._share + 1e-9
 
     def host(self, assignments: Sequence[Assignment]) -> Iterator[tuple[Step, Exception | None]]:
         judges = [judge for each in assignments if each.judges for judge in each.judges.by_role.values()]
