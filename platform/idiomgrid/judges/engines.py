@@ -62,7 +62,7 @@ class LocalEngine(Engine):
         self._waiting = deque[tuple[Case, Future[Fields]]]()
 
     async def judge(self, *case: str) -> Verdict:
-        self._waiting.append((case, result := Future()))
+        self._waiting.append((case, result := Future[Fields]()))
         self._thread.submit(self._read_batch)
         return self._judge.verdict_type(**await asyncio.wrap_future(result))
 

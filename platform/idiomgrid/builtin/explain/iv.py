@@ -161,9 +161,9 @@ class Iv(Metric):
 
     terms: tuple[Callable[..., list[list[Statistics]]], ...] = (_literal_terms, _visual_terms, _meaning_terms)
     citation = HYBRID_MOE_PAPER
-    judged = True
-    on_gold = True
-    version = 2
+    judged: bool = True
+    on_gold: bool = True
+    version: int = 2
 
     def plan(self, request: Request) -> Needs:
         clip, visual = request.scoring.section(Clip), _visual_terms in self.terms

@@ -35,7 +35,7 @@ class PairModel:
         if not pairs:
             return []
         inputs = self.tokenizer(list(pairs), truncation=True, max_length=self._length)
-        groups, rows = defaultdict(list), {}
+        groups, rows = defaultdict(list), dict[int, torch.Tensor]()
         for index, encoding in enumerate(inputs.encodings):
             groups[round(3 * math.log2(len(encoding)))].append(index)
         for group in groups.values():
