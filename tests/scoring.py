@@ -12,7 +12,7 @@ from idiomgrid.scoring.answers import Answers
 from idiomgrid.spec.base import Settings
 from idiomgrid.spec.benchmark import Benchmark, Cell
 from idiomgrid.store.steps import Step, run_step
-from idiomgrid.tasks.scoring import score_step
+from idiomgrid.tasks.evaluation import score_step
 
 
 def answers_to(golds, predictions):

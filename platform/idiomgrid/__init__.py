@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from idiomgrid.judges.base import Judge, judge
     from idiomgrid.models.interface import Model, Prompt, Reply
     from idiomgrid.models.methods import Backbone, GenerativeMethod, method
-    from idiomgrid.pipeline.scoring import score
+    from idiomgrid.pipeline.score_files import score
     from idiomgrid.report.frames import items, results
     from idiomgrid.scoring.base import Metric, Needs, Unavailable
     from idiomgrid.scoring.registry import metric
@@ -29,7 +29,7 @@ _MODULES = {
     "errors": ["InputError", "StepError"],
     "models.interface": ["Model", "Prompt", "Reply"],
     "models.methods": ["Backbone", "GenerativeMethod", "method"],
-    "pipeline.scoring": ["score"],
+    "pipeline.score_files": ["score"],
     "report.frames": ["items", "results"],
     "scoring.base": ["Metric", "Needs", "Unavailable"],
     "scoring.registry": ["metric"],

@@ -16,8 +16,8 @@ from idiomgrid.scoring.stored import ITEMS_FILE, Summary, statistics_column
 from idiomgrid.spec.data import Data
 from idiomgrid.spec.scoring import Scoring
 from idiomgrid.store.steps import Job
-from idiomgrid.tasks.scoring import Scored
-from idiomgrid.tasks.scoring.files import Scores, score_answers
+from idiomgrid.tasks.evaluation import Scored
+from idiomgrid.tasks.evaluation.files import Scores, score_answers
 
 
 def score_submission(metrics: Sequence[str], gold: Path, submission: Path, scoring: Scoring, data: Data) -> Scores:
@@ -35,7 +35,7 @@ def score_submission(metrics: Sequence[str], gold: Path, submission: Path, scori
 
 
 def score(job: Job[Scored]) -> None:
-    from idiomgrid.tasks.scoring.work import write
+    from idiomgrid.tasks.evaluation.work import write
 
     data, orders, predictions = stored_data(job), read_orders(job.input("predictions")), job.step.inputs["predictions"]
     seen: dict[str, int] = {}

@@ -20,8 +20,8 @@ from idiomgrid.spec.data import Data
 from idiomgrid.spec.scoring import Scoring
 from idiomgrid.store.steps import Job, Step
 from idiomgrid.tasks.base import Task, task
-from idiomgrid.tasks.scoring import score_step
-from idiomgrid.tasks.scoring.files import Scores
+from idiomgrid.tasks.evaluation import score_step
+from idiomgrid.tasks.evaluation.files import Scores
 
 _ENTRY = {"id", "name", "revision", "variants", "set", "engine"}
 

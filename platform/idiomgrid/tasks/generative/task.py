@@ -19,11 +19,11 @@ from idiomgrid.spec.data import Data
 from idiomgrid.spec.scoring import Scoring
 from idiomgrid.store.steps import Step
 from idiomgrid.tasks.base import TASKS, Task
+from idiomgrid.tasks.evaluation import score_step
+from idiomgrid.tasks.evaluation.files import score_files
 from idiomgrid.tasks.generative.planning import CellPlan
 from idiomgrid.tasks.generative.prompts import Prompts, check_prompt, prompt_fields
 from idiomgrid.tasks.generative.settings import Outside
-from idiomgrid.tasks.scoring import score_step
-from idiomgrid.tasks.scoring.files import score_files
 
 FEW_STEPS = 10
 Protocol = dict[str, Any] | None

@@ -13,7 +13,7 @@ from idiomgrid.errors import InputError
 from idiomgrid.pipeline.grid import Grid, default_document, find_document
 from idiomgrid.spec.benchmark import Benchmark
 from idiomgrid.tasks.base import task_named
-from idiomgrid.tasks.scoring.measuring import Scores
+from idiomgrid.tasks.evaluation.measuring import Scores
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -18,9 +18,9 @@ from idiomgrid.spec.data import Data
 from idiomgrid.spec.scoring import Scoring
 from idiomgrid.store.steps import Step
 from idiomgrid.tasks.base import Task
-from idiomgrid.tasks.scoring import has_text
-from idiomgrid.tasks.scoring.measuring import Scores
-from idiomgrid.tasks.scoring.selection import select
+from idiomgrid.tasks.evaluation import has_text
+from idiomgrid.tasks.evaluation.measuring import Scores
+from idiomgrid.tasks.evaluation.selection import select
 
 
 def score_files(

@@ -13,8 +13,8 @@ from idiomgrid.scoring.answers import Answers
 from idiomgrid.scoring.base import Statistics
 from idiomgrid.scoring.registry import METRICS, key_of
 from idiomgrid.store.steps import Job
-from idiomgrid.tasks.scoring import role
-from idiomgrid.tasks.scoring.selection import versions
+from idiomgrid.tasks.evaluation import role
+from idiomgrid.tasks.evaluation.selection import versions
 
 
 @contextmanager

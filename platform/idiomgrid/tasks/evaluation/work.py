@@ -16,9 +16,9 @@ from idiomgrid.scoring.registry import METRICS, key_of
 from idiomgrid.scoring.stored import COLUMN_PREFIX, GOLD_PREFIX, PREDICTION_PREFIX, headline_of, write_scores
 from idiomgrid.store.progress import track
 from idiomgrid.store.steps import Job
-from idiomgrid.tasks.scoring import OWN, Scored, has_text
-from idiomgrid.tasks.scoring.measuring import Scores, as_seen_by, blamed, stored_partitions
-from idiomgrid.tasks.scoring.shared import SharedScores, SharedSummary
+from idiomgrid.tasks.evaluation import OWN, Scored, has_text
+from idiomgrid.tasks.evaluation.measuring import Scores, as_seen_by, blamed, stored_partitions
+from idiomgrid.tasks.evaluation.shared import SharedScores, SharedSummary
 
 FAILED_INPUT = "a step that it needs, such as its verdicts, is not done; `idiomgrid run` does it"
 

@@ -18,8 +18,8 @@ from idiomgrid.scoring.registry import METRICS, key_of
 from idiomgrid.scoring.stored import STATISTICS_TYPE, statistics_column
 from idiomgrid.store.progress import track
 from idiomgrid.store.steps import Job
-from idiomgrid.tasks.scoring import GOLD, BaselineAnswers, Shared
-from idiomgrid.tasks.scoring.measuring import as_seen_by, blamed, measure, stored_partitions
+from idiomgrid.tasks.evaluation import GOLD, BaselineAnswers, Shared
+from idiomgrid.tasks.evaluation.measuring import as_seen_by, blamed, measure, stored_partitions
 
 BASELINES_FILE = "baselines.parquet"
 

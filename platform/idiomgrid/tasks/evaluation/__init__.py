@@ -20,9 +20,9 @@ from idiomgrid.spec.base import UNHASHED, Settings
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.store.steps import Step
 from idiomgrid.tasks.base import TASKS, task_named
+from idiomgrid.tasks.evaluation.selection import select, versions
 from idiomgrid.tasks.generative.settings import TaskSettings
 from idiomgrid.tasks.judging import verdict_step
-from idiomgrid.tasks.scoring.selection import select, versions
 
 GOLD = "gold"
 """Stands among the baselines' names for the gold answers."""
