@@ -201,15 +201,33 @@ def test_a_long_answer_without_reasoning_is_cut_by_the_server(server, length, lo
         assert ([(reply, reply.cut_off) for reply in replies], len(server.bodies)) == ([("abab", True)] * 4, requests)
 
 
-def test_answers_of_the_last_release_are_found_but_for_the_blank_ones(server, tmp_path):
-    model = server.model()
-    folder = digest({"base_url": model.endpoint.base_url, "model": "m", "max_tokens": 128, "temperature": 0.0})
-    old = {"a": ("Owl", False), "b": ("An o", True), "c": ("", False), "d": ("", True), "e": ("<think>Hm", True)}
+def released(server, tmp_path, old):
+    """Stores answers as the last release did."""
+    folder = digest({"base_url": server.model().endpoint.base_url, "model": "m", "max_tokens": 128, "temperature": 0.0})
     entries = {digest([[["user", [text]]], None]): {"content": c, "cut_off": cut} for text, (c, cut) in old.items()}
     for name in ("0", "z"):
         Store(tmp_path / "store").files.write(f"answers/{folder}/{name}.json", json.dumps(entries).encode())
-    for asked in ("cde", ""):
-        assert (server.model().generate(list(old)), server.asked) == (["Owl", "An o", *"CDE"], list(asked))
+
+
+def test_answers_of_the_last_release_are_found_but_for_the_blank_and_the_filtered_ones(server, tmp_path):
+    long = " ".join(["word"] * 128)
+    blanks = {"c": ("", False), "d": ("", True), "e": ("It me", True), "f": ("It is", True)}
+    released(server, tmp_path, {"a": ("Owl", False), "b": (long, True), **blanks})
+    server.replies = {"f": completion("It is", "content_filter")}
+    with pytest.raises(StepError, match=r"1 of 6 .*filter"):
+        server.model().generate(list("abcdef"))
+    assert server.asked == list("cdeff")
+    assert server.model().generate(list("abcdef")) == ["Owl", long, *"CDE", ""]
+
+
+@pytest.mark.parametrize("reasons", [False, True])
+def test_cut_off_answers_of_the_last_release_are_asked_again_only_if_the_model_reasons(server, tmp_path, reasons):
+    long = " ".join(["word"] * 100)
+    released(server, tmp_path, {"a": ("Owl", False), "b": (long, True), "c": (long, True)})
+    server.script = lambda _: completion("whole", reasoning_content="Hmm" * reasons)
+    for asked in ("bbc" if reasons else "b", ""):
+        assert server.model().generate(list("abc")) == ["Owl", *["whole" if reasons else long] * 2]
+        assert server.asked == list(asked)
 
 
 def test_only_failures_are_asked_again(server):

@@ -165,6 +165,15 @@ def test_a_limit_of_60_a_minute_without_retry_after_is_kept_to(asked, clock, ref
     assert 180 <= clock[0] < 300
 
 
+def test_a_limit_is_no_quota_while_slow_answers_keep_coming(clock):
+    limit = throttle.Throttle()
+    for _ in range(20):
+        slow = asyncio.run(limit.turn())
+        assert all(limit.limited(asyncio.run(limit.turn()), None) for _ in range(3))
+        limit.answered(slow)
+    assert clock[0] > 2 * throttle.PATIENCE_SECONDS
+
+
 def test_retry_after_is_honoured(asked, clock):
     def later(body):
         return obliging(body) if clock[0] >= 100 else (429, {}, {"Retry-After": "100"})

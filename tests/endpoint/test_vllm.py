@@ -16,6 +16,7 @@ from idiomgrid.models.endpoint.http import wait_for
 from idiomgrid.models.endpoint.model import EndpointModel
 from idiomgrid.models.interface import Prompt
 from idiomgrid.models.local import LocalModel
+from idiomgrid.models.vllm import server_arguments
 from idiomgrid.pipeline.plan import missing_steps
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.endpoint import Chat, Endpoint
@@ -126,7 +127,7 @@ def test_an_adapter_that_the_server_passes_over_fails_its_cell(tmp_path, monkeyp
         (tiny.causal_lm, {"gpus": 0}, {"lora": {"use_dora": True}}, "without lora.use_dora"),
         (tiny.causal_lm, {"tensor_parallel": 2}, {"precision": "fp32"}, "precision: bf16"),
         (tiny.causal_lm, {"api_key_env": "KEY"}, {}, "no setting api_key_env"),
-        (tiny.causal_lm, {}, {"quantization": "nf4"}, "with quantization"),
+        (tiny.causal_lm, {}, {"quantization": "nf4"}, "no setting quantization"),
         (tiny.t5, {}, {}, "both directions"),
     ],
 )
@@ -134,6 +135,16 @@ def test_what_vllm_cannot_run_is_refused_by_name(tmp_path, make, entry, settings
     path = benchmark(tmp_path, "explain", {"id": make(tmp_path / "model"), "engine": "vllm", **entry}, **settings)
     with pytest.raises(InputError, match=cause):
         grids.planned(path, tmp_path / "store")
+
+
+def test_tensor_parallel_reserves_and_uses_that_many_gpus_and_changes_no_key(tmp_path):
+    entry, steps = {"id": tiny.causal_lm(tmp_path / "model"), "engine": "vllm"}, []
+    for gpus in (1, 4):
+        path = benchmark(tmp_path, "explain", entry | {"tensor_parallel": gpus}, variants=["zero_shot"])
+        steps.append(grids.planned(path, tmp_path / "store")[0].score.inputs["predictions"])
+    one, four = steps
+    assert (four.key, four.settings.vllm.replica_gpus) == (one.key, 4)
+    assert "--tensor-parallel-size=4" in server_arguments(four.settings.architecture.backbone, four.settings.vllm, 1)
 
 
 @pytest.mark.slow
@@ -176,6 +187,7 @@ def test_real_vllm_agrees_with_transformers_with_and_without_an_adapter(tmp_path
     pairs = [*both_ways(tmp_path, "choice", entry, chat=False), *both_ways(tmp_path, "explain", entry)]
     prompts = [Prompt(("The capital of France?",), "Answer in one word.", (("The capital of Italy?", "Rome"),)), "Owl?"]
     with closing(server_for([step for _, step in pairs], Store(tmp_path / "store"))()) as server:
+        compare(pairs, Store(tmp_path / "store"), server, 0.01)
         for layout in (Layout(continues_prompt=True), Layout(chat=False, continues_prompt=True)):
             local = LocalModel.pretrained(Checkpoint(id=entry["id"]), "fp32", layout, Generation())
             endpoint = as_endpoint(server, tmp_path / "store", layout=layout)
@@ -183,7 +195,6 @@ def test_real_vllm_agrees_with_transformers_with_and_without_an_adapter(tmp_path
             assert_same(found, wanted, 0.01)
             assert endpoint.generate(prompts, max_new_tokens=8) == local.generate(prompts, max_new_tokens=8)
         assert isinstance(wait_for(judged).parsed, Verdict)
-        compare(pairs, Store(tmp_path / "store"), server, 0.01)
 
 
 @pytest.mark.optin

@@ -48,16 +48,14 @@ class Completion(BaseModel):
             return UNFINISHED
         return None if answer else EMPTY
 
+    def may_be_curtailed(self, limit: int, reasons: bool) -> bool:
+        """A cut-off reply that was stored without a count may have been ended by a filter, or by hidden reasoning."""
+        return self.cut_off and not self.answer_tokens and (reasons or len(self.content.encode()) < 2 * limit)
+
     def rank(self) -> tuple[int, ...]:
         """Of the stored replies to one prompt, the highest counts."""
-        usable = not self.problem()
-        return (
-            usable and not self.cut_off,
-            self.had_room and self.cut_off,
-            usable,
-            bool(self.refusal),
-            self.usage["requests"],
-        )
+        usable, checked = not self.problem(), bool(self.answer_tokens or self.refusal)
+        return usable and not self.cut_off, checked, self.had_room and self.cut_off, usable, self.usage["requests"]
 
     def after(self, earlier: "Completion | None") -> "Completion":
         """With the cost of an earlier attempt."""

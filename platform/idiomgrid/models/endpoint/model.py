@@ -233,9 +233,12 @@ class EndpointModel(Model):
         for reply in replies.values():
             self._observe(reply)
 
+        def is_missing(key: str) -> bool:
+            reply, limit = replies.get(key), requests[key].endpoint.max_tokens
+            return not reply or bool(reply.problem(self._opened)) or reply.may_be_curtailed(limit, self._reasons)
+
         def missing() -> list[str]:
-            blank = (key for key in requests if key not in replies or replies[key].problem(self._opened))
-            return [key for key in blank if key not in failures]
+            return [key for key in requests if key not in failures and is_missing(key)]
 
         async def ask(key: str) -> None:
             reply = replies[key] = (await self._complete(connection, requests[key]))[0].after(replies.get(key))
@@ -314,7 +317,7 @@ class EndpointModel(Model):
         if not reply.refusal:
             self._reasons |= reply.reasoned
             self._opened |= reply.lacks_opening_tag
-            self._plain |= not (reply.reasoned or reply.cut_off or reply.problem())
+            self._plain |= bool(reply.answer_tokens) and not (reply.reasoned or reply.cut_off)
 
     def _answer(self, completion: Completion, request: _Request, raw: str = "") -> Answer:
         if problem := completion.problem(self._opened):

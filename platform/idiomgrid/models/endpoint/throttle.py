@@ -27,6 +27,8 @@ class Throttle:
         return self._round
 
     def answered(self, turn: int) -> None:
+        """A request from before the last refusal shows that the work goes on, but not that the limit has lifted."""
+        self._since = monotonic()
         if turn == self._round:
             self._pause, self._given_up_until, self._gap = 0.0, 0.0, self._gap * 0.95
             self._next = min(self._next, monotonic() + self._gap)
