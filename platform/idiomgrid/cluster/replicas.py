@@ -103,7 +103,8 @@ def deployment(hosting: Hosting, watch_owner: Callable[[], None] | None = None) 
         name=hosting.name,
         ray_actor_options={"num_cpus": hosting.cpus, "num_gpus": hosting.gpus},
         max_ongoing_requests=hosting.at_once,
-        max_constructor_retry_count=1,
+        # Serve counts the failures of all replicas together.
+        max_constructor_retry_count=hosting.replicas + 1,
         health_check_period_s=2,
         graceful_shutdown_wait_loop_s=0.1,
         logging_config={"enable_access_log": False},
@@ -192,8 +193,8 @@ def _metered(host: Deployed, gpus: Mapping[str, float]) -> Iterator[None]:
         meter.join()
 
 
-def _running(app: Any) -> int:
-    return sum(each.replica_states.get("RUNNING", 0) for each in app.deployments.values())
+def _running(app: Any, state: str = "RUNNING") -> int:
+    return sum(each.replica_states.get(state, 0) for each in app.deployments.values())
 
 
 def _node_cpus() -> float:
@@ -216,7 +217,8 @@ def _wait_until_running(apps: Mapping[str, Hosting], seconds: float, meanwhile: 
     for name, model in apps.items():
         while not _running(app := serve.status().applications[name]):
             reason = "".join(each.message for each in app.deployments.values()) or app.message
-            if app.status == "DEPLOY_FAILED":
+            # Serve gives up while other replicas are still loading, and carries on if one of those comes up.
+            if app.status == "DEPLOY_FAILED" and not _running(app, "STARTING"):
                 raise StepError(f"{model.label} could not start: {reason}")
             if time.monotonic() > deadline:
                 raise StepError(f"{model.label} did not start within start_seconds ({seconds:g}). {reason}")
