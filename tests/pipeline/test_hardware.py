@@ -71,3 +71,9 @@ def test_the_least_of_a_machines_gpus_counts(tmp_path, monkeypatch):
     (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho '24576, 8.9'\necho '15360, 7.5'\n")
     (tmp_path / "nvidia-smi").chmod(0o755)
     assert local_gpu() == Gpu(15, has_bf16=False)
+
+
+def test_a_judge_that_cannot_fit_is_refused_before_any_training(plan):
+    settings = {"scoring": {"metrics": ["idio_tone"]}, "judges": {"tone": {"engine": "vllm"}}}
+    assert "judges.tone" in plan(QWEN, **settings)
+    assert not plan(QWEN, 80, **settings)["done"]

@@ -10,6 +10,7 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from idiomgrid.errors import InputError
+from idiomgrid.judges.memory import check_fit
 from idiomgrid.models.memory import PIXELS_A_TOKEN, RESERVE_GIB, Decoder, decoder_of, training_gib, weights_gib
 from idiomgrid.spec.benchmark import Benchmark, Cell
 from idiomgrid.spec.training import Resources, Training
@@ -80,6 +81,13 @@ class Hardware:
             if demand := Demand.of(planned, missing):
                 planned = plan(demand.fitted(planned.cell, gpu.memory_gib))
         return planned
+
+    def check_judges(self, planned: "PlannedCell") -> None:
+        """A judge gets whole cards, whatever share of one a cell asks for."""
+        card = planned.cell.settings.resources.gpu_memory_gib or (self._seen() or Gpu()).memory_gib
+        for step in planned.steps:
+            if card and step.kind == "judge" and not self._store.has(step.key):
+                check_fit(dict(step.settings)["judges"], card)
 
     @cached_property
     def _finished(self) -> dict[tuple[str, str, str], set[str]]:

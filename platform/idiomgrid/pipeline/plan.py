@@ -148,6 +148,8 @@ class Planner:
             needed = {model.id for cell in planned for step in cell.steps for model in checkpoints_in(step.settings)}
             if problems := [problem for name, problem in unavailable.items() if name in needed]:
                 raise InputError(*problems)
+        for one in planned:
+            self._hardware.check_judges(one)
         return planned
 
     def _plan_or_leave_out(
