@@ -270,7 +270,7 @@ def _is_installed(module: str) -> bool:
 
 def _imported(source: str, read: Callable[[str], str | None], seen: set[str]) -> dict[str, str]:
     """The files that this source imports, directly or not, by name. An installed library wins over a file."""
-    found, nodes = {}, []
+    found, nodes = dict[str, str](), []
     with suppress(SyntaxError):  # Loading reports it.
         nodes = list(ast.walk(ast.parse(source)))
     modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
