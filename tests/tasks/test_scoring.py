@@ -426,3 +426,11 @@ def test_editing_a_tasks_gold_scores_the_same_answers_and_baselines_again(store,
         summary = read_summary(store, run(store, records, {"a": "one two"}, task="words").key)
         found += [summary.scores["rougeL"], summary.baselines["echo"].scores["rougeL"]]
     assert found == pytest.approx([1, 1, 0.8, 0.8])
+
+
+def test_a_record_may_show_pictures_under_a_name_of_its_own(store, tmp_path, monkeypatch):
+    Image.new("RGB", (8, 8), "red").save(tmp_path / "red.png")
+    monkeypatch.setattr(Idiom, "report_fields", {"pictures": (), "option_pictures": ("red",)})
+    step = run(store, [full("a")], {"a": "x"}, pictures={"red": tmp_path / "red.png"}, scoring={"metrics": ["rougeL"]})
+    [item], data = read_items(store, step.key).to_pylist(), store.open(step.inputs["data"].key)
+    assert (item["pictures"], item["option_pictures"]) == ([], [file.name for file in (data / "pictures").iterdir()])

@@ -104,15 +104,18 @@ def _shared(job: Job[Scored]) -> SharedScores:
 
 def _item(record: Any, group: str, data: StoredData[Any]) -> dict[str, Any]:
     references = getattr(record, "references", ())
-    return {
+    item = {
         "id": record.id,
         "language": record.language,
         "group": group,
         "text": getattr(record, "text", None) or record.id,
         "gold": getattr(record, "description", ""),
         "references": list(references) if len(references) > 1 else None,
-        "pictures": [data.picture(name).name for name in record.picture_names],
+        "pictures": record.picture_names,
     } | record.report_fields
+    # A field whose name ends in "pictures" lists the record's, and reports need their stored files.
+    pictures = {field: names for field, names in item.items() if field.endswith("pictures") and names is not None}
+    return item | {field: [data.picture(name).name for name in names] for field, names in pictures.items()}
 
 
 def _fields(record: Record) -> dict[str, Any]:
