@@ -253,3 +253,12 @@ def test_a_liking_for_one_label_cancels_by_the_train_rows(tmp_path, model):
     assert 0.2 < picks.mean() < 0.8
     assert summary.scores["accuracy_pmi"] == pytest.approx(np.mean(picks == [question.answer for question, _ in rows]))
     assert not summary.warnings
+
+
+def test_lettered_training_teaches_a_letter_after_the_options(tmp_path, model):
+    def mass(**settings):
+        rows = run(table(tmp_path), models=[model], scoring={"baselines": "none"}, **LETTERS, **settings)[1]
+        return np.mean([np.exp(trial["log_probability"]).sum() for _, row in rows for trial in row["trials"]])
+
+    training = {"epochs": 8, "batch_size": 6, "learning_rate": 0.01}
+    assert mass(variants=["finetune"], training=training) > 5 * mass()

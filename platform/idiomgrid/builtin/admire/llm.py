@@ -72,7 +72,8 @@ class Llm(Ranker):
         from idiomgrid.models.endpoint.messages import as_data
         from idiomgrid.models.endpoint.model import EndpointModel
 
-        model = EndpointModel(request.settings.endpoint, request.store, step=request.job and request.job.step.key)
+        step = request.job.step.key if request.job else None
+        model = EndpointModel(request.settings.endpoint, request.store, step=step)
         failures: list[str] = []
 
         def turn(schema: type[BaseModel], asked: dict[RankingItem, list[Any]]) -> dict[RankingItem, Any]:

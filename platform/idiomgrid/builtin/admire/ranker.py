@@ -104,7 +104,7 @@ class Ranker(Method):
 
 
 def predict(job: Job[RankerPrediction]) -> None:
-    data, orders = stored_data(job), {}
+    data, orders = stored_data(job), dict[str, list[str] | None]()
     ranker: Any = METHODS.named(job.settings.ranker)
     for round, items in enumerate(job.settings.rounds(data.records)):
         models = [step.key for role, step in job.step.inputs.items() if role.startswith(f"model {round}.")]

@@ -122,7 +122,7 @@ class CellRows:
         self.cell, self.items, own = cell, items, cell.settings.section(Admire)
         folds, validating = cell.settings.data.cross_validation, cell.settings.evaluation.split == "validation"
         parts: tuple[Part, ...] = ("dev",) if validating else (own.test_on,)
-        self.split_name = "validation" if validating else own.test_on
+        self.split_name: str = "validation" if validating else own.test_on
         if folds:
             if own.test_on != "test":
                 raise InputError("admire.test_on: data.cross_validation chooses the evaluated rows; set only one")

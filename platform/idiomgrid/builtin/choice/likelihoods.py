@@ -36,7 +36,7 @@ def prompt_of(step: Step, prompts: Prompts, question: Question, order: Sequence[
         return prompts.of(shown)
     if len(orders(question, dict(step.settings)["protocol"])) == 1:
         return NO_CONTEXT
-    blank = {"context": "", "idiom": None, "image": None, "columns": {}}
+    blank: dict[str, Any] = {"context": "", "idiom": None, "image": None, "columns": {}}
     return replace(prompts.of(shown.model_copy(update=blank)), shots=())
 
 

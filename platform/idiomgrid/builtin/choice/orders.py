@@ -14,7 +14,8 @@ class Reordered(Question):
 def reordered(question: Question, order: Sequence[int]) -> Reordered:
     lists = {"options": question.options, "option_images": question.option_images}
     moved: dict[str, Any] = {name: tuple(values[at] for at in order) for name, values in lists.items() if values}
-    return Reordered.model_construct(**dict(question) | moved | {"answer": list(order).index(question.answer)})
+    moved["answer"] = list(order).index(question.answer)
+    return Reordered.model_construct(**dict(question) | moved)
 
 
 def orders(question: Question, protocol: dict[str, Any] | None) -> list[list[int]]:

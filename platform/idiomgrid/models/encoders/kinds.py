@@ -75,7 +75,7 @@ def small_file(checkpoint: Checkpoint, name: str, *, ask_hub: bool = False) -> A
             found = try_to_load_from_cache(checkpoint.id, name, revision=checkpoint.revision)
         if found is None and ask_hub and checkpoint.revision:
             found = hf_hub_download(checkpoint.id, name, revision=checkpoint.revision)
-        text = Path(found).read_text(encoding="utf-8") if isinstance(found, str) else found and False
+        text: Any = Path(found).read_text(encoding="utf-8") if isinstance(found, str) else found and False
         return json.loads(text) if text and name.endswith(".json") else text
     except (errors.EntryNotFoundError, FileNotFoundError, json.JSONDecodeError):
         return False
