@@ -57,11 +57,12 @@ def list_cells(args: argparse.Namespace) -> int:
     for record in options.selected(records, args):
         scores = store.manifest(record.score)
         state = "unfinished" if not scores else "done" if store.is_final(scores) else "incomplete"
+        size = sum(sizes[key] for key in record.steps)
         own = sum(sizes[key] for key in record.steps if users[key] == 1)
         names = record.model_dump(include={"id", "benchmark", "model", "variant", "seed", "last_run"})
-        rows.append(names | {"state": state, "bytes": sum(sizes[key] for key in record.steps), "own_bytes": own})
+        rows.append(names | {"state": state, "bytes": size, "own_bytes": own})
         if not args.json:
-            print(f"{_named(record)}  ({state}, {decimal(rows[-1]['bytes'])}, of which {decimal(own)} its own)")
+            print(f"{_named(record)}  ({state}, {decimal(size)}, of which {decimal(own)} its own)")
     spare = decimal(sum(size for key, size in sizes.items() if key not in users))
     summary = f"{len(records)} cells and {decimal(sizes.total())} in all, of which {spare} belong to no cell"
     print(json.dumps(rows) if args.json else summary)

@@ -112,17 +112,16 @@ class RayWorkers(LocalWorkers):
         if (nodes := live_nodes()) != self._nodes:
             self._nodes, self._placements = nodes, {}
         downloads = {one for each in ready if self._placement(each) for one in self._downloading(each)}
-        stalled = {self._placement(each): each for each in ready if not self._downloading(each)}
-        stalled.pop(None, None)
+        stalled = {place: each for each in ready if (place := self._placement(each)) and not self._downloading(each)}
         self.obstacles = [
             *["waiting for models' weights to download"] * bool(downloads),
-            *filter(None, (self._obstacle(*pair) for pair in stalled.items() if pair[0])),
+            *filter(None, (self._obstacle(*pair) for pair in stalled.items())),
         ]
         if self._failed_starts.keys() & stalled.keys():
             return []
         unfetched = {each.key for each in waiting if self._downloading(each)}
         fetched = [each for each in waiting if each.key not in unfetched and unfetched.isdisjoint(each.rests_on)]
-        self._resize(fetched, set(filter(None, stalled)))
+        self._resize(fetched, set(stalled))
         busy = {executor.outcome: executor for executor in self._executors if executor.outcome}
         ended = []
         for outcome in wait({*self.running, *busy, *downloads}, _LOOK_AGAIN_SECONDS, FIRST_COMPLETED).done:
@@ -216,11 +215,14 @@ class RayWorkers(LocalWorkers):
         self.obstacles = ["waiting for the hosted models' weights to download"]
         wait({one for each in assignments for one in self._downloading(each)})
         self.obstacles = []
+        steps = [each.step for each in assignments]
         if judges:
-            from idiomgrid.cluster.serve import run_judge_steps as run_steps
-        else:
-            from idiomgrid.cluster.hosted import run_served_steps as run_steps
-        return run_steps([each.step for each in assignments], self.store)
+            from idiomgrid.cluster.serve import run_judge_steps
+
+            return run_judge_steps(steps, self.store)
+        from idiomgrid.cluster.hosted import run_served_steps
+
+        return run_served_steps(steps, self.store)
 
     def close(self, *, at_once: bool) -> None:
         while at_once and self._executors:
