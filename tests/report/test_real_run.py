@@ -2,11 +2,19 @@
 
 import csv
 import json
+import shutil
 
 import pytest
 
 from idiomgrid.cli import main
+from idiomgrid.pipeline.grid import Grid, find_document
+from idiomgrid.pipeline.plan import Planner, missing_steps, register
 from idiomgrid.report.frames import items
+from idiomgrid.spec.benchmark import OUTSIDE, Cell
+from idiomgrid.spec.model import ModelEntry
+from idiomgrid.store.artifacts import Store
+from idiomgrid.store.cells import read_cells
+from idiomgrid.store.steps import run_step
 from tests import grids, tiny
 from tests.report.test_page import opened, write_page
 
@@ -65,6 +73,38 @@ def test_a_row_is_repeated_in_a_new_store_from_the_yaml_alone(folder, tmp_path, 
     assert first["asked"]["origin"]["overrides"] == {"data.limit": 16}
     [revision] = first["asked"]["revisions"].values()
     assert revision in (tmp_path / "again.yaml").read_text()
+
+
+def test_the_yaml_keeps_what_conditions_models_and_namesakes_set(folder, tmp_path, capsys):
+    lm, out = str(folder / "lm"), tmp_path / "store"
+    changes = {
+        "conditions": {"few": {"data.limit": 4}, "more": {"data.limit": 6}},
+        "models": [{"id": lm, "name": "plain", "set": {"chat": False}}, {"id": lm, "name": "chat"}],
+        "variants": ["zero_shot"],
+        "scoring.baselines": "none",
+    }
+    for prompt in ("{context}", "So: {context}"):
+        grids.run_here(folder / "riddles.yaml", out, **changes, prompt=prompt)
+    (tmp_path / "again.yaml").write_text(report(out, "yaml", capsys))
+    again = sorted(cell.score.key for cell in grids.planned(tmp_path / "again.yaml", tmp_path / "new"))
+    assert again == sorted(record.score for record in read_cells(Store(out))) and len(set(again)) == 8
+
+
+def test_outside_predictions_join_the_board_with_a_paired_test(folder, tmp_path, capsys):
+    out = shutil.copytree(folder / "store", tmp_path / "store")
+    items(out).query("variant == 'asked'")[["id", "gold"]].set_axis(["id", "prediction"], axis=1).to_csv(
+        tmp_path / "theirs.csv", index=False
+    )
+    grid, store = Grid(find_document(str(folder / "riddles.yaml")), {"data.limit": 16}), Store(out)
+    cell = Cell(grid.settings(), ModelEntry(id="oracle", name="oracle"), OUTSIDE, 0)
+    [planned] = Planner(store, ask_hub=True).plan([cell], outside=tmp_path / "theirs.csv")
+    register([planned], store)
+    for step in missing_steps(planned, store):
+        run_step(step, store)
+    first, *others = json.loads(report(out, "json", capsys))
+    assert (first["model"], first["headline"], [row["board"] for row in others]) == ("oracle", "accuracy_mean", [1, 1])
+    gaps = [1 - row["metrics"]["accuracy_mean"]["value"] for row in others]
+    assert [test["difference"] for test in first["comparisons"]] == pytest.approx(gaps)
 
 
 def test_items_have_each_options_log_probability_and_the_headlines_pick(folder):

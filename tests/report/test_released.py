@@ -13,18 +13,18 @@ from idiomgrid.report.sweeps import read_sweeps
 from idiomgrid.spec.loading import parse_yaml
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import read_cells
-from tests.release.conftest import project  # noqa: F401
+from tests.release.conftest import released  # noqa: F401
 
 
 @pytest.fixture
-def store(project):  # noqa: F811
-    return Store(project / "store")
+def store(released):  # noqa: F811
+    return Store(released("0e3d074") / "store")
 
 
 def test_the_rows_are_the_same_and_corrected_scores_are_marked(store, tmp_path, capsys):
     assert main(["report", "--out", store.files.location, "--format", "json"]) == 0
-    rows, released = json.loads(capsys.readouterr().out), json.loads((tmp_path / "project/report.json").read_bytes())
-    for row, old in zip(rows, released, strict=True):
+    rows, before = json.loads(capsys.readouterr().out), json.loads((tmp_path / "0e3d074/report.json").read_bytes())
+    for row, old in zip(rows, before, strict=True):
         same = ["benchmark", "model", "variant", "seeds", "board", "rank", "cost", "data", "items", "omitted", "notes"]
         assert [row[name] for name in same] == [old[name] for name in same]
         assert old.keys() <= row.keys() and list(row["metrics"]) == list(old["metrics"])
@@ -40,10 +40,10 @@ def test_the_rows_are_the_same_and_corrected_scores_are_marked(store, tmp_path, 
 
 def test_a_released_cell_and_the_same_cell_planned_now_are_one(store, tmp_path):
     """Or scoring it again would repeat its row."""
-    grids = [Grid(find_document(str(tmp_path / f"project/{name}.yaml"))) for name in ("explain", "entail", "ranking")]
+    grids = [Grid(find_document(str(tmp_path / f"0e3d074/{name}.yaml"))) for name in ("explain", "entail", "ranking")]
     planned = Planner(store, ask_hub=False).plan([cell for grid in grids for cell in grid.cells()])
-    released = {cell_identity(record) for record in read_cells(store) if not record.sweep}
-    assert {cell_identity(cell.record) for cell in planned} == released and len(released) == 11
+    stored = {cell_identity(record) for record in read_cells(store) if not record.sweep}
+    assert {cell_identity(cell.record) for cell in planned} == stored and len(stored) == 11
 
 
 def test_the_sweep_has_the_winner_of_best_yaml_and_items_have_their_gold_fields(store):

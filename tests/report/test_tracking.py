@@ -1,5 +1,4 @@
 import json
-import re
 import shutil
 import socket
 import subprocess
@@ -15,7 +14,7 @@ from idiomgrid.report.tracking import Tracker, TrackingError
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import DataDescription, read_cells, save_cell
 from idiomgrid.store.curves import write_live_curve
-from tests.report.stores import SETS, add_cell, add_suite, curve, finish_cell, start_cell
+from tests.report.stores import add_cell, curve, finish_cell, make_items, start_cell
 
 pytestmark = pytest.mark.slow
 
@@ -221,16 +220,6 @@ def test_a_run_says_which_items_it_was_scored_on(store):
     assert tags["sample"] == "a sample of 6 of the 1,094 dev items, under our own protocol"
 
 
-def test_a_suite_opens_on_its_overview_and_names_its_leaderboards_by_test_set(store):
-    add_suite(store, {name: (*SETS[name][:3], 8) for name in ("mabl-hi", "columbus")})
-    tracker, records = Tracker(store), [record for record in read_cells(store) if "500M" in record.model]
-    tracker.present(records, "the page", has_overview=True)
-    note = tracker.backend.client.get_experiment_by_name("suite").tags["mlflow.note.content"]
-    assert re.findall(r"\[(.*?)\]", note) == ["Overview", "MABL (Hindi)", "COLUMBUS"]
-    assert tracker.address(records[0]).endswith("/artifacts/report.html")
-    assert {run.data.params["method"] for run in runs(tracker)} == {"zero_shot"}
-
-
 def assert_leaderboard(page):
     """The lowest gap is the best."""
     page.get_by_text("0.625").wait_for()
@@ -254,10 +243,6 @@ def test_ui_rebuilds_mlflow_and_opens_on_the_leaderboard(store, tmp_path, page):
             assert_leaderboard(page)
             page.reload()
             assert_leaderboard(page)
-            page.get_by_role("link", name="Leaderboard").click()
-            assert_leaderboard(page)
-            page.reload()
-            assert_leaderboard(page)
             page.get_by_role("link", name="finetune").click()
             page.wait_for_url("**/runs/*")
             page.go_back()
@@ -277,3 +262,27 @@ def test_ui_rebuilds_mlflow_and_opens_on_the_leaderboard(store, tmp_path, page):
     assert ui.returncode == 0
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.1", port))
+
+
+def test_a_suite_opens_on_its_overview_and_a_sets_leaderboard_outlasts_a_reload(store, page):
+    for name, language, score in (("mabl-hi", "hi", 0.375), ("mabl-sw", "sw", 0.625)):
+        fields = {"benchmark": f"suite/{name}", "data": DataDescription(title="MABL", languages=[language])}
+        items = [item | {"language": language} for item in make_items(3)]
+        add_cell(store, "zero_shot", {"gap": [score] * 3, "solved": [score / 5] * 3}, items=items, fields=fields)
+    command = [sys.executable, "-m", "idiomgrid", "ui", "--out", store.files.location, "--port", str(free_port())]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as ui:
+        try:
+            page.set_default_timeout(120_000)
+            page.goto(ui.stdout.readline().strip())
+            page.frame_locator("iframe").get_by_text("suite: models by test set").wait_for()
+            page.get_by_role("link", name="every run").click()
+            page.get_by_text("Gap 0.625").wait_for()
+            with page.expect_popup() as opened:
+                page.get_by_role("link", name="MABL (Hindi)", exact=True).click()
+            for _ in range(2):
+                opened.value.get_by_text("0.075").wait_for(timeout=120_000)
+                assert opened.value.get_by_text("0.625").count() == 0
+                opened.value.reload()
+        finally:
+            ui.terminate()
+    assert {run.data.params["method"] for run in runs(Tracker(store))} == {"zero_shot"}

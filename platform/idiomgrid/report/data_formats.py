@@ -73,7 +73,7 @@ def _flat(metrics: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
 def entries(report: Report, *, tested: bool) -> Iterator[dict[str, Any]]:
     for number, board in enumerate(report.boards, 1):
         for row in [row for _, row in board.ranking] + (board.baselines if report.baselines else []):
-            entry = _entry(board, row) | _standing(board, row, tested=tested) | {"board": number}
+            entry: dict[str, Any] = _entry(board, row) | _standing(board, row, tested=tested) | {"board": number}
             entry |= {name: {by: {} for by in report.by} for name in ("by", "parts")}
             for by in report.by:
                 for name, part in board.parts(by).items():

@@ -102,7 +102,7 @@ def _notes(overview: Overview) -> Iterator[str]:
 def _finding(overview: Overview) -> Iterator[str]:
     scores = [row.scores[board.headline] for one in overview.sets for row, board in one.rows.values()]
     means = [mean for group in overview.groups for mean in group.means.values()]
-    if means and not any(one.above_floor for one in (*scores, *means)):
+    if means and not any(one.above_floor for one in scores) and not any(one.above_floor for one in means):
         yield "No row is above the floor on any test set."
         return
     for group in (group for group in overview.groups if group.means):

@@ -194,4 +194,4 @@ def _ticks(lines: Sequence[dict[str, Any]], floors: set[float]) -> list[float]:
     """Of an axis that holds these scores, their intervals and their floors."""
     values = [*floors, *(value for line in lines for value in (line["value"], *(line["bounds"] or ())))]
     ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(min(values), max(*values, min(values) + 0.001))
-    return (ticks.round(10) + 0).tolist()
+    return (np.round(ticks, 10) + 0).tolist()

@@ -30,7 +30,7 @@ def experiment_tags(
     rankings = [max(alike, key=lambda one: one.last_run) for alike in grouped(results, ranking)]
     keys = unique([MAIN_VIEW, *(slug(short_name(result.record)) for result in rankings)])[1:]
     views = {key: _view(result, losses, alone=len(keys) == 1) for key, result in zip(keys, rankings, strict=True)}
-    page = f"#/experiments/{experiment}/runs/{page_run}/artifacts/{PAGE}"
+    page = f"#/experiments/{experiment}/runs/{page_run}/artifacts/{PAGE}?workflowType=machine_learning"
     links = {"Overview" if has_overview else "Full report": page}
     for key, result in zip(keys, rankings, strict=True):
         name = re.sub(r"[^\w (),.-]", " ", set_name(result.record)) if len(keys) > 1 else "Leaderboard"
