@@ -174,7 +174,8 @@ def test_the_files_own_split_and_ids_win(folder):
         ["07", "a", "en", "m", "Dev"],
         ["x", "b", "en", "m", "test"],
     ]
-    assert splits(read(folder, table, split={"seed": 3})) == {"07": "validation", "x": "test"}
+    assert splits(read(folder, table)) == {"07": "validation", "x": "test"}
+    assert "data.split.seed: has no effect" in problems(folder, table, split={"seed": 3})[0]
 
 
 def test_languages_and_limit_narrow_the_data_without_moving_a_row(folder):
@@ -200,7 +201,10 @@ def test_the_starter_corpus_is_complete():
     assert {tone for record in dataset.records for tone in record.tones} == set(TONES)
     assert not dataset.warnings
     scenes = {f"images/{line.split()[0]}.png" for line in (STARTER / "scenes.txt").read_text("utf-8").splitlines()}
-    assert set(dataset.pictures) == scenes and len({path.read_bytes() for path in dataset.pictures.values()}) == 90
+    quickstart = read_corpus(STARTER.with_name("quickstart.csv"), Data(), decode_pictures=True)
+    pictures = {*dataset.pictures.values(), *quickstart.pictures.values()}
+    assert {f"images/{path.name}" for path in pictures} == scenes
+    assert len({path.read_bytes() for path in pictures}) == len(scenes)
     for record in dataset.records:
         script = {"hi": "DEVANAGARI", "bn": "BENGALI", "th": "THAI"}[record.language]
         assert all(letter in " -" or unicodedata.name(letter).startswith(script) for letter in record.idiom)

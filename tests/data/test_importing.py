@@ -77,10 +77,10 @@ def test_a_run_needs_the_pictures(tmp_path, store):
         source(tmp_path, "explain", [["idiom", "meaning", "image"], ["a", "m", "a.png"]], store).import_into(store)
 
 
-TWINS = [["idiom", "meaning"], *([f"{at:02}", f"meaning {at // 2}"] for at in range(40))]
+TWINS = [["idiom", "meaning", "language"], *([f"{at:02}", f"m{at // 2}", "th" * (at < 10)] for at in range(40))]
 
 
-@pytest.mark.parametrize("settings", [{}, {"limit": 12}, {"cross_validation": 3}])
+@pytest.mark.parametrize("settings", [{}, {"limit": 12}, {"cross_validation": 3}, {"held_out_language": "th"}])
 def test_a_store_keeps_the_split_that_it_holds_until_asked(tmp_path, store, settings):
     def planned(into=store, **more):
         return Source(
@@ -104,6 +104,7 @@ def test_a_store_keeps_the_split_that_it_holds_until_asked(tmp_path, store, sett
         ("entail", {"sheets": ["one"]}, "data.sheets is set, but this is no workbook"),
         ("explain", {"columns": {"meaning": ["a", "b"]}}, "data.columns.meaning: takes one heading"),
         ("entail", {"split": {"test": 0.5}}, "data.split.test is 0.5, but the data has a split of its own"),
+        ("entail", {"split": {"seed": 1}}, "data.split.seed: has no effect"),
     ],
 )
 def test_a_setting_that_a_reader_cannot_obey_is_refused(tmp_path, task, settings, message):

@@ -56,7 +56,8 @@ def test_the_data_counts_by_content_and_not_by_path(tmp_path):
 
 
 def test_frozen_features_outlast_a_new_split(tmp_path):
-    [before], [after] = plan(tmp_path), plan(tmp_path, data__split__seed=1)
+    corpus = {"data.path": str(grids.corpus(tmp_path))}
+    [before], [after] = plan(tmp_path, **corpus), plan(tmp_path, **corpus, data__split__seed=1)
     kept = {step.name for step in after.steps if step.key in before.record.steps}
     assert kept == {"picture features", "signal features"}
 
@@ -137,7 +138,8 @@ def test_near_duplicates_are_counted_and_named_only_where_a_model_learns(tmp_pat
 
 
 def test_a_record_says_that_a_split_is_ours_or_is_cross_validation(tmp_path):
-    split, folds = (plan(tmp_path, **more)[0].record.data for more in ({}, {"data__cross_validation": 3}))
+    corpus = {"data.path": str(grids.corpus(tmp_path))}
+    split, folds = (plan(tmp_path, **corpus, **more)[0].record.data for more in ({}, {"data__cross_validation": 3}))
     assert (split.split_is_ours, split.folds, folds.split_is_ours, folds.folds) == (True, None, False, 3)
     assert split.items < folds.items / 2
 

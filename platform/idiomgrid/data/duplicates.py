@@ -46,7 +46,7 @@ def _twins(records: Sequence[Record], pool: Sequence[Record]) -> Iterator[list[R
         shared = [keys for shingle in _shingles(key, 4) if (keys := postings.get(shingle)) and keys != [key]]
         votes = Counter(chain.from_iterable(sorted(shared, key=len)[:_RAREST]))
         twins = [by_key.get(key), *(by_key[other] for other, _ in votes.most_common(_CANDIDATES) if alike(key, other))]
-        yield list(filter(None, [*twins, synonyms.get((record.language, record.synonym_key))]))
+        yield list(filter(None, [*twins, synonyms.get((record.language, record.synonym_key or ""))]))
 
 
 def with_near_duplicates(records: Sequence[Record], groups: Sequence[str]) -> list[str]:

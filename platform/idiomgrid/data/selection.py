@@ -59,7 +59,9 @@ def _lacking(records: Sequence[R], settings: Data) -> list[SplitName]:
 
 
 def _check_shares(records: Sequence[R], settings: Data, lacking: Sequence[str]) -> None:
-    """A share cannot move rows that the data places itself."""
+    """Neither a share nor a seed can move rows that the data places itself."""
+    if settings.split.seed and not (lacking or settings.limit):
+        raise InputError("data.split.seed: has no effect, as the data has a split of its own")
     shares = settings.split.model_dump(exclude={"seed"})
     for name in ("validation", "test"):
         actual = sum(record.split == name for record in records) / len(records)
@@ -139,15 +141,18 @@ def select(rows: Sequence[GroupedRow[R]], settings: Data, warnings: list[str]) -
 
 def _sample(rows: Sequence[GroupedRow[R]], settings: Data) -> list[R]:
     records, size = [row.record for row in rows], settings.limit
-    if size is None or size >= len(rows):
+    if size is None:
+        return records
+    seed = settings.split.seed
+    if size >= len(rows):
         return records
     parts = [record.split if record.fold is None else record.fold for record in records]
     strata = [f"{part} {record.stratum}" for part, record in zip(parts, records, strict=True)]
     groups = [f"{part} {row.group}" for part, row in zip(parts, rows, strict=True)]
     if settings.split_version == 1:
-        chosen = divide(groups, strata, {True: size, False: len(rows) - size}, settings.split.seed)
+        chosen = divide(groups, strata, {True: size, False: len(rows) - size}, seed)
     else:
-        chosen = spread([record.sample_key for record in records], groups, strata, size, settings.split.seed)
+        chosen = spread([record.sample_key for record in records], groups, strata, size, seed)
     return list(compress(records, chosen))
 
 

@@ -1,5 +1,6 @@
 """The first step of every cell: checked data, copied into the store."""
 
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -120,7 +121,7 @@ class Source:
     def unsampled(self) -> Dataset[Any]:
         if self.settings.limit is None:
             return self.dataset
-        return self.read(decode_pictures=False, limit=None, split_version=self.split_version)
+        return self.read(decode_pictures=False, limit=sys.maxsize, split_version=self.split_version)
 
     @property
     def split_version(self) -> int:

@@ -42,6 +42,10 @@ class Question(Record):
         return (*self.images, *(self.option_images or ()))
 
     @property
+    def report_fields(self) -> dict[str, Any]:
+        return {"pictures": self.images, "option_pictures": self.option_images} if self.option_images else {}
+
+    @property
     def wording(self) -> str:
         return "" if self.image else self.context
 
