@@ -41,7 +41,8 @@ class CellServer(VllmServer):
     async def run(self, work: bytes) -> Exception | None:
         """Gives the step's failure. If the server has died, it raises, and the step is tried on the next replica."""
         try:
-            await asyncio.to_thread(run_step, *pickle.loads(work), self)
+            step, store = pickle.loads(work)
+            await asyncio.to_thread(run_step, step, store, self)
         except Exception as error:
             self.check()
             return error if isinstance(error, InputError | StepError) else StepError(traceback.format_exc())
