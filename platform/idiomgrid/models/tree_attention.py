@@ -59,10 +59,10 @@ def shared_answer_logits(model: PreTrainedModel, examples: Sequence[Example]) ->
     wanted = np.concatenate(
         [path[int(example["prompt_length"]) - 1 :] for path, example in zip(tree.paths, examples, strict=True)]
     )
-    ids, wanted, sees, depth = (
+    tokens, places, sees, depth = (
         torch.from_numpy(array).to(model.device) for array in (ids, wanted, tree.is_ancestor(nodes, nodes), tree.depth)
     )
-    embeddings = model.get_input_embeddings()(ids[None])
-    with logits_only_at(model, wanted):
+    embeddings = model.get_input_embeddings()(tokens[None])
+    with logits_only_at(model, places):
         mask = additive_mask(sees, embeddings.dtype)
         return model(inputs_embeds=embeddings, attention_mask=mask, position_ids=depth[None], use_cache=False).logits[0]

@@ -92,7 +92,7 @@ class Hardware:
     @cached_property
     def _finished(self) -> dict[tuple[str, str, str], set[str]]:
         """The training and predictions that each row has in the store."""
-        found = defaultdict(set)
+        found = defaultdict[tuple[str, str, str], set[str]](set)
         for record in read_cells(self._store):
             keys = [*record.artifacts("train"), *record.artifacts("predict")]
             found[record.benchmark, record.model, record.variant].update(filter(self._store.has, keys))

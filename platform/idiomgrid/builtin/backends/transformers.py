@@ -1,6 +1,6 @@
 """A model that transformers runs in the worker's own process."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from idiomgrid.errors import InputError
 from idiomgrid.models.folders import read_config
@@ -16,7 +16,7 @@ from idiomgrid.tasks.generative.planning import CellPlan
 
 @backend("transformers")
 class Transformers(Backend):
-    takes = ("trust_remote_code", "temperature", "sees_pictures")
+    takes: ClassVar[tuple[str, ...]] = ("trust_remote_code", "temperature", "sees_pictures")
 
     def resolve(self, entry: ModelEntry, store: Store, pin: Pin, *, ask: bool) -> ModelEntry:
         return pinned(entry, pin)
