@@ -7,7 +7,7 @@ from scipy import stats
 from idiomgrid.builtin.explain.tone import calibrate
 from idiomgrid.report.comparisons import compare
 from idiomgrid.report.leaderboard import boards, cell_scores
-from idiomgrid.report.tables import score_table
+from idiomgrid.report.tables import cost_table, score_table
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import read_cells, save_cell
 from tests.report.stores import add_cell, finish_cell, make_items, start_cell
@@ -156,6 +156,16 @@ def test_cost_has_the_features_and_the_judges_gpu_hours_and_outlasts_the_cache(s
     assert costs.items() <= all_boards(store)[0].rows[0].cost.items()
     store.discard("encode-pictures")
     assert costs.items() <= all_boards(store)[0].rows[0].cost.items()
+
+
+def test_cost_has_what_an_endpoint_was_asked(store):
+    record = start_cell(store, "zero_shot")
+    with store.create(record.artifacts("predict")[0], {}) as draft:
+        draft.meta["usage"] = {"requests": 40, "prompt_tokens": 1200, "completion_tokens": 80, "unmetered": 0}
+    finish_cell(store, record, {"rougeL": BASE})
+    table = cost_table(all_boards(store)[0])
+    shown = {name: entry.text for name, entry in zip(table.header, table.rows[0], strict=True)}
+    assert {"Requests": "40", "Prompt tokens": "1,200", "Reply tokens": "80"}.items() <= shown.items()
 
 
 def test_a_metric_that_doubts_itself_is_marked_and_never_wins(store):

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -183,7 +183,9 @@ class Result:
         costs += [{"trainable_parameters": meta.get("trainable_parameters")} for meta in self._metas("train")]
         combiners = {"seconds": sum, "gpu_hours": sum, "peak_memory_bytes": max, "trainable_parameters": max}
         found = {name: [cost[name] for cost in costs if cost.get(name) is not None] for name in combiners}
-        return {name: combiners[name](values) for name, values in found.items() if values}  # type: ignore[operator]
+        spent = {name: combiners[name](values) for name, values in found.items() if values}  # type: ignore[operator]
+        usage = sum((Counter(meta.get("usage") or {}) for meta in self._metas("predict")), Counter[str]())
+        return spent | usage
 
     def reported(self, kind: Kind, name: str) -> dict[str, Any]:
         """What the steps of this kind said of their work under a name, such as `diagnostics` or `routing`."""

@@ -16,6 +16,10 @@ COSTS: dict[str, tuple[str, Callable[[float], str]]] = {
     "gpu_hours": ("GPU hours", "{:.3g}".format),
     "peak_memory_bytes": ("Peak memory", lambda size: f"{size / 1e9:.1f} GB"),
     "trainable_parameters": ("Trainable parameters", "{:,.0f}".format),
+    "requests": ("Requests", "{:,.0f}".format),
+    "prompt_tokens": ("Prompt tokens", "{:,.0f}".format),
+    "completion_tokens": ("Reply tokens", "{:,.0f}".format),
+    "unmetered": ("Replies without a count", "{:,.0f}".format),
     "empty_share": ("Empty", "{:.0%}".format),
     "cut_off_share": ("Cut off", "{:.0%}".format),
 }
