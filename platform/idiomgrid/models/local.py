@@ -37,12 +37,12 @@ class LocalModel(Model):
         *,
         temperature: float = 0.0,
         seed: int = 0,
-        may_reason: bool = True,
+        is_trained: bool = False,
     ) -> None:
-        """A model that was trained to answer at once should not be left to reason."""
+        """A trained model has learnt to answer at once, so it is not left to reason."""
         self.network, self.features, self._prompter = network.to(default_device()).eval(), features, network.prompter
         self.batch_size: int = generation.batch_size
-        self._generation, self._temperature, self._seed, self._may_reason = generation, temperature, seed, may_reason
+        self._generation, self._temperature, self._seed, self._trained = generation, temperature, seed, is_trained
         self._batches = ShrinkingBatches(generation.batch_size)
         self._samples: Counter[str] = Counter()
         self._tokens = lru_cache(maxsize=4096)(self._tokenise)
@@ -65,7 +65,7 @@ class LocalModel(Model):
         stop: Sequence[str] = (),
     ) -> list[Reply]:
         asked = [Prompt.of(prompt) for prompt in prompts]
-        tokens = [self._tokens(prompt, self._may_reason) for prompt in asked]
+        tokens = [self._tokens(prompt, not self._trained) for prompt in asked]
         seeds = list(map(self._seed_of, tokens))
         temperature = self._temperature if temperature is None else temperature
         stops = [stop] if isinstance(stop, str) else stop
@@ -81,7 +81,7 @@ class LocalModel(Model):
         for begun in (False, True):
             rows = [row for row, prompt in enumerate(asked) if bool(prompt.opening) == begun]
             rows.sort(key=lambda row: -len(tokens[row]["input_ids"]))
-            own = replace(decoding, in_reasoning=self._may_reason and self._prompter.opens_reasoning and not begun)
+            own = replace(decoding, in_reasoning=not self._trained and self._prompter.opens_reasoning and not begun)
             for found in self._batches.map(partial(answer, own), rows):
                 replies |= found
         return [replies[row] for row in range(len(asked))]
@@ -93,25 +93,37 @@ class LocalModel(Model):
 
         examples, starts, lengths = [], [], []
         for prompt, continuation in ((Prompt.of(prompt), continuation) for prompt, continuation in pairs):
-            example, tokens = self._tokens(prompt, False), self._prompter.answer_ids(prompt, continuation)
+            # Prompts that show the same share one copy of its features.
+            shown = prompt if prompt.subject is None else Prompt(tuple(prompt.pictures), subject=prompt.subject)
+            example = self._tokens(prompt, False) | features(shown)
+            # A trained model has learned answers that begin a token of their own, and pictures fix the prompt's end.
+            if not self._trained and example.keys() == {"input_ids", "prompt_length", "soft_tokens_at"}:
+                changed, tokens = self._prompter.joined_ids(prompt, continuation)
+            else:
+                changed, tokens = 0, self._prompter.answer_ids(prompt, continuation)
             if not tokens:
                 raise StepError(f"the continuation {continuation!r} of {_quoted(prompt)} has no tokens")
-            if len(tokens) > self._room(prompt):
+            if len(tokens) - changed > self._room(prompt):
                 raise InputError(
                     f"{_quoted(prompt)} takes {len(example['input_ids']) + SOFT_TOKENS + len(tokens)} tokens with its "
                     f"continuation, but the model reads at most {self._prompter.context}; shorten it, or lower shots"
                 )
-            # Prompts that show the same share one copy of its features.
-            shown = prompt if prompt.subject is None else Prompt(tuple(prompt.pictures), subject=prompt.subject)
-            examples.append(continued(example | features(shown), tokens))
-            starts.append(int(example["prompt_length"]) - self._own_tokens(prompt))
-            lengths.append(len(tokens))
+            end = int(example["prompt_length"]) - changed
+            kept = example | {name: example[name] - changed for name in ("prompt_length", "soft_tokens_at")}
+            # Where a token spans the join, the likelihood is that of the whole text less that of the prompt.
+            endings = [tokens, example["input_ids"][end:].tolist()] if changed else [tokens]
+            examples += [continued(kept, ending) for ending in endings]
+            starts += [min(end, end + changed - self._own_tokens(prompt))] * len(endings)
+            lengths.append((len(tokens), changed))
         found = token_log_probabilities(self.network, examples, starts)
         if not all(math.isfinite(tokens.sum()) for tokens in found):
             raise StepError("the model gave no finite likelihood; if it was trained, lower training.learning_rate")
-        return [
-            LogLikelihood(tokens[-own:].sum(), float(tokens.mean())) for tokens, own in zip(found, lengths, strict=True)
-        ]
+        waiting, values = iter(found), []
+        for own, changed in lengths:
+            whole = next(waiting)
+            total = whole[-own:].sum() - (next(waiting)[-changed:].sum() if changed else 0)
+            values.append(LogLikelihood(total, float(whole.mean())))
+        return values
 
     def fitted(self, continuation: str, prompts: Sequence[PromptLike]) -> str:
         room = min(self._room(Prompt.of(prompt)) for prompt in prompts)

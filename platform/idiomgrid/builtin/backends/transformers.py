@@ -71,5 +71,5 @@ class Transformers(Backend):
             given.get("generation", Generation()),
             temperature=given.get("temperature", 0.0),
             seed=given.get("seed", 0),
-            may_reason=training is None,
+            is_trained=training is not None,
         )

@@ -18,6 +18,7 @@ from idiomgrid.errors import InputError
 from idiomgrid.models.backbones.families import family_of, is_encoder_decoder
 from idiomgrid.models.examples import ALIGNED, PICTURE_KEYS, PIXELS, SOFT_TOKENS, Example
 from idiomgrid.models.interface import Prompt, PromptLike
+from idiomgrid.models.prefix_tree import common_prefix
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.generative import Layout, Pictures
 
@@ -96,6 +97,15 @@ class Prompter:
     def answer_ids(self, prompt: PromptLike, answer: str) -> list[int]:
         """The tokens that `example` would put after the prompt, less the stop token."""
         return self._answer(self._text(Prompt.of(prompt))[0], answer)
+
+    def joined_ids(self, prompt: PromptLike, answer: str) -> tuple[int, list[int]]:
+        """As the whole text is tokenised: how many of the prompt's last tokens change, and the tokens from there on."""
+        text = self._text(Prompt.of(prompt))[0]
+        if self._joins and not self._encoder_decoder:
+            own, whole = self._encode(self._before_spaces(text)), self._encode(text + self._answer_text(answer))
+            if kept := common_prefix(own, whole):
+                return len(own) - kept, whole[kept:]
+        return 0, self._answer(text, answer)
 
     def text(self, prompt: PromptLike, continuation: str | None = None, *, may_reason: bool = False) -> str:
         """What `example` tokenises, with a mark for each picture."""
