@@ -300,3 +300,13 @@ def test_options_are_scored_after_the_reasoning_block_is_closed(tmp_path):
     logits = hf.AutoModelForCausalLM.from_pretrained(folder)(ids[None]).logits[0, :-1]
     expected = logits.log_softmax(-1).gather(1, ids[1:, None])[-len(option) :].sum().item()
     assert row["log_probability"][0] == pytest.approx(expected, abs=1e-3)
+
+
+def test_where_a_token_spans_the_join_the_whole_text_is_tokenised(tmp_path, plain):
+    """The tiny vocabulary has " the" and " t", so the first option changes the prompt's last two tokens."""
+    (tmp_path / "cloze.csv").write_text("context,option1,option2,answer,split\nOver th,e moon,ree,A,test")
+    _, [(question, row)] = run(tmp_path, models=[plain], data={"path": "cloze.csv"}, choice={"separator": ""})
+    start = by_transformers(plain, "", "", "Over th")[0]
+    whole = [by_transformers(plain, "", "", "Over th" + option) for option in question.options]
+    assert row["log_probability"] == pytest.approx([total - start for total, _ in whole], abs=1e-3)
+    assert row["mean_log_probability"] == pytest.approx([mean for _, mean in whole], abs=1e-4)
