@@ -24,6 +24,7 @@ PAIRS = [
     ("He is a night owl, so", " the day starts late"),
     ("He is a night owl, so ", "the day starts late"),
     ("Ends a line\n", "\nand the next"),
+    ("A token spans t", "he join"),
     ("นกฮูก", "กลางคืน"),
     (["Two", "texts"], " in one"),
     (Prompt(("A bat is",), "Be brief.", (("An owl is", " a bird"),)), " a mammal"),

@@ -107,8 +107,10 @@ class _Likelihoods(Likelihoods):
     async def prompt_ids(self, prompt: Prompt) -> list[int]:
         return self._prompter.example(prompt, None)["input_ids"].tolist()
 
-    async def continuation_ids(self, prompt: Prompt, continuation: str) -> list[int]:
-        return self._prompter.answer_ids(prompt, continuation)
+    async def joined_ids(self, prompt: Prompt, continuation: str) -> tuple[int, list[int]]:
+        if self._owner._adapter or prompt.pictures:
+            return 0, self._prompter.answer_ids(prompt, continuation)
+        return self._prompter.joined_ids(prompt, continuation)
 
     def with_pictures(self, prompt: Prompt, continuation: str) -> dict[str, Any]:
         return self._owner.laid_out(prompt, continuation)

@@ -36,26 +36,35 @@ class Likelihoods:
 
     async def of(self, prompt: Prompt, continuation: str) -> Likelihood:
         words = replace(prompt, parts=tuple(prompt.texts))
-        ids, added = await self.prompt_ids(words), await self.continuation_ids(words, continuation)
+        ids, (changed, added) = await self.prompt_ids(words), await self.joined_ids(prompt, continuation)
+        if not added:
+            raise RequestError("the continuation has no tokens")
         texts = "".join(words.texts[-1:]), _OTHER_TEXT
         last, other = [await self.prompt_ids(replace(words, parts=(one,))) for one in texts]
-        own = len(last) - common_prefix(last, other)
+        own = max(0, len(last) - common_prefix(last, other) - changed)
+        whole = ids[: len(ids) - changed] + added
+        request = self.with_pictures(prompt, continuation) if prompt.pictures else {"prompt": whole}
+        read, values = await self._scored(request)
+        if read[-len(added) - 1 :] != whole[-len(added) - 1 :]:
+            raise RequestError("the server lays out a prompt with pictures otherwise than one without")
+        # Where a token spans the join, the likelihood is that of the whole text less that of the prompt.
+        replaced = sum((await self._scored({"prompt": ids}))[1][-changed:]) if changed else 0
+        total = sum(values[-len(added) :]) - replaced
+        return Likelihood(total=total, per_token=fmean(values[-own - len(added) :]), tokens=len(read))
+
+    async def _scored(self, request: dict[str, Any]) -> tuple[list[int], list[float]]:
+        """The tokens that the server read, and the log-probability of each but the first."""
         asked = {"max_tokens": 1, "temperature": 0, "prompt_logprobs": 0, "return_token_ids": True}
-        if prompt.pictures:
-            reply = await self._post("/chat/completions", **self.with_pictures(prompt, continuation), **asked)
-        else:
-            reply = await self._post("/completions", prompt=ids + added, **asked)
+        reply = await self._post("/completions" if "prompt" in request else "/chat/completions", **request, **asked)
         try:
-            reply = reply if prompt.pictures else reply["choices"][0]
-            read = list(zip(reply["prompt_token_ids"], reply["prompt_logprobs"], strict=True))[1:]
-            values = [float(found[str(token)]["logprob"]) for token, found in read[-own - len(added) :]]
+            reply = reply["choices"][0] if "prompt" in request else reply
+            read = list(zip(reply["prompt_token_ids"], reply["prompt_logprobs"], strict=True))
+            values = [float(found[str(token)]["logprob"]) for token, found in read[1:]]
         except (KeyError, IndexError, TypeError, ValueError):
             raise RequestError("the reply has no log-probabilities of the prompt") from None
-        if not added or not all(map(math.isfinite, values)):
-            raise RequestError("the continuation has no tokens, or no finite likelihood")
-        if reply["prompt_token_ids"][-len(added) - 1 :] != ids[-1:] + added:
-            raise RequestError("the server lays out a prompt with pictures otherwise than one without")
-        return Likelihood(total=sum(values[-len(added) :]), per_token=fmean(values), tokens=len(read) + 1)
+        if not all(map(math.isfinite, values)):
+            raise RequestError("the model gave no finite likelihood")
+        return reply["prompt_token_ids"], values
 
     async def prompt_ids(self, prompt: Prompt) -> list[int]:
         if not await self._has_template():
@@ -70,7 +79,8 @@ class Likelihoods:
         same = common_prefix(opened, closed)
         return ids[: len(ids) - len(opened) + same] + closed[same:]
 
-    async def continuation_ids(self, prompt: Prompt, continuation: str) -> list[int]:
+    async def joined_ids(self, prompt: Prompt, continuation: str) -> tuple[int, list[int]]:
+        """How many of the prompt's last tokens the continuation changes, and the tokens from there on."""
         if await self._has_template():
             # Some templates put a space between the opening of the model's turn and its text.
             begun = await self._ids(messages=[*_ASKED, {"role": "assistant", "content": "?"}], **_CONTINUING)
@@ -79,15 +89,18 @@ class Likelihoods:
             text, more = opening + closing(opening), gap + continuation.strip()
         else:
             # Tokenisers join a space to the word after it, so a prompt's last spaces are read with the continuation.
-            whole = plain_text(prompt, self._layout)
+            whole = plain_text(replace(prompt, parts=tuple(prompt.texts)), self._layout)
             text = whole.rstrip(" ")
             more = whole[len(text) :] + (continuation if self._layout.continues_prompt else continuation.strip())
+            first, both = await self._spelt(text), await self._spelt(text + more)
+            if self._layout.continues_prompt and not prompt.pictures and (kept := common_prefix(first, both)):
+                return len(first) - kept, both[kept:]
         # SentencePiece spells the start of a text differently. Where a token would span the join, a new line is taken.
         for before in (text, "\n"):
             first, both = await self._spelt(before), await self._spelt(before + more)
             if both[: len(first)] == first:
-                return both[len(first) :]
-        return await self._spelt(more)
+                return 0, both[len(first) :]
+        return 0, await self._spelt(more)
 
     def with_pictures(self, prompt: Prompt, continuation: str) -> dict[str, Any]:
         """Only the chat route takes pictures."""
