@@ -70,7 +70,7 @@ def attempts(out, kind=""):
 
 
 def mlflow_runs(out):
-    with closing(sqlite3.connect(next(out.rglob("*.db")))) as database:
+    with closing(sqlite3.connect(out / "mlflow/mlflow.db")) as database:
         return sorted(database.execute("select run_uuid, status from runs where lifecycle_stage = 'active'"))
 
 
