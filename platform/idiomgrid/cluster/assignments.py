@@ -57,13 +57,13 @@ def with_early_passes(assignments: Sequence[Assignment], store: Store) -> list[A
     """The judges start last, so a step that can do without their verdicts also runs before them."""
     judging = {each.key for each in assignments if each.judges}
     late = frozenset(each.key for each in assignments if each.judges or judging & each.rests_on)
-    return [
-        one
-        for each in assignments
-        for one in [replace(each, label=f"{each.label} without the judges", unjudged=late), each]
-        if one is each
-        or (each.key in late - judging and not late & each.step.required and not store.manifest(each.key))
-    ]
+    passes = []
+    for each in assignments:
+        can_go_early = each.key in late - judging and late.isdisjoint(each.step.required)
+        if can_go_early and not store.manifest(each.key):
+            passes.append(replace(each, label=f"{each.label} without the judges", unjudged=late))
+        passes.append(each)
+    return passes
 
 
 def assignments_for(cells: Sequence[PlannedCell], store: Store) -> list[Assignment]:
