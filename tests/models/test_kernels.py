@@ -1,10 +1,13 @@
 """The choice of kernels must change no result. It holds for a whole process, so each test undoes it."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 from transformers import AttentionInterface
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
-from idiomgrid.models.kernels import use_fastest_kernels
+from idiomgrid.models.kernels import _attention, use_fastest_kernels
 from tests.models.support import architecture, build, examples
 
 
@@ -55,3 +58,14 @@ def test_a_library_that_rounds_is_not_used(monkeypatch):
     torch.backends.mkldnn.matmul.fp32_precision = "ieee"
     use_fastest_kernels()
     assert torch.backends.mkldnn.matmul.fp32_precision == "ieee"
+
+
+@pytest.mark.parametrize("tokens", [5, 400])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_attention_under_a_trees_mask_is_that_of_transformers(tokens, dtype):
+    torch.manual_seed(0)
+    query, (key, value) = torch.randn(2, 6, tokens, 8).to(dtype), torch.randn(2, 2, 2, tokens + 3, 8).to(dtype)
+    mask = (torch.rand(2, 1, tokens, tokens + 3) < 0.3).to(dtype) * torch.finfo(dtype).min
+    given = SimpleNamespace(num_key_value_groups=3), query, key, value, mask
+    ours, theirs = (attend(*given, scaling=0.2)[0] for attend in (_attention, sdpa_attention_forward))
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-5 if dtype == torch.float32 else 0.02)

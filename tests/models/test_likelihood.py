@@ -147,3 +147,16 @@ def test_a_vision_model_of_no_known_family_tells_its_pictures_apart(tmp_path):
     first, second = log_likelihoods(network, batch)
     assert [first, second] == pytest.approx([plain(network, example).sum() for example in batch], abs=1e-4)
     assert abs(first - second) > 1e-3
+
+
+@pytest.mark.parametrize("shares", [True, False])
+def test_letters_that_bf16_cannot_tell_apart_do_not_tie(checkpoint, shares, monkeypatch):
+    network = build(architecture(checkpoint, "chat_lm", "zero_shot")).bfloat16()
+    monkeypatch.setattr(type(network), "reads_trees", shares)
+    prompt, head = examples(network, ITEMS[10:11])[0], network.language_model.get_output_embeddings()
+    head.bias = torch.nn.Parameter(torch.zeros(head.out_features).bfloat16())
+    head.weight.data[51] = head.weight.data[50]
+    head.bias.data[50:52] = 200  # Here bf16 moves in steps of 1.
+    head.weight.data[51, 0] += 0.01
+    first, second = log_likelihoods(network, [continued(prompt, [letter]) for letter in (50, 51)])
+    assert 0 < abs(first - second) < 0.1

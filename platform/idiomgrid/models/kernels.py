@@ -4,6 +4,7 @@ from contextlib import nullcontext
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 _LEAST_TOKENS_TO_FUSE = 384
@@ -32,15 +33,37 @@ def _use_onednn() -> None:
         products.fp32_precision = before
         return
     from transformers import AttentionInterface
+
+    AttentionInterface.register("sdpa", _attention)
+
+
+def _attention(
+    module: torch.nn.Module, query: Tensor, key: Tensor, value: Tensor, attention_mask: Tensor | None, **options: Any
+) -> tuple[Tensor, None]:
+    """In fp32, since torch's bf16 attention goes through MKL, at half the rate."""
     from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
-    def attention(module: torch.nn.Module, query: torch.Tensor, *arguments: Any, **options: Any) -> Any:
-        # Fused attention cuts a short text into many tiny products, each of which oneDNN is slow to start.
-        short = query.is_cpu and query.shape[-2] < _LEAST_TOKENS_TO_FUSE
-        with sdpa_kernel(SDPBackend.MATH) if short else nullcontext():
-            return sdpa_attention_forward(module, query, *arguments, **options)
+    if not query.is_cpu:
+        return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
+    inputs = query.float(), key.float(), value.float()
+    # Fused attention cuts a short text into many tiny products, each of which oneDNN is slow to start.
+    is_short = query.shape[-2] < _LEAST_TOKENS_TO_FUSE
+    if attention_mask is not None and attention_mask.is_floating_point():
+        attention_mask = attention_mask.float()
+        is_plain = all(options.get(name) is None for name in ("position_bias", "softcap", "cache"))
+        if is_short and is_plain and attention_mask.shape[1] == 1 and not options.get("dropout"):
+            return _masked_attention(*inputs, attention_mask, options.get("scaling")).to(query.dtype), None
+    with sdpa_kernel(SDPBackend.MATH) if is_short else nullcontext():
+        return sdpa_attention_forward(module, *inputs, attention_mask, **options)[0].to(query.dtype), None
 
-    AttentionInterface.register("sdpa", attention)
+
+def _masked_attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scaling: float | None) -> Tensor:
+    """torch's own copies the keys for each head of a group, and searches the scores for rows that are all masked."""
+    batch, heads, tokens, width = query.shape
+    grouped = (query * (scaling or width**-0.5)).reshape(batch, key.shape[1], -1, width)
+    scores = (grouped @ key.mT).view(batch, heads, tokens, -1).add_(mask)
+    weights = scores.softmax(-1).view(*grouped.shape[:-1], -1)
+    return (weights @ value).view(batch, heads, tokens, -1).transpose(1, 2).contiguous()
 
 
 def _products_are_exact() -> bool:

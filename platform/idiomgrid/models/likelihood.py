@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
-from torch.nn.functional import pad
+from torch import Tensor, nn
+from torch.nn.functional import linear, pad
 from transformers import DynamicCache
 
 from idiomgrid.models.backbones.weights import picture_features
@@ -178,6 +178,7 @@ def _shared(network: GenerativeModel, rows: Sequence[_Row], size: int) -> list[N
         distance = tree.depth[nodes, None] - tree.depth[cached]
         with (
             logits_only_at(model, tensor(wanted)),
+            _unrounded(network, tensor(ids[targets[here]])),
             _windowed(network, tensor(sees), tensor(distance), embeddings.dtype),
         ):
             logits = model(
@@ -208,6 +209,18 @@ def _windowed(
     )
 
 
+def _unrounded(network: GenerativeModel, tokens: Tensor) -> AbstractContextManager[Any]:
+    """Computes these tokens' logits in fp32. In bf16 a logit of 20 moves in steps of 1/8, so letters would tie."""
+    head = network.language_model.get_output_embeddings()
+    if type(head) is not nn.Linear or head.weight.dtype == torch.float32 or network.has_own_layers:
+        return nullcontext()
+    tokens = tokens.unique().to(head.weight.device)
+    weight, bias = head.weight[tokens].float(), None if head.bias is None else head.bias[tokens].float()
+    return head.register_forward_hook(
+        lambda _, states, logits: logits.float().index_copy_(-1, tokens, linear(states[0].float(), weight, bias))
+    )
+
+
 def _picked(logits: Tensor, places: Tensor, tokens: Tensor) -> NDArray[np.float64]:
     """The log-softmax at these places only. A few rows at a time, since a copy of the logits would set the peak."""
     totals = torch.cat([rows.float().logsumexp(-1) for rows in logits.split(16)])
@@ -231,7 +244,8 @@ def _unshared(network: GenerativeModel, rows: Sequence[_Row], size: int) -> list
         for line, index in zip(is_read, chosen, strict=True):
             line[: len(rows[index].is_read)] = torch.from_numpy(rows[index].is_read)
         positions = {"position_ids": batch.positions} if batch.positions.ndim == 3 else {}
-        logits = network.read(examples, batch, pad(is_read[:, 1:], (0, 1)), use_cache=False, **positions).logits[0]
+        with _unrounded(network, batch.ids[is_read]):
+            logits = network.read(examples, batch, pad(is_read[:, 1:], (0, 1)), use_cache=False, **positions).logits[0]
         picked = _picked(logits, torch.arange(len(logits)), batch.ids[is_read])
         values |= zip(chosen, np.split(picked, is_read.sum(1).cumsum(0).tolist()[:-1]), strict=True)
     return [values[index] for index in range(len(rows))]
@@ -243,7 +257,8 @@ def _plain(network: GenerativeModel, rows: Sequence[_Row], size: int) -> list[ND
     for chosen in _batches(rows, size):
         examples = [rows[index].example for index in chosen]
         answers = [example["input_ids"][int(example["prompt_length"]) :] for example in examples]
-        logits = network.answer_logits(examples)
+        with _unrounded(network, torch.cat(answers)):
+            logits = network.answer_logits(examples)
         picked = _picked(logits, torch.arange(len(logits)), torch.cat(answers))
         values |= zip(chosen, np.split(picked, np.cumsum([len(answer) for answer in answers])[:-1]), strict=True)
     return [values[index] for index in range(len(rows))]
