@@ -2,29 +2,21 @@
 
 import argparse
 import json
-import math
 import os
-import sys
 import time
 from pathlib import Path
 from statistics import mean, median
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from benchmarks.speed.sides import alone, in_turns
+from benchmarks.speed.commands import print_figures, ratio_range
+from benchmarks.speed.sides import alone, check_losses, in_turns
 from benchmarks.speed.workload import Workload
 from idiomgrid.cli import options
-from idiomgrid.cluster.connection import HUGE_PAGES
+from idiomgrid.cluster.workers import HUGE_PAGES
 from idiomgrid.errors import InputError
 
 _HERE = Path(__file__).parent
-_LOSS_TOLERANCE = {"fp32": 1e-3, "bf16": 3e-2}
-
-
-def _spread(numerators: list[float], denominators: list[float]) -> list[float]:
-    """The least and the greatest ratio of two steps of one round."""
-    ratios = [above / below for above, below in zip(numerators, denominators, strict=True)]
-    return [min(ratios), max(ratios)]
 
 
 def steady(workload: Workload, steps: int, profile: bool) -> dict[str, Any]:
@@ -34,9 +26,7 @@ def steady(workload: Workload, steps: int, profile: bool) -> dict[str, Any]:
     alone("ours:encode", workload, "hybrid_moe")
     sides = [("ours:steps", "finetune", steps, profile), ("ours:steps", "hybrid_moe", steps, False)]
     ours, hybrid, trl = in_turns(workload, [*sides, ("baseline:steps", steps)], steps)
-    tolerance = _LOSS_TOLERANCE[workload.cells()[0].settings.precision]
-    if not all(math.isclose(*pair, rel_tol=tolerance) for pair in zip(ours["losses"], trl["losses"], strict=True)):
-        sys.exit(f"the two sides do not train the same thing: losses {ours['losses']} against TRL's {trl['losses']}")
+    check_losses(workload, ours["losses"], trl["losses"])
     step, peak = median(ours["seconds"]), max(ours["peak_memory"], encoding["peak_memory"])
     return machine | {
         "examples_per_step": ours["examples"],
@@ -46,10 +36,10 @@ def steady(workload: Workload, steps: int, profile: bool) -> dict[str, Any]:
         "trl_step_seconds": trl["seconds"],
         "hybrid_moe_step_seconds": hybrid["seconds"],
         "train_step_ratio": median(trl["seconds"]) / step,
-        "train_step_ratio_range": _spread(trl["seconds"], ours["seconds"]),
+        "train_step_ratio_range": ratio_range(trl["seconds"], ours["seconds"]),
         "train_step_cpu_ratio": median(trl["cpu_seconds"]) / median(ours["cpu_seconds"]),
         "hybrid_moe_overhead": median(hybrid["seconds"]) / step,
-        "hybrid_moe_overhead_range": _spread(hybrid["seconds"], ours["seconds"]),
+        "hybrid_moe_overhead_range": ratio_range(hybrid["seconds"], ours["seconds"]),
         "hybrid_moe_cpu_overhead": median(hybrid["cpu_seconds"]) / median(ours["cpu_seconds"]),
         "peak_memory_gib": peak / 2**30,
         "trl_peak_memory_gib": trl["peak_memory"] / 2**30,
@@ -108,12 +98,7 @@ def main() -> None:
         if args.long:
             options.note(json.dumps(figures))
             figures |= whole_grid(workload, args.trl_runs)
-    if not args.json:
-        for name, value in figures.items():
-            if isinstance(value, float):
-                spread = " to ".join(f"{end:.2f}" for end in figures.get(f"{name}_range", ()))
-                print(f"{name:24} {value:10.2f}  {spread}".rstrip())
-    print(json.dumps(figures))
+    print_figures(figures, args.json)
 
 
 if __name__ == "__main__":

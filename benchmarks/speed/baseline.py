@@ -10,6 +10,7 @@ import torch
 from transformers import AutoProcessor, TrainerCallback
 from trl import SFTConfig, SFTTrainer
 
+from benchmarks.speed.ours import training_job
 from benchmarks.speed.sides import Turns
 from benchmarks.speed.workload import Workload, dataset_of
 from idiomgrid.data.pictures import open_picture, shrunk
@@ -114,6 +115,32 @@ def steps(workload: Workload, turns: Turns, count: int) -> dict[str, Any]:
     """Optimiser steps on one batch, of which the first warms up."""
     run = _Run(workload, workload.cells()[0])
     trainer = run.trainer(run.rows("train")[: run.cell.settings.training.batch_size], [], epochs=1 + count)
+    return _in_turns(trainer, turns)
+
+
+def text_steps(workload: Workload, turns: Turns, count: int, way: str) -> dict[str, Any]:
+    """On our own tokens. `packed` joins each micro-batch into one row without padding, which keeps the batch ours."""
+    from idiomgrid.tasks.generative.tuning import training_examples
+
+    job, cell = training_job(workload, "finetune"), workload.cells()[0]
+    settings, rows = cell.settings, []
+    for example in training_examples(job)[0][: settings.training.batch_size]:
+        ids, start = example.tokens["input_ids"].tolist(), int(example.tokens["prompt_length"])
+        rows.append({"input_ids": ids, "completion_mask": [int(at >= start) for at in range(len(ids))]})
+    own = {"seed": cell.seed, "num_train_epochs": 1 + count, "completion_only_loss": True}
+    own |= {"padding_free": way == "packed"}
+    model = load_backbone(cell.model.checkpoint, settings.precision)
+    model.config.use_cache = False  # With a cache, transformers lets packed examples see each other.
+    trainer = SFTTrainer(
+        model,
+        sft_settings(settings.training, settings.precision, workload.scratch, **own),
+        train_dataset=datasets.Dataset.from_list(rows),
+        peft_config=lora_config(model, settings.lora),
+    )
+    return _in_turns(trainer, turns)
+
+
+def _in_turns(trainer: SFTTrainer, turns: Turns) -> dict[str, Any]:
     trainer.add_callback(EachStep(turns.end))
     trainer.train()
     return {

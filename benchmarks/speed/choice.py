@@ -2,17 +2,30 @@
 
 import argparse
 import json
-import os
-import subprocess
 import sys
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from benchmarks.speed.commands import (
+    add_data,
+    agreement,
+    idiomgrid_run,
+    print_figures,
+    race,
+    timed,
+)
+from benchmarks.speed.questions import best, predict_job, stored_answers
+from idiomgrid.pipeline.hardware import local_gpu
+
+_LM_EVAL = """from idiomgrid.models.kernels import use_fastest_kernels
+from lm_eval.__main__ import cli_evaluate
+use_fastest_kernels()
+cli_evaluate()"""
 SHOTS = {"zero_shot": 0, "five_shot": 5}
 _TRIAL_CHARACTERS = 8000
 _CHILD = """import json, pathlib, sys
@@ -37,30 +50,15 @@ class Model:
         return HFLM(self.id, device=str(default_device()), dtype=DTYPES[self.precision], batch_size=batch_size)
 
 
-def _planned(overrides: dict[str, Any], location: str) -> tuple[Any, Any]:
-    """The store, with the data in it, and the step that scores the options."""
-    from idiomgrid.pipeline.grid import Grid, find_document
-    from idiomgrid.pipeline.plan import Planner
-    from idiomgrid.pipeline.preflight import writable_store
-
-    store = writable_store(location)
-    [planned] = Planner(store, ask_hub=True).plan(Grid(find_document("fig-qa"), overrides).cells())
-    planned.source.import_into(store)
-    return store, next(step for step in planned.steps if step.kind == "predict")
-
-
-def _items(overrides: dict[str, Any], location: str) -> list[dict[str, Any]]:
+def _items(overrides: dict[str, Any], location: Path) -> list[dict[str, Any]]:
     """Each prompt as lm-eval writes one, with the shots that our cell draws."""
-    from idiomgrid.store.artifacts import Draft
-    from idiomgrid.store.steps import Job
     from idiomgrid.tasks.generative.inputs import EvaluatedItems
 
-    store, step = _planned(overrides, location)
-    items, found = EvaluatedItems(Job(step, step.settings, store, Draft(Path(location)))), []
+    items, found = EvaluatedItems(predict_job("fig-qa", overrides, location)), []
     for question in items.records:
         prompt = items.prompts.of(question)
         text = "\n\n".join([*(f"{asked}{answer}" for asked, answer in prompt.shots), *prompt.texts])
-        found.append({"id": question.id, "prompt": text, "options": question.options})
+        found.append({"id": question.id, "prompt": text, "options": question.options, "answer": question.answer})
     return found
 
 
@@ -70,23 +68,19 @@ def _timed(work: Any) -> tuple[Any, dict[str, float]]:
 
 
 def ours(overrides: dict[str, Any], location: str) -> dict[str, Any]:
-    import pyarrow.parquet as pq
     import torch
 
     from idiomgrid.builtin.choice.likelihoods import score_options
     from idiomgrid.models.kernels import use_fastest_kernels
     from idiomgrid.store.cost import peak_memory_bytes
-    from idiomgrid.store.steps import Job
     from idiomgrid.tasks.generative.predicting import open_model
 
     use_fastest_kernels()
-    store, step = _planned(overrides, location)
-    with store.create(step.key, step.recipe) as draft:
-        job = Job(step, step.settings, store, draft)
+    job = predict_job("fig-qa", overrides, Path(location))
+    with job.store.create(job.step.key, job.step.recipe) as draft:
         model = open_model(job)
-        _, times = _timed(lambda: score_options(job, model))
-    rows = pq.read_table(store.open(step.key) / "predictions.parquet").to_pylist()
-    values = {row["id"]: row["log_probability"] for row in rows}
+        _, times = _timed(lambda: score_options(replace(job, output=draft), model))
+    values = {id_: row["log_probability"] for id_, row in stored_answers(Path(location), job.step.key).items()}
     return times | {
         "values": values,
         "peak_memory_gib": peak_memory_bytes() / 2**30,
@@ -122,7 +116,7 @@ def theirs(model: dict[str, str], items: list[dict[str, Any]], batch_size: int) 
 
 def best_batch_sizes(model: dict[str, str], workloads: dict[str, list[dict[str, Any]]]) -> dict[str, int]:
     """For each workload, doubles lm-eval's batch on a part of it, until that has twice been no faster."""
-    loaded, best = Model(**model).lm_eval(1), {}
+    loaded, sizes = Model(**model).lm_eval(1), {}
     scale = 64 if loaded.device.type == "cuda" else 1
     for name, items in workloads.items():
         characters = median(len(item["prompt"]) + len(item["options"][0]) for item in items)
@@ -134,47 +128,65 @@ def best_batch_sizes(model: dict[str, str], workloads: dict[str, list[dict[str, 
             loaded.batch_size_per_gpu = size
             seconds[size] = _timed(lambda part=part: _likelihoods(loaded, part))[1]["scoring_seconds"]
             size *= 2
-        best[name] = min(seconds, key=seconds.__getitem__)
-    return best
-
-
-def _run(what: str, command: list[str], given: object = None) -> float:
-    from idiomgrid.cluster.connection import HUGE_PAGES
-
-    print(f"{time.strftime('%X')} {what}", file=sys.stderr, flush=True)
-    started = time.perf_counter()
-    child = subprocess.run(
-        command, input=json.dumps(given), capture_output=True, text=True, env=os.environ | HUGE_PAGES
-    )
-    if child.returncode:
-        sys.exit(f"{what} failed:\n{child.stderr[-4000:]}")
-    return time.perf_counter() - started
+        sizes[name] = min(seconds, key=seconds.__getitem__)
+    return sizes
 
 
 def _alone(work: str, scratch: Path, *arguments: object) -> tuple[Any, float]:
     """A new process, so that imports and peak memory count for their own side."""
-    seconds = _run(work, [sys.executable, "-c", _CHILD, work, str(scratch / "result.json")], arguments)
-    return json.loads((scratch / "result.json").read_bytes()), seconds
+    cost = timed(work, [sys.executable, "-c", _CHILD, work, scratch / "result.json"], json.dumps(arguments))
+    return json.loads((scratch / "result.json").read_bytes()), cost.seconds
 
 
-def _choice(values: list[float]) -> int:
-    return values.index(max(values))
+def whole_commands(
+    args: argparse.Namespace, settings: dict[str, Any], batch_size: int, scratch: Path
+) -> dict[str, Any]:
+    """All of the dev set. Ours also computes its floors, intervals and page, and publishes to MLflow."""
+    items, tasks = _items(settings, scratch / "items"), scratch / "tasks"
+    tasks.mkdir()
+    (tasks / "items.json").write_text(json.dumps(items))
+    task = {
+        "task": "figures",
+        "dataset_path": "json",
+        "dataset_kwargs": {"data_files": {"test": str(tasks / "items.json")}},
+        "test_split": "test",
+        "output_type": "multiple_choice",
+        "doc_to_text": "prompt",
+        "doc_to_choice": "options",
+        "doc_to_target": "answer",
+        "metric_list": [{"metric": "acc"}],
+    }
+    (tasks / "figures.yaml").write_text(json.dumps(task))
+    model = f"pretrained={args.model},dtype={ {'fp32': 'float32', 'bf16': 'bfloat16'}[args.precision] }"
+    options = ["--model_args", model, "--batch_size", batch_size, "--device", "cuda" if local_gpu() else "cpu"]
+    options += ["--tasks", tasks / "figures.yaml", "--log_samples"]
+
+    def theirs(out: Path) -> list[object]:
+        return [sys.executable, "-c", _LM_EVAL, *options, "--output_path", out]
+
+    figures = race(idiomgrid_run("fig-qa", settings), theirs, "lm_eval", args.rounds, scratch)
+    answers = stored_answers(scratch / "idiomgrid-0")
+    own = [best(answers[item["id"]]["log_probability"]) for item in items]
+    lines = next((scratch / "lm_eval-0").rglob("samples*.jsonl")).read_text(encoding="utf-8").splitlines()
+    samples = sorted(map(json.loads, lines), key=lambda sample: sample["doc_id"])
+    other = [best([float(each[0]) for each in sample["filtered_resps"]]) for sample in samples]
+    return figures | {"command_items": len(items), "command_agreement": agreement(own, other, args.precision)}
 
 
 def compare(args: argparse.Namespace, scratch: Path) -> dict[str, Any]:
     model = asdict(Model(args.model, args.precision))
-    shared = {"models": [args.model], "precision": args.precision, "scoring.baselines": "none"}
-    shared |= {"data.path": str(args.data.absolute())} if args.data else {}
+    shared = {"models": [args.model], "precision": args.precision}
+    shared |= {"data.path": str(args.data)} if args.data else {}
     limits = {"zero_shot": args.items, "five_shot": args.five_shot_items}
     settings = {name: shared | {"shots": shots, "data.limit": limits[name]} for name, shots in SHOTS.items()}
-    items = {name: _items(settings[name], str(scratch / "items")) for name in SHOTS}
+    items = {name: _items(settings[name], scratch / "items") for name in SHOTS}
     sizes = (
         dict.fromkeys(SHOTS, args.batch_size)
         if args.batch_size
         else _alone("best_batch_sizes", scratch, model, items)[0]
     )
     figures: dict[str, Any] = {"model": args.model, "precision": args.precision, "lm_eval": version("lm-eval")}
-    agree, gaps = [], []
+    choices, gaps = [], []
     for name in SHOTS:
         runs: dict[str, list[dict[str, Any]]] = {"": [], "lm_eval_": []}
         for turn in range(args.rounds):
@@ -189,7 +201,7 @@ def compare(args: argparse.Namespace, scratch: Path) -> dict[str, Any]:
         if own["threads"] != other["threads"]:
             sys.exit(f"the sides ran on {own['threads']} and {other['threads']} threads")
         for id_, values in other["values"].items():
-            agree.append(_choice(values) == _choice(own["values"][id_]))
+            choices.append((best(own["values"][id_]), best(values)))
             gaps += [abs(left - right) for left, right in zip(values, own["values"][id_], strict=True)]
         figures |= {
             "threads": own["threads"],
@@ -200,26 +212,22 @@ def compare(args: argparse.Namespace, scratch: Path) -> dict[str, Any]:
             figures |= {f"{side}{name}_{key}": median(run[key] for run in runs[side]) for side in runs}
         for ratio, key in {"ratio": "scoring", "cpu_ratio": "cpu", "process_ratio": "process"}.items():
             figures[f"{name}_{ratio}"] = figures[f"lm_eval_{name}_{key}_seconds"] / figures[f"{name}_{key}_seconds"]
-    if not args.no_command:
-        changes = [f"--set={key}={json.dumps(value)}" for key, value in settings["zero_shot"].items()]
-        command = [sys.executable, "-m", "idiomgrid", "run", "fig-qa", *changes, "--out", str(scratch / "command")]
-        figures["zero_shot_command_seconds"] = _run("idiomgrid run", command)
-    return figures | {"agreement": sum(agree) / len(agree), "largest_gap": max(gaps)}
+    figures |= {"agreement": agreement(*zip(*choices, strict=True), args.precision), "largest_gap": max(gaps)}
+    return figures | ({} if args.no_command else whole_commands(args, shared, sizes["zero_shot"], scratch))
 
 
 def main() -> None:
     from idiomgrid.errors import InputError
 
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed.choice", description=__doc__)
-    at_hand = Path(os.environ["IDIOMGRID_TEST_DATA"], "suite") if os.environ.get("IDIOMGRID_TEST_DATA") else None
-    parser.add_argument("--data", type=Path, default=at_hand, help="Fig-QA's folder; without it, it is downloaded")
+    add_data(parser)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="(%(default)s)")
     parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
     parser.add_argument("--items", type=int, default=400, help="at zero shots (%(default)s)")
     parser.add_argument("--five-shot-items", type=int, default=60, help="(%(default)s)")
     parser.add_argument("--rounds", type=int, default=2, help="runs of each side, in alternating order (%(default)s)")
     parser.add_argument("--batch-size", type=int, help="lm-eval's; by default its best is searched for")
-    parser.add_argument("--no-command", action="store_true", help="do not also time `idiomgrid run`, which starts Ray")
+    parser.add_argument("--no-command", action="store_true", help="do not also time the two whole commands")
     parser.add_argument("--json", action="store_true", help="print the last line only")
     args = parser.parse_args()
     if min(args.items, args.five_shot_items, args.rounds) < 1:
@@ -232,10 +240,7 @@ def main() -> None:
         parser.error("lm-eval is not installed, as idiomgrid does not depend on it; see docs/speed.md")
     except InputError as error:
         parser.error(str(error))
-    if not args.json:
-        for name, value in figures.items():
-            print(f"{name:40} {value:10.4g}" if isinstance(value, float) else f"{name:40} {value!s:>10}")
-    print(json.dumps(figures))
+    print_figures(figures, args.json)
 
 
 if __name__ == "__main__":

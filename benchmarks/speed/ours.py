@@ -24,7 +24,7 @@ def _up_to_predictions(cell: Cell, store: Store) -> PlannedCell:
     return PlannedCell(cell, source, next(step for step in chain if step.kind == "predict"))
 
 
-def _training_job(workload: Workload, variant: str) -> Job[Any]:
+def training_job(workload: Workload, variant: str) -> Job[Any]:
     from idiomgrid.models.kernels import use_fastest_kernels
 
     use_fastest_kernels()
@@ -35,7 +35,7 @@ def _training_job(workload: Workload, variant: str) -> Job[Any]:
 
 
 def encode(workload: Workload, variant: str) -> dict[str, Any]:
-    job, seconds = _training_job(workload, variant), {}
+    job, seconds = training_job(workload, variant), {}
     for step in job.step.inputs.values():
         if not job.store.has(step.key):
             started = time.perf_counter()
@@ -54,7 +54,7 @@ def steps(workload: Workload, turns: Turns, variant: str, count: int, profile: b
     from idiomgrid.tasks.generative.tuning import AnswerLoss, training_examples
     from idiomgrid.training.engine import Engine
 
-    job = _training_job(workload, variant)
+    job = training_job(workload, variant)
     architecture, training = job.settings.architecture, job.settings.training
     batch = training_examples(job)[0][: training.batch_size]
     torch.manual_seed(job.settings.seed)
@@ -82,8 +82,9 @@ def steps(workload: Workload, turns: Turns, variant: str, count: int, profile: b
 
 def grid(workload: Workload) -> dict[str, Any]:
     """From an empty store to every cell's predictions, on Ray."""
+    from idiomgrid.cluster.assignments import assignments_for
     from idiomgrid.cluster.connection import connect
-    from idiomgrid.cluster.runner import Runner, assignments_for
+    from idiomgrid.cluster.runner import Runner
 
     store = writable_store(str(workload.scratch / "grid"))
     assignments = assignments_for([_up_to_predictions(cell, store) for cell in workload.cells()], store)

@@ -1,5 +1,6 @@
 """Runs each side in a new process, so that imports and peak memory count for their own side."""
 
+import math
 import multiprocessing
 import os
 import pkgutil
@@ -14,6 +15,7 @@ from typing import Any
 from benchmarks.speed.workload import Workload
 from idiomgrid.cli.options import note
 
+_LOSS_TOLERANCE = {"fp32": 1e-3, "bf16": 3e-2}
 _SETTLING_SECONDS = 0.3  # OpenMP's threads spin for a while after their last work.
 
 
@@ -102,3 +104,9 @@ def in_turns(workload: Workload, calls: Sequence[tuple[Any, ...]], rounds: int) 
     finally:
         for side in times:
             side.close()
+
+
+def check_losses(workload: Workload, ours: Sequence[float], theirs: Sequence[float]) -> None:
+    tolerance = _LOSS_TOLERANCE[workload.cells()[0].settings.precision]
+    if not all(math.isclose(*pair, rel_tol=tolerance) for pair in zip(ours, theirs, strict=True)):
+        sys.exit(f"the two sides do not train the same thing: losses {ours} against TRL's {theirs}")
