@@ -1,5 +1,6 @@
 """The runner without Ray."""
 
+import json
 import os
 import random
 import signal
@@ -131,3 +132,13 @@ def test_a_rows_unjudged_scores_are_shown_and_published_before_the_judge_starts(
     progress = capsys.readouterr().err
     assert f"scores without the judges done, rougeL {scores['rougeL']:.3f}" in progress.partition("verdicts done")[0]
     assert grids.to_do(file, out) == []
+
+
+def test_one_sets_scores_come_before_the_next_sets_floor(tmp_path, capsys):
+    (tmp_path / "questions.csv").write_text("context,option1,option2,answer,split\nhot,fire,ice,fire,test\n")
+    settings = {"task": "choice", "data": {"path": "questions.csv"}, "models": [tiny.causal_lm(tmp_path / "lm")]}
+    settings |= {"variants": ["zero_shot"], "conditions": {"first": {}, "second": {"chat": False}}}
+    (tmp_path / "two.yaml").write_text(json.dumps(settings))
+    assert main(["run", str(tmp_path / "two.yaml"), "--out", str(tmp_path / "store")]) == 0
+    log = capsys.readouterr().err
+    assert log.index("(first): likelihoods done") < log.index("(second): options only done")

@@ -10,7 +10,8 @@ from idiomgrid.spec.base import Checkpoint, checkpoints_in
 from idiomgrid.spec.judges import Judges
 from idiomgrid.spec.training import Resources
 from idiomgrid.store.artifacts import Store
-from idiomgrid.store.steps import Step
+from idiomgrid.store.steps import Kind, Step
+from idiomgrid.tasks.generative.settings import Inference
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,10 @@ class Assignment:
         return _early(self.step.key) if self.unjudged else self.step.key
 
     @property
+    def stage(self) -> Kind:
+        return _stage(self.step)
+
+    @property
     def judges(self) -> Judges | None:
         return judges_of(self.step)
 
@@ -47,6 +52,11 @@ class Assignment:
     @cached_property
     def checkpoints(self) -> list[Checkpoint]:
         return list(checkpoints_in(self.step.settings))
+
+
+def _stage(step: Step) -> Kind:
+    """A baseline that asks the cell's model takes as long as its predictions do, and is scheduled like them."""
+    return "predict" if isinstance(step.settings, Inference) else step.kind
 
 
 def _early(key: str) -> str:
@@ -75,6 +85,6 @@ def assignments_for(cells: Sequence[PlannedCell], store: Store) -> list[Assignme
             if step.runs_on != "trainers":
                 resources = resources.model_copy(update={"workers": 1, "spread": False})
             label = step.name if users[step.key] > 1 else f"{planned.cell.label}: {step.name}"
-            model = "" if step.kind == "score" else planned.cell.model.id
+            model = "" if _stage(step) == "score" else planned.cell.model.id
             found.setdefault(step.key, Assignment(step, resources, label, model))
     return list(found.values())

@@ -72,7 +72,7 @@ class LocalWorkers:
         if self.running and (len(self.running) == MOST_THREADS or any(each.done() for each in self.running)):
             return None
         # Scores first, so that each row is shown as soon as it can be.
-        return min(light if light or self.running else ready, key=lambda each: each.step.kind != "score", default=None)
+        return min(light if light or self.running else ready, key=lambda each: each.stage != "score", default=None)
 
     def start(self, assignment: Assignment) -> None:
         outcome, step = Outcome(), assignment.step

@@ -87,7 +87,7 @@ class RayWorkers(LocalWorkers):
 
         def order(each: Assignment) -> tuple[int, ...]:
             loads = bool(each.model) and all(executor.model != each.model for executor in self._idle_for(each))
-            return loads, urgency.index(each.step.kind), loads and holders[each.model]
+            return loads, urgency.index(each.stage), loads and holders[each.model]
 
         startable = [each for each in ready if self._idle_for(each) and not self._downloading(each)]
         return min(startable, key=order, default=None)
