@@ -186,3 +186,19 @@ def test_a_suite_leaves_out_a_set_that_a_model_cannot_take(tmp_path, real_data, 
     assert [cell.record.benchmark for cell in grids.planned(tmp_path / "mine.yaml", tmp_path / "s")] == ["mine/bluck"]
     [line] = [line for line in capsys.readouterr().err.splitlines() if "left out" in line]
     assert line.startswith("mine/implication-en, mine/implication-zh left out: lm cannot see pictures")
+
+
+def test_another_set_of_pictures_reuses_the_features_that_the_store_has(tmp_path, monkeypatch):
+    from idiomgrid.models.backbones import PictureEncoder
+
+    file, encoded = grids.benchmark(tmp_path, variants=["zero_shot"]), []
+    encode = PictureEncoder.encode
+    monkeypatch.setattr(PictureEncoder, "encode", lambda *arguments: encoded.append(1) or encode(*arguments))
+    grids.run_here(file, tmp_path / "store", **{"data.limit": 12})
+    first = len(encoded)
+    [reused] = grids.run_here(file, tmp_path / "store").values()
+    assert 0 < first < len(encoded) == 30
+    [alone] = grids.run_here(file, tmp_path / "alone").values()
+    key = next(step.key for step in alone.steps if step.name == "picture features")
+    assert key in reused.record.steps
+    assert Store(tmp_path / "store").manifest(key).digests == Store(tmp_path / "alone").manifest(key).digests

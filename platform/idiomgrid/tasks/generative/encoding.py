@@ -1,6 +1,7 @@
 """Work that is done once and shared by every epoch, variant and seed: tokens and frozen features."""
 
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from idiomgrid.models.backbones import Example, PictureEncoder, Prompter, withou
 from idiomgrid.models.device import default_device
 from idiomgrid.models.features import Features, picture_file, text_file
 from idiomgrid.models.signals import SignalEncoder
+from idiomgrid.store.artifacts import DamagedArtifactError, Manifest, is_cache
 from idiomgrid.store.progress import in_parts, track
 from idiomgrid.store.steps import Job
 from idiomgrid.tasks.generative.inputs import partition_of, pictures_of, stored_data
@@ -27,6 +29,13 @@ def _pictures(data: StoredData[Any]) -> dict[str, Path]:
     return {picture.name: picture for picture in sorted(found)}
 
 
+def _earlier_caches(job: Job[Any]) -> dict[str, Manifest]:
+    """By their files: this step's caches of other pictures, so that a sample or a new row redoes none of them."""
+    found = (job.store.manifest(key) for key in job.store.files.names("artifacts") if is_cache(key))
+    same = [one for one in found if one and one.recipe | {"inputs": None} == job.step.recipe | {"inputs": None}]
+    return {name: manifest for manifest in same for name in manifest.digests}
+
+
 def encode_pictures(job: Job[VisionFeatures]) -> None:
     """Leaves an empty artifact for a model whose features are not cached, or that has no vision tower."""
     settings = job.settings
@@ -34,11 +43,15 @@ def encode_pictures(job: Job[VisionFeatures]) -> None:
     if not prompter.family.tower:
         return
     encoder = PictureEncoder(settings.backbone, settings.precision, default_device())
+    earlier = _earlier_caches(job)
 
     def encode(pictures: list[Path]) -> None:
         for picture in pictures:
-            features = encoder.encode(prompter.example("?", None, open_picture(picture)))
-            save_file(features, job.output.folder / picture_file(picture))
+            file = job.output.folder / picture_file(picture)
+            with suppress(KeyError, DamagedArtifactError):
+                file.write_bytes(job.store.read(earlier[file.name], file.name))
+                continue
+            save_file(encoder.encode(prompter.example("?", None, open_picture(picture))), file)
 
     in_parts(job, _pictures(stored_data(job)), encode, "pictures")
 
