@@ -13,6 +13,7 @@ data:
   files:
     - name: benchmark.json
       sha256: 8b95df19102ef9a287f0aa64eebeee777b0c50b678ee14953211ede92d47daff
+      split: test
   checksums: readers/columbus.sha256
   reader: readers/columbus.py
 choice: {format: letters}

@@ -14,7 +14,6 @@ def read(files: Mapping[str, Path]) -> Iterator[dict[str, Any]]:
         [(letter, phrase)] = puzzle["correct"].items()
         yield {
             "where": f"{file}, row {number}",
-            "split": "test",
             "context": "Which word or phrase does this rebus show?",
             "image": f"results/benchmark/images/{puzzle['image']}",
             "options": list(puzzle["options"].values()),
