@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# A file's tests share its servers and stores. Most of their time is imports, which use one core.
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 UV := uv==0.13.15
 # DeepSpeed and Ray look for ninja and python on the PATH.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
@@ -19,10 +21,10 @@ run: install
 	$(BIN)/idiomgrid run
 
 test: install
-	$(BIN)/pytest
+	$(PYTEST)
 
 quick: install
-	$(BIN)/pytest -m 'not slow and not optin'
+	$(PYTEST) -m 'not slow and not optin'
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,6 +1,6 @@
 """Times `idiomgrid run` against a batched transformers loop, on lettered picture questions in every rotation.
 
-lmms-eval 0.7 cannot run SmolVLM under transformers 5. The last line is JSON.
+lmms-eval 0.7.3 cannot run SmolVLM under transformers 5. The last line is JSON.
 """
 
 import argparse

@@ -21,9 +21,8 @@ def choose(model: str, precision: str, batch_size: int, letters: str, rows: list
     chosen = []
     for start in range(0, len(rows), batch_size):
         batch = rows[start : start + batch_size]
-        chats = [
-            [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": row["text"]}]}] for row in batch
-        ]
+        contents = ([{"type": "image"}, {"type": "text", "text": row["text"]}] for row in batch)
+        chats = [[{"role": "user", "content": content}] for content in contents]
         inputs = processor(
             text=processor.apply_chat_template(chats, add_generation_prompt=True),
             images=[[Image.open(row["picture"]).convert("RGB")] for row in batch],

@@ -46,7 +46,7 @@ def main() -> None:
         parser.error("--data must name a folder with suite/ and wiktionary/; --steps and --batch-size must be positive")
     os.environ.update(HUGE_PAGES)
     shared = {"models": [args.model], "variants": ["finetune"], "seeds": [0], "precision": "fp32"}
-    shared |= {"training.batch_size": args.batch_size, "data.limit": 2 * args.batch_size}
+    shared |= {"training.batch_size": args.batch_size, "data.limit": 2 * args.batch_size + 16}
     workloads = {
         "narratives": ("narratives", {"data.path": str(args.data / "suite"), "conditions": {}}),
         "wiktionary": (_SPEED, {"data.path": str(args.data / "wiktionary" / "idioms.csv"), "shots": 5}),

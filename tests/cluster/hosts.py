@@ -5,6 +5,7 @@ import secrets
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from tempfile import TemporaryDirectory
 
 import psutil
@@ -13,6 +14,7 @@ from tests.cluster.services import BIN, WEED_OPTIONS
 from tests.grids import REPOSITORY, wait_until
 
 ADDRESSES = {"head": "192.0.2.1", "worker": "192.0.2.2"}
+MLFLOW = f"{ADDRESSES['head']}:5000"
 SPACES = ["--net", "--uts", "--mount", "--pid"]
 UNSHARE = ["unshare", *SPACES, "--fork", "--kill-child", "--mount-proc"]
 MAKE_BUCKET = """
@@ -20,6 +22,7 @@ import os
 from pyarrow import fs
 fs.S3FileSystem(endpoint_override=os.environ["AWS_ENDPOINT_URL"], allow_bucket_creation=True).create_dir("idioms")
 """
+ASK_MLFLOW = f"import urllib.request; urllib.request.urlopen('http://{MLFLOW}/health')"
 
 
 def are_allowed():
@@ -47,6 +50,8 @@ class Hosts:
             "AWS_SECRET_ACCESS_KEY": secrets.token_hex(16),
             "AWS_REGION": "us-east-1",
             "AWS_EC2_METADATA_DISABLED": "true",
+            "MLFLOW_TRACKING_URI": f"http://{MLFLOW}",
+            "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
         }
 
     def _init(self, host):
@@ -110,9 +115,27 @@ class Hosts:
         (self.folder / "s3").mkdir()
         place = [f"-dir={self.folder / 's3'}", f"-ip={ADDRESSES['head']}"]
         self.s3 = self.launch("head", "weed", "server", "-s3", *place, *WEED_OPTIONS, log=self.folder / "s3.log")
+        stores = [f"--backend-store-uri=sqlite:///{self.folder}/mlflow.db", f"--artifacts-destination={self.folder}"]
+        listening = [f"--host={ADDRESSES['head']}", f"--allowed-hosts={MLFLOW}", "--workers=1"]
+        self.launch("head", "mlflow", "server", *stores, *listening, log=self.folder / "mlflow.log")
+        self.start_cluster()
+        wait_until(lambda: self.launch("worker", sys.executable, "-c", MAKE_BUCKET).wait() == 0)
+        wait_until(lambda: self.launch("worker", sys.executable, "-c", ASK_MLFLOW).wait() == 0)
+
+    def start_cluster(self):
         self._start_ray("head", "--head", "--port=6379", f"--temp-dir={self.ray_folder.name}")
         self._start_ray("worker", f"--address={ADDRESSES['head']}:6379")
-        wait_until(lambda: self.launch("worker", sys.executable, "-c", MAKE_BUCKET).wait() == 0)
+
+    def lose_ray(self):
+        """As when the head is lost and the cluster is made anew. S3 and MLflow stand for services elsewhere."""
+        self.cut_off_worker()
+        # Ray's daemons and all that they started are the orphans of the head's first process.
+        for daemon in psutil.Process(self._init("head")).children():
+            if daemon.name() != "sleep":
+                for process in [*daemon.children(recursive=True), daemon]:
+                    with suppress(psutil.NoSuchProcess):
+                        process.kill()
+        self._plug_in_worker()
 
     def cut_off_worker(self):
         """The cable goes first, so that the head is told nothing."""

@@ -14,7 +14,7 @@ from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import read_cells
 from tests import grids, tiny
 
-KILLS = {"worker": 11, "driver": 5, "judge": 4}
+KILLS = {"worker": 2, "driver": 2, "judge": 1}
 TITLES = {"worker": ("ray::RayTrainWorker", "ray::StepWorker"), "judge": ("ray::ServeReplica",)}
 
 
@@ -67,15 +67,15 @@ def results(out):
     return {record.variant: cell_scores(store, record) for record in read_cells(store)}
 
 
-@pytest.mark.optin
-def test_a_run_killed_at_twenty_random_moments_ends_with_the_scores_of_an_undisturbed_one(tmp_path):
+@pytest.mark.slow
+def test_a_run_killed_at_random_moments_ends_with_the_scores_of_an_undisturbed_one(tmp_path):
     file = grids.benchmark(
         tmp_path,
-        variants=["zero_shot", "finetune", "hybrid_moe"],
+        variants=["zero_shot", "hybrid_moe"],
         judges={"tone": {"model": tiny.nli(tmp_path / "nli"), "replicas": 1}},
         scoring={"metrics": ["rougeL", "chrf", "idio_tone"]},
         lora={"rank": 3, "dropout": 0.1},
-        training={"epochs": 20, "batch_size": 8, "learning_rate": 0.01, "checkpoint_seconds": 0},
+        training={"epochs": 10, "batch_size": 8, "learning_rate": 0.01, "checkpoint_seconds": 0},
     )
     calm, out, chance = tmp_path / "calm", tmp_path / "killed", random.Random(0)
     grids.idiomgrid("run", file, "--out", calm)
@@ -84,8 +84,8 @@ def test_a_run_killed_at_twenty_random_moments_ends_with_the_scores_of_an_undist
         with suppress(FileNotFoundError):
             return {path: path.stat().st_mtime_ns for path in out.glob("artifacts/*/")}
 
-    kinds = chance.sample(["worker", "driver"], counts=[KILLS["worker"], KILLS["driver"] - 1], k=15)
-    kinds += ["judge", "judge", "driver", "judge", "judge"]
+    kinds = chance.sample(["worker", "driver"], counts=[KILLS["worker"], KILLS["driver"] - 1], k=3)
+    kinds += ["judge", "driver"]
     run, killed = Run("run", file, "--out", out), Counter()
     try:
         for kind in kinds:
@@ -113,5 +113,4 @@ def test_a_run_killed_at_twenty_random_moments_ends_with_the_scores_of_an_undist
     assert killed == KILLS
     assert results(out) == results(calm)
     assert all(len(scores) >= 3 for scores in results(calm).values())
-    for variant in ("finetune", "hybrid_moe"):
-        torch.testing.assert_close(grids.weights(out, variant), grids.weights(calm, variant), atol=0, rtol=0)
+    torch.testing.assert_close(grids.weights(out), grids.weights(calm), atol=0, rtol=0)

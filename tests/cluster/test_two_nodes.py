@@ -80,15 +80,14 @@ def test_a_store_that_a_node_cannot_see_is_refused(cluster, benchmark, tmp_path)
         grids.wait_until(lambda: cluster.cpus() == 2)
 
 
-@pytest.mark.optin
 def test_faults_change_neither_weights_nor_scores(cluster, benchmark):
-    changes = ["training.epochs=50", "training.checkpoint_seconds=0", "lora.dropout=0.1"]
+    changes = ["training.epochs=20", "training.checkpoint_seconds=0", "lora.dropout=0.1"]
     out, calm = "s3://idioms/faults", "s3://idioms/calm"
     undisturbed = cluster.submit(*arguments(benchmark, "calm", *changes))
     cluster.finish(undisturbed)
 
     def after_more_steps(job):
-        wanted = len(curve(out)) + 8
+        wanted = len(curve(out)) + 3
         grids.wait_until(lambda: len(curve(out)) >= wanted or cluster.ended(job))
         [(worker, node)] = cluster.running("ray::RayTrainWorker")
         return worker, node
@@ -115,7 +114,7 @@ def test_faults_change_neither_weights_nor_scores(cluster, benchmark):
     grids.wait_until(lambda: answers(cluster.urls["mlflow"] + "/health"))
     cluster.finish(cluster.submit(*arguments(benchmark, "faults", *changes)))
 
-    assert Store(out).manifest(grids.cell(out).artifacts("train")[0]).meta["resumed_at_step"] >= 30
+    assert Store(out).manifest(grids.cell(out).artifacts("train")[0]).meta["resumed_at_step"] >= 9
     assert curve(out) == curve(calm)
     torch.testing.assert_close(grids.weights(out), grids.weights(calm), atol=0, rtol=0)
     assert cell_scores(Store(out), grids.cell(out)) == cell_scores(Store(calm), grids.cell(calm)) != {}

@@ -1,6 +1,8 @@
 """The command line. Each command is a module here, which imports what is slow only when it runs."""
 
 import argparse
+import atexit
+import gc
 import io
 import logging
 import os
@@ -53,6 +55,9 @@ def quieten_libraries() -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Gives the exit status: 0 done, 1 some cell failed, 2 bad input."""
     quieten_libraries()
+    # Importing torch and MLflow makes a million objects. Searching them for garbage takes seconds, also at exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
