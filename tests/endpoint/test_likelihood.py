@@ -14,7 +14,7 @@ from idiomgrid.models.interface import Prompt
 from idiomgrid.models.local import LocalModel
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.endpoint import Endpoint
-from idiomgrid.spec.generative import Generation, Layout
+from idiomgrid.spec.generative import Generation, PromptLayout
 from idiomgrid.store.artifacts import Store
 from tests import grids, tiny
 from tests.endpoint.fake_vllm import fake_vllm
@@ -53,7 +53,9 @@ def reasoner(folder):
 @pytest.mark.parametrize("make", [tiny.causal_lm, lambda folder: tiny.causal_lm(folder, False), reasoner])
 def test_likelihoods_equal_those_of_transformers_and_are_stored(tmp_path, make):
     folder = make(tmp_path / "model")
-    layouts = [Layout(chat=chat, continues_prompt=continues) for chat in (True, False) for continues in (True, False)]
+    layouts = [
+        PromptLayout(chat=chat, continues_prompt=continues) for chat in (True, False) for continues in (True, False)
+    ]
     with fake_vllm(folder) as (url, calls):
         for layout in layouts:
             model = EndpointModel(Endpoint(base_url=url, model="m"), Store(tmp_path / "store"), layout=layout)
@@ -63,7 +65,7 @@ def test_likelihoods_equal_those_of_transformers_and_are_stored(tmp_path, make):
 
 
 def test_without_the_chat_template_an_answer_continues_the_plain_prompt(tmp_path):
-    folder, layout = tiny.causal_lm(tmp_path / "model"), Layout(chat=False, continues_prompt=True)
+    folder, layout = tiny.causal_lm(tmp_path / "model"), PromptLayout(chat=False, continues_prompt=True)
     prompts = [prompt for prompt, _ in PAIRS]
     with fake_vllm(folder) as (url, calls):
         endpoint = Endpoint(base_url=url, model="m", reasoning_tokens=4)
@@ -76,7 +78,7 @@ def test_without_the_chat_template_an_answer_continues_the_plain_prompt(tmp_path
 
 
 def test_a_picture_counts_unless_the_model_is_said_not_to_see(tmp_path):
-    folder, layout = tiny.qwen(tmp_path / "model"), Layout(continues_prompt=True)
+    folder, layout = tiny.qwen(tmp_path / "model"), PromptLayout(continues_prompt=True)
     Image.new("RGB", (40, 40), "red").save(tmp_path / "red.png")
     pairs = [([tmp_path / "red.png", "It is"], " red"), ("It is", " red")]
     seen, unseen = local(folder, layout).loglikelihood(pairs)

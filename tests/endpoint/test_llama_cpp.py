@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from idiomgrid.models.endpoint.model import EndpointModel
 from idiomgrid.models.interface import Prompt
 from idiomgrid.spec.endpoint import Endpoint
-from idiomgrid.spec.generative import Layout
+from idiomgrid.spec.generative import PromptLayout
 from idiomgrid.spec.model import ModelEntry
 from idiomgrid.store.artifacts import Store
 from idiomgrid.tasks.backends import backend_of
@@ -52,7 +52,7 @@ def test_llama_cpp_answers_as_transformers_does_and_is_found_to_give_no_likeliho
     found = model.generate(prompts, max_new_tokens=8)
     print(found, model.usage)
     assert [reply.cut_off for reply in found] == [False, True]
-    assert found == local("HuggingFaceTB/SmolLM2-135M-Instruct", Layout()).generate(prompts, max_new_tokens=8)
+    assert found == local("HuggingFaceTB/SmolLM2-135M-Instruct", PromptLayout()).generate(prompts, max_new_tokens=8)
     assert isinstance(model.answers(["The colour of grass, as JSON?"], schema=Verdict)[0].parsed, Verdict)
     entry = ModelEntry(id="m", base_url=url)
     assert backend_of(entry).resolve(entry, Store(tmp_path), None, ask=True).likelihoods is False

@@ -20,7 +20,7 @@ from idiomgrid.models.vllm import server_arguments
 from idiomgrid.pipeline.plan import missing_steps
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.endpoint import Chat, Endpoint
-from idiomgrid.spec.generative import Generation, Layout
+from idiomgrid.spec.generative import Generation, PromptLayout
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import read_cells
 from idiomgrid.store.steps import run_step
@@ -188,7 +188,7 @@ def test_real_vllm_agrees_with_transformers_with_and_without_an_adapter(tmp_path
     prompts = [Prompt(("The capital of France?",), "Answer in one word.", (("The capital of Italy?", "Rome"),)), "Owl?"]
     with closing(server_for([step for _, step in pairs], Store(tmp_path / "store"))()) as server:
         compare(pairs, Store(tmp_path / "store"), server, 0.01)
-        for layout in (Layout(continues_prompt=True), Layout(chat=False, continues_prompt=True)):
+        for layout in (PromptLayout(continues_prompt=True), PromptLayout(chat=False, continues_prompt=True)):
             local = LocalModel.pretrained(Checkpoint(id=entry["id"]), "fp32", layout, Generation())
             endpoint = as_endpoint(server, tmp_path / "store", layout=layout)
             print(found := endpoint.loglikelihood(PAIRS), wanted := local.loglikelihood(PAIRS))

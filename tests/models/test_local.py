@@ -8,14 +8,14 @@ from idiomgrid.errors import InputError
 from idiomgrid.models.interface import Prompt
 from idiomgrid.models.local import LocalModel
 from idiomgrid.spec.base import Checkpoint
-from idiomgrid.spec.generative import Generation, Layout
+from idiomgrid.spec.generative import Generation, PromptLayout
 from tests.models.support import noise
 
-CONTINUING = Layout(chat=False, continues_prompt=True)
+CONTINUING = PromptLayout(chat=False, continues_prompt=True)
 
 
 def opened(checkpoint, layout=None, **generation):
-    return LocalModel.pretrained(checkpoint, "fp32", layout or Layout(), Generation(**generation))
+    return LocalModel.pretrained(checkpoint, "fp32", layout or PromptLayout(), Generation(**generation))
 
 
 @torch.no_grad()

@@ -6,7 +6,7 @@ import pytest
 
 from idiomgrid.cli import main
 from idiomgrid.report.plots import COLOURS as VARIANT_COLOURS
-from idiomgrid.report.sweeps import Trial, conclude
+from idiomgrid.report.sweeps import TrialOutcome, conclude
 from idiomgrid.scoring.registry import METRICS
 from idiomgrid.store.artifacts import Store
 from tests.report.stores import COLOURS, IDIOMS, add_cell, add_suite, make_items
@@ -50,7 +50,7 @@ def fill(store):
     for experts in (2, 4):
         trial = {"sweep": "experts", "benchmark": f"experts/{experts}", "settings": {"hybrid_moe.experts": experts}}
         record = add_cell(store, "hybrid_moe", {"rougeL": VALUES + experts / 10}, fields=trial, split="validation")
-        trials.append(Trial(trial["settings"], experts / 2, "done", [record]))
+        trials.append(TrialOutcome(trial["settings"], experts / 2, "done", [record]))
     conclude(store, "experts", "validation_loss", trials)
 
 

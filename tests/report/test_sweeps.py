@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 import pytest
 
 from idiomgrid.errors import StepError
-from idiomgrid.report.sweeps import Trial, conclude, read_sweeps, sweep_plot, trial_table
+from idiomgrid.report.sweeps import TrialOutcome, conclude, read_sweeps, sweep_plot, trial_table
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import read_cells
 from tests.report.stores import add_cell, make_items
@@ -18,12 +18,12 @@ def trial(store, rank, score, **options):
     """The larger rank has the higher scores, whatever the sweep goes by."""
     fields = {"sweep": "ranks", "benchmark": f"ranks/rank={rank}", "settings": {"lora.rank": rank}}
     record = add_cell(store, "finetune", {"rougeL": [rank / 10] * 3, "gap": [rank] * 3}, fields=fields, **options)
-    return Trial({"lora.rank": rank, "kind": "$a"}, score, "done", [record])
+    return TrialOutcome({"lora.rank": rank, "kind": "$a"}, score, "done", [record])
 
 
 @pytest.mark.parametrize(("metric", "winner"), [("rougeL", 8), ("gap", 2), ("validation_loss", 2)])
 def test_the_page_has_the_winner_that_the_metrics_direction_picked(store, capsys, metric, winner):
-    trials = [Trial({"lora.rank": 1}, None, "failed"), trial(store, 2, 0.2), trial(store, 8, 0.7)]
+    trials = [TrialOutcome({"lora.rank": 1}, None, "failed"), trial(store, 2, 0.2), trial(store, 8, 0.7)]
     assert trials[conclude(store, "ranks", metric, trials)].settings["lora.rank"] == winner
     assert "winner" in capsys.readouterr().out
     [sweep] = read_sweeps(store, read_cells(store))

@@ -47,8 +47,7 @@ def sweep(args: argparse.Namespace) -> int:
     from idiomgrid.pipeline.plan import Planner
     from idiomgrid.pipeline.preflight import writable_store
     from idiomgrid.pipeline.sweeping import best_benchmark, plan_trials
-    from idiomgrid.report.sweeps import Trial as Outcome
-    from idiomgrid.report.sweeps import conclude, sweep_folder
+    from idiomgrid.report.sweeps import TrialOutcome, conclude, sweep_folder
 
     settings, grid = _load(args)
     store = writable_store(args.out)
@@ -63,7 +62,9 @@ def sweep(args: argparse.Namespace) -> int:
     status = session.publish(failures)
 
     outcomes = [
-        Outcome(trial.point, *_outcome(trial, settings.metric, failures, store), [cell.record for cell in trial.cells])
+        TrialOutcome(
+            trial.point, *_outcome(trial, settings.metric, failures, store), [cell.record for cell in trial.cells]
+        )
         for trial in trials
     ]
     best, folder = trials[conclude(store, settings.name, settings.metric, outcomes)], sweep_folder(settings.name)

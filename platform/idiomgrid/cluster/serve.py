@@ -14,7 +14,7 @@ from idiomgrid.cluster.hosted import vllm_problems
 from idiomgrid.cluster.replicas import Deployed, Handle, Hosting, deployed
 from idiomgrid.errors import InputError
 from idiomgrid.judges.base import Verdict
-from idiomgrid.judges.engines import Engine, SharedModel, at_once, load_engine, sharing_models
+from idiomgrid.judges.engines import JudgeEngine, SharedModel, at_once, load_engine, sharing_models
 from idiomgrid.pipeline.preflight import writable_store
 from idiomgrid.pipeline.revisions import Revisions
 from idiomgrid.plugins import PluginFiles
@@ -23,7 +23,7 @@ from idiomgrid.spec.scoring import Scoring
 from idiomgrid.tasks import judging
 
 
-class RemoteEngine(Engine):
+class RemoteEngine(JudgeEngine):
     def __init__(self, handle: Handle, role: str) -> None:
         self._handle, self._role = handle, role
 
@@ -51,7 +51,7 @@ def on_replicas(judges: Judges) -> list[dict[str, Any]]:
     return sharing_models({role: each for role, each in judges.by_role.items() if isinstance(each, Replicas)})
 
 
-def engines_of(judges: Judges, handles: Mapping[str, Handle]) -> dict[str, Engine]:
+def engines_of(judges: Judges, handles: Mapping[str, Handle]) -> dict[str, JudgeEngine]:
     """An endpoint's engine only makes requests, so it needs no replica, and its key stays in this process."""
     remote = {role: RemoteEngine(handles[next(iter(group))], role) for group in on_replicas(judges) for role in group}
     return {role: remote.get(role) or load_engine(role, each) for role, each in judges.by_role.items()}

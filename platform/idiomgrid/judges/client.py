@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from idiomgrid.errors import StepError
 from idiomgrid.judges.base import Case, Judge, Verdict, signature
 from idiomgrid.judges.contract import Hosted, Verdicts
-from idiomgrid.judges.engines import Engine, at_once, failed
+from idiomgrid.judges.engines import JudgeEngine, at_once, failed
 from idiomgrid.models.endpoint.http import (
     Connection,
     RequestError,
@@ -68,7 +68,7 @@ async def ask_service(url: str, judges: Judges, judge: Judge, cases: Sequence[Ca
 
 
 async def ask_engine(
-    engine: Engine, replicas: int, judges: Judges, judge: Judge, cases: Sequence[Case], keep: Keep
+    engine: JudgeEngine, replicas: int, judges: Judges, judge: Judge, cases: Sequence[Case], keep: Keep
 ) -> str:
     """Likewise. A case takes the place of each one that ends, so a long reasoning holds up no other."""
     settings, deadline = judges.by_role[judge.name], judges.requests.timeout_seconds

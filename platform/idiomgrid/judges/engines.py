@@ -23,7 +23,7 @@ VLLM_ARGUMENTS = (
 )
 
 
-class Engine(ABC):
+class JudgeEngine(ABC):
     @abstractmethod
     async def judge(self, *case: str) -> Verdict:
         """Raises UnavailableError if the judge cannot answer now, but may soon."""
@@ -32,7 +32,7 @@ class Engine(ABC):
         """Closes its connections."""
 
 
-class ChatEngine(Engine):
+class ChatEngine(JudgeEngine):
     def __init__(self, judge: Judge, settings: ChatJudge, model: EndpointModel, check: Callable[[], None]) -> None:
         self._judge, self._settings, self._model, self._check = judge, settings, model, check
 
@@ -54,7 +54,7 @@ class ChatEngine(Engine):
         await self._model.aclose()
 
 
-class LocalEngine(Engine):
+class LocalEngine(JudgeEngine):
     """Cases that arrive while the model is busy make up its next batch."""
 
     def __init__(self, judge: Judge, settings: LocalJudge, model: Any, thread: ThreadPoolExecutor) -> None:
@@ -87,7 +87,7 @@ class SharedModel:
 
     def __init__(self, judges: Mapping[str, Any]) -> None:
         (role, first), self._server = next(iter(judges.items())), None
-        self.engines: dict[str, Engine] = {}
+        self.engines: dict[str, JudgeEngine] = {}
         if isinstance(first, LocalJudge):
             try:
                 model, thread = first.load(), ThreadPoolExecutor(1)
@@ -116,7 +116,7 @@ class SharedModel:
             self._server.close()
 
 
-def load_engine(role: str, settings: JudgeSettings) -> Engine:
+def load_engine(role: str, settings: JudgeSettings) -> JudgeEngine:
     return SharedModel({role: settings}).engines[role]
 
 

@@ -17,7 +17,7 @@ from idiomgrid.errors import InputError
 from idiomgrid.judges import contract
 from idiomgrid.judges.base import Judge, Verdict, signature
 from idiomgrid.judges.contract import Hosted, Items, Verdicts
-from idiomgrid.judges.engines import Engine
+from idiomgrid.judges.engines import JudgeEngine
 from idiomgrid.judges.guard import Guard
 from idiomgrid.models.endpoint.http import UnavailableError
 from idiomgrid.spec.judges import JUDGES, Judges
@@ -32,7 +32,7 @@ LIMITS = (
 
 class Service:
     def __init__(
-        self, judges: Judges, scoring: Scoring, engines: Mapping[str, Engine], is_ready: Callable[[], bool]
+        self, judges: Judges, scoring: Scoring, engines: Mapping[str, JudgeEngine], is_ready: Callable[[], bool]
     ) -> None:
         self._signatures = {role: signature(role, judge) for role, judge in judges.by_role.items()}
         self._deadline = judges.requests.timeout_seconds

@@ -22,7 +22,7 @@ from idiomgrid.models.out_of_memory import ShrinkingBatches
 from idiomgrid.models.plain import PlainModel
 from idiomgrid.models.prefix_tree import common_prefix
 from idiomgrid.spec.base import Checkpoint, digest
-from idiomgrid.spec.generative import Architecture, Generation, Layout, Pictures
+from idiomgrid.spec.generative import Architecture, Generation, Pictures, PromptLayout
 from idiomgrid.spec.training import Precision
 
 _OTHER_TEXT = "\ue002"
@@ -49,7 +49,9 @@ class LocalModel(Model):
         network.merge_lora()
 
     @classmethod
-    def pretrained(cls, checkpoint: Checkpoint, precision: Precision, layout: Layout, generation: Generation) -> Self:
+    def pretrained(
+        cls, checkpoint: Checkpoint, precision: Precision, layout: PromptLayout, generation: Generation
+    ) -> Self:
         """A checkpoint as it is, outside any cell."""
         backbone = load_backbone(checkpoint, precision)
         network_type = PlainModel if family_of(backbone.config).plain else GenerativeModel

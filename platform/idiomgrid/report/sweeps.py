@@ -23,7 +23,7 @@ LOG_SCALE_RATIO = 30
 TRIALS_FILE = "trials.json"
 
 
-class Trial(NamedTuple):
+class TrialOutcome(NamedTuple):
     settings: Mapping[str, Any]
     score: float | None
     status: str
@@ -53,7 +53,7 @@ def sweep_folder(name: str) -> str:
     return f"sweeps/{name.replace('/', '-').strip('.')}"
 
 
-def conclude(store: Store, name: str, metric: str, trials: Sequence[Trial]) -> int:
+def conclude(store: Store, name: str, metric: str, trials: Sequence[TrialOutcome]) -> int:
     """Picks the winner by the metric's direction, the first among equals; prints the trials, and stores them."""
     results = [read_results(store, trial.records) for trial in trials if trial.score is not None]
     scored = [result for cells in results for result in cells if metric in result.summary.signatures]

@@ -42,7 +42,7 @@ class Generation(Settings):
         return self.reasoning_tokens or REASONING_TOKENS
 
 
-class Layout(Settings):
+class PromptLayout(Settings):
     """How a prompt and its answer become one text."""
 
     chat: bool = True
@@ -64,7 +64,7 @@ class Architecture(WithSections):
     """The method's name."""
     lora: Lora | None = None
     signal_encoders: SignalEncoders | None = None
-    layout: Layout | None = None
+    layout: PromptLayout | None = None
     """None stands for the default."""
     options: dict[str, Any] | None = None
     """The method's own settings."""

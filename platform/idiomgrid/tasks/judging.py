@@ -17,7 +17,7 @@ from idiomgrid.errors import StepError
 from idiomgrid.judges.base import Case, Verdict, signature
 from idiomgrid.judges.client import ask_engine, ask_service
 from idiomgrid.judges.contract import MAX_CHARACTERS
-from idiomgrid.judges.engines import Engine, SharedModel, same_model
+from idiomgrid.judges.engines import JudgeEngine, SharedModel, same_model
 from idiomgrid.models.endpoint.http import wait_for
 from idiomgrid.spec.base import UNHASHED, Settings, digest
 from idiomgrid.spec.judges import JUDGES, EndpointJudge, Judges, LocalJudge, Replicas
@@ -104,7 +104,7 @@ class Pool:
     def progress(self) -> Progress:
         return Progress(self._store, self.steps[0].key, len(self.unjudged), f"{self.role} verdicts")
 
-    def ask(self, engine: Engine | None = None, replicas: int = 1) -> None:
+    def ask(self, engine: JudgeEngine | None = None, replicas: int = 1) -> None:
         """Without an engine, asks the service at `judges.url`."""
         progress = self.progress()
 

@@ -13,7 +13,7 @@ from idiomgrid.models.endpoint.model import EndpointModel
 from idiomgrid.models.interface import Model, Prompt
 from idiomgrid.spec.base import digest
 from idiomgrid.spec.endpoint import Endpoint, Requests
-from idiomgrid.spec.generative import Layout
+from idiomgrid.spec.generative import PromptLayout
 from idiomgrid.spec.model import ModelEntry
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import read_cells
@@ -96,10 +96,10 @@ def _endpoint(entry: ModelEntry, **sampling: Any) -> Endpoint:
     return Endpoint(model=entry.id, **address, **dict(entry.requests), **sampling)
 
 
-def _layout(plan: CellPlan) -> Layout:
+def _layout(plan: CellPlan) -> PromptLayout:
     """Where there are no likelihoods to continue a prompt with, the question is put in a chat."""
     asked_in_chat = plan.continues_prompt and not plan.cell.model.likelihoods
-    return Layout(chat=plan.cell.settings.chat or asked_in_chat, continues_prompt=plan.continues_prompt)
+    return PromptLayout(chat=plan.cell.settings.chat or asked_in_chat, continues_prompt=plan.continues_prompt)
 
 
 def _has_lettered_rows(entry: ModelEntry, store: Store) -> bool:
@@ -117,7 +117,7 @@ async def _probe(entry: ModelEntry) -> bool | None:
     patience = Requests(retries=0, timeout_seconds=min(60, entry.requests.timeout_seconds))
     async with aclosing(Connection(str(entry.base_url), api_key(_endpoint(entry)), patience)) as connection:
         try:
-            await Likelihoods(connection, entry.id, Layout(chat=False), None).of(Prompt(("A",)), "B")
+            await Likelihoods(connection, entry.id, PromptLayout(chat=False), None).of(Prompt(("A",)), "B")
         except RequestError as error:
             # vLLM also answers 404 for a model that it does not serve yet.
             no_such_route = error.status in (403, 404, 405, 501) and f"`{entry.id}`" not in error.raw

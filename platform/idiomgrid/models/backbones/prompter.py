@@ -20,7 +20,7 @@ from idiomgrid.models.examples import ALIGNED, PICTURE_KEYS, PIXELS, SOFT_TOKENS
 from idiomgrid.models.interface import Prompt, PromptLike
 from idiomgrid.models.prefix_tree import common_prefix
 from idiomgrid.spec.base import Checkpoint
-from idiomgrid.spec.generative import Layout, Pictures
+from idiomgrid.spec.generative import Pictures, PromptLayout
 
 _PROMPT, _ANSWER = "\ue000", "\ue001"
 """Stand-ins, by which the text around a prompt and an answer is found."""
@@ -29,7 +29,7 @@ _FIXED_DATE = "{% macro strftime_now(format) %}26 Jul 2024{% endmacro %}{{ '' }}
 
 
 class Prompter:
-    def __init__(self, checkpoint: Checkpoint, pictures: Pictures, layout: Layout | None = None) -> None:
+    def __init__(self, checkpoint: Checkpoint, pictures: Pictures, layout: PromptLayout | None = None) -> None:
         config = AutoConfig.from_pretrained(checkpoint.id, **checkpoint.loading)
         self._name, self._pictures, self.family = checkpoint.id, pictures, family_of(config)
         self.sees_pictures = self.family.sees_pictures
@@ -42,7 +42,7 @@ class Prompter:
         own_mark = self.family.plain and not self._encoder_decoder
         self._picture_mark = str(getattr(self._processor, "image_token", "")) if own_mark else self.family.picture_mark
         self.context: float = getattr(config.get_text_config(), "max_position_embeddings", None) or math.inf
-        layout = layout or Layout()
+        layout = layout or PromptLayout()
         self._template = getattr(self._processor, "chat_template", None) if layout.chat else None
         self._plain_format = "{prompt}{answer}" if layout.continues_prompt else self.family.plain_format
         self._as_typed = layout.continues_prompt

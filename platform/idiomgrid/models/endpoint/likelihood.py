@@ -13,7 +13,7 @@ from idiomgrid.models.endpoint.http import Connection, RequestError
 from idiomgrid.models.endpoint.messages import PICTURES_NEED_CHAT, messages_of, plain_text, turns_of
 from idiomgrid.models.interface import Prompt
 from idiomgrid.models.prefix_tree import common_prefix
-from idiomgrid.spec.generative import Layout
+from idiomgrid.spec.generative import PromptLayout
 
 _OTHER_TEXT = "\ue002"
 _ASKED = [{"role": "user", "content": "?"}]
@@ -30,7 +30,7 @@ class Likelihood(BaseModel):
 class Likelihoods:
     """The server scores token ids, so that a continuation's tokens are those that transformers would score."""
 
-    def __init__(self, connection: Connection, model: str, layout: Layout, max_pixels: int | None) -> None:
+    def __init__(self, connection: Connection, model: str, layout: PromptLayout, max_pixels: int | None) -> None:
         self._connection, self._model, self._layout, self._max_pixels = connection, model, layout, max_pixels
         self._known: dict[str, Any] = {}
 

@@ -12,7 +12,7 @@ from PIL import Image
 from idiomgrid.data.pictures import open_picture, shrunk
 from idiomgrid.errors import StepError
 from idiomgrid.models.interface import Part, Prompt, PromptLike
-from idiomgrid.spec.generative import Layout
+from idiomgrid.spec.generative import PromptLayout
 
 PICTURES_NEED_CHAT = "an endpoint takes pictures only through its chat template, so `chat` must be true"
 Turn = tuple[str, Sequence[Part]]
@@ -42,7 +42,7 @@ def messages_of(turns: Sequence[Turn], max_pixels: int | None) -> list[dict[str,
     ]
 
 
-def plain_text(prompt: Prompt, layout: Layout) -> str:
+def plain_text(prompt: Prompt, layout: PromptLayout) -> str:
     """The prompt without a chat template, as a local model reads it."""
     if prompt.pictures:
         raise StepError(PICTURES_NEED_CHAT)

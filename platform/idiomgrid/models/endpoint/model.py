@@ -21,7 +21,7 @@ from idiomgrid.models.endpoint.messages import messages_of, plain_text, turns_of
 from idiomgrid.models.interface import LogLikelihood, Model, Prompt, PromptLike, Reply
 from idiomgrid.spec.base import digest, recipe
 from idiomgrid.spec.endpoint import REASONING_TOKENS, Endpoint
-from idiomgrid.spec.generative import Layout
+from idiomgrid.spec.generative import PromptLayout
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cache import Cache
 from idiomgrid.store.files import file_digest
@@ -69,12 +69,12 @@ class EndpointModel(Model):
         key: str | None = None,
         max_pixels: int | None = None,
         sees_pictures: bool = True,
-        layout: Layout | None = None,
+        layout: PromptLayout | None = None,
         step: str | None = None,
     ) -> None:
         """`key` replaces the one in `api_key_env`. `step` is the key under which progress is shown."""
         self.endpoint, self._store, self._step = endpoint, store, step
-        self._max_pixels, self._sees_pictures, self._layout = max_pixels, sees_pictures, layout or Layout()
+        self._max_pixels, self._sees_pictures, self._layout = max_pixels, sees_pictures, layout or PromptLayout()
         self._key = key or api_key(endpoint)
         self.usage = Counter[str]()
         """The requests and tokens that its answers took, whenever they were paid for."""

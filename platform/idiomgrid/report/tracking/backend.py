@@ -29,7 +29,7 @@ DEFAULTS = {
 }
 
 
-class Backend:
+class TrackingBackend:
     """A given URI, or MLFLOW_TRACKING_URI, or else a SQLite file of our own.
 
     That file lies in a local store. SQLite cannot live in a bucket, so for an S3 store it lies in this machine's cache.

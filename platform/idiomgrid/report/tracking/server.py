@@ -13,14 +13,14 @@ from http.client import HTTPConnection
 
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.report.tracking import app
-from idiomgrid.report.tracking.backend import QUIET, Backend
+from idiomgrid.report.tracking.backend import QUIET, TrackingBackend
 
 HOST = "127.0.0.1"
 START_SECONDS = 180
 
 
 @contextmanager
-def serving(backend: Backend, port: int) -> Iterator[subprocess.Popen[bytes]]:
+def serving(backend: TrackingBackend, port: int) -> Iterator[subprocess.Popen[bytes]]:
     """Enters once the server answers, and ends all of its processes on leaving."""
     try:
         socket.create_server((HOST, port)).close()

@@ -15,7 +15,7 @@ from idiomgrid.report.identity import cell_identity, grouped
 from idiomgrid.report.results import Result, read_result, read_results
 from idiomgrid.report.rows import Row
 from idiomgrid.report.tracking import contents, views
-from idiomgrid.report.tracking.backend import Backend
+from idiomgrid.report.tracking.backend import TrackingBackend
 from idiomgrid.spec.base import digest
 from idiomgrid.store import migrate
 from idiomgrid.store.artifacts import Store
@@ -33,7 +33,7 @@ class TrackingError(Exception):
 class Tracker:
     def __init__(self, store: Store, tracking_uri: str | None = None) -> None:
         self.store = store
-        self.backend = Backend(store, tracking_uri)
+        self.backend = TrackingBackend(store, tracking_uri)
 
     @property
     def location(self) -> str:

@@ -11,7 +11,7 @@ from idiomgrid.models.methods import METHODS, GenerativeMethod
 from idiomgrid.models.support import opens_reasoning
 from idiomgrid.spec.base import digest
 from idiomgrid.spec.benchmark import Cell
-from idiomgrid.spec.generative import Architecture, Layout
+from idiomgrid.spec.generative import Architecture, PromptLayout
 from idiomgrid.store.steps import Kind, Step
 from idiomgrid.tasks.backends import BACKENDS, Abilities, Backend, backend_of, files_of
 from idiomgrid.tasks.base import TASKS
@@ -57,9 +57,9 @@ class CellPlan:
     def architecture(self) -> Architecture:
         entry, settings = self.cell.model, self.cell.settings
         reasoning = (settings.chat and opens_reasoning(files_of(entry))) or None
-        layout = Layout(chat=settings.chat, continues_prompt=self.continues_prompt, reasoning=reasoning)
+        layout = PromptLayout(chat=settings.chat, continues_prompt=self.continues_prompt, reasoning=reasoning)
         architecture = self.method.architecture(entry.checkpoint, settings)
-        return architecture.model_copy(update={"layout": None if layout == Layout() else layout})
+        return architecture.model_copy(update={"layout": None if layout == PromptLayout() else layout})
 
     def on_model(self, name: str, work: str, kind: Kind = "predict", *, generates: bool = False, **own: Any) -> Step:
         """A step whose work calls `open_model(job)` and writes Parquet files. `own` join its settings.

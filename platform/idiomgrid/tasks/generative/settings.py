@@ -7,7 +7,7 @@ from pydantic import ConfigDict, SerializeAsAny
 
 from idiomgrid.spec.base import UNHASHED, Checkpoint, Settings
 from idiomgrid.spec.benchmark import Evaluation
-from idiomgrid.spec.generative import Architecture, Generation, Layout, Pictures, SignalEncoders
+from idiomgrid.spec.generative import Architecture, Generation, Pictures, PromptLayout, SignalEncoders
 from idiomgrid.spec.training import Precision, Training
 from idiomgrid.tasks.base import task_named
 
@@ -40,7 +40,7 @@ class Prompting(TaskSettings):
 class Tokenisation(Prompting):
     backbone: Checkpoint
     pictures: Pictures
-    layout: Layout | None = None
+    layout: PromptLayout | None = None
 
 
 class VisionFeatures(TaskSettings):

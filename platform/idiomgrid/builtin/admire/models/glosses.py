@@ -6,7 +6,7 @@ from typing import Any
 
 from idiomgrid.models.interface import Prompt
 from idiomgrid.spec.base import Checkpoint, Settings
-from idiomgrid.spec.generative import Generation, Layout
+from idiomgrid.spec.generative import Generation, PromptLayout
 from idiomgrid.spec.training import Precision
 
 BATCH_SIZE = 50
@@ -23,7 +23,7 @@ def write_glosses(settings: Glossing, phrases: Sequence[str], run: Callable[...,
     from idiomgrid.models.folders import template_text
     from idiomgrid.models.local import LocalModel
 
-    checkpoint, layout = settings.language_model, Layout(continues_prompt=True)
+    checkpoint, layout = settings.language_model, PromptLayout(continues_prompt=True)
     model = LocalModel.pretrained(checkpoint, settings.precision, layout, Generation(batch_size=BATCH_SIZE))
     system = "You explain idioms." if "{" in template_text(checkpoint) else None
     # The answer is begun for the model, so that it writes the meaning and nothing before it.
