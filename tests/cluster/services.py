@@ -20,13 +20,15 @@ BIN = Path(sys.executable).parent
 WEED_OPTIONS = ("-master.telemetry=false", "-master.volumeSizeLimitMB=64", "-volume.max=64", "-s3.port.iceberg=0")
 # `ray start` adds no node to a cluster that is kept on loopback, so this does as ray.cluster_utils does.
 NODE = """
-import signal, sys
+import os, signal, sys
 from ray._private.node import Node
 from ray._private.parameter import RayParams
 
 ports = dict.fromkeys(["min_worker_port", "max_worker_port", "node_manager_port"], 0)
 settings = RayParams(gcs_address=sys.argv[1], num_cpus=1, object_store_memory=10**8, include_log_monitor=False, **ports)
 settings.dashboard_agent_listen_port = None
+# Each node unpacks a job's files anew, which in a shared folder would pull them from under the driver.
+settings.runtime_env_dir_name = f"files-{os.getpid()}"
 node = Node(settings, head=False)
 signal.pause()
 """
