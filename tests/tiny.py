@@ -273,12 +273,12 @@ def llava_next(folder):
     return _save(folder, hf.LlavaNextForConditionalGeneration, config, processor)
 
 
-def reasoning_lm(folder):
+def reasoning_lm(folder, idioms=("over the moon", "on cloud nine")):
     """Its template always opens a block of reasoning. It has learnt to think briefly, and then to say "very happy"."""
     causal_lm(folder)
     tokenizer, model = hf.AutoTokenizer.from_pretrained(folder), hf.AutoModelForCausalLM.from_pretrained(folder)
     tokenizer.chat_template += "{% if add_generation_prompt %}{{ '<think>\n' }}{% endif %}"
-    turns = ([{"role": "user", "content": idiom}] for idiom in ("over the moon", "on cloud nine"))
+    turns = ([{"role": "user", "content": idiom}] for idiom in idioms)
     prompts = [tokenizer.apply_chat_template(turn, add_generation_prompt=True, tokenize=False) for turn in turns]
     reply = "Is it space? No.\n</think>\n\nvery happy<|im_end|>"
     texts = [torch.tensor([tokenizer.encode(prompt + reply)]) for prompt in prompts]

@@ -36,6 +36,16 @@ ROWS = [
     ("blue", "Once in a blue moon is", "rarely", "each day", "test"),
 ]
 VARIANTS = ["zero_shot", "finetune"]
+THINKING = {
+    "prompt": "{idiom}",
+    "generation": {"max_new_tokens": 6, "reasoning_tokens": 40},
+    "training": {"epochs": 6, "batch_size": 2, "learning_rate": 0.02},
+}
+
+
+def thinker(folder):
+    """It has learnt these very prompts. After others it babbles, and differently on each processor."""
+    return tiny.reasoning_lm(folder, [text for _, text, _, _, split in ROWS if split == "test"])
 
 
 def benchmark(folder, task, model, pictures=False, **settings):
@@ -94,7 +104,7 @@ def compare(pairs, store, server, tolerance=1e-3):
     [
         (tiny.causal_lm, "choice", {"chat": False}),
         (reasoner, "choice", {"variants": ["zero_shot"]}),
-        (tiny.reasoning_lm, "explain", {"generation": {"max_new_tokens": 6, "reasoning_tokens": 40}}),
+        (thinker, "explain", THINKING),
         (tiny.llava, "explain", {"variants": ["zero_shot"], "chat": False}),
         (tiny.smolvlm, "choice", {}),
     ],
