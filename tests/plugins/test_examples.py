@@ -47,6 +47,7 @@ def test_a_method_trains_exports_and_is_redone_only_when_it_changes(tmp_path, ti
     benchmark, store, exported = tmp_path / "mine.yaml", tmp_path / "store", tmp_path / "exported"
     (tmp_path / "adapters.py").write_text((tmp_path / "adapters.py").read_text() + SOFT)
     settings = tiny_settings | {"variants": ["zero_shot", variant], "seeds": [3]}
+    settings["training"] = settings["training"] | {"epochs": 20}  # At first it learns only the commonest byte, a space.
     cells = grids.run_here(benchmark, store, **settings)
     answers = grids.predictions(store, cells[variant])
     assert answers != grids.predictions(store, cells["zero_shot"])
