@@ -81,6 +81,11 @@ class Engine(Generic[E]):
         """DeepSpeed's hooks would keep the model in memory for as long as the worker lives."""
         self._engine.destroy()
 
+    def _set_training(self, mode: bool) -> None:
+        """DeepSpeed sets the model's flag but not its own, which is the one that an objective may read."""
+        self._engine.train(mode)
+        self._engine.training = mode
+
     def _share(self, batch: Sequence[E]) -> Iterator[MicroBatch[E]]:
         # Longest first, so that a batch that cannot fit fails at once.
         ordered = sorted(batch, key=self._objective.length, reverse=True)
@@ -97,7 +102,7 @@ class Engine(Generic[E]):
 
     def step(self, batch: Sequence[E], learning_rate: float) -> float:
         """One optimiser step on the mean of the whole batch's terms. Gives that mean, or NaN if the step went wrong."""
-        self._engine.train()
+        self._set_training(True)
         terms = self._terms(batch)
         loss = torch.zeros((), device=self._engine.device)
         parameters = list(self._parameters.values())
@@ -127,7 +132,7 @@ class Engine(Generic[E]):
 
     @torch.no_grad()
     def evaluate(self, examples: Sequence[E]) -> float:
-        self._engine.eval()
+        self._set_training(False)
         loss, work = 0.0, partial(self._objective.loss, self._engine)
         for part in self._share(examples):
             losses = self.batches.map(work, part.examples) if self._sums_locally else [work(part.examples)]

@@ -102,8 +102,9 @@ class MarginObjective(SoftmaxObjective):
             return (hinges.amax(1) if self.hardest else hinges.mean(1)).sum()
         if self.hardest:
             # Only the hardest has a gradient, so find it without one, and without dropout's noise.
+            model.eval()
             with torch.no_grad():
-                chosen = model.eval()([pair for item in items for pair in item[1:]]).view(len(items), -1).argmax(1)
+                chosen = model([pair for item in items for pair in item[1:]]).view(len(items), -1).argmax(1)
             model.train()
         else:
             chosen = torch.randint(len(items[0]) - 1, (len(items),))
