@@ -121,7 +121,7 @@ class Judges(Serving, WithSections):
 
     @classmethod
     def sections(cls) -> dict[str, Any]:
-        return {name: reduce(or_, judge.engines.values()) | None for name, judge in JUDGES.items()}
+        return {name: reduce(or_, judge.engines.values()) | None for name, judge in sorted(JUDGES.items())}
 
     @model_validator(mode="before")
     @classmethod

@@ -33,7 +33,7 @@ class WithSections(Settings):
 
     @classmethod
     def sections(cls) -> dict[str, type[Settings]]:
-        named = ((*name.rpartition("."), settings_type) for name, settings_type in SECTIONS.items())
+        named = ((*name.rpartition("."), settings_type) for name, settings_type in sorted(SECTIONS.items()))
         return {name: settings_type for place, _, name, settings_type in named if place == cls.place}
 
     def section(self, settings_type: type[S]) -> S:
