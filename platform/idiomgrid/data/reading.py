@@ -24,7 +24,7 @@ from idiomgrid.data.splits import SPLIT_SPELLINGS, parse_split
 from idiomgrid.data.tables import Row, read_table
 from idiomgrid.data.text import check_file, check_intact
 from idiomgrid.errors import InputError, reason
-from idiomgrid.spec.data import Data
+from idiomgrid.spec.data import Data, PublishedFile
 
 
 @dataclass(frozen=True)
@@ -132,12 +132,19 @@ class TableReader(Generic[R]):
     def records(self) -> list[R]:
         return [record for _, record in self.parsed]
 
+    def _published_file(self, row: Row) -> PublishedFile | None:
+        """A reader's row is from the only file, or from the one that its `where` names."""
+        if not self._settings.reader:
+            return self._published.get(row.file)
+        named = (file for path, file in self._published.items() if row.where.startswith(f"{path},"))
+        return next(iter(self._published.values()) if len(self._published) == 1 else named, None)
+
     def _parse(self, row: Row, filled: Sequence[str]) -> None:
         """A mistake in a cell that every task has is noted and passed over, so that the other cells are checked too."""
         check_filled(row, filled, self.problems)
         shared: dict[str, Any] = {"id": row.cells["id"], "language": "", "columns": row.other_cells()}
         # The names of sheets that are read together may give a language or a split.
-        sheet, file = (row.sheet or "") if self._settings.sheets else "", self._published.get(row.file)
+        sheet, file = (row.sheet or "") if self._settings.sheets else "", self._published_file(row)
         language = row.cells["language"] or _language_named(sheet) or (file and file.language) or self._language
         with self.problems.at(row.where):
             if language := language or self._layout.language:

@@ -21,7 +21,7 @@ _CALLS = {"concurrency": 256, "timeout_seconds": 900.0}
 @backend("vllm")
 class VllmBackend(Transformers):
     runs_on = "served"
-    takes = (*Transformers.takes, *_SERVER, "requests")  # type: ignore[assignment]
+    takes = (*Transformers.takes, *_SERVER, "requests")
 
     def abilities(self, entry: ModelEntry) -> Abilities:
         return Abilities(trains=True, pictures=sees_pictures(files_of(entry)))
