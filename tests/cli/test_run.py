@@ -33,7 +33,7 @@ def benchmark(tmp_path_factory):
         variants=["zero_shot", "hybrid_moe"],
         judges={"tone": {"model": tiny.nli(folder / "nli")}},
         scoring={"metrics": ["rougeL", "chrf", "idio_tone"]},
-        training={"epochs": 40, "batch_size": 8, "learning_rate": 0.01, "checkpoint_seconds": 0},
+        training={"epochs": 100, "batch_size": 8, "learning_rate": 0.01, "checkpoint_seconds": 0},
         resources={"cpus_per_worker": 1},
     )
 
@@ -96,7 +96,7 @@ def test_ctrl_c_leaves_no_process_and_the_next_run_resumes(interrupted, finished
     assert store.manifest(key).meta["resumed_at_step"] > 0
     assert store.manifest(checkpoint_key(key)) is None
     curve = read_curve(store, key)
-    assert [point["step"] for point in curve] == list(range(1, 121))
+    assert [point["step"] for point in curve] == list(range(1, 301))
     assert curve[-1]["loss"] < curve[0]["loss"] * 0.8
 
 

@@ -46,6 +46,8 @@ def _attention(
     if not query.is_cpu:
         return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
     inputs = query.float(), key.float(), value.float()
+    if options.get("position_bias") is not None:
+        options["position_bias"] = options["position_bias"].float()
     # Fused attention cuts a short text into many tiny products, each of which oneDNN is slow to start.
     is_short = query.shape[-2] < _LEAST_TOKENS_TO_FUSE
     if attention_mask is not None and attention_mask.is_floating_point():
