@@ -24,7 +24,7 @@ def choose(model: str, precision: str, batch_size: int, letters: str, rows: list
         contents = ([{"type": "image"}, {"type": "text", "text": row["text"]}] for row in batch)
         chats = [[{"role": "user", "content": content}] for content in contents]
         inputs = processor(
-            text=processor.apply_chat_template(chats, add_generation_prompt=True),
+            text=[f"{text} Answer:" for text in processor.apply_chat_template(chats, add_generation_prompt=True)],
             images=[[Image.open(row["picture"]).convert("RGB")] for row in batch],
             padding=True,
             padding_side="left",

@@ -69,18 +69,16 @@ def text_of(question, order):
 
 @torch.no_grad()
 def letter_scores(vlm, parts):
-    """The log-probabilities of A, B and C as the first word of the reply."""
+    """The log-probabilities of the replies "Answer: A", "Answer: B" and "Answer: C"."""
     processor, network = hf.AutoProcessor.from_pretrained(vlm), hf.AutoModelForImageTextToText.from_pretrained(vlm)
     content = [{"type": "text", "text": part} if isinstance(part, str) else {"type": "image"} for part in parts]
     text = processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
     pictures = [Image.open(part) for part in parts if not isinstance(part, str)] or None
-    found = []
-    for letter in "ABC":
-        inputs = processor(
-            text=f"{text} {letter}", images=pictures, do_image_splitting=False, do_resize=False, return_tensors="pt"
-        )
+    found, as_given = [], {"do_image_splitting": False, "do_resize": False, "return_tensors": "pt"}
+    for reply in (f" Answer: {letter}" for letter in "ABC"):
+        inputs = processor(text=text + reply, images=pictures, **as_given)
         each = network(**inputs).logits[0, :-1].log_softmax(-1).gather(1, inputs.input_ids[0, 1:, None])
-        found.append(each[-2:].sum().item())
+        found.append(each[-len(processor.tokenizer.tokenize(reply)) :].sum().item())
     return found
 
 

@@ -31,6 +31,8 @@ from idiomgrid.tasks.generative.task import GenerativeTask, Protocol
 
 Format = Literal["continuation", "letters", "generate", "both orders", "encoder", "method"]
 INSTRUCTION = "Reply with the letter of the best option alone."
+CUE = "Answer:"
+"""Stands before a scored letter. A model that opens its replies so has no useful likelihood for a bare one."""
 _UNSPACED = {"Chinese or Japanese", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan"}
 _PICTURE = "\ue003"
 """Stands for an option's picture in a prompt's text."""
@@ -85,7 +87,7 @@ class Choice(GenerativeTask):
         if "options" in used_fields(prompt):
             return self.default_prompt(dataset) if format == "encoder" else prompt
         if format in ("letters", "generate"):
-            return f"{prompt.rstrip()}\n{{options}}\n{INSTRUCTION}" + ("" if _has_template(cell) else "\nAnswer:")
+            return f"{prompt.rstrip()}\n{{options}}\n{INSTRUCTION}" + ("" if _has_template(cell) else f"\n{CUE}")
         return prompt
 
     def protocol(self, cell: Cell, dataset: Dataset[Question]) -> Protocol:
@@ -103,6 +105,7 @@ class Choice(GenerativeTask):
         if _has_template(cell):
             if separator:
                 raise InputError(f"choice.separator: {cell.model.name}'s chat template leaves no room; set chat: false")
+            found |= {"separator": f" {CUE} "} if format == "letters" else {}
         elif separator is not None or prompt[-1].isspace():
             found |= {"separator": separator or ""} if separator != " " else {}
         elif not flags["lettered"] and any(_is_unspaced(question, ending) for question in dataset.records):
