@@ -99,14 +99,14 @@ def test_it_learns_to_put_its_worst_caption_first(nli, negative, lora):
     torch.manual_seed(0)
     model, objective = encoder(nli, lora, 160), MarginObjective(0.5, negative == "hardest")
     captions = [letter * 8 for letter in "abcde"]
-    before = torch.tensor(model.eval().scores(example("abcde", captions).items)[0]).argsort().tolist()
+    before = torch.tensor(model.eval().scores(example("abcde", captions).items[0])).argsort().tolist()
     rows = [example(["abcde"[index] for index in before], captions)]
     optimiser = torch.optim.AdamW([one for one in model.parameters() if one.requires_grad], lr=3e-3)
     for _ in range(25):
         optimiser.zero_grad()
         objective.loss(model.train(), rows).backward()
         optimiser.step()
-    assert torch.tensor(model.eval().scores(rows[0].items)).argmax().item() == 0
+    assert torch.tensor(model.eval().scores(rows[0].items[0])).argmax().item() == 0
 
 
 def test_the_softmax_loss_is_torch_s_cross_entropy_for_any_number_of_options():

@@ -7,7 +7,7 @@ import numpy as np
 
 from idiomgrid.builtin.admire.ranker import PREDICT, Orders, Ranker, RankRequest, orders_by, soft_vote, stored_data
 from idiomgrid.builtin.admire.records import CANDIDATES, RankingItem
-from idiomgrid.builtin.admire.rows import CellRows, RankerPrediction, RankerTraining, split_fold
+from idiomgrid.builtin.admire.rows import CellRows, Items, RankerPrediction, RankerTraining, split_fold
 from idiomgrid.builtin.admire.settings import Admire, Negative, Part
 from idiomgrid.errors import InputError
 from idiomgrid.models.encoders.kinds import CrossEncoderSettings, encoder_kind
@@ -74,15 +74,19 @@ class IdiomRanker(Ranker):
         from idiomgrid.training.weights import load_weights
 
         model = CrossEncoder(request.settings.architecture).to(default_device()).eval()
+
+        def scores(rows: Items, unit: str) -> list[list[float]]:
+            asked = {str(at): _pairs(row, range(CANDIDATES)) for at, row in enumerate(rows)}
+            return list(request.run(asked, lambda batch: list(map(model.scores, batch)), unit).values())
+
         if not request.models:
-            asked = {row.id: _pairs(row, range(CANDIDATES)) for row in request.items}
-            return orders_by(request.items, np.array(list(request.run(asked, model.scores, "rankings").values())))
+            return orders_by(request.items, np.array(scores(request.items, "rows")))
         logits = np.zeros((len(request.models), len(request.items), CANDIDATES), np.float32)
         for number, key in enumerate(request.models):
             voted = np.arange(len(request.items)) if request.voters is None else np.flatnonzero(request.voters[number])
-            if asked := {str(at): _pairs(request.items[at], range(CANDIDATES)) for at in voted}:
+            if len(voted):
                 load_weights(model, request.store.open(key))
-                logits[number, voted] = list(request.run(asked, model.scores, f"rankings by {key[:12]}").values())
+                logits[number, voted] = scores([request.items[at] for at in voted], f"rows by {key[:12]}")
         return orders_by(request.items, soft_vote(list(logits), request.voters))
 
 

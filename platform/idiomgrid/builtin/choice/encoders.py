@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -29,6 +30,7 @@ from idiomgrid.tasks.generative.settings import Prompting
 TRAINING = {"epochs": 6, "batch_size": 8, "micro_batch_size": 8, "schedule": "linear", "warmup": 0.1}
 """Where the benchmark does not say. A language model's defaults give a new head too few and too small steps."""
 LORA_RATE, FULL_RATE = 5e-4, 2e-5
+PAIRS_A_BATCH = 16
 _CLIP = ("clip", "open_clip")
 
 
@@ -147,7 +149,11 @@ def _by_head(job: Job[Any], items: EvaluatedItems) -> dict[str, list[float]]:
         load_weights(model, job.input("weights"))
     shown = job.step.name != OPTIONS_ONLY
     asked = {one.id: [(items.prompts.text(one) * shown, option) for option in one.options] for one in items.records}
-    return in_parts(job, asked, model.scores, "items")
+    # In this order a batch has little padding, and neither the items' order nor the options' decides who shares it.
+    pairs = sorted(set(chain(*asked.values())), key=lambda pair: (len(model.tokens(*pair)["input_ids"]), pair))
+    scores = in_parts(job, {str(at): pair for at, pair in enumerate(pairs)}, model.scores, "options", PAIRS_A_BATCH)
+    by_pair = dict(zip(pairs, scores.values(), strict=True))
+    return {name: [by_pair[pair] for pair in own] for name, own in asked.items()}
 
 
 def _by_cosine(job: Job[Any], items: EvaluatedItems) -> dict[str, list[float]]:

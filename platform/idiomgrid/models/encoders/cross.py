@@ -49,9 +49,8 @@ class CrossEncoder(nn.Module):
         return self.tokenizer(context, option, truncation=truncation, max_length=limit)
 
     @torch.no_grad()
-    def scores(self, items: Sequence[Sequence[TextPair]]) -> list[list[float]]:
-        """One item at a time, so that no item's padding touches another's scores."""
-        return [self(pairs).tolist() for pairs in items]
+    def scores(self, pairs: Sequence[TextPair]) -> list[float]:
+        return self(pairs).tolist()
 
 
 def _adapt(encoder: nn.Module, lora: Lora) -> None:
