@@ -4,7 +4,7 @@ data:
   about:
     title: BLUCK
     asks: What does this Bengali idiom or proverb mean, or which one means this?
-    makers: the authors of BLUCK (minhaj1403/bluck)
+    makers: Kabir et al., BLP-2025
     licence: none stated
     group: other languages
     scored_split: published
