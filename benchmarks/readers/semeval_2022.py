@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from idiomgrid.data.tables import Row, read_table
+from idiomgrid.data.tables import TableRow, read_table
 from idiomgrid.errors import InputError
 
 COLUMNS = ["Language", "MWE", "Previous", "Target", "Next"]
@@ -12,7 +12,7 @@ COLUMNS = ["Language", "MWE", "Previous", "Target", "Next"]
 USES = {"0": "figuratively", "1": "literally"}
 
 
-def _question(row: Row, id_: str, label: str, split: str) -> dict[str, Any]:
+def _question(row: TableRow, id_: str, label: str, split: str) -> dict[str, Any]:
     return {
         "where": row.where,
         "id": id_,

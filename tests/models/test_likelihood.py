@@ -6,7 +6,7 @@ import torch
 import transformers as hf
 from numpy.testing import assert_allclose
 
-from idiomgrid.models.likelihood import continued, log_likelihoods, token_log_probabilities
+from idiomgrid.models.likelihood import continued, token_log_probabilities
 from idiomgrid.models.prefix_tree import PrefixTree
 from idiomgrid.models.tree_attention import SHARING
 from idiomgrid.spec.base import Checkpoint
@@ -21,6 +21,10 @@ ITEMS = [
     for prompt, picture in [("a night owl", OWL), ("a night owl", FOX), ("a night owl", None), ("a night cap", OWL)]
     for answer in ["up late", "up late again", "up early", "नौ", "up late"]
 ]
+
+
+def log_likelihoods(network, examples):
+    return [tokens.sum() for tokens in token_log_probabilities(network, examples)]
 
 
 def plain(network, example):

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from idiomgrid.data.pictures import broken_pictures, locate_picture
 from idiomgrid.data.problems import Problems
-from idiomgrid.data.tables import Row
+from idiomgrid.data.tables import TableRow
 from idiomgrid.data.text import clean
 from idiomgrid.errors import InputError
 from idiomgrid.store.files import file_digest
 
 
-def check_filled(row: Row, names: Sequence[str], problems: Problems) -> None:
+def check_filled(row: TableRow, names: Sequence[str], problems: Problems) -> None:
     if empty := [name for name in names if not row.cells[name]]:
         problems.add(row.where, f"{', '.join(empty)} {'is' if len(empty) == 1 else 'are'} empty")
 
@@ -22,7 +22,7 @@ def some(places: Sequence[str], shown: int = 3) -> str:
     return "; ".join(places[:shown]) + (f"; and {len(places) - shown} more" if len(places) > shown else "")
 
 
-def odd_characters(rows: Sequence[Row]) -> list[str]:
+def odd_characters(rows: Sequence[TableRow]) -> list[str]:
     """A warning, if any row holds the character that stands for one lost in an earlier conversion."""
     odd = [row.where for row in rows if any("\ufffd" in text for text in row.cells.values())]
     if not odd:
@@ -44,7 +44,7 @@ class PictureFolder:
         self._problems = problems if strict else Problems()
         self._uses: list[tuple[str, Path]] = []
 
-    def add(self, row: Row, written: str) -> str:
+    def add(self, row: TableRow, written: str) -> str:
         """The name of a row's picture, which is the same however its path is written."""
         with self._problems.at(row.where):
             path = locate_picture(self._folder, written)

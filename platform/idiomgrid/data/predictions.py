@@ -11,7 +11,7 @@ from idiomgrid.data.problems import Problems
 from idiomgrid.data.records import Record
 from idiomgrid.data.replies import without_reasoning
 from idiomgrid.data.sheets import ABSENT
-from idiomgrid.data.tables import Row, as_list, read_table
+from idiomgrid.data.tables import TableRow, as_list, read_table
 from idiomgrid.data.text import check_intact, keyword, match_key, match_keys, plain_key
 from idiomgrid.errors import InputError
 
@@ -38,7 +38,7 @@ def read_predictions(path: Path, records: Sequence[Record], warnings: list[str] 
         raise InputError(f"{path}: needs a column 'prediction', or 'predicted_label' and 'model_explanation'")
     use_ids = gold.goes_by_id(path, rows)
 
-    matched: dict[str, Row] = {}
+    matched: dict[str, TableRow] = {}
     texts: dict[str, str] = {}
     for row in rows:
         with problems.at(row.where):
@@ -66,12 +66,12 @@ def _name(record: Record) -> str:
     return f"{record.text!r} (id {record.id})" if hasattr(record, "text") else f"id {record.id}"
 
 
-def _expected(records: Sequence[Record], matched: Mapping[str, Row]) -> Sequence[Record]:
+def _expected(records: Sequence[Record], matched: Mapping[str, TableRow]) -> Sequence[Record]:
     splits = {record.split for record in records if record.id in matched}
     return [record for record in records if record.split in splits] if len(splits) == 1 else records
 
 
-def _prediction(row: Row, labels: Sequence[str]) -> str:
+def _prediction(row: TableRow, labels: Sequence[str]) -> str:
     if "predicted_label" not in row.positions:
         return _answer(row, "prediction")
     label = _answer(row, "predicted_label").rstrip(".")
@@ -81,7 +81,7 @@ def _prediction(row: Row, labels: Sequence[str]) -> str:
     return ". ".join(filter(None, [label, words]))
 
 
-def _answer(row: Row, name: str) -> str:
+def _answer(row: TableRow, name: str) -> str:
     if row.raw[row.positions[name]] is ABSENT:
         raise InputError(f'{name} is missing or null; write "" for an answer that was empty')
     if (text := without_reasoning(row.cells[name])) is None:
@@ -105,7 +105,7 @@ class _Gold:
             for key in match_keys(getattr(record, self.columns[0]), record.language):
                 self._by_words[key].append(record)
 
-    def goes_by_id(self, path: Path, rows: Sequence[Row]) -> bool:
+    def goes_by_id(self, path: Path, rows: Sequence[TableRow]) -> bool:
         if not (self.columns and self.columns[0] in rows[0].positions):
             if "id" not in rows[0].positions:
                 others = f" or {' and '.join(self.columns)}" if self.columns else ""
@@ -115,7 +115,7 @@ class _Gold:
         # Beside the words, ids that the gold file knows nothing of are the writer's own numbering. FLUTE's repeat.
         return any(id_ in self._by_id for id_ in ids) and not (len(self.columns) > 1 and len(set(ids)) < len(ids))
 
-    def with_id(self, row: Row) -> Record:
+    def with_id(self, row: TableRow) -> Record:
         record: Any = self._by_id.get(row.cells["id"])
         if record is None:
             raise InputError(f"id {row.cells['id']!r} is not in the gold file; {_WHERE_IDS_ARE}")
@@ -125,7 +125,7 @@ class _Gold:
                 raise InputError(f"id {record.id!r} is {own!r} in the gold file, not {words!r}")
         return record
 
-    def with_words(self, row: Row, taken: Mapping[str, Row]) -> Record:
+    def with_words(self, row: TableRow, taken: Mapping[str, TableRow]) -> Record:
         words, further = row.text(self.columns[0]), [name for name in self.columns[1:] if row.cells[name]]
         # As written or, failing that, with capitals read as in Turkish.
         found = next((self._by_words[key] for key in match_keys(words, "tr") if key in self._by_words), [])

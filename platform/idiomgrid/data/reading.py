@@ -21,7 +21,7 @@ from idiomgrid.data.records import Dataset, R, Record, SplitName
 from idiomgrid.data.selection import split_records
 from idiomgrid.data.sheets import table_files
 from idiomgrid.data.splits import SPLIT_SPELLINGS, parse_split
-from idiomgrid.data.tables import Row, read_table
+from idiomgrid.data.tables import TableRow, read_table
 from idiomgrid.data.text import check_file, check_intact
 from idiomgrid.errors import InputError, reason
 from idiomgrid.spec.data import Data, PublishedFile
@@ -38,7 +38,7 @@ class Layout(Generic[R]):
     """By default, the record's other fields."""
     aliases: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Other headings that mean a column."""
-    parse: Callable[[Row], Mapping[str, Any]] | None = None
+    parse: Callable[[TableRow], Mapping[str, Any]] | None = None
     """A row's fields; raises InputError with the causes. By default each cell goes to the field of its name."""
     language: str | None = None
     """The language of rows for which neither the file nor `data.language` names one."""
@@ -56,7 +56,7 @@ class Layout(Generic[R]):
         optional = ["id", "language", "split", *(own if self.optional is None else self.optional)]
         return list(required), [name for name in dict.fromkeys(optional) if name not in required]
 
-    def fields(self, row: Row) -> Mapping[str, Any]:
+    def fields(self, row: TableRow) -> Mapping[str, Any]:
         if self.parse:
             return self.parse(row)
         return {
@@ -88,8 +88,8 @@ class TableReader(Generic[R]):
     def __init__(self, path: Path, settings: Data, layout: Layout[R], *, decode_pictures: bool) -> None:
         self.problems = Problems()
         self.warnings = self.problems.warnings
-        self.rows: list[Row] = []
-        self.parsed: list[tuple[Row, R]] = []
+        self.rows: list[TableRow] = []
+        self.parsed: list[tuple[TableRow, R]] = []
         """Less the rows whose mistakes leave no record to check further."""
         self._settings, self._layout = settings, layout
         named = find(path, settings, self.warnings) if settings.files else {one.name: one for one in table_files(path)}
@@ -132,14 +132,14 @@ class TableReader(Generic[R]):
     def records(self) -> list[R]:
         return [record for _, record in self.parsed]
 
-    def _published_file(self, row: Row) -> PublishedFile | None:
+    def _published_file(self, row: TableRow) -> PublishedFile | None:
         """A reader's row is from the only file, or from the one that its `where` names."""
         if not self._settings.reader:
             return self._published.get(row.file)
         named = (file for path, file in self._published.items() if row.where.startswith(f"{path},"))
         return next(iter(self._published.values()) if len(self._published) == 1 else named, None)
 
-    def _parse(self, row: Row, filled: Sequence[str]) -> None:
+    def _parse(self, row: TableRow, filled: Sequence[str]) -> None:
         """A mistake in a cell that every task has is noted and passed over, so that the other cells are checked too."""
         check_filled(row, filled, self.problems)
         shared: dict[str, Any] = {"id": row.cells["id"], "language": "", "columns": row.other_cells()}

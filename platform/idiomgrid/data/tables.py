@@ -24,7 +24,7 @@ _ARRAY = re.compile(rf"(?:array\()?\[((?:{_ENTRY}|np\.str_\((?:{_ENTRY})\)|nan|[
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class TableRow:
     file: Path
     sheet: str | None
     where: str
@@ -91,7 +91,7 @@ def read_table(
     unread: Sequence[str] = (),
     problems: Problems | None = None,
     objects: Sequence[Mapping[str, Any]] | None = None,
-) -> list[Row]:
+) -> list[TableRow]:
     """The rows of a CSV, TSV, workbook, JSON Lines or Parquet file. `required` columns must exist, but may be empty.
 
     `columns` and `sheets` are the user's settings; `columns` maps our names to theirs, and overrides names and aliases.
@@ -123,7 +123,9 @@ def read_table(
     return rows
 
 
-def _rows(path: Path, header: Header, names: Sequence[str], unread: Sequence[str], problems: Problems) -> Iterator[Row]:
+def _rows(
+    path: Path, header: Header, names: Sequence[str], unread: Sequence[str], problems: Problems
+) -> Iterator[TableRow]:
     sheet, lines, width = header.sheet, _lines_below(header), len(header.cells)
     if not lines:
         raise InputError(f"{sheet.name}: has a header but no rows")
@@ -154,7 +156,7 @@ def _rows(path: Path, header: Header, names: Sequence[str], unread: Sequence[str
                     problems.add(where, f"{name} {cell.cause}")
                 elif _SPREADSHEET_ERROR.fullmatch(cleaned[name]):
                     problems.add(where, f"{name} holds the spreadsheet error {cleaned[name]}")
-            yield Row(path, sheet.title, where, cleaned, header.cells, raw, positions)
+            yield TableRow(path, sheet.title, where, cleaned, header.cells, raw, positions)
 
 
 def _swallowed_rows(cells: Sequence[str], width: int, sheet: Sheet) -> int:

@@ -35,11 +35,6 @@ def continued(prompt: Example, tokens: Sequence[int]) -> Example:
     return prompt | {"input_ids": torch.cat([ids, torch.tensor(tokens, dtype=ids.dtype)])}
 
 
-def log_likelihoods(network: GenerativeModel, examples: Sequence[Example]) -> list[float]:
-    """The summed log-probability of each example's answer tokens. Equal examples get exactly equal values."""
-    return [float(tokens.sum()) for tokens in token_log_probabilities(network, examples)]
-
-
 @torch.inference_mode()
 def token_log_probabilities(
     network: GenerativeModel,

@@ -9,7 +9,7 @@ from pydantic import BaseModel, field_validator
 from idiomgrid.builtin.admire.settings import Part
 from idiomgrid.data.problems import Problems
 from idiomgrid.data.records import Record
-from idiomgrid.data.tables import Row
+from idiomgrid.data.tables import TableRow
 from idiomgrid.data.text import match_key
 from idiomgrid.errors import InputError
 
@@ -57,7 +57,7 @@ class RankingItem(Record):
         names = [candidate.name for candidate in self.candidates]
         return [names.index(name) for name in self.order or ()]
 
-    def labelled(self, row: Row, problems: Problems) -> Self:
+    def labelled(self, row: TableRow, problems: Problems) -> Self:
         sense, order = row.cells["sentence_type"].lower() or None, None
         if sense and sense not in SENSES:
             problems.add(row.where, f"sentence_type is {row.cells['sentence_type']!r}, not {' or '.join(SENSES)}")

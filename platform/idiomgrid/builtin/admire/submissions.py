@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from idiomgrid.builtin.admire.records import RankingItem, parse_order
 from idiomgrid.builtin.admire.tables import GUESSES, LABELS, AdmireTable, submission_name
 from idiomgrid.data.problems import Problems
-from idiomgrid.data.tables import Row, read_table
+from idiomgrid.data.tables import TableRow, read_table
 from idiomgrid.data.text import MAX_FILE_BYTES, check_file, match_key
 from idiomgrid.errors import InputError
 from idiomgrid.spec.data import Data
@@ -19,7 +19,7 @@ from idiomgrid.spec.data import Data
 _REQUIRED = ("compound", "expected_order")
 
 
-def submission_text(rows: Sequence[Row], orders: Sequence[Sequence[str]]) -> str:
+def submission_text(rows: Sequence[TableRow], orders: Sequence[Sequence[str]]) -> str:
     """The input's columns and rows, with our orders, and with `sentence_type` empty."""
     positions, header = rows[0].positions, list(rows[0].header)
     answer = positions.get("expected_order", len(header))
@@ -90,7 +90,7 @@ def read_submission(path: Path, gold: Sequence[RankingItem]) -> list[tuple[str, 
     return orders
 
 
-def _submitted_rows(path: Path, members: Sequence[str]) -> list[Row]:
+def _submitted_rows(path: Path, members: Sequence[str]) -> list[TableRow]:
     if path.suffix.lower() != ".zip":
         return read_table(path, required=_REQUIRED, optional=["sentence"])
     check_file(path)

@@ -12,7 +12,7 @@ from idiomgrid.data.languages import language_code
 from idiomgrid.data.pictures import broken_pictures, locate_picture
 from idiomgrid.data.problems import Problems
 from idiomgrid.data.records import SplitName
-from idiomgrid.data.tables import Row, read_table
+from idiomgrid.data.tables import TableRow, read_table
 from idiomgrid.data.text import check_intact
 from idiomgrid.errors import InputError
 from idiomgrid.spec.data import Data
@@ -39,7 +39,7 @@ def name_words(file: Path) -> list[str]:
     return re.findall(r"[^\W_]+", file.stem.lower())
 
 
-def identify(file: Path, rows: Sequence[Row], language: str | None = None) -> tuple[str, Part]:
+def identify(file: Path, rows: Sequence[TableRow], language: str | None = None) -> tuple[str, Part]:
     """The rows' language and part. A file that shows neither is AdMIRe 1's test set, in `language` or English."""
     words = name_words(file)
     if extended := [code for code, word in _EXTENDED.items() if word in words]:

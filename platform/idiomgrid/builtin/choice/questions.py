@@ -9,7 +9,7 @@ from idiomgrid.builtin.choice.answers import LETTERS, Written, named_options
 from idiomgrid.data.pictures import SUFFIXES
 from idiomgrid.data.reading import Layout, TableReader
 from idiomgrid.data.records import Dataset, Record
-from idiomgrid.data.tables import Row, as_list
+from idiomgrid.data.tables import TableRow, as_list
 from idiomgrid.data.text import canonical, clean, match_key, match_keys
 from idiomgrid.errors import InputError
 from idiomgrid.spec.base import digest
@@ -85,7 +85,7 @@ class Question(Record):
         return (*shown, *(f"idiom {key}" for key in idioms), *pair)
 
 
-def _options(row: Row) -> list[str]:
+def _options(row: TableRow) -> list[str]:
     options = [row.cells[name] for name in OPTION_COLUMNS]
     if row.cells["options"]:
         listed = as_list(row.cells["options"])
@@ -107,12 +107,12 @@ def _options(row: Row) -> list[str]:
     return options
 
 
-def _headings(row: Row) -> dict[str, str]:
+def _headings(row: TableRow) -> dict[str, str]:
     """The file's own heading for each of our columns that it has."""
     return {name: clean(row.header[position]) for name, position in row.positions.items()}
 
 
-def _fields(row: Row) -> dict[str, Any]:
+def _fields(row: TableRow) -> dict[str, Any]:
     """The answer is read later, since how one is meant shows in all of them together."""
     if not (row.cells["context"] or row.cells["image"]):
         raise InputError("context is empty")
@@ -190,7 +190,7 @@ def read_questions(path: Path, settings: Data, *, decode_pictures: bool) -> Data
     return table.dataset(questions)
 
 
-def _check_columns(row: Row) -> None:
+def _check_columns(row: TableRow) -> None:
     if not {"options", *OPTION_COLUMNS} & row.positions.keys():
         raise InputError(
             f"{row.file}: needs the columns option1, option2, …, or a list in a column 'options'; "
@@ -203,7 +203,7 @@ def _check_columns(row: Row) -> None:
         )
 
 
-def _oddities(questions: Sequence[tuple[Question, Row]]) -> Iterator[str]:
+def _oddities(questions: Sequence[tuple[Question, TableRow]]) -> Iterator[str]:
     """Warnings about rows that are kept, and may be scored."""
     rows = [(question, row.where) for question, row in questions if question.split != "train"]
     if twins := [place for one, place in rows if len(set(map(canonical, one.options))) < len(one.options)]:

@@ -7,7 +7,7 @@ from idiomgrid.builtin.entail.records import Claim, Label
 from idiomgrid.data.problems import Problems
 from idiomgrid.data.reading import Layout, TableReader, name_words
 from idiomgrid.data.records import Dataset
-from idiomgrid.data.tables import Row
+from idiomgrid.data.tables import TableRow
 from idiomgrid.data.text import keyword
 from idiomgrid.errors import InputError
 from idiomgrid.spec.data import Data
@@ -15,7 +15,7 @@ from idiomgrid.spec.data import Data
 _FLUTE_PHENOMENA = {"idiom", "metaphor", "sarcasm", "simile"}
 
 
-def _fields(row: Row) -> dict[str, Any]:
+def _fields(row: TableRow) -> dict[str, Any]:
     problems, label = Problems(), keyword(row.cells["label"])
     if {"premise", "image"} & row.positions.keys() and not (row.cells["premise"] or row.cells["image"]):
         problems.add(None, "premise is empty")

@@ -14,7 +14,7 @@ from idiomgrid.data.reading import Layout, TableReader
 from idiomgrid.data.records import Dataset
 from idiomgrid.data.sheets import table_files
 from idiomgrid.data.splits import record_groups
-from idiomgrid.data.tables import Row
+from idiomgrid.data.tables import TableRow
 from idiomgrid.data.text import check_intact, match_key
 from idiomgrid.errors import InputError
 from idiomgrid.spec.data import Data
@@ -29,7 +29,7 @@ _SEE = re.compile(
 )
 
 
-def _fields(row: Row) -> dict[str, Any]:
+def _fields(row: TableRow) -> dict[str, Any]:
     problems = Problems()
     fields: dict[str, Any] = {}
     with problems.at():
@@ -78,10 +78,10 @@ def read_corpus(path: Path, settings: Data, *, decode_pictures: bool) -> Dataset
     return table.dataset(_with_blank_tones(table.rows, table.records, table.warnings), add_splits=False)
 
 
-def _check_ids_and_splits(rows: Sequence[Row], problems: Problems) -> None:
+def _check_ids_and_splits(rows: Sequence[TableRow], problems: Problems) -> None:
     """Either column is used for every row, or for none."""
     own = [name for name in ("id", "split") if any(row.cells[name] for row in rows)]
-    first_with_id: dict[str, Row] = {}
+    first_with_id: dict[str, TableRow] = {}
     for row in rows:
         for name in own:
             if not row.cells[name]:
@@ -92,7 +92,7 @@ def _check_ids_and_splits(rows: Sequence[Row], problems: Problems) -> None:
 
 def _check_leaks(table: TableReader[Idiom]) -> None:
     parsed = [(row, idiom) for row, idiom in table.parsed if idiom.split]
-    first_of_group: dict[str, tuple[Row, Idiom]] = {}
+    first_of_group: dict[str, tuple[TableRow, Idiom]] = {}
     for (row, idiom), group in zip(parsed, record_groups([idiom for _, idiom in parsed]), strict=True):
         first_row, first = first_of_group.setdefault(group, (row, idiom))
         if first.split != idiom.split:
@@ -101,7 +101,7 @@ def _check_leaks(table: TableReader[Idiom]) -> None:
             table.problems.add(row.where, f"{cause} ({first_row.where})")
 
 
-def _with_blank_tones(rows: Sequence[Row], idioms: Sequence[Idiom], warnings: list[str]) -> list[Idiom]:
+def _with_blank_tones(rows: Sequence[TableRow], idioms: Sequence[Idiom], warnings: list[str]) -> list[Idiom]:
     """In a language that has tones, an empty cell says that no tone applies."""
     labelled = {idiom.language for idiom in idioms if idiom.tones}
     blank = [at for at, row in enumerate(rows) if not row.cells["tones"] and idioms[at].language in labelled]
@@ -116,7 +116,7 @@ def _with_blank_tones(rows: Sequence[Row], idioms: Sequence[Idiom], warnings: li
     return filled
 
 
-def _warnings(file: Path, rows: Sequence[Row], idioms: Sequence[Idiom]) -> Iterator[str]:
+def _warnings(file: Path, rows: Sequence[TableRow], idioms: Sequence[Idiom]) -> Iterator[str]:
     if unread := dict.fromkeys(repr(heading) for idiom in idioms for heading in idiom.columns):
         yield (
             f"{file}: these columns are not read: {', '.join(unread)}. They are kept for `report --by`; "
