@@ -95,6 +95,7 @@ def test_lettered_picture_questions_agree_with_plain_transformers_in_every_rotat
             right["unseen"].append(order[np.argmax(letter_scores(vlm, [text]))] == question.answer)
     assert summary.scores["accuracy"] == pytest.approx(np.mean(right["seen"]))
     assert summary.baselines["no_picture"].scores["accuracy"] == pytest.approx(np.mean(right["unseen"]))
+    assert "options_only" not in summary.baselines
     assert summary.baselines["longest"].scores["accuracy"] == 0
     assert "accuracy_norm" not in summary.scores
 

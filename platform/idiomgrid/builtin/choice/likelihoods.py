@@ -23,8 +23,8 @@ OPTIONS_ONLY, NO_PICTURE = "options only", "no picture"
 """The names of the baselines' steps, which leave a part of each question out."""
 NO_CONTEXT = Prompt(("Answer:",), subject="")
 PRIOR_ROWS = 100
-# Items share work within a part only, but a part's picture features are in memory together.
-_PART, _PART_WITH_FEATURES = 256, 16
+# Items share work within a part only. But progress is shown and saved between parts, and their features fill memory.
+_PART_BYTES, _PART_WITH_FEATURES = 16_000, 16
 
 
 def prompt_of(step: Step, prompts: Prompts, question: Question, order: Sequence[int]) -> Prompt:
@@ -107,8 +107,15 @@ def _rows(job: Job[Inference], model: Model, items: EvaluatedItems, questions: S
     # Sorted, so that prompts which begin alike fall into one part.
     blind = job.step.name == OPTIONS_ONLY
     ordered = sorted(questions, key=lambda q: sorted(q.options) if blind else [q.image or "", items.prompts.text(q)])
-    size = _PART_WITH_FEATURES if job.step.inputs.keys() & {"vision", "signals"} else _PART
-    return in_parts(job, {one.id: one for one in ordered}, score, "items", size if model.batch_size else len(ordered))
+    size = _part_size(job, questions) if model.batch_size else len(ordered)
+    return in_parts(job, {one.id: one for one in ordered}, score, "items", size)
+
+
+def _part_size(job: Job[Inference], questions: Sequence[Question]) -> int:
+    """By bytes, since a script that the model does not know takes about one token for each."""
+    texts = (one.context + "".join(one.options) * len(orders(one, job.settings.protocol)) for one in questions)
+    size = math.ceil(_PART_BYTES * len(questions) / sum(len(text.encode()) for text in texts))
+    return min(size, _PART_WITH_FEATURES) if job.step.inputs.keys() & {"vision", "signals"} else size
 
 
 def _numbers(question: Question, answer: Any) -> list[float]:
