@@ -13,7 +13,11 @@ from PIL import Image
 from torch.nn.functional import cosine_similarity
 
 from idiomgrid.errors import InputError
+from idiomgrid.models.encoders.cross import CrossEncoder
+from idiomgrid.models.encoders.kinds import CrossEncoderSettings
 from idiomgrid.scoring.stored import read_summary
+from idiomgrid.spec.base import Checkpoint
+from idiomgrid.spec.training import Lora
 from idiomgrid.store.artifacts import Store
 from tests import grids, tiny
 from tests.admire_files import siglip
@@ -125,3 +129,15 @@ def test_a_cross_encoder_trains_once_on_another_set_and_learns(tmp_path, models,
         summary = read_summary(Store(tmp_path / "store"), cell.score.key)
         assert summary.scores["accuracy"] >= 0.9
         assert summary.baselines["options_only"].scores["accuracy"] == 0.5
+
+
+def test_a_cross_encoder_s_only_dropout_is_the_one_that_is_set(models):
+    def scores(**lora):
+        settings = CrossEncoderSettings(backbone=Checkpoint(id=models["bare"]), lora=Lora(**lora), max_tokens=64)
+        model = CrossEncoder(settings).train()
+        for parameter in filter(lambda one: one.requires_grad, model.parameters()):
+            torch.nn.init.normal_(parameter, std=0.3)
+        model.remove_dropout()
+        return {model.scores([("a night owl", "up late")])[0] for _ in range(3)}
+
+    assert (len(scores()), len(scores(dropout=0.5))) == (1, 3)

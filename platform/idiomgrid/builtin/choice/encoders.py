@@ -27,9 +27,10 @@ from idiomgrid.tasks.generative.planning import CellPlan
 from idiomgrid.tasks.generative.prompts import Prompts, seeded_order
 from idiomgrid.tasks.generative.settings import Prompting
 
-TRAINING = {"epochs": 6, "batch_size": 8, "micro_batch_size": 8, "schedule": "linear", "warmup": 0.1}
-"""Where the benchmark does not say. A language model's defaults give a new head too few and too small steps."""
-LORA_RATE, FULL_RATE = 5e-4, 2e-5
+TRAINING = {"epochs": 4, "batch_size": 8, "micro_batch_size": 8, "schedule": "linear", "warmup": 0.1}
+"""Where the benchmark does not say. A language model's defaults give a new head too few steps."""
+LORA_RATE, FULL_RATE = 2e-4, 2e-5
+"""At 5e-4, XLM-R base begins to learn Fig-QA and then falls back for good to one score for every option."""
 PAIRS_A_BATCH = 16
 _CLIP = ("clip", "open_clip")
 
@@ -125,6 +126,8 @@ def train(job: Job[EncoderTraining]) -> None:
     torch.manual_seed(settings.seed)
     model = CrossEncoder(settings.encoder, activation_checkpointing=settings.training.activation_checkpointing)
     model.tokenizer.truncation_side = "left"  # The options follow from a story's end.
+    # Dropout's noise does not cancel between twins, and drowns what little the context adds at first.
+    model.remove_dropout()
     validation = examples(partition.validation)
     fit(job, model, SoftmaxObjective(), taught, validation, settings.training, settings.precision, settings.seed)
 

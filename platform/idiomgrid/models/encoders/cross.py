@@ -37,6 +37,12 @@ class CrossEncoder(nn.Module):
         if activation_checkpointing:
             self.model.gradient_checkpointing_enable({"use_reentrant": False})
 
+    def remove_dropout(self) -> None:
+        """The backbone's own. LoRA's is a setting."""
+        for name, module in self.named_modules():
+            if isinstance(module, nn.Dropout) and "lora_dropout" not in name:
+                module.p = 0.0
+
     def forward(self, pairs: Sequence[TextPair]) -> Tensor:
         batch = self.tokenizer.pad([self.tokens(*pair) for pair in pairs], return_tensors="pt")
         return self.model(**batch.to(self.model.device)).logits[:, self.row].float()
