@@ -56,6 +56,15 @@ def test_every_format_says_which_items_were_scored(store, report, tmp_path, data
     assert all(said in report("--format", kind) for kind in ("json", "csv"))
 
 
+def test_training_that_stalled_stands_beside_its_row(store, report):
+    record = start_cell(store)
+    with store.create(record.artifacts("train")[0], {}) as draft:
+        draft.meta["stalled"] = True
+    finish_cell(store, record, SCORES)
+    [[warning]] = [row["warnings"] for row in json.loads(report("--format", "json"))]
+    assert warning.startswith("the training loss did not fall")
+
+
 def test_leakage_and_refusals_stand_beside_their_row(store, report):
     add_cell(store, "finetune", SCORES, fields={"data": DataDescription(near_duplicates=3)})
     add_cell(store, "zero_shot", SCORES, refused=2)

@@ -138,3 +138,10 @@ def test_after_running_out_of_memory_smaller_batches_give_the_same_weights(tmp_p
     assert_same(trained(toy.step(micro_batch_size=8), tmp_path), by_plain_torch())
     assert sizes[:5] == [8, 8, 8, 4, 2]
     assert max(sizes[4:]) == 2
+
+
+@pytest.mark.parametrize(("learning_rate", "stalled"), [(1e-9, True), (0.05, False)])
+def test_training_that_does_not_lower_the_loss_says_so(tmp_path, learning_rate, stalled):
+    step = toy.step(learning_rate=learning_rate, epochs=40, batch_size=33)
+    run_step(step, store := Store(tmp_path))
+    assert store.manifest(step.key).meta["stalled"] == stalled

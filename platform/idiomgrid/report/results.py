@@ -203,7 +203,9 @@ class Result:
             "have a near-duplicate in train": self.record.data and self.record.data.near_duplicates,
         }
         counted = [f"{count:,.0f} of {self.summary.items:,} items {what}" for what, count in counts.items() if count]
-        return [*self.summary.warnings, *counted]
+        stalled = any(meta.get("stalled") for meta in self._metas("train"))
+        advice = "the training loss did not fall, so this may be no test of the model; try another learning rate"
+        return [*self.summary.warnings, *counted, *[advice] * stalled]
 
 
 def places_by_value(column: Sequence[Any]) -> dict[str, np.ndarray]:

@@ -115,6 +115,7 @@ def _train(
         job.output.meta |= {
             "trainable_parameters": engine.size,
             "kept_epoch": kept and kept["epoch"],
+            "stalled": _has_stalled(curve),
             "resumed_at_step": resumed_at,
             "workers": engine.workers,
             "seconds": seconds,
@@ -124,6 +125,12 @@ def _train(
             else None,
             "gpu_hours": gpu_count() * engine.workers * seconds / 3600,
         }
+
+
+def _has_stalled(curve: list[Point]) -> bool:
+    """Whether the loss is much the same in the last quarter of the steps as in the first. A few steps cannot tell."""
+    losses, quarter = [point["loss"] for point in curve], len(curve) // 4
+    return quarter >= 10 and sum(losses[-quarter:]) > 0.97 * sum(losses[:quarter]) > 0
 
 
 def _resume(engine: Engine[E], checkpoints: Checkpoints, example: E) -> tuple[list[Point], dict[str, torch.Tensor]]:
