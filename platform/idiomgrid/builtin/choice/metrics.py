@@ -92,7 +92,7 @@ class Accuracy(Metric):
             if sees and any(one.image for one in questions) and not any(one.option_images for one in questions):
                 inputs["no_picture"] = task.asking(plan, NO_PICTURE, "score")
             # Where every question has a picture, the pass without it shows all that the options give away.
-            covered = inputs and all(one.image for one in questions)
+            covered = "no_picture" in inputs and all(one.image for one in questions)
             if not covered and (format in ("continuation", "letters") or (format == "encoder" and plan.method.trains)):
                 inputs["options"] = task.asking(plan, OPTIONS_ONLY, "score")
         return Needs(inputs=inputs)
