@@ -44,6 +44,17 @@ def test_a_download_takes_few_requests_and_a_damaged_local_copy_discards_nothing
     assert (Store("s3://bucket/store", mends=True).open("key") / "weights").read_bytes() == content
 
 
+def test_a_withdrawn_claim_that_arrives_late_does_not_hold_up_its_own_process(bucket):
+    files = Files("s3://bucket/store")
+    with files.lock("folder"):
+        [claim] = files.names("folder/.lock")
+    files.write(f"folder/.lock/{claim}", b"late")
+    before = len(bucket.requests)
+    with files.lock("folder"):
+        assert claim not in files.names("folder/.lock")
+    assert bucket.requests[before:].count(("GET", f"store/folder/.lock/{claim}")) == 1
+
+
 def test_features_are_sent_once_and_stay_on_the_node_that_made_them(bucket, monkeypatch):
     monkeypatch.setattr(progress, "SAVE_SECONDS", 0)
     store, step = Store("s3://bucket/store"), Step("encode", "features", "", Settings())

@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 import uuid
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -27,6 +28,8 @@ RETRY_SECONDS = 300
 RENEW_SECONDS = 30
 LOCK_SECONDS = 120
 """A claim on a lock in a bucket that is not renewed for this long was left by a process that died."""
+_withdrawn: deque[str] = deque(maxlen=100)
+"""This process's last claims. A write that timed out may arrive late, and bring one back."""
 _THROTTLED = re.compile(
     r"SLOW_DOWN|THROTTLING|SERVICE_UNAVAILABLE|INTERNAL_FAILURE|REQUEST_TIMEOUT|HTTP status (429|5)"
 )
@@ -193,13 +196,15 @@ class Files:
                 yield
             return
         while True:
-            with self.renewing(f"{claims}/{(own := uuid.uuid4().hex)}", lambda: uuid.uuid4().bytes):
-                if not (others := set(self.names(claims)) - {own}):
+            with ExitStack() as stack:
+                stack.callback(_withdrawn.append, own := f"{claims}/{uuid.uuid4().hex}")
+                stack.enter_context(self.renewing(own, lambda: uuid.uuid4().bytes))
+                if not (others := {f"{claims}/{name}" for name in self.names(claims)} - {own}):
                     yield
                     return
-            for claim in (f"{claims}/{name}" for name in others):
+            for claim in others:
                 since = first_seen.setdefault((claim, self.read(claim)), time.monotonic())
-                if time.monotonic() - since > LOCK_SECONDS:
+                if claim in _withdrawn or time.monotonic() - since > LOCK_SECONDS:
                     self.remove(claim)
             time.sleep(random.SystemRandom().uniform(0, pause := min(2 * pause, 5)))
 
