@@ -62,7 +62,7 @@ def test_training_that_stalled_stands_beside_its_row(store, report):
         draft.meta["stalled"] = True
     finish_cell(store, record, SCORES)
     [[warning]] = [row["warnings"] for row in json.loads(report("--format", "json"))]
-    assert warning.startswith("the training loss did not fall")
+    assert warning.startswith("the training loss stayed high")
 
 
 def test_leakage_and_refusals_stand_beside_their_row(store, report):

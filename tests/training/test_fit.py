@@ -7,6 +7,7 @@ from idiomgrid.store.artifacts import Store
 from idiomgrid.store.curves import checkpoint_key, read_curve, request_stop, withdraw_stop
 from idiomgrid.store.steps import run_step
 from idiomgrid.training.batches import epoch_batches
+from idiomgrid.training.fit import has_stalled
 from idiomgrid.training.weights import load_weights
 from tests.training import toy
 
@@ -145,3 +146,8 @@ def test_training_that_does_not_lower_the_loss_says_so(tmp_path, learning_rate, 
     step = toy.step(learning_rate=learning_rate, epochs=40, batch_size=33)
     run_step(step, store := Store(tmp_path))
     assert store.manifest(step.key).meta["stalled"] == stalled
+
+
+@pytest.mark.parametrize(("end", "stalled"), [(0.49, True), (0.25, False)])
+def test_a_ranker_whose_loss_falls_only_to_its_margin_has_stalled(end, stalled):
+    assert has_stalled([1.0] * 20 + [end] * 20, blind_loss=0.5) == stalled

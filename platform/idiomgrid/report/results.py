@@ -204,7 +204,7 @@ class Result:
         }
         counted = [f"{count:,.0f} of {self.summary.items:,} items {what}" for what, count in counts.items() if count]
         stalled = any(meta.get("stalled") for meta in self._metas("train"))
-        advice = "the training loss did not fall, so this may be no test of the model; try another learning rate"
+        advice = "the training loss stayed high, so this may be no test of the model; try another learning rate"
         return [*self.summary.warnings, *counted, *[advice] * stalled]
 
 

@@ -6,6 +6,7 @@ import random
 import time
 from collections.abc import Sequence
 from contextlib import closing
+from statistics import fmean
 from typing import Any, TypeVar
 
 import numpy as np
@@ -42,17 +43,22 @@ def fit(
     settings: Training,
     precision: Precision,
     seed: int,
+    blind_loss: float = math.inf,
 ) -> None:
-    """Trains, from the last checkpoint if there is one, and fills the job's artifact. Runs on every worker."""
+    """Trains, from the last checkpoint if there is one, and fills the job's artifact. Runs on every worker.
+
+    `blind_loss` is that of a model which gives every input one score.
+    """
     if settings.keep == "best" and not validation:
         raise StepError("training.keep is best, but there is no validation data to judge the epochs on")
     with closing(Engine(model, objective, settings, precision)) as engine:
-        _train(job, engine, train, validation, settings, seed)
+        curve = _train(job, engine, train, validation, settings, seed)
+    job.output.meta["stalled"] = has_stalled([point["loss"] for point in curve], blind_loss)
 
 
 def _train(
     job: Job[Any], engine: Engine[E], train: Sequence[E], validation: Sequence[E], settings: Training, seed: int
-) -> None:
+) -> list[Point]:
     started = last_saved = last_told = time.monotonic()
     leads = engine.rank == 0
     checkpoints = Checkpoints(job.store, job.step.key)
@@ -115,7 +121,6 @@ def _train(
         job.output.meta |= {
             "trainable_parameters": engine.size,
             "kept_epoch": kept and kept["epoch"],
-            "stalled": _has_stalled(curve),
             "resumed_at_step": resumed_at,
             "workers": engine.workers,
             "seconds": seconds,
@@ -125,12 +130,14 @@ def _train(
             else None,
             "gpu_hours": gpu_count() * engine.workers * seconds / 3600,
         }
+    return curve
 
 
-def _has_stalled(curve: list[Point]) -> bool:
-    """Whether the loss is much the same in the last quarter of the steps as in the first. A few steps cannot tell."""
-    losses, quarter = [point["loss"] for point in curve], len(curve) // 4
-    return quarter >= 10 and sum(losses[-quarter:]) > 0.97 * sum(losses[:quarter]) > 0
+def has_stalled(losses: Sequence[float], blind_loss: float) -> bool:
+    """Whether the last quarter of the steps is little better than the first, or than a blind model."""
+    if (quarter := len(losses) // 4) < 10:  # A few steps cannot tell.
+        return False
+    return fmean(losses[-quarter:]) > min(0.97 * fmean(losses[:quarter]), 0.9 * blind_loss) > 0
 
 
 def _resume(engine: Engine[E], checkpoints: Checkpoints, example: E) -> tuple[list[Point], dict[str, torch.Tensor]]:

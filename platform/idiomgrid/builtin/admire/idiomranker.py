@@ -133,4 +133,4 @@ def train(job: Job[IdiomRankerTraining]) -> None:
     torch.manual_seed(seed := settings.seed * settings.folds + settings.fold)
     model = CrossEncoder(settings.architecture, activation_checkpointing=settings.training.activation_checkpointing)
     objective = MarginObjective(settings.margin, settings.negative == "hardest")
-    fit(job, model, objective, training, validation, settings.training, settings.precision, seed)
+    fit(job, model, objective, training, validation, settings.training, settings.precision, seed, settings.margin)
