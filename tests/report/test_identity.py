@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 
 from idiomgrid.report.comparisons import compare
+from idiomgrid.report.identity import differences
 from idiomgrid.report.leaderboard import boards
 from idiomgrid.report.tables import score_table
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import read_cells
-from tests.report.stores import add_cell, make_items
+from tests.report.stores import add_cell, make_items, start_cell
 
 BASE = np.random.default_rng(0).uniform(0.2, 0.6, 8)
 SCORES = {"rougeL": BASE}
@@ -89,6 +90,12 @@ def test_what_the_names_say_is_not_repeated(store):
     add_cell(store, "finetune", SCORES)
     add_cell(store, "finetune", SCORES, fields={"model": "large", "settings": {"backbone.revision": "def"}})
     assert [row.differences for row in all_boards(store)[0].rows] == [{}, {}, {}]
+
+
+def test_the_settings_of_a_step_that_the_other_method_lacks_are_no_difference(store):
+    plain, glossed = start_cell(store, "sense_first"), start_cell(store, "gloss_first")
+    glosses = {"encode-0": {"name": "glosses", "version": 1, "settings": {"precision": "fp32"}}}
+    assert differences([plain, glossed.model_copy(update={"recipes": glossed.recipes | glosses})]) == [{}, {}]
 
 
 def test_long_prompts_that_begin_alike_are_told_apart(store):

@@ -88,7 +88,15 @@ def _tells_apart(name: str, one: CellRecord, ours: Values, other: CellRecord, th
     # A setting that the other row lacks counts if that row could have had it: `zero_shot` could have no epochs.
     group = name[: name.rfind(".") + 1]
     kinds = {cell.recipes.get(key, {}).get("name") for cell in (one, other) for key in cell.artifacts("predict")[:1]}
-    return name in theirs or (len(kinds) == 1 and any(key.startswith(group) for key in theirs))
+    if name in theirs:
+        return True
+    return len(kinds) == 1 and any(key.startswith(group) for key in theirs) and not _lacks_its_steps(name, one, other)
+
+
+def _lacks_its_steps(name: str, one: CellRecord, other: CellRecord) -> bool:
+    """Whether the other cell has none of the steps in which this one has the setting."""
+    steps = {recipe["name"] for recipe in one.recipes.values() if name in recipe["settings"]}
+    return bool(steps) and steps.isdisjoint(recipe["name"] for recipe in other.recipes.values())
 
 
 def _settings(record: CellRecord) -> Iterator[tuple[str, Any]]:
