@@ -9,7 +9,7 @@ from typing import Any
 WORK = {"picture features": 120, "signal features": 90, "train": 350, "predict": 90, "score": 20, "encode": 60}
 JUDGING = {"tones": 106, "literal": 44, "same": 7}
 """Of one cell's answers, by a field of the verdict, with vLLM's queue full."""
-IMPORTS, LOADING, VLLM_START = 15, 30, 120
+IMPORTS, LOADING, VLLM_START, ADDING_VERDICTS = 15, 30, 120, 2
 """A GPU that is held for these counts as idle."""
 
 SCALE, LOG, REQUEST_SHARES = "REHEARSAL_SCALE", "REHEARSAL_LOG", "REHEARSAL_REQUEST_SHARES"
@@ -48,7 +48,9 @@ def step(job: Any) -> None:
     from idiomgrid.store.progress import track
 
     prepare(job)
-    for _ in track(job, range(10), "parts"):
-        # An early pass at the scores may be done again after the judges, so it counts as idle.
-        (wait if job.output.partial else work)(WORK.get(job.step.name, WORK[job.step.kind]) / 10)
+    if job.store.manifest(job.step.key):
+        wait(ADDING_VERDICTS)  # The scores from before the judges are kept.
+    else:
+        for _ in track(job, range(10), "parts"):
+            work(WORK.get(job.step.name, WORK[job.step.kind]) / 10)
     (job.output.folder / "result").write_text(job.step.key, encoding="utf-8")

@@ -65,6 +65,8 @@ class Draft:
     format: int = MANIFEST_FORMAT
     saved: dict[tuple[str, str], str] = field(default_factory=dict)
     """Files that the store has already, as parts: each one's name and digest, to its path there."""
+    builds_on: Manifest | None = None
+    """A partial artifact whose work this one takes over, and whose cost with it."""
 
 
 def progress_folder(key: str) -> str:

@@ -8,6 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+ADDED_UP = {"seconds", "gpu_hours"}
+
 
 def _gpu() -> Any:
     """torch.cuda, if this process uses it. A step that needs no torch must not import it for this."""

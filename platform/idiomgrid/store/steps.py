@@ -13,7 +13,7 @@ from typing import Any, Generic, Literal, TypeVar
 from idiomgrid.plugins import PluginFiles
 from idiomgrid.spec.base import Settings, digest, recipe
 from idiomgrid.store.artifacts import Draft, Store
-from idiomgrid.store.cost import measured
+from idiomgrid.store.cost import ADDED_UP, measured
 from idiomgrid.store.curves import clear_training
 
 S = TypeVar("S", bound=Settings)
@@ -105,6 +105,8 @@ def run_step(step: Step, store: Store, service: Any = None, *, publish: bool = T
         )
         with measured(on_worker=step.runs_on not in ("driver", "served")) as cost:
             work(Job(step, step.settings, store, output, service))
+        if output.builds_on:
+            cost |= {name: cost[name] + output.builds_on.meta.get(name, 0) for name in cost.keys() & ADDED_UP}
         output.meta = cost | {"settings": step.settings.model_dump(mode="json")} | output.meta
     if publish and step.runs_on == "trainers":
         clear_training(store, step.key)

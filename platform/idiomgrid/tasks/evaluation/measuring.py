@@ -54,9 +54,9 @@ class Scores(dict[str, float]):
         """Each score that should not be believed on this data, to the reason."""
         self.signatures: dict[str, str] = {}
 
-    def add(self, name: str, answers: Answers) -> Sequence[Statistics]:
-        """Scores one more metric."""
-        key, metric, [statistics] = key_of(name), METRICS.named(name), measure(name, [answers])
+    def add(self, name: str, answers: Answers, known: Sequence[Statistics] | None = None) -> Sequence[Statistics]:
+        """Scores one more metric, from its statistics if they are known."""
+        key, metric, statistics = key_of(name), METRICS.named(name), known or measure(name, [answers])[0]
         total, notes = len(statistics), []
         if any(statistics):
             self[key] = metric.value(statistics)

@@ -17,6 +17,7 @@ from idiomgrid.scoring.stored import COLUMN_PREFIX, GOLD_PREFIX, PREDICTION_PREF
 from idiomgrid.store.progress import track
 from idiomgrid.store.steps import Job
 from idiomgrid.tasks.evaluation import OWN, Scored, has_text
+from idiomgrid.tasks.evaluation.earlier import earlier_statistics
 from idiomgrid.tasks.evaluation.measuring import Scores, as_seen_by, blamed, stored_partitions
 from idiomgrid.tasks.evaluation.shared import SharedScores, SharedSummary
 
@@ -42,6 +43,7 @@ def write(
     rows = {row["id"]: row for row in pq.read_table(job.input("predictions") / "predictions.parquet").to_pylist()}
     answers = Answers(records, [rows[record.id] for record in records], parts)
     omitted, scores = dict(settings.omitted), Scores()
+    earlier = earlier_statistics(job, [record.id for record in records])
     statistics, descriptions, own_baselines, picks, warnings = {}, {}, {}, {}, {}
     verdicts: dict[tuple[str | None, ...], None] = {}
 
@@ -50,7 +52,7 @@ def write(
         if seen is None:
             omitted[name] = FAILED_INPUT
             continue
-        statistics[key], descriptions[key] = scores.add(name, seen), metric.description
+        statistics[key], descriptions[key] = scores.add(name, seen, earlier.get(name)), metric.description
         with blamed(name):
             picks[key], warnings[key] = metric.predictions(seen), metric.warnings(seen)
             verdicts[tuple(metric.shown(seen))] = None
