@@ -19,5 +19,5 @@ data:
 models: [HuggingFaceTB/SmolVLM-256M-Instruct]
 variants: [zero_shot, finetune, mlp_control, hybrid_moe_no_ips, hybrid_moe]
 seeds: [0, 1, 2]
-training: {epochs: 1, batch_size: 8}
+training: {epochs: 1, batch_size: 8, learning_rate: 1.0e-3}  # The sweep chose this rate for all four.
 scoring: {metrics: [accuracy]}
