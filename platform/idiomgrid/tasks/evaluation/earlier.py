@@ -10,7 +10,8 @@ from idiomgrid.scoring.registry import key_of
 from idiomgrid.scoring.stored import ITEMS_FILE, statistics_column
 from idiomgrid.store.artifacts import DamagedArtifactError
 from idiomgrid.store.steps import Job
-from idiomgrid.tasks.evaluation import OWN, Scored, role
+from idiomgrid.tasks.evaluation import OWN, Scored
+from idiomgrid.tasks.evaluation.measuring import metric_inputs
 
 
 def earlier_statistics(job: Job[Scored], ids: Sequence[str]) -> dict[str, list[Statistics]]:
@@ -26,10 +27,8 @@ def earlier_statistics(job: Job[Scored], ids: Sequence[str]) -> dict[str, list[S
         return {}
     found = {}
     for name in job.settings.metrics:
-        column, reads_steps = statistics_column(key_of(name)), role(name, OWN)
-        if any(one.startswith(reads_steps) for one in job.step.inputs):
-            continue
-        if column in items.column_names and not items[column].null_count:
+        column = statistics_column(key_of(name))
+        if not metric_inputs(name, OWN, job) and column in items.column_names and not items[column].null_count:
             by_id = dict(zip(items["id"].to_pylist(), items[column].to_pylist(), strict=True))
             found[name] = [by_id[one] for one in ids]
     job.output.builds_on = earlier if found else None

@@ -75,10 +75,15 @@ def stored_partitions(job: Job[Any]) -> tuple[StoredData[Any], list[Partition[An
     return data, partitions(data.records, job.settings.split)
 
 
+def metric_inputs(name: str, system: str, job: Job[Any]) -> dict[str, str]:
+    """The keys of the steps that the metric asked for, by its names for them."""
+    prefix = role(name, system)
+    return {one.removeprefix(prefix): step.key for one, step in job.step.inputs.items() if one.startswith(prefix)}
+
+
 def as_seen_by(name: str, system: str, answers: Answers, job: Job[Any]) -> Answers | None:
     """With the metric's own settings and inputs. None if one of those steps failed."""
-    prefix = role(name, system)
-    inputs = {one.removeprefix(prefix): step.key for one, step in job.step.inputs.items() if one.startswith(prefix)}
+    inputs = metric_inputs(name, system, job)
     if not all(map(job.store.manifest, inputs.values())):
         job.output.partial = True
         return None
