@@ -66,3 +66,22 @@ def run(store, records, predictions, *, judge=None, pictures=None, **settings):
 def _write(rows, file):
     """Backwards, since nothing may rely on the order."""
     pq.write_table(pa.Table.from_pylist([{"id": id_, **row} for id_, row in reversed(rows.items())]), file)
+
+
+def idiom(name, **fields):
+    given = {"meaning": "to tell a secret", "split": "test", "idiom": f"मुहावरा {name}"} | fields
+    return Idiom(id=name, language="hi", **given)
+
+
+def full(name, **fields):
+    return idiom(name, **{"literal": "to spill the beans", "tones": ("Fear",), "image": "red"} | fields)
+
+
+CORPUS = [
+    idiom("a", idiom="hit the sack", meaning="to go to bed", split="train"),
+    idiom("b", idiom="break the ice", meaning="to go first", split="train"),
+    idiom("c", idiom="old flame", meaning="a past lover to bed", split="train"),
+    idiom("d", idiom="hit the hay", meaning="to go to sleep", columns={"level": "easy"}),
+    idiom("e", idiom="new flame", meaning="a new lover"),
+]
+ANSWERS = {"d": {"prediction": "to go", "cut_off": True}, "e": {"prediction": "a new lover", "cut_off": False}}
