@@ -8,6 +8,7 @@ import torch
 from PIL import Image
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
+from idiomgrid.models.backbones.families import SmolVlm
 from idiomgrid.models.device import DTYPES, default_device
 from idiomgrid.models.kernels import use_fastest_kernels
 
@@ -15,8 +16,7 @@ from idiomgrid.models.kernels import use_fastest_kernels
 @torch.inference_mode()
 def choose(model: str, precision: str, batch_size: int, letters: str, rows: list[dict[str, str]]) -> list[str]:
     use_fastest_kernels()
-    # With `do_resize` it would enlarge each picture for tiling and shrink it again, and so read other pixels than ours.
-    processor = AutoProcessor.from_pretrained(model, do_image_splitting=False, do_resize=False)
+    processor = AutoProcessor.from_pretrained(model, **SmolVlm().picture_options(tiling=False))
     network = AutoModelForImageTextToText.from_pretrained(model, dtype=DTYPES[precision]).to(default_device())
     tokens = [processor.tokenizer.encode(f" {letter}", add_special_tokens=False)[0] for letter in letters]
     chosen = []
