@@ -38,6 +38,8 @@ class Length(Judge):
         return [{"words": len(model(text)), "raw": str(os.getpid())} for (text,) in cases]
 """
 
+ROLES = ("tone", "iv", "meaning")
+
 
 def endpoint_judges(base_url, roles=("tone", "iv"), **changes):
     judge = {"engine": "openai", "base_url": base_url, "model": "scripted", "samples": 1, "retries": 0, **changes}

@@ -17,10 +17,9 @@ from idiomgrid.store.artifacts import Store
 from idiomgrid.store.steps import Step, run_step
 from idiomgrid.tasks.judging import needs_cluster, verdict_step
 from tests.judges.scripted import faithful, scripted_endpoint
-from tests.judges.steps import endpoint_judges, idiom, judge_step, read_verdicts, serving
+from tests.judges.steps import ROLES, endpoint_judges, idiom, judge_step, read_verdicts, serving
 
 DATA = Step("data", "data", "", Settings())
-ROLES = ("tone", "iv", "meaning")
 
 
 def test_prompts_and_schemas_are_those_of_f10e343(tmp_path):

@@ -17,9 +17,7 @@ from idiomgrid.store.steps import run_step
 from idiomgrid.tasks.judging import Pool, in_process, run_judge_steps
 from tests import grids
 from tests.judges.scripted import completion, faithful, judged_text, scripted_endpoint
-from tests.judges.steps import endpoint_judges, idiom, judge_step, read_verdicts, serving
-
-ROLES = ("tone", "iv", "meaning")
+from tests.judges.steps import ROLES, endpoint_judges, idiom, judge_step, read_verdicts, serving
 
 
 class Bench:
