@@ -43,7 +43,7 @@ from idiomgrid.pipeline.hardware import DEFAULT_MAX_PIXELS, local_gpu
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.generative import Pictures
 from idiomgrid.spec.training import Lora, Training
-from idiomgrid.training.engine import Engine
+from idiomgrid.training.engine import start_engine
 from idiomgrid.training.weights import WEIGHTS_FILE, load_weights, trainable
 
 STEPS, NEW_TOKENS = 3, 16
@@ -122,7 +122,7 @@ def _ours(
     )
     if torch.cuda.is_available():
         torch.cuda.reset_peak_memory_stats()
-    engine = Engine(model, _OBJECTIVE, training, "bf16")
+    engine = start_engine(model, _OBJECTIVE, training, "bf16")
     losses, ends = [], []
     for _ in range(STEPS):
         losses.append(engine.step(batch, training.learning_rate))

@@ -52,7 +52,7 @@ def steps(workload: Workload, turns: Turns, variant: str, count: int, profile: b
     from idiomgrid.models.building import build_model
     from idiomgrid.tasks.generative.encoding import features_of
     from idiomgrid.tasks.generative.tuning import AnswerLoss, training_examples
-    from idiomgrid.training.engine import Engine
+    from idiomgrid.training.engine import start_engine
 
     job = training_job(workload, variant)
     architecture, training = job.settings.architecture, job.settings.training
@@ -61,7 +61,7 @@ def steps(workload: Workload, turns: Turns, variant: str, count: int, profile: b
     model = build_model(
         architecture, keep_vision_tower=False, activation_checkpointing=training.activation_checkpointing
     )
-    engine = Engine(model, AnswerLoss(features_of(job)), training, architecture.precision)
+    engine = start_engine(model, AnswerLoss(features_of(job)), training, architecture.precision)
     with FlopCounterMode(display=False) as counter:
         losses = [engine.step(batch, training.learning_rate)]
     turns.end()

@@ -2,7 +2,8 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Generic, TypeVar
 
@@ -10,9 +11,11 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
+from idiomgrid.models.device import DTYPES, default_device
 from idiomgrid.models.out_of_memory import ShrinkingBatches
 from idiomgrid.spec.training import Precision, Training
 from idiomgrid.training.batches import MicroBatch, micro_batches
+from idiomgrid.training.flat_parameters import FlatParameters, flatten
 from idiomgrid.training.objective import Objective
 from idiomgrid.training.weights import check_names, trainable
 
@@ -27,6 +30,8 @@ deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
 
 E = TypeVar("E")
 Tensors = dict[str, Tensor]
+Measure = Callable[[nn.Module, Sequence[E]], Tensor]
+"""Runs a model on examples, and gives the sum of their terms."""
 MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
@@ -43,21 +48,16 @@ def _config(settings: Training, precision: Precision, parameters: int) -> dict[s
     }
 
 
-class _KnownGradients(torch.autograd.Function):
-    """A stand-in for a loss whose gradients are at hand."""
-
-    @staticmethod
-    def forward(context: Any, gradients: list[Tensor | None], *parameters: Tensor) -> Tensor:
-        context.gradients = gradients
-        return parameters[0].new_zeros(())
-
-    @staticmethod
-    def backward(context: Any, _: Tensor) -> tuple[Tensor | None, ...]:
-        return None, *context.gradients
+def first_micro_batch_size(settings: Training, device: torch.device) -> int:
+    """On a GPU, training starts with the whole batch, which is halved until it fits. ZeRO-3 cannot try again."""
+    is_open = "micro_batch_size" not in settings.model_fields_set
+    if is_open and device.type == "cuda" and settings.zero_stage == 2:
+        return settings.batch_size
+    return settings.micro_batch_size
 
 
-class Engine(Generic[E]):
-    """Every method is collective: all workers call it, with the same arguments."""
+class Engine(ABC, Generic[E]):
+    """Every method is collective: all workers call it, with the same arguments. `start_engine` makes one."""
 
     def __init__(self, model: nn.Module, objective: Objective[E], settings: Training, precision: Precision) -> None:
         if not dist.is_initialized():
@@ -65,37 +65,59 @@ class Engine(Generic[E]):
             dist.init_process_group(backend, store=dist.HashStore(), rank=0, world_size=1)
             os.environ.update(RANK="0", LOCAL_RANK="0", WORLD_SIZE="1")
         self.rank, self.workers = dist.get_rank(), dist.get_world_size()
-        self._model, self._objective, self._settings = model, objective, settings
+        self._model, self._objective = model, objective
         self._parameters = trainable(model)
         self.size = sum(parameter.numel() for parameter in self._parameters.values())
+        self._share_size = first_micro_batch_size(settings, default_device())
+        self.batches = ShrinkingBatches(self._share_size)
+        module = self._module_to_train(precision)
         self._adam = torch.optim.AdamW(
-            self._parameters.values(), lr=settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+            trainable(module).values(), lr=settings.learning_rate, weight_decay=settings.weight_decay, fused=True
         )
-        # Under ZeRO-3 every pass is collective. Otherwise a worker sums its gradients alone, in batches that fit it.
-        self._sums_locally = settings.zero_stage == 2
-        self.batches = ShrinkingBatches(settings.micro_batch_size)
         config = _config(settings, precision, self.size)
-        self._engine = deepspeed.initialize(model=model, optimizer=self._adam, config=config)[0]
+        self._engine = deepspeed.initialize(model=module, optimizer=self._adam, config=config)[0]
+
+    @abstractmethod
+    def _module_to_train(self, precision: Precision) -> nn.Module:
+        """What DeepSpeed is given."""
+
+    @abstractmethod
+    def _backward(self, parts: Sequence[MicroBatch[E]], terms: int) -> Tensor:
+        """Hands DeepSpeed the gradient of this worker's share of the mean loss, and returns that share."""
+
+    @abstractmethod
+    def _measure(self, measure: Measure[E], examples: Sequence[E]) -> float:
+        """The sum of one micro-batch's terms."""
+
+    @abstractmethod
+    def _gather(self, whole: Callable[[nn.Parameter], Tensor]) -> Tensors:
+        """Copies on the CPU, by the model's names. `whole` reads one of DeepSpeed's parameters."""
+
+    @abstractmethod
+    def _scatter(self, tensors: Tensors, moment: str | None) -> None:
+        """Sets one of Adam's moments or, without one, the weights."""
 
     def close(self) -> None:
         """DeepSpeed's hooks would keep the model in memory for as long as the worker lives."""
         self._engine.destroy()
 
     def _set_training(self, mode: bool) -> None:
-        """DeepSpeed sets the model's flag but not its own, which is the one that an objective may read."""
-        self._engine.train(mode)
+        """DeepSpeed does not set its own flag, which is the one that an objective may read."""
+        self._model.train(mode)
         self._engine.training = mode
 
-    def _share(self, batch: Sequence[E]) -> Iterator[MicroBatch[E]]:
+    def _share(self, batch: Sequence[E]) -> list[MicroBatch[E]]:
         # Longest first, so that a batch that cannot fit fails at once.
         ordered = sorted(batch, key=self._objective.length, reverse=True)
-        return iter(micro_batches(ordered, self._settings.micro_batch_size, self.rank, self.workers))
+        return micro_batches(ordered, self._share_size, self.rank, self.workers)
 
     def _terms(self, batch: Sequence[E]) -> int:
         return sum(map(self._objective.terms, batch))
 
     def total(self, value: float | Tensor) -> float:
         """The sum over workers."""
+        if self.workers == 1:
+            return float(value)
         summed = torch.as_tensor(value, dtype=torch.float64, device=self._engine.device).clone()
         dist.all_reduce(summed)
         return summed.item()
@@ -103,93 +125,125 @@ class Engine(Generic[E]):
     def step(self, batch: Sequence[E], learning_rate: float) -> float:
         """One optimiser step on the mean of the whole batch's terms. Gives that mean, or NaN if the step went wrong."""
         self._set_training(True)
-        terms = self._terms(batch)
-        loss = torch.zeros((), device=self._engine.device)
-        parameters = list(self._parameters.values())
-        sums: list[Tensor | None] = [None] * len(parameters)
-        for part in self._share(batch):
-            if self._sums_locally:
-                for share, gradients in self.batches.map(partial(self._gradients, part.weight / terms), part.examples):
-                    loss += share
-                    _accumulate(sums, gradients)
-            else:
-                share = self._objective.loss(self._engine, part.examples) * (part.weight / terms)
-                loss += share.detach()
-                self._engine.backward(share * self.workers, scale_wrt_gas=False)
-        if self._sums_locally:
-            # ZeRO-2 copies and reduces every gradient on each backward pass, so it is given one for the whole batch.
-            self._engine.backward(_KnownGradients.apply(sums, *parameters), scale_wrt_gas=False)
+        loss = self._backward(self._share(batch), self._terms(batch))
         for group in self._adam.param_groups:
             group["lr"] = learning_rate
         self._engine.step()
         return self.total(loss) if math.isfinite(self._engine.get_global_grad_norm() or 0) else math.nan
 
-    def _gradients(self, weight: float, examples: Sequence[E]) -> tuple[Tensor, Sequence[Tensor | None]]:
-        share = self._objective.loss(self._model, examples) * weight
-        # DeepSpeed averages gradients over workers, where we want their sum.
-        parameters = list(self._parameters.values())
-        return share.detach(), torch.autograd.grad(share * self.workers, parameters, allow_unused=True)
-
     @torch.no_grad()
-    def evaluate(self, examples: Sequence[E]) -> float:
+    def evaluate(self, examples: Sequence[E], measure: Measure[E] | None = None) -> float:
+        """The mean of the examples' terms under the measure, which by default is the loss."""
         self._set_training(False)
-        loss, work = 0.0, partial(self._objective.loss, self._engine)
-        for part in self._share(examples):
-            losses = self.batches.map(work, part.examples) if self._sums_locally else [work(part.examples)]
-            loss += part.weight * sum(map(float, losses))
-        return self.total(loss) / self._terms(examples)
+        measure = measure or self._objective.loss
+        summed = sum(part.weight * self._measure(measure, part.examples) for part in self._share(examples))
+        return self.total(summed) / self._terms(examples)
 
     def weights(self) -> Tensors:
         """The trained parameters, whole and in fp32, however they are sharded."""
-        return {name: _copy(zero.safe_get_full_fp32_param(shard)) for name, shard in self._parameters.items()}
+        return self._gather(zero.safe_get_full_fp32_param)
 
     def moments(self) -> dict[str, Tensors]:
-        return {
-            moment: {
-                name: _copy(zero.safe_get_full_optimizer_state(shard, moment))
-                for name, shard in self._parameters.items()
-            }
-            for moment in MOMENTS
-        }
+        """Adam's, for each trained parameter."""
+        read = zero.safe_get_full_optimizer_state
+        return {moment: self._gather(partial(read, optim_state_key=moment)) for moment in MOMENTS}
 
     def restore(self, weights: Tensors, moments: dict[str, Tensors], steps_taken: int, example: E) -> None:
         """Continues from whole tensors, which any number of workers and either ZeRO stage may have saved."""
         check_names(self._model, weights)
-        for name, shard in self._parameters.items():
-            self._assign(shard, weights[name], None)
+        self._scatter(weights, None)
         # A step that moves nothing makes Adam allocate its state, and DeepSpeed copy the weights into the model.
         self.step([example], learning_rate=0.0)
         for moment in MOMENTS:
-            for name, shard in self._parameters.items():
-                self._assign(shard, moments[moment][name], moment)
+            self._scatter(moments[moment], moment)
         for state in self._adam.state.values():
             state["step"].fill_(steps_taken)
 
-    def _assign(self, shard: nn.Parameter, whole: Tensor, moment: str | None) -> None:
-        if self._settings.zero_stage == 2:
-            value, set_weight, set_moment = whole, zero.safe_set_full_fp32_param, zero.safe_set_full_optimizer_state
-        else:
-            # ZeRO-3's own setter overruns a tensor whose size the workers do not divide.
-            value = nn.functional.pad(whole.flatten(), (0, -whole.numel() % self.workers)).chunk(self.workers)[
-                self.rank
-            ]
-            set_weight, set_moment = zero.safe_set_local_fp32_param, zero.safe_set_local_optimizer_state
+
+class _Zero2Engine(Engine[E]):
+    """Each worker has the whole model. It sums its gradients alone, in micro-batches that fit it."""
+
+    def __init__(self, model: nn.Module, objective: Objective[E], settings: Training, precision: Precision) -> None:
+        super().__init__(model, objective, settings, precision)
+        self._flat.share_memory_with_model()
+
+    def _module_to_train(self, precision: Precision) -> nn.Module:
+        self._model.to(default_device())
+        # Not `model.to(dtype)`, which would also round buffers such as rotary frequencies.
+        for parameter in self._model.parameters():
+            if parameter.dtype == torch.float32:
+                parameter.data = parameter.data.to(DTYPES[precision])
+        self._flat = FlatParameters(self._parameters)
+        return self._flat
+
+    def _backward(self, parts: Sequence[MicroBatch[E]], terms: int) -> Tensor:
+        loss = torch.zeros((), device=self._engine.device)
+        summed = torch.zeros_like(self._flat.vector, dtype=torch.float32)
+        for part in parts:
+            for share, gradient in self.batches.map(partial(self._gradient, part.weight / terms), part.examples):
+                loss += share
+                summed += gradient
+        # DeepSpeed wants a loss. The gradient of this one is the sum that is at hand.
+        self._engine.backward(torch.dot(self._flat.vector.float(), summed), scale_wrt_gas=False)
+        return loss
+
+    def _gradient(self, weight: float, examples: Sequence[E]) -> tuple[Tensor, Tensor]:
+        share = self._objective.loss(self._model, examples) * weight
+        parameters = list(self._parameters.values())
+        # DeepSpeed averages gradients over workers, where we want their sum.
+        gradients = torch.autograd.grad(share * self.workers, parameters, materialize_grads=True)
+        return share.detach(), flatten(gradients)
+
+    def _measure(self, measure: Measure[E], examples: Sequence[E]) -> float:
+        return sum(map(float, self.batches.map(partial(measure, self._model), examples)))
+
+    def _gather(self, whole: Callable[[nn.Parameter], Tensor]) -> Tensors:
+        views = self._flat.split(whole(self._flat.vector).detach().cpu())
+        return {name: view.clone() for name, view in views.items()}
+
+    def _scatter(self, tensors: Tensors, moment: str | None) -> None:
         if moment is None:
-            set_weight(shard, value)
+            zero.safe_set_full_fp32_param(self._flat.vector, self._flat.join(tensors))
         else:
-            set_moment(shard, value, moment)
+            zero.safe_set_full_optimizer_state(self._flat.vector, self._flat.join(tensors), moment)
 
 
-def _accumulate(sums: list[Tensor | None], gradients: Sequence[Tensor | None]) -> None:
-    for index, (total, gradient) in enumerate(zip(sums, gradients, strict=True)):
-        if gradient is not None:
-            # A copy, since autograd may give two parameters one tensor, or a view that cannot be added to.
-            sums[index] = (
-                gradient.to(torch.float32, memory_format=torch.contiguous_format, copy=True)
-                if total is None
-                else total.add_(gradient)
-            )
+class _Zero3Engine(Engine[E]):
+    """The frozen weights are sharded too, so every pass through the model is collective."""
+
+    def _module_to_train(self, precision: Precision) -> nn.Module:
+        return self._model
+
+    def _backward(self, parts: Sequence[MicroBatch[E]], terms: int) -> Tensor:
+        loss = torch.zeros((), device=self._engine.device)
+        for part in parts:
+            share = self._objective.loss(self._engine, part.examples) * (part.weight / terms)
+            loss += share.detach()
+            self._engine.backward(share * self.workers, scale_wrt_gas=False)
+        return loss
+
+    def _measure(self, measure: Measure[E], examples: Sequence[E]) -> float:
+        return float(measure(self._engine, examples))
+
+    def _gather(self, whole: Callable[[nn.Parameter], Tensor]) -> Tensors:
+        return {
+            name: whole(shard).detach().to("cpu", copy=True).contiguous() for name, shard in self._parameters.items()
+        }
+
+    def _scatter(self, tensors: Tensors, moment: str | None) -> None:
+        for name, shard in self._parameters.items():
+            # ZeRO-3's own setter overruns a tensor whose size the workers do not divide.
+            whole = tensors[name].flatten()
+            padded = nn.functional.pad(whole, (0, -len(whole) % self.workers))
+            own = padded.chunk(self.workers)[self.rank]
+            if moment is None:
+                zero.safe_set_local_fp32_param(shard, own)
+            else:
+                zero.safe_set_local_optimizer_state(shard, own, moment)
 
 
-def _copy(tensor: Tensor) -> Tensor:
-    return tensor.detach().to("cpu", copy=True).contiguous()
+def start_engine(model: nn.Module, objective: Objective[E], settings: Training, precision: Precision) -> Engine[E]:
+    """The engine of `settings.zero_stage`. It moves the model to this worker's device."""
+    if settings.zero_stage == 2:
+        return _Zero2Engine(model, objective, settings, precision)
+    return _Zero3Engine(model, objective, settings, precision)

@@ -23,7 +23,7 @@ from idiomgrid.store.progress import Progress
 from idiomgrid.store.steps import Job
 from idiomgrid.training.batches import epoch_batches, learning_rate
 from idiomgrid.training.checkpoints import Checkpoints, Snapshot
-from idiomgrid.training.engine import Engine
+from idiomgrid.training.engine import Engine, start_engine
 from idiomgrid.training.objective import Objective
 from idiomgrid.training.weights import WEIGHTS_FILE
 
@@ -51,7 +51,7 @@ def fit(
     """
     if settings.keep == "best" and not validation:
         raise StepError("training.keep is best, but there is no validation data to judge the epochs on")
-    with closing(Engine(model, objective, settings, precision)) as engine:
+    with closing(start_engine(model, objective, settings, precision)) as engine:
         curve = _train(job, engine, train, validation, settings, seed)
     job.output.meta["stalled"] = has_stalled([point["loss"] for point in curve], blind_loss)
 
