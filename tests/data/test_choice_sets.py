@@ -16,6 +16,7 @@ import pytest
 from PIL import Image
 
 from idiomgrid.cli import main
+from idiomgrid.data import downloads
 from idiomgrid.data.stored import content_digest
 from idiomgrid.errors import InputError
 from idiomgrid.pipeline.grid import Grid, find_document
@@ -42,6 +43,8 @@ class Requests(list):
 
     def __init__(self):
         self.starts = []
+        self.refusals = []
+        """The status and headers of the next answers. None serves the file."""
 
 
 @pytest.fixture
@@ -56,6 +59,12 @@ def server(tmp_path, monkeypatch):
         def do_GET(self):
             if not (path := Path(self.translate_path(self.path))).is_file():
                 self.send_error(404)
+                return
+            if asked.refusals and (refusal := asked.refusals.pop(0)):
+                self.send_response(refusal[0])
+                for header in refusal[1].items():
+                    self.send_header(*header)
+                self.end_headers()
                 return
             start = int(self.headers.get("Range", "bytes=0-")[6:-1]) if asked.takes_ranges else 0
             content = path.read_bytes()[start:]
@@ -90,6 +99,20 @@ def test_files_are_downloaded_once_with_progress_and_again_if_damaged(server, tm
     next((tmp_path / "cache").rglob("dev.csv")).write_text("cut short")
     assert read(server[2]) == first
     assert len(asked) == 3
+
+
+def test_a_rate_limit_is_waited_out_and_a_lasting_one_is_named(server, monkeypatch):
+    folder, asked, benchmark = server
+    waits = []
+    monkeypatch.setattr(downloads._receive.retry, "sleep", waits.append)
+    asked.refusals = [(429, {})] * 9
+    with pytest.raises(InputError, match="429 Too Many Requests"):
+        read(benchmark)
+    assert waits == [1, 2, 4, 8, 16, 32, 60, 60]
+    waits.clear()
+    asked.refusals = [None, (429, {"Retry-After": "7"}), (503, {})]
+    assert read(benchmark).records == read(benchmark, folder).records
+    assert waits == [7, 2]
 
 
 def test_a_file_with_another_checksum_is_refused_and_not_kept(server, tmp_path):

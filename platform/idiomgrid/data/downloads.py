@@ -8,6 +8,7 @@ import httpx
 from filelock import FileLock
 from platformdirs import user_cache_path
 from pydantic import ValidationError
+from tenacity import RetryCallState, retry, retry_if_exception, stop_after_attempt, wait_exponential
 from tqdm import tqdm
 
 from idiomgrid.data.languages import language_code
@@ -17,6 +18,10 @@ from idiomgrid.spec.data import Data, PublishedFile
 from idiomgrid.store.files import file_digest
 
 _ATTEMPTS = 3
+# Waits of 1, 2, 4, … seconds then add up to three minutes, which outlasts a rate limit's usual minute.
+_ATTEMPTS_WHILE_BUSY = 9
+_LONGEST_WAIT_SECONDS = 60
+_BUSY = (408, 429, 500, 502, 503, 504)
 # A range counts the bytes that are sent, so they must not be compressed.
 _HEADERS = {"Accept-Encoding": "identity"}
 
@@ -53,6 +58,25 @@ def _is_intact(path: Path, file: PublishedFile) -> bool:
     return path.is_file() and file_digest(path) == file.sha256
 
 
+def _is_busy(error: BaseException) -> bool:
+    return isinstance(error, httpx.HTTPStatusError) and error.response.status_code in _BUSY
+
+
+def _seconds_to_wait(attempt: RetryCallState) -> float:
+    """As long as the server asks for, or else twice as long as the last time."""
+    error = attempt.outcome and attempt.outcome.exception()
+    asked = error.response.headers.get("Retry-After", "") if isinstance(error, httpx.HTTPStatusError) else ""
+    if asked.isdecimal():
+        return min(int(asked), _LONGEST_WAIT_SECONDS)
+    return wait_exponential(max=_LONGEST_WAIT_SECONDS)(attempt)
+
+
+@retry(
+    retry=retry_if_exception(_is_busy),
+    wait=_seconds_to_wait,
+    stop=stop_after_attempt(_ATTEMPTS_WHILE_BUSY),
+    reraise=True,
+)
 def _receive(client: httpx.Client, name: str, part: Path, bar: tqdm) -> None:
     """Adds to `part` what it lacks. The bar counts files, and a file's bytes as its fractions."""
     start = part.stat().st_size if part.exists() else 0
