@@ -186,7 +186,7 @@ def test_claims_are_scored_by_label_and_by_explanation(store):
     step = run(store, claims, answers, task="entail", scoring={"metrics": ["rougeL", "accuracy", "macro_f1"]})
     summary = read_summary(store, step.key)
     assert {key: summary.scores[key] for key in ("accuracy", "rougeL")} == {"accuracy": 2 / 4, "rougeL": 2 / 4}
-    assert summary.notes == ["1 of 4 answers have no label that can be read, and count as wrong"]
+    assert (summary.unread, summary.replies) == (1, 4)
     assert summary.baselines["majority"].scores == pytest.approx({"accuracy": 1 / 4, "macro_f1": (0 + 2 / 5) / 2})
     assert summary.baselines["chance"].scores == pytest.approx({"accuracy": 1 / 2, "macro_f1": (3 / 5 + 1 / 3) / 2})
     assert summary.headline == "accuracy"

@@ -23,7 +23,7 @@ Selection = Mapping[str, Sequence[str]]
 """`model`, `variant`, `seed` or `benchmark`, to the values to keep."""
 _NOT_INCLUDED = ("name", "plugins", "models", "variants", "seeds", "conditions")
 _OF_A_SET = ("name", "about", "url", "files", "checksums", "reader")
-_OF_A_SOURCE = ("path", *_OF_A_SET, "columns", "language", "sheets", "first_option")
+_OF_A_SOURCE = ("path", *_OF_A_SET, "columns", "language", "sheets", "first_option", "config", "splits", "ignore")
 """What `data.source` takes from a benchmark: where its data is and how to read it, but not which rows it keeps."""
 
 

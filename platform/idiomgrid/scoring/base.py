@@ -60,7 +60,7 @@ class Description:
 
 
 class Unavailable(Exception):
-    """Raised by a metric's `plan`: it is left out, and the message is the reason."""
+    """Raised by a metric's `plan` or `statistics`: it is left out, and the message is the reason."""
 
 
 @dataclass(frozen=True)
@@ -175,6 +175,10 @@ class Metric(Description):
 
     def predictions(self, answers: Answers) -> Sequence[Any] | None:
         """What it takes each answer to be, where that is not the row's own `prediction`."""
+        return None
+
+    def unread(self, answers: Answers) -> Sequence[Sequence[bool]] | None:
+        """For each item, whether each of its replies could not be read. None if it reads no replies."""
         return None
 
     def warnings(self, answers: Answers) -> Sequence[str]:

@@ -19,6 +19,8 @@ ITEMS_FILE = "items.parquet"
 STATISTICS_PREFIX = "statistics."
 PREDICTION_PREFIX = "prediction."
 """Before a metric that reads the answers in its own way. `prediction` is what the headline metric scored."""
+PICKS_PREFIX = "picks."
+"""Before each metric of a choice: the index of the picked option for each rotation and wording, or null for none."""
 GOLD_PREFIX = "gold."
 """Before each field of the record."""
 COLUMN_PREFIX = "column."
@@ -57,6 +59,10 @@ class Summary(BaseModel):
     """About the answers."""
     refused: int = 0
     """The items that the model refused. They are scored as empty answers, and `refusal` has the reason."""
+    replies: int = 0
+    """How many replies had to be read for an option or a label. Each rotation and wording is one."""
+    unread: int = 0
+    """Those of the replies in which none could be read. They count as wrong, and each item has its own `unread`."""
     cautions: dict[str, str] = Field(default_factory=dict)
     """Each score that should not be believed on this data, to the reason."""
     unreliable: list[str] = Field(default_factory=list)

@@ -151,7 +151,7 @@ def test_an_endpoint_answers_by_letter_in_both_orders(tmp_path, script, accuracy
     assert "letter" in summary.signatures["accuracy"]
     assert summary.scores["pair_accuracy"] == pairs
     assert summary.warnings == ["the answers have collapsed: 12 of 12 are option 1"] * (accuracy == 0.5)
-    assert any("12 of 12 answers name no option" in note for note in summary.notes) == (accuracy == 0)
+    assert (summary.unread, summary.replies) == (12 if accuracy == 0 else 0, 12)
 
 
 def questions(*rows):

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from idiomgrid.builtin.choice.orders import orders, reordered
-from idiomgrid.builtin.choice.picks import Row, row_of, write_rows
+from idiomgrid.builtin.choice.picks import write_rows
 from idiomgrid.builtin.choice.questions import Question
+from idiomgrid.builtin.choice.trials import Row, Trial, row_of
 from idiomgrid.models.interface import LogLikelihood, Model, Prompt
 from idiomgrid.store.progress import in_parts
 from idiomgrid.store.steps import Job, Step
@@ -34,7 +35,7 @@ def prompt_of(step: Step, prompts: Prompts, question: Question, order: Sequence[
         return replace(prompt, parts=tuple(prompt.texts))
     if step.name != OPTIONS_ONLY:
         return prompts.of(shown)
-    if len(orders(question, dict(step.settings)["protocol"])) == 1:
+    if "rotates" not in (dict(step.settings)["protocol"] or {}):
         return NO_CONTEXT
     blank: dict[str, Any] = {"context": "", "idiom": None, "image": None, "columns": {}}
     return replace(prompts.of(shown.model_copy(update=blank)), shots=())
@@ -102,7 +103,10 @@ def _rows(job: Job[Inference], model: Model, items: EvaluatedItems, questions: S
                 ]
                 for one in part
             ]
-        return [row_of(trials) if len(trials) > 1 else trials[0] for trials in each]
+        return [
+            row_of(one, trials, listed="rotates" in (job.settings.protocol or {}))
+            for one, trials in zip(part, each, strict=True)
+        ]
 
     # Sorted, so that prompts which begin alike fall into one part.
     blind = job.step.name == OPTIONS_ONLY
@@ -125,10 +129,10 @@ def _numbers(question: Question, answer: Any) -> list[float]:
     return values
 
 
-def _trial(question: Question, order: Sequence[int], answer: Any, lettered: bool) -> Row:
+def _trial(question: Question, order: Sequence[int], answer: Any, lettered: bool) -> Trial:
     values = _numbers(question, answer)
-    means = {} if lettered else {"mean_log_probability": [getattr(value, "per_token", None) for value in values]}
-    return {"order": order, "log_probability": list(map(float, values)), **means}
+    means = None if lettered else [getattr(value, "per_token", None) for value in values]
+    return Trial(order, log_probability=list(map(float, values)), mean_log_probability=means)
 
 
 def _scores(question: Question, answer: Any) -> Row:

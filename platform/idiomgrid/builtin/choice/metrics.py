@@ -1,50 +1,76 @@
-"""The metrics of a choice, and their baselines."""
+"""The metrics of a choice."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from idiomgrid.builtin.choice import floors
 from idiomgrid.builtin.choice.answers import Written, named_options
 from idiomgrid.builtin.choice.likelihoods import NO_PICTURE, OPTIONS_ONLY
-from idiomgrid.builtin.choice.picks import (
-    FILE,
+from idiomgrid.builtin.choice.questions import Question
+from idiomgrid.builtin.choice.replies import read_option
+from idiomgrid.builtin.choice.trials import (
     Pick,
-    Row,
     Rule,
+    Trial,
     by_character,
     by_token,
     described,
-    has_numbers,
+    is_asked_in_both_orders,
     is_right,
     less_prior,
     pick_of,
     summed,
     trials_of,
 )
-from idiomgrid.builtin.choice.questions import Question
-from idiomgrid.builtin.choice.replies import read_option
 from idiomgrid.data.problems import Problems
 from idiomgrid.data.replies import without_reasoning
 from idiomgrid.scoring.answers import Answers
-from idiomgrid.scoring.base import Baseline, Metric, Needs, Request, Statistics, Unavailable
+from idiomgrid.scoring.base import Baseline, Needs, Request, Statistics, Unavailable
+from idiomgrid.scoring.picks import FloorPicks, PickingMetric, Picks
 from idiomgrid.scoring.registry import metric
+from idiomgrid.spec.base import Settings
 from idiomgrid.spec.benchmark import OUTSIDE
 from idiomgrid.tasks.base import TASKS
 
 NAMES = ("choice/accuracy", "accuracy_norm", "accuracy_mean", "circular_accuracy", "pair_accuracy", "choice/macro_f1")
-Picks = Sequence[Sequence[Pick]]
-"""For each question, a pick for each time that it was asked."""
 COLLAPSED_SHARE = 0.95
-_FLOORS = {
-    "chance": "An option at random: the expected score.",
-    "majority": "Always the commonest answer of the train rows or, without any, of the evaluated rows.",
-    "longest": "Always the option with the most characters.",
-    "options_only": "The same model's choice among the options when it is shown nothing else.",
-    "no_picture": "The same model's choice when it is not shown the question's pictures.",
-}
+_NEEDS_LIKELIHOODS = "it needs the likelihoods of the options' texts"
+_FLOOR_INPUTS = ("options_only", "no_picture")
+
+
+class PickSettings(Settings):
+    first_option: int | None = None
+    """The number by which predictions from elsewhere name the first option."""
+    is_headline: bool = False
+    """A row with only one way to pick keeps its place on a board that another rule orders."""
+
+
+@dataclass(frozen=True)
+class Picked:
+    """One question's trials, and the pick of each."""
+
+    question: Question
+    trials: Sequence[Trial]
+    picks: Sequence[Pick]
+    in_both_orders: bool = False
+
+    def by_wording(self) -> list["Picked"]:
+        """The same, apart for each wording of the prompt."""
+        places = defaultdict(list)
+        for place, trial in enumerate(self.trials):
+            places[trial.prompt].append(place)
+        return [
+            replace(self, trials=[self.trials[at] for at in own], picks=[self.picks[at] for at in own])
+            for own in places.values()
+        ]
+
+    @property
+    def right(self) -> list[bool]:
+        return [is_right(self.question, pick) for pick in self.picks]
 
 
 @metric(
@@ -68,24 +94,26 @@ _FLOORS = {
 )
 @metric("choice/accuracy", label="Accuracy", leads=True)
 @dataclass(frozen=True, kw_only=True)
-class Accuracy(Metric):
+class Accuracy(PickingMetric):
     """The share of items whose right option has the highest summed log-probability or score, or is the one named."""
 
     rule: Rule = summed
     textual: bool = False
+    version: int = 2
     read_option = staticmethod(read_option)  # store/migrate.py reads old replies with it.
 
     def plan(self, request: Request) -> Needs:
         task, plan, format = _planned(request)
+        is_headline = request.key == request.scoring.headline
+        settings = PickSettings(first_option=request.data_settings.first_option, is_headline=is_headline)
         likely = format == "continuation" and not (self.rule is less_prior and _rotates(plan))
-        # A row with only one way to pick keeps its place on a board that another way orders.
-        if not likely and self.rule is not summed and request.key != request.scoring.headline:
-            raise Unavailable("it needs the likelihoods of the options' texts")
+        if not (likely or self.rule is summed or is_headline):
+            raise Unavailable(_NEEDS_LIKELIHOODS)
         if not plan or format in ("method", "both orders"):
-            return Needs(request.data_settings.first_option)
+            return Needs(settings)
         if self.rule is less_prior and likely:
-            labels = ("prior", "score", "likelihoods:predict_priors") if _are_labels(request.records) else ()
-            return Needs(inputs={"prior": task.asking(plan, *labels or (OPTIONS_ONLY, "score"))})
+            labels = ("prior", "score", "likelihoods:predict_priors") if floors.are_labels(request.records) else ()
+            return Needs(settings, {"prior": task.asking(plan, *labels or (OPTIONS_ONLY, "score"))})
         questions, inputs = request.records, {}
         if request.scoring.baselines != "none":
             sees = plan.abilities.pictures and plan.cell.model.sees_pictures
@@ -94,95 +122,116 @@ class Accuracy(Metric):
             # Where every question has a picture, the pass without it shows all that the options give away.
             covered = "no_picture" in inputs and all(one.image for one in questions)
             if not covered and (format in ("continuation", "letters") or (format == "encoder" and plan.method.trains)):
-                inputs["options"] = task.asking(plan, OPTIONS_ONLY, "score")
-        return Needs(inputs=inputs)
+                inputs["options_only"] = task.asking(plan, OPTIONS_ONLY, "score")
+        return Needs(settings, inputs)
 
     def statistics(self, answers: Answers) -> list[Statistics]:
-        picks = self._picks(answers)
-        return self._scored(answers.records, answers.rows, picks) if picks else [[]] * len(answers.records)
+        return self.scored(self._picked(answers))
+
+    def scored(self, results: Sequence[Picked]) -> list[Statistics]:
+        """Each question's statistics, from its picks. A subclass counts in another way."""
+        return [[float(np.mean(result.right))] for result in results]
 
     def signature(self, answers: Answers) -> str:
         how = "highest" if self.rule is summed else f"likelihood:{self.rule.__name__}"
-        return f"{'letter:both orders' if 'replies' in answers.rows[0] else how}|ties:wrong"
+        if is_asked_in_both_orders(answers.rows[0]):
+            how = "letter:both orders"
+        return f"{how}|ties:wrong"
+
+    def picks(self, answers: Answers) -> Picks:
+        return [result.picks for result in self._picked(answers)]
+
+    def floor_picks(self, answers: Answers) -> Mapping[str, FloorPicks]:
+        picks = _fixed_floors(answers)
+        for name, results in self._model_floors(answers).items():
+            picks[name] = [result.picks for result in results]
+        return {name: FloorPicks(floors.MEANINGS[name], own) for name, own in picks.items()}
 
     def baselines(self, answers: Answers) -> Mapping[str, Baseline]:
-        questions = answers.records
-        found = {"chance": self._by_chance(questions), "majority": self._counted(questions, _majority(answers))}
-        if not any(question.option_images for question in questions):
-            longest = [[one.options.index(max(one.options, key=lambda text: (len(text), text)))] for one in questions]
-            found["longest"] = self._counted(questions, longest)
-        for name, role in {"options_only": "options", "no_picture": "no_picture"}.items():
-            rows = answers.table(role, FILE) if role in answers.inputs else []
-            if rows and (picks := self._read(questions, list(map(trials_of, questions, rows)))):
-                found[name] = self._scored(questions, rows, picks)
-        return {name: Baseline(_FLOORS[name], True, statistics) for name, statistics in found.items()}
+        statistics = {}
+        for name, picks in _fixed_floors(answers).items():
+            statistics[name] = self.scored_floor(answers.records, picks)
+        for name, results in self._model_floors(answers).items():
+            statistics[name] = self.scored(results)
+        return {name: Baseline(floors.MEANINGS[name], True, own) for name, own in statistics.items()}
+
+    def scored_floor(self, questions: Sequence[Question], picks: Picks) -> list[Statistics]:
+        """The expected statistics of a floor that makes one of its picks at random, whatever the order shown."""
+        return Accuracy.scored(self, _unasked(questions, picks))
+
+    def unread(self, answers: Answers) -> Sequence[Sequence[bool]] | None:
+        results = self._picked(answers)
+        if results[0].trials[0].has_numbers:
+            return None
+        return [[pick is None for pick in result.picks] for result in results]
 
     def notes(self, answers: Answers) -> list[str]:
-        each, row = self._picks(answers), answers.rows[0]
-        picks, what = [pick for own in each for pick in own], "are ties" if has_numbers(row) else "name no option"
-        found = [f"{picks.count(None)} of {len(picks)} answers {what}, and count as wrong"] * (None in picks)
-        if self.rule is not summed and self._rule(trials_of(answers.records[0], row)[0], answers.inputs) is summed:
-            found.append(f"it has one way to pick, so its {self.label} is that pick's")
-        if each and (count := _prompt_count(row)) > 1:
-            scores = []
-            for prompt in range(count):
-                rows = [{"trials": _part(one["trials"], prompt, count)} for one in answers.rows]
-                part = [_part(own, prompt, count) for own in each]
-                scores.append(self.value(self._scored(answers.records, rows, part)))
+        results = self._picked(answers)
+        trials = [trial for result in results for trial in result.trials]
+        picks = [pick for result in results for pick in result.picks]
+        notes = []
+        if trials[0].has_numbers and None in picks:
+            notes.append(f"{picks.count(None)} of {len(picks)} answers are ties, and count as wrong")
+        asked_again = sum(trial.second_reply is not None for trial in trials)
+        if asked_again:
+            notes.append(f"for {asked_again} of {len(trials)} replies, the model was asked again for the letter alone")
+        if not self._rule_applies(answers.records, [result.trials for result in results]):
+            notes.append(f"it has one way to pick, so its {self.label} is that pick's")
+        wordings = list(zip(*(result.by_wording() for result in results), strict=True))
+        if len(wordings) > 1:
+            scores = [self.value(self.scored(wording)) for wording in wordings]
             listed = ", ".join(f"{score:.3f}" for score in scores)
-            found.append(f"{self.label} is over {count} prompts: {listed} (spread {max(scores) - min(scores):.3f})")
-        return found
+            spread = max(scores) - min(scores)
+            notes.append(f"{self.label} is over {len(wordings)} prompts: {listed} (spread {spread:.3f})")
+        return notes
 
     def predictions(self, answers: Answers) -> Sequence[str] | None:
-        return list(map(described, answers.records, answers.rows, self._picks(answers))) or None
+        return [described(result.question, result.trials, result.picks) for result in self._picked(answers)]
 
     def warnings(self, answers: Answers) -> Sequence[str]:
-        asked = [
-            (question, pick, trial["order"])
-            for question, row, picks in zip(answers.records, answers.rows, self._picks(answers), strict=False)
-            for pick, trial in zip(picks, trials_of(question, row), strict=True)
-        ]
-        for name in (lambda one, at, _: repr(one.options[at]), lambda _, at, order: f"option {order.index(at) + 1}"):
-            said = Counter(name(one, pick, order) for one, pick, order in asked if pick is not None)
-            gold = Counter(name(one, one.answer, order) for one, _, order in asked)
-            for what, count in said.most_common(1):
-                if len(answers.records) > 2 and gold[what] < COLLAPSED_SHARE * len(asked) <= count:
-                    return [f"the answers have collapsed: {count} of {len(asked)} are {what}"]
+        """A model has collapsed if it nearly always picks one text, or one place, where the gold does not."""
+        picked, gold = Counter[str](), Counter[str]()
+        results = self._picked(answers)
+        for result in results:
+            for trial, pick in zip(result.trials, result.picks, strict=True):
+                gold.update(_text_and_place(result.question, trial, result.question.answer))
+                picked.update(_text_and_place(result.question, trial, pick))
+        total = sum(len(result.picks) for result in results)
+        for name, count in picked.items():
+            if len(results) > 2 and gold[name] < COLLAPSED_SHARE * total <= count:
+                return [f"the answers have collapsed: {count} of {total} are {name}"]
         return []
 
-    def _rule(self, trial: Row, inputs: Container[str]) -> Rule:
-        """Its own needs the likelihoods of the options' texts."""
-        lacking = "mean_log_probability" not in trial or (self.rule is less_prior and "prior" not in inputs)
-        return summed if lacking else self.rule
-
-    def _picks(self, answers: Answers) -> Picks:
-        if not has_numbers(answers.rows[0]):
-            return answers.once(_named)
-        trials = list(map(trials_of, answers.records, answers.rows))
+    def _picked(self, answers: Answers) -> list[Picked]:
+        trials = answers.once(_trials)
+        if not trials[0][0].has_numbers:
+            return answers.once(_read_replies)
         if "prior" in answers.inputs:
-            priors = map(trials_of, answers.records, answers.table("prior", FILE))
-            each = (zip(*pair, strict=True) for pair in zip(trials, priors, strict=True))
-            trials = [[{**trial, "prior": prior["log_probability"]} for trial, prior in own] for own in each]
-        return self._read(answers.records, trials)
+            trials = _with_priors(answers, trials)
+        is_headline = bool(answers.settings and answers.settings.is_headline)
+        if not (is_headline or self._rule_applies(answers.records, trials)):
+            raise Unavailable(_NEEDS_LIKELIHOODS)
+        return self._by_rule(answers.records, trials)
 
-    def _read(self, questions: Sequence[Question], trials: Sequence[Sequence[Row]]) -> Picks:
-        """Empty where the back end does not give what the rule reads."""
-        rule = self._rule(trials[0][0], trials[0][0])
-        if rule is by_token and None in rule(questions[0], trials[0][0]):
-            return []
-        return [[pick_of(one, trial, rule) for trial in own] for one, own in zip(questions, trials, strict=True)]
+    def _model_floors(self, answers: Answers) -> dict[str, list[Picked]]:
+        found = {}
+        for name in _FLOOR_INPUTS:
+            if name in answers.inputs:
+                rows = answers.table(name, "predictions.parquet")
+                found[name] = self._by_rule(answers.records, list(map(trials_of, answers.records, rows)))
+        return found
 
-    def _scored(self, questions: Sequence[Question], rows: Sequence[Row], picks: Picks) -> list[Statistics]:
-        return self._counted(questions, picks)
+    def _rule_applies(self, questions: Sequence[Question], trials: Sequence[Sequence[Trial]]) -> bool:
+        if self.rule is summed:
+            return True
+        return all(self.rule(question, own[0]) for question, own in zip(questions, trials, strict=True))
 
-    def _counted(self, questions: Sequence[Question], picks: Picks) -> list[Statistics]:
+    def _by_rule(self, questions: Sequence[Question], trials: Sequence[Sequence[Trial]]) -> list[Picked]:
+        rule = self.rule if self._rule_applies(questions, trials) else summed
         return [
-            [float(np.mean([is_right(question, pick) for pick in each]))]
-            for question, each in zip(questions, picks, strict=True)
+            Picked(question, own, [pick_of(question, trial, rule) for trial in own])
+            for question, own in zip(questions, trials, strict=True)
         ]
-
-    def _by_chance(self, questions: Sequence[Question]) -> list[Statistics]:
-        return self._counted(questions, [range(len(question.options)) for question in questions])
 
 
 def _planned(request: Request) -> tuple[Any, Any, str | None]:
@@ -197,14 +246,6 @@ def _rotates(plan: Any) -> bool:
     return "rotates" in (plan.protocol or {})
 
 
-def _part(trials: Sequence[Any], prompt: int, prompts: int) -> Sequence[Any]:
-    return trials[prompt * len(trials) // prompts : (prompt + 1) * len(trials) // prompts]
-
-
-def _prompt_count(row: Row) -> int:
-    return len({trial.get("prompt") for trial in row.get("trials") or [row]})
-
-
 @metric("circular_accuracy", label="Circular accuracy")
 class CircularAccuracy(Accuracy):
     """The share of items that are right in every rotation of their lettered options."""
@@ -216,17 +257,8 @@ class CircularAccuracy(Accuracy):
             raise Unavailable("it needs a prompt that shows the options; see choice.format")
         return super().plan(request)
 
-    def _scored(self, questions: Sequence[Question], rows: Sequence[Row], picks: Picks) -> list[Statistics]:
-        each = ([is_right(question, pick) for pick in own] for question, own in zip(questions, picks, strict=True))
-        return [[float(np.reshape(right, (_prompt_count(rows[0]), -1)).all(1).mean())] for right in each]
-
-
-def _pairs(questions: Sequence[Question]) -> list[list[int]]:
-    members = defaultdict(list)
-    for index, question in enumerate(questions):
-        if question.pair:
-            members[question.language, question.pair].append(index)
-    return [pair for pair in members.values() if len(pair) > 1]
+    def scored(self, results: Sequence[Picked]) -> list[Statistics]:
+        return [[float(np.mean([all(wording.right) for wording in result.by_wording()]))] for result in results]
 
 
 @metric("pair_accuracy", label="Pair accuracy", reads=("pair",))
@@ -241,37 +273,45 @@ class PairAccuracy(Accuracy):
             raise Unavailable("no two evaluated rows have the same value in a column 'pair'")
         return super().plan(request)
 
-    def _counted(self, questions: Sequence[Question], picks: Picks) -> list[Statistics]:
-        return self._scored(questions, [{}] * len(questions), picks)
+    def scored(self, results: Sequence[Picked]) -> list[Statistics]:
+        statistics: list[Statistics] = [[] for _ in results]
+        for pair in _pairs([result.question for result in results]):
+            wordings = zip(*(results[index].by_wording() for index in pair), strict=True)
+            score = float(np.mean([_all_right(twins) for twins in wordings]))
+            for index in pair:
+                statistics[index] = [score]
+        return statistics
 
-    def _scored(self, questions: Sequence[Question], rows: Sequence[Row], picks: Picks) -> list[Statistics]:
-        """Twins are compared where they showed their options in the same order or, failing that, in every two."""
-        scores: dict[int, float] = {}
+    def scored_floor(self, questions: Sequence[Question], picks: Picks) -> list[Statistics]:
+        results = _unasked(questions, picks)
+        statistics: list[Statistics] = [[] for _ in questions]
         for pair in _pairs(questions):
-            shown = [self._by_order(questions[at], rows[at], picks[at]) for at in pair]
-            if len(shown[0]) > 1 and all(own.keys() == shown[0].keys() for own in shown):
-                score = np.mean([all(own[order] for own in shown) for order in shown[0]])
-            else:
-                right = [np.reshape(list(own.values()), (_prompt_count(rows[0]), -1)).mean(1) for own in shown]
-                score = np.prod(right, axis=0).mean()
-            scores |= dict.fromkeys(pair, float(score))
-        return [[scores[index]] if index in scores else [] for index in range(len(questions))]
-
-    def _by_order(self, question: Question, row: Row, picks: Sequence[Pick]) -> dict[object, bool]:
-        names = range(len(question.options)) if "replies" in row else question.options
-        trials = zip(trials_of(question, row), picks, strict=True)
-        return {
-            (one.get("prompt"), *(names[at] for at in one["order"])): is_right(question, pick) for one, pick in trials
-        }
-
-    def _by_chance(self, questions: Sequence[Question]) -> list[Statistics]:
-        each = [(not question.has_twin_answer) / len(question.options) for question in questions]
-        scores = {index: float(np.prod([each[one] for one in pair])) for pair in _pairs(questions) for index in pair}
-        return [[scores[index]] if index in scores else [] for index in range(len(questions))]
+            score = float(np.prod([np.mean(results[index].right) for index in pair]))
+            for index in pair:
+                statistics[index] = [score]
+        return statistics
 
 
-def _are_labels(questions: Sequence[Question]) -> bool:
-    return len({frozenset(question.options) for question in questions}) == 1
+def _pairs(questions: Sequence[Question]) -> list[list[int]]:
+    """The indices of the questions in each pair."""
+    members = defaultdict(list)
+    for index, question in enumerate(questions):
+        if question.pair:
+            members[question.language, question.pair].append(index)
+    return [pair for pair in members.values() if len(pair) > 1]
+
+
+def _all_right(twins: Sequence[Picked]) -> float:
+    """Twins are compared where they showed their options in the same order or, failing that, in every two orders."""
+    right_by_order = []
+    for twin in twins:
+        names = range(len(twin.question.options)) if twin.in_both_orders else twin.question.options
+        shown = [tuple(names[index] for index in trial.order) for trial in twin.trials]
+        right_by_order.append(dict(zip(shown, twin.right, strict=True)))
+    orders = right_by_order[0].keys()
+    if all(own.keys() == orders for own in right_by_order):
+        return float(np.mean([all(own[order] for own in right_by_order) for order in orders]))
+    return float(np.prod([np.mean(twin.right) for twin in twins]))
 
 
 @metric(
@@ -287,46 +327,78 @@ class MacroF1(Accuracy):
     """The mean of the options' F1, where they are labels."""
 
     def plan(self, request: Request) -> Needs:
-        if not _are_labels(request.records):
+        if not floors.are_labels(request.records):
             raise Unavailable("it needs the same options in every row")
         return super().plan(request)
 
-    def _counted(self, questions: Sequence[Question], picks: Picks) -> list[Statistics]:
-        labels = np.array(sorted(set(questions[0].options)))
+    def scored(self, results: Sequence[Picked]) -> list[Statistics]:
+        labels = np.array(sorted(set(results[0].question.options)))
+        statistics: list[Statistics] = []
+        for result in results:
+            is_gold = labels == result.question.description
+            counts = []
+            for pick, right in zip(result.picks, result.right, strict=True):
+                is_picked = labels == ("" if pick is None else result.question.options[pick])
+                hits, occurrences = is_gold & right, is_gold.astype(int) + is_picked
+                counts.append(np.concatenate([hits, occurrences]))
+            statistics.append(np.mean(counts, axis=0).tolist())
+        return statistics
 
-        def counts(question: Question, pick: Pick) -> Any:
-            gold, said = labels == question.description, labels == ("" if pick is None else question.options[pick])
-            return np.concatenate([gold & is_right(question, pick), gold.astype(int) + said])
-
-        return [
-            np.mean([counts(question, pick) for pick in each], axis=0).tolist()
-            for question, each in zip(questions, picks, strict=True)
-        ]
+    def scored_floor(self, questions: Sequence[Question], picks: Picks) -> list[Statistics]:
+        return self.scored(_unasked(questions, picks))
 
 
-def _named(answers: Answers) -> Picks:
-    """In predictions from elsewhere, words that name no option are wrong, and a number that names none is a mistake."""
+def _trials(answers: Answers) -> list[list[Trial]]:
+    return list(map(trials_of, answers.records, answers.rows))
+
+
+def _with_priors(answers: Answers, trials: Sequence[Sequence[Trial]]) -> list[list[Trial]]:
+    found = []
+    for question, own, row in zip(answers.records, trials, answers.table("prior", "predictions.parquet"), strict=True):
+        priors = trials_of(question, row)
+        found.append([replace(trial, prior=prior.log_probability) for trial, prior in zip(own, priors, strict=True)])
+    return found
+
+
+def _read_replies(answers: Answers) -> list[Picked]:
+    """Reads each reply once, for all metrics."""
+    questions, trials = answers.records, answers.once(_trials)
     if answers.rows[0].keys() & {"replies", "trials"}:
-        rows = zip(answers.records, answers.rows, strict=True)
-        return [[pick_of(question, trial) for trial in trials_of(question, row)] for question, row in rows]
+        picks = [[pick_of(question, trial) for trial in own] for question, own in zip(questions, trials, strict=True)]
+    else:
+        picks = [[pick] for pick in _outside_picks(answers)]
+    in_both_orders = is_asked_in_both_orders(answers.rows[0])
+    return [Picked(*result, in_both_orders) for result in zip(questions, trials, picks, strict=True)]
+
+
+def _outside_picks(answers: Answers) -> list[Pick]:
+    """In predictions from elsewhere, words that name no option are wrong, and a number that names none is a mistake."""
     written = [
         Written(f"the prediction for {question.id}", without_reasoning(text or "") or "", question.options)
         for question, text in zip(answers.records, answers.predictions, strict=True)
     ]
+    # These name an option as a gold answer does. The others are read as replies.
+    plain = [answer for answer in written if answer.number is not None or answer.readings(None)]
+    first_option = answers.settings.first_option if answers.settings else None
     problems = Problems()
-    readable = [one for one in written if one.number is not None or one.readings(None)]
-    picks = dict(zip(readable, named_options(readable, answers.settings, problems), strict=True))
+    picks = dict(zip(plain, named_options(plain, first_option, problems), strict=True))
     problems.check()
-    return [[picks[one] if one in picks else read_option(one.text, one.options)] for one in written]
+    return [picks[answer] if answer in picks else read_option(answer.text, answer.options) for answer in written]
 
 
-def _majority(answers: Answers) -> Picks:
-    """The commonest label where every row has the same options, or else the commonest place."""
-    questions, picks = answers.records, {}
-    by_label = _are_labels(questions)
-    for train, evaluated in [(part.train, part.evaluated) for part in answers.partitions] or [([], list(questions))]:
-        counts = Counter(one.description if by_label else one.answer for one in train or evaluated)
-        for question in evaluated:
-            names = question.options if by_label else range(len(question.options))
-            picks[question.id] = max(range(len(names)), key=lambda index: (counts[names[index]], str(names[index])))
-    return [[picks[question.id]] for question in questions]
+def _fixed_floors(answers: Answers) -> dict[str, Picks]:
+    questions = answers.records
+    picks = {"chance": floors.by_chance(questions), "majority": floors.majority(answers)}
+    if not any(question.option_images for question in questions):
+        picks["longest"] = floors.longest(questions)
+    return picks
+
+
+def _unasked(questions: Sequence[Question], picks: Picks) -> list[Picked]:
+    return [Picked(question, [], own) for question, own in zip(questions, picks, strict=True)]
+
+
+def _text_and_place(question: Question, trial: Trial, pick: Pick) -> list[str]:
+    if pick is None:
+        return []
+    return [repr(question.options[pick]), f"option {trial.order.index(pick) + 1}"]

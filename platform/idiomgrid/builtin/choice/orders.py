@@ -4,7 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from idiomgrid.builtin.choice.questions import Question
+from idiomgrid.builtin.choice.references import movable_options
 from idiomgrid.spec.base import digest
+
+Order = list[int]
+"""For each place in a prompt, the index of the question's option that stands there."""
 
 
 class Reordered(Question):
@@ -12,16 +16,36 @@ class Reordered(Question):
 
 
 def reordered(question: Question, order: Sequence[int]) -> Reordered:
-    lists = {"options": question.options, "option_images": question.option_images}
-    moved: dict[str, Any] = {name: tuple(values[at] for at in order) for name, values in lists.items() if values}
-    moved["answer"] = list(order).index(question.answer)
+    """The question with its options, their pictures and its answer moved into an order."""
+    moved: dict[str, Any] = {
+        "options": tuple(question.options[index] for index in order),
+        "answer": list(order).index(question.answer),
+    }
+    if question.option_images:
+        moved["option_images"] = tuple(question.option_images[index] for index in order)
     return Reordered.model_construct(**dict(question) | moved)
 
 
-def orders(question: Question, protocol: dict[str, Any] | None) -> list[list[int]]:
-    """Options that a prompt shows go through every rotation, so that a liking for one place cancels."""
-    given = list(range(len(question.options)))
-    return [given[turn:] + given[:turn] for turn in given] if protocol and protocol.get("rotates") else [given]
+def given_order(question: Question) -> Order:
+    """The order in which the data lists the options."""
+    return list(range(len(question.options)))
+
+
+def rotations(question: Question) -> list[Order]:
+    """Orders in which each option takes each place once, so that a model's liking for one place cancels."""
+    movable, fixed = _movable_and_fixed(question)
+    return [movable[turn:] + movable[:turn] + fixed for turn in range(max(len(movable), 1))]
+
+
+def reversed_order(question: Question) -> Order:
+    """The options from last to first, as far as they may move."""
+    movable, fixed = _movable_and_fixed(question)
+    return movable[::-1] + fixed
+
+
+def orders(question: Question, protocol: dict[str, Any] | None) -> list[Order]:
+    """Every rotation where the prompt shows the options, and otherwise the given order alone."""
+    return rotations(question) if protocol and protocol.get("rotates") else [given_order(question)]
 
 
 def as_shown(question: Question, protocol: dict[str, Any] | None) -> Question:
@@ -29,4 +53,13 @@ def as_shown(question: Question, protocol: dict[str, Any] | None) -> Question:
     if isinstance(question, Reordered) or not (protocol and protocol.get("rotates")):
         return question
     names = question.option_images or question.options
-    return reordered(question, sorted(range(len(names)), key=lambda at: digest([question.context, names[at]])))
+    movable, fixed = _movable_and_fixed(question)
+    shuffled = sorted(movable, key=lambda index: digest([question.context, names[index]]))
+    return reordered(question, shuffled + fixed)
+
+
+def _movable_and_fixed(question: Question) -> tuple[Order, Order]:
+    """An option such as "All of the above" stays where it is, and keeps the same options above it."""
+    given = given_order(question)
+    count = movable_options(tuple(question.options))
+    return given[:count], given[count:]

@@ -11,6 +11,7 @@ from idiomgrid.builtin.choice.encoders import EncoderPlan
 from idiomgrid.builtin.choice.metrics import NAMES
 from idiomgrid.builtin.choice.orders import as_shown
 from idiomgrid.builtin.choice.questions import Question, read_questions
+from idiomgrid.builtin.choice.references import has_references
 from idiomgrid.builtin.choice.settings import ChoiceSettings
 from idiomgrid.data.records import Dataset
 from idiomgrid.errors import InputError, UnsuitedError
@@ -46,6 +47,13 @@ def _is_unspaced(question: Question, ending: str) -> bool:
         max(options) >= "ก"
         and {main_script(ending) or main_script(question.context), main_script(options)} <= _UNSPACED
     )
+
+
+def _has_references(dataset: Dataset[Question]) -> bool:
+    """Whether any question, or any that may be a shot, has an option that refers to others."""
+    if dataset.training and _has_references(dataset.training.dataset):
+        return True
+    return any(has_references(question.options) for question in dataset.records)
 
 
 def _has_template(cell: Cell) -> bool:
@@ -93,14 +101,17 @@ class Choice(GenerativeTask):
     def protocol(self, cell: Cell, dataset: Dataset[Question]) -> Protocol:
         """Only what differs from a trimmed prompt, a space and the option, so that other cells keep their keys."""
         prompt, format = self.prompt(cell, dataset), self.format(cell, dataset)
-        if format in ("encoder", "both orders"):
+        if format == "encoder":
             return None
+        if format == "both orders":
+            return {"keeps_references": True} if _has_references(dataset) else None
         separator, ending = cell.settings.section(ChoiceSettings).separator, prompt.rpartition("}")[2]
         flags = {
             "as_typed": prompt != prompt.strip(),
             "lettered": format in ("letters", "generate"),
             "rotates": format != "method" and "options" in used_fields(prompt),
         }
+        flags["keeps_references"] = flags["rotates"] and _has_references(dataset)
         found: dict[str, object] = {name: on for name, on in flags.items() if on}
         if _has_template(cell):
             if separator:

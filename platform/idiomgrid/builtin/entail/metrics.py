@@ -51,10 +51,8 @@ class LabelMetric(Metric):
             "chance": Baseline(CHANCE, True, [expected[claim.label] for claim in answers.records]),
         }
 
-    def notes(self, answers: Answers) -> list[str]:
-        labels = answers.once(_labels)
-        unread = labels.count(None)
-        return [f"{unread} of {len(labels)} answers have no label that can be read, and count as wrong"] * bool(unread)
+    def unread(self, answers: Answers) -> list[list[bool]]:
+        return [[label is None] for label in answers.once(_labels)]
 
     def _counted(self, labels: Sequence[str | None], answers: Answers) -> list[Statistics]:
         return [self.count(label, claim.label) for label, claim in zip(labels, answers.records, strict=True)]

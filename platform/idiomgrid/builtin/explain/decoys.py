@@ -59,7 +59,7 @@ def _kind(record: Idiom) -> Hashable:
 
 def _texts(record: Idiom) -> set[str]:
     """Records that share one of these are not each other's decoys."""
-    return {match_key(text) or text for text in (record.idiom, *record.meanings)}
+    return {match_key(text) or text for text in (record.idiom, *record.meanings) if text}
 
 
 def any_decoy(records: Sequence[Idiom]) -> bool:

@@ -31,7 +31,12 @@ class Explain(GenerativeTask):
     def read(self, path: Path, settings: Data, *, decode_pictures: bool) -> Dataset[Idiom]:
         return read_corpus(path, settings, decode_pictures=decode_pictures)
 
+    def needs_pictures(self, dataset: Dataset[Idiom]) -> bool:
+        return any(not record.idiom for record in dataset.records)
+
     def default_prompt(self, dataset: Dataset[Idiom]) -> str:
+        if not any(record.idiom for record in dataset.records):
+            return "Give in English what this picture means."
         if any(record.literal for record in dataset.records):
             return "Give in English the literal translation and the meaning of this idiom: {text}"
         return "Give in English the meaning of this idiom: {text}"

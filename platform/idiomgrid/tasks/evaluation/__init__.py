@@ -52,6 +52,8 @@ class Shared(Measured):
 
 class Scored(Measured):
     headlines: tuple[str, ...]
+    picker: str | None = None
+    """As in Selection. Its version, options and inputs are listed with those of the scored metrics."""
     notes: tuple[str, ...] = ()
     omitted: Annotated[dict[str, str], UNHASHED] = Field(default_factory=dict)
 
@@ -86,13 +88,19 @@ def score_step(
 
     stored = with_columns(data, dataset)
     inputs = {**stored, "predictions": predictions}
-    for name, needs in selection.needs.items():
+    planned = dict(selection.needs)
+    if selection.picker and selection.picker_needs:
+        planned[selection.picker] = selection.picker_needs
+    for name, needs in planned.items():
         inputs |= {role(name, OWN, input_name): step for input_name, step in needs.inputs.items()}
-    if by_split and has_text(records) and (shared := _shared_step(selection.needs, request, stored)):
+    # Where options are picked, the task's floors take the place of the text baselines.
+    has_text_baselines = by_split and has_text(records) and not selection.picker
+    if has_text_baselines and (shared := _shared_step(selection.needs, request, stored)):
         inputs["baselines"] = shared
     shuffled = ["each item was shown another item's picture"] * settings.evaluation.shuffle_pictures * by_split
     scored = Scored(
-        **_measured(selection.needs, cell, split),
+        **_measured(planned, cell, split) | {"metrics": tuple(selection.needs)},
+        picker=selection.picker,
         headlines=selection.headlines,
         notes=tuple(dict.fromkeys([*notes, *shuffled])),
         omitted=selection.omitted,

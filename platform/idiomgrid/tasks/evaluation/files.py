@@ -13,13 +13,14 @@ from idiomgrid.errors import InputError
 from idiomgrid.scoring import degenerate
 from idiomgrid.scoring.answers import Answers
 from idiomgrid.scoring.base import Request, Unavailable
+from idiomgrid.scoring.picks import PickingMetric
 from idiomgrid.scoring.registry import METRICS, key_of
 from idiomgrid.spec.data import Data
 from idiomgrid.spec.scoring import Scoring
 from idiomgrid.store.steps import Step
 from idiomgrid.tasks.base import Task
 from idiomgrid.tasks.evaluation import has_text
-from idiomgrid.tasks.evaluation.measuring import Scores
+from idiomgrid.tasks.evaluation.measuring import Picker, Scores
 from idiomgrid.tasks.evaluation.selection import select
 
 
@@ -73,9 +74,17 @@ def score_answers(
         raise InputError(*(f"{key_of(name)} cannot be scored: {why}" for name, why in selection.omitted.items()))
     answers = Answers(records, [], [Partition(None, list(train), [], list(records))]).saying(predictions)
     scores, omitted = Scores(), dict(selection.omitted)
+    picker = None
+    if selection.picker and selection.picker_needs:
+        picker = Picker(selection.picker, replace(answers, settings=selection.picker_needs.settings))
+    unread = None
     for name, needs in selection.needs.items():
+        seen = replace(answers, settings=needs.settings)
         try:
-            scores.add(name, replace(answers, settings=needs.settings))
+            scores.add(name, seen, picker=None if isinstance(METRICS[name], PickingMetric) else picker)
+            unread = unread or METRICS[name].unread(seen)
+        except Unavailable as why:
+            omitted[name] = str(why)
         except OSError as error:  # How the hub and transformers say that a model cannot be had.
             problem = f"its model cannot be loaded: {str(error).splitlines()[0]}"
             if scoring.metrics or not METRICS[name].optional:
@@ -84,6 +93,11 @@ def score_answers(
     for reason in dict.fromkeys(omitted.values()):
         keys = [key_of(name) for name in omitted if omitted[name] == reason]
         scores.notes.append(f"{', '.join(keys)} left out: {reason}")
-    if has_text(records) and any(METRICS[name].textual for name in selection.needs):
+    if picker:
+        unread = METRICS[picker.name].unread(picker.answers)
+    unread_count = sum(map(sum, unread or ()))
+    if unread_count:
+        scores.notes.append(f"{unread_count} of {len(records)} answers cannot be read, and count as wrong")
+    if has_text(records) and not picker and any(METRICS[name].textual for name in selection.needs):
         scores.warnings = degenerate.warnings(answers)
     return scores

@@ -3,14 +3,16 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, cast
 
 from idiomgrid.data.splits import Partition, partitions
 from idiomgrid.data.stored import StoredData
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.scoring.answers import Answers
-from idiomgrid.scoring.base import Statistics
+from idiomgrid.scoring.base import Baseline, Statistics, Unavailable
+from idiomgrid.scoring.picks import PickingMetric, Picks, mean_over_picks
 from idiomgrid.scoring.registry import METRICS, key_of
 from idiomgrid.store.steps import Job
 from idiomgrid.tasks.evaluation import role
@@ -23,7 +25,7 @@ def blamed(name: str) -> Iterator[None]:
         yield
     except StepError as error:
         raise StepError(f"metric {key_of(name)!r} {error}") from error
-    except InputError:
+    except (InputError, Unavailable):
         raise
     except Exception as error:
         if METRICS.origin(name) is None:
@@ -43,6 +45,51 @@ def measure(name: str, systems: Sequence[Answers]) -> list[Sequence[Statistics]]
     return found
 
 
+@dataclass(frozen=True)
+class Picker:
+    """A metric that picks options, with the answers as it sees them. Metrics without a rule score its picks."""
+
+    name: str
+    answers: Answers
+
+    @property
+    def _metric(self) -> PickingMetric:
+        return cast(PickingMetric, METRICS[self.name])
+
+    @cached_property
+    def picks(self) -> Picks:
+        return self._metric.picks(self.answers)
+
+    @property
+    def signature(self) -> str:
+        return f"picks:{self._metric.signature(self.answers)}|{versions(self.name)}"
+
+    def statistics(self, name: str, answers: Answers) -> list[Statistics]:
+        """Another metric's statistics of the model's picks."""
+        if METRICS[name].judged:
+            self._check_judged()
+        return _measure_picks(name, answers, self.picks)
+
+    def baselines(self, name: str, answers: Answers) -> dict[str, Baseline]:
+        """Another metric's statistics of each floor's picks. A judge has not read those."""
+        if METRICS[name].judged or not METRICS[name].textual:
+            return {}
+        floors = self._metric.floor_picks(self.answers)
+        return {
+            floor: Baseline(picked.meaning, True, _measure_picks(name, answers, picked.picks))
+            for floor, picked in floors.items()
+        }
+
+    def _check_judged(self) -> None:
+        shown = self._metric.predictions(self.answers)
+        if any(len(own) > 1 for own in self.picks) or shown != self.answers.predictions:
+            raise Unavailable("its judge reads one pick for each item, that of the highest summed score")
+
+
+def _measure_picks(name: str, answers: Answers, picks: Picks) -> list[Statistics]:
+    return mean_over_picks(lambda one_pick: measure(name, [one_pick])[0], answers, picks)
+
+
 class Scores(dict[str, float]):
     """Each metric's score, and what must be known before quoting it."""
 
@@ -54,16 +101,20 @@ class Scores(dict[str, float]):
         """Each score that should not be believed on this data, to the reason."""
         self.signatures: dict[str, str] = {}
 
-    def add(self, name: str, answers: Answers, known: Sequence[Statistics] | None = None) -> Sequence[Statistics]:
-        """Scores one more metric, from its statistics if they are known."""
-        key, metric, statistics = key_of(name), METRICS.named(name), known or measure(name, [answers])[0]
+    def add(
+        self, name: str, answers: Answers, known: Sequence[Statistics] | None = None, picker: Picker | None = None
+    ) -> Sequence[Statistics]:
+        """Scores one more metric, from its statistics if they are known, and on the picker's picks if one is given."""
+        key, metric = key_of(name), METRICS.named(name)
+        statistics = known or (picker.statistics(name, answers) if picker else measure(name, [answers])[0])
         total, notes = len(statistics), []
         if any(statistics):
             self[key] = metric.value(statistics)
         if lacking := sum(numbers == [] for numbers in statistics):
             notes.append(f"{metric.label} is over the {total - lacking} of {total} items that have its inputs")
         with blamed(name):
-            self.signatures[key] = "|".join(filter(None, [metric.signature(answers), versions(name)]))
+            parts = [metric.signature(answers), versions(name), picker.signature if picker else ""]
+            self.signatures[key] = "|".join(filter(None, parts))
             self.notes += [note for note in [*notes, *metric.notes(answers)] if note not in self.notes]
             if caution := metric.caution(answers):
                 self.cautions[key] = caution

@@ -8,7 +8,9 @@ from typing import Any
 
 from idiomgrid.errors import InputError, suggest
 from idiomgrid.scoring.base import Metric, Needs, Request, Unavailable
+from idiomgrid.scoring.picks import PickingMetric
 from idiomgrid.scoring.registry import METRICS, ItemMetric, key_of
+from idiomgrid.scoring.stored import headline_of
 from idiomgrid.spec.base import checkpoints_in
 from idiomgrid.spec.scoring import Scoring
 
@@ -23,6 +25,10 @@ class Selection:
     """The same names, to the reason."""
     headlines: tuple[str, ...]
     """The first of these keys that gets a score orders the leaderboard."""
+    picker: str | None = None
+    """In a task with options: the metric whose picks are scored by those that have no rule of their own."""
+    picker_needs: Needs | None = None
+    """The picker's needs. It may be none of the scored metrics."""
 
 
 def select(defaults: Sequence[str], request: Request) -> Selection:
@@ -45,7 +51,21 @@ def select(defaults: Sequence[str], request: Request) -> Selection:
     if not needs:
         raise InputError(*(f"{key_of(name)} cannot be scored: {reason}" for name, reason in omitted.items()))
     leading = [scoring.headline, *map(key_of, defaults[:1]), *(key_of(name) for name in needs if METRICS[name].leads)]
-    return Selection(needs, omitted, tuple(dict.fromkeys(filter(None, leading))))
+    headlines = tuple(dict.fromkeys(filter(None, leading)))
+    picker = _picker(defaults, list(needs), headlines)
+    if picker is None:
+        return Selection(needs, omitted, headlines)
+    picker_needs = needs.get(picker) or METRICS[picker].plan(replace(request, key=key_of(picker)))
+    return Selection(needs, omitted, headlines, picker, picker_needs)
+
+
+def _picker(defaults: Sequence[str], scored: Sequence[str], headlines: Sequence[str]) -> str | None:
+    """The headline if it has a rule for picking, and otherwise the task's first metric. None if nobody needs one."""
+    if all(isinstance(METRICS[name], PickingMetric) for name in scored):
+        return None
+    by_key = {key_of(name): name for name in scored}
+    headline = by_key[headline_of(list(by_key), headlines)]
+    return next((name for name in (headline, *defaults[:1]) if isinstance(METRICS[name], PickingMetric)), None)
 
 
 def _wanted(defaults: Sequence[str], request: Request) -> list[str]:

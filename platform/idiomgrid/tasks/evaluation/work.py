@@ -11,14 +11,23 @@ from idiomgrid.data.stored import StoredData
 from idiomgrid.errors import StepError
 from idiomgrid.scoring import degenerate
 from idiomgrid.scoring.answers import Answers
+from idiomgrid.scoring.base import Baseline, Unavailable
 from idiomgrid.scoring.baselines import evaluated
+from idiomgrid.scoring.picks import PickingMetric
 from idiomgrid.scoring.registry import METRICS, key_of
-from idiomgrid.scoring.stored import COLUMN_PREFIX, GOLD_PREFIX, PREDICTION_PREFIX, headline_of, write_scores
+from idiomgrid.scoring.stored import (
+    COLUMN_PREFIX,
+    GOLD_PREFIX,
+    PICKS_PREFIX,
+    PREDICTION_PREFIX,
+    headline_of,
+    write_scores,
+)
 from idiomgrid.store.progress import track
 from idiomgrid.store.steps import Job
 from idiomgrid.tasks.evaluation import OWN, Scored, has_text
 from idiomgrid.tasks.evaluation.earlier import earlier_statistics
-from idiomgrid.tasks.evaluation.measuring import Scores, as_seen_by, blamed, stored_partitions
+from idiomgrid.tasks.evaluation.measuring import Picker, Scores, as_seen_by, blamed, stored_partitions
 from idiomgrid.tasks.evaluation.shared import SharedScores, SharedSummary
 
 FAILED_INPUT = "a step that it needs, such as its verdicts, is not done; `idiomgrid run` does it"
@@ -44,19 +53,40 @@ def write(
     answers = Answers(records, [rows[record.id] for record in records], parts)
     omitted, scores = dict(settings.omitted), Scores()
     earlier = earlier_statistics(job, [record.id for record in records])
-    statistics, descriptions, own_baselines, picks, warnings = {}, {}, {}, {}, {}
+    statistics, descriptions, picks, warnings = {}, {}, {}, {}
+    own_baselines: dict[str, dict[str, Baseline]] = {}
     verdicts: dict[tuple[str | None, ...], None] = {}
+
+    picked_options = {}
+    picker_answers = as_seen_by(settings.picker, OWN, answers, job) if settings.picker else None
+    picker = Picker(settings.picker, picker_answers) if settings.picker and picker_answers else None
+    unread = None
 
     for name in track(job, settings.metrics, "metrics"):
         key, metric, seen = key_of(name), METRICS.named(name), as_seen_by(name, OWN, answers, job)
-        if seen is None:
+        follows_picker = settings.picker and not isinstance(metric, PickingMetric)
+        if seen is None or (follows_picker and not picker):
             omitted[name] = FAILED_INPUT
             continue
-        statistics[key], descriptions[key] = scores.add(name, seen, earlier.get(name)), metric.description
+        followed = picker if follows_picker else None
+        try:
+            statistics[key] = scores.add(name, seen, earlier.get(name), followed)
+        except Unavailable as reason:
+            omitted[name] = str(reason)
+            continue
+        descriptions[key] = metric.description
+        reader, read = (METRICS[followed.name], followed.answers) if followed else (metric, seen)
         with blamed(name):
-            picks[key], warnings[key] = metric.predictions(seen), metric.warnings(seen)
+            picks[key], warnings[key] = reader.predictions(read), reader.warnings(read)
+            unread = unread or reader.unread(read)
+            if isinstance(reader, PickingMetric):
+                picked_options[PICKS_PREFIX + key] = reader.picks(read)
             verdicts[tuple(metric.shown(seen))] = None
-            own_baselines[key] = metric.baselines(seen) if settings.with_baselines and not metric.textual else {}
+            own_baselines[key] = {}
+            if settings.with_baselines and (followed or not metric.textual):
+                own_baselines[key] = dict(metric.baselines(seen))
+        if settings.with_baselines and followed:
+            own_baselines[key] |= followed.baselines(name, seen)
     if not statistics:
         raise StepError("no metric can be scored, since a step that each needs has failed")
 
@@ -65,6 +95,9 @@ def write(
     if any(picks.values()):
         columns |= {PREDICTION_PREFIX + key: own or answers.predictions for key, own in picks.items()}
     columns["verdict"] = ["\n".join(dict.fromkeys(filter(None, read))) or None for read in zip(*verdicts, strict=True)]
+    columns |= picked_options
+    if unread:
+        columns["unread"] = [sum(own) for own in unread]
     refusals = [row.get("refusal") or None for row in answers.rows]
     columns |= {"refusal": refusals} if any(refusals) else {}
     by_id = {item["id"]: item for item in items}
@@ -72,7 +105,7 @@ def write(
         {name: column[place] for name, column in columns.items()} | dict(by_id[record.id]) | _fields(record)
         for place, record in enumerate(records)
     ]
-    as_text = has_text(records) and any(METRICS[name].textual for name in settings.metrics)
+    as_text = has_text(records) and not picker and any(METRICS[name].textual for name in settings.metrics)
     write_scores(
         job.output,
         written,
@@ -88,6 +121,8 @@ def write(
         headline=headline,
         parts=parts_shown or {},
         refused=sum(map(bool, refusals)),
+        replies=sum(map(len, unread or ())),
+        unread=sum(map(sum, unread or ())),
         notes=[*settings.notes, *scores.notes, *shared.summary.notes],
         warnings=[*warnings[headline], *(degenerate.warnings(answers) if as_text else [])],
         cautions=scores.cautions,

@@ -48,7 +48,12 @@ def check_prompt(
     used, warnings = used_fields(template), []
     rows = list(map(fields_of, records))
     known = {name for fields in rows for name, value in fields.items() if value} - set(answer_fields)
+    # Items that are pictures alone have no words, and the default prompt may still name their place.
+    has_words = any(fields["text"] for fields in rows)
+    wordless = set() if has_words else {"text", "context", "idiom"} & rows[0].keys()
     for name in used:
+        if name in wordless:
+            continue
         if name in answer_fields:
             raise InputError(f"prompt: {{{name}}} is the answer, which a prompt cannot hold")
         if name not in known:
@@ -58,7 +63,7 @@ def check_prompt(
             warnings.append(f"prompt: {{{name}}} is empty in {len(empty)} records, such as {empty[0]}")
         elif name == "literal" or all(fields[name] == record.description for record, fields in pairs):
             warnings.append(f"prompt: {{{name}}} shows the model gold text that its answers are compared with")
-    if not any(all(fields.get(name) == fields["text"] for fields in rows) for name in used):
+    if has_words and not any(all(fields.get(name) == fields["text"] for fields in rows) for name in used):
         raise InputError("prompt: it needs {text}, where the idiom or claim goes")
     return warnings
 
