@@ -87,6 +87,13 @@ class SoftmaxObjective:
     def loss(self, model: nn.Module, examples: Sequence[RankedExample]) -> Tensor:
         return self._loss(model, [item for example in examples for item in example.items])
 
+    def reciprocal_ranks(self, model: nn.Module, examples: Sequence[RankedExample]) -> Tensor:
+        """The sum over items of 1 / the right option's place. A wrong option that ties with it counts as ahead."""
+        items = [item for example in examples for item in example.items]
+        scores = model([pair for item in items for pair in item]).split([len(item) for item in items])
+        places = torch.stack([1 + (own[1:] >= own[0]).sum() for own in scores])
+        return (1 / places.double()).sum()
+
     def _loss(self, model: nn.Module, items: Sequence[Sequence[TextPair]]) -> Tensor:
         scores = model([pair for item in items for pair in item]).split([len(item) for item in items])
         return -torch.stack([own.log_softmax(0)[0] for own in scores]).sum()
