@@ -3,7 +3,7 @@ from functools import cache, partial
 import pytest
 
 from idiomgrid.spec.base import Checkpoint
-from tests import tiny
+from tests import tiny, tiny_current
 
 WRITERS = {
     "smolvlm": tiny.smolvlm,
@@ -20,6 +20,17 @@ WRITERS = {
     "llava_next": tiny.llava_next,
     "bert": tiny.bert,
     "vit": tiny.vit,
+    "qwen3_vl": tiny_current.qwen3_vl,
+    "qwen3_5": tiny_current.qwen3_5,
+    "gemma4": tiny_current.gemma4,
+    "gemma4_two_way": partial(tiny_current.gemma4, looks_ahead="vision"),
+    "internvl": tiny_current.internvl,
+    "aya_vision": tiny_current.aya_vision,
+    "onevision": tiny_current.onevision,
+    "smolvlm2": tiny_current.smolvlm2,
+    "mistral3": tiny_current.mistral3,
+    "mllama": tiny_current.mllama,
+    **{name: partial(tiny_current.text_model, model_type=name) for name in tiny_current.TEXT_MODELS},
 }
 
 

@@ -6,9 +6,9 @@ import torch
 import transformers as hf
 from numpy.testing import assert_allclose
 
+from idiomgrid.models.backbones.parts import decoder_layers
 from idiomgrid.models.likelihood import continued, token_log_probabilities
 from idiomgrid.models.prefix_tree import PrefixTree
-from idiomgrid.models.tree_attention import SHARING
 from idiomgrid.spec.base import Checkpoint
 from tests import tiny
 from tests.models.support import VISION_FAMILIES, architecture, build, examples, noise
@@ -41,9 +41,7 @@ def fed(network, batch, **options):
         counts[name] += tensor.shape[0] * tensor.shape[1]
 
     with (
-        model.register_forward_pre_hook(
-            lambda _, __, named: count("decoder", named["inputs_embeds"]), with_kwargs=True
-        ),
+        decoder_layers(network.decoder)[0].register_forward_pre_hook(lambda _, states: count("decoder", states[0])),
         model.get_output_embeddings().register_forward_hook(lambda _, __, logits: count("head", logits)),
     ):
         return token_log_probabilities(network, batch, **options), counts
@@ -104,9 +102,11 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("kind", [*sorted(SHARING - {"qwen2_5_vl_text", "opt"}), "bloom"])
-def test_every_listed_decoder_shares_and_another_does_not(tmp_path, kind):
-    """The two left out are tested above, inside Qwen2.5-VL and BLIP-2."""
+SHARING = [*CHANGES, "gpt2", "gpt_neox", "granite", "llama", "olmo2"]
+
+
+@pytest.mark.parametrize("kind", [*SHARING, "bloom"])
+def test_a_decoder_that_takes_any_mask_shares_and_another_does_not(tmp_path, kind):
     network = text_model(tmp_path, kind, **CHANGES.get(kind, {}))
     batch = [network.prompter.example(prompt, answer, None) for prompt, answer, _ in ITEMS[11:19]]
     check(network, batch, shares=kind in SHARING)

@@ -9,7 +9,7 @@ from idiomgrid.models.lora import peft_config
 from idiomgrid.spec.generative import Generation
 from idiomgrid.spec.training import Lora
 from idiomgrid.training.weights import trainable
-from tests.models.support import architecture, build
+from tests.models.support import architecture, build, loss_and_gradients
 
 
 def with_options(checkpoint, name, **options):
@@ -64,3 +64,37 @@ def test_an_option_that_cannot_work_is_refused(options, message):
 
 def test_pefts_names_for_our_settings_are_the_same_settings():
     assert Lora(r=4, lora_alpha=8) == Lora(rank=4, alpha=8)
+
+
+ATTENTION = {"q_proj", "k_proj", "v_proj", "o_proj"}
+MLP = {"gate_proj", "up_proj", "down_proj"}
+
+
+@pytest.mark.parametrize(
+    ("name", "layers"),
+    [
+        ("falcon_h1", ATTENTION | MLP | {"in_proj"}),
+        ("mamba", {"in_proj", "x_proj"}),
+        ("nemotron_h", ATTENTION | {"in_proj", "up_proj", "down_proj", "experts"}),
+        ("qwen3_moe", ATTENTION | {"experts"}),
+        ("mixtral", ATTENTION | {"experts"}),
+        ("gpt_oss", ATTENTION | {"experts"}),
+        ("llama4_text", ATTENTION | MLP | {"experts"}),
+    ],
+)
+def test_the_default_reaches_state_spaces_and_experts_but_no_router(checkpoint, tmp_path, name, layers):
+    settings = architecture(checkpoint, name, "finetune").model_copy(update={"lora_on_experts": True})
+    network = build(settings)
+    example = network.prompter.example("Why?", "because it is so", None)
+    _, gradients = loss_and_gradients(network, [example])
+    assert all(gradients[path].any() for path in trainable(network))
+    assert {path.replace(".base_layer", "").split(".")[-4] for path in gradients} == layers
+
+    ours = network.answer_logits([example])
+    export.export(export.Pipeline(network, settings, "{text}", Generation()), tmp_path)
+    base = hf.AutoModelForCausalLM.from_pretrained(settings.backbone.id)
+    theirs = PeftModel.from_pretrained(base, tmp_path)(example["input_ids"][None, :-1]).logits[0, -len(ours) :]
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
+    merged = export.load(tmp_path).network
+    assert not [path for path, _ in merged.named_parameters() if "lora_" in path]
+    torch.testing.assert_close(merged.answer_logits([example]), theirs, atol=1e-4, rtol=1e-4)

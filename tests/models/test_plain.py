@@ -46,7 +46,7 @@ def test_another_vision_model_gives_transformers_own_loss_and_sees_the_picture(c
 )
 def test_lora_trains_the_language_model_alone_and_is_exported(checkpoint, tmp_path, name, parts):
     settings = architecture(checkpoint, name, "finetune")
-    network = build(settings, keep_vision_tower=False)
+    network = build(settings)
     batch = examples(network)
     loss, gradients = loss_and_gradients(network, batch)
     assert all(gradient.any() for gradient in gradients.values())

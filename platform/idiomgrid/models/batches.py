@@ -19,7 +19,7 @@ class Batch:
     """All are [batch, token], but for positions, which M-RoPE gives a first axis more."""
 
     ids: Tensor
-    """0 where the token's embedding comes from elsewhere."""
+    """0 for soft tokens and padding."""
     positions: Tensor
     is_token: Tensor
     is_prompt: Tensor
@@ -49,7 +49,7 @@ def collate(
         prompts.append(torch.arange(len(row)) < example["prompt_length"] + soft_tokens)
     ids = pad(rows, _PADDING)
     return Batch(
-        ids=ids.masked_fill((ids < 0) | (ids == picture_token), 0),
+        ids=ids.clamp(min=0),
         positions=pad(positions, 0).movedim((0, 1), (-2, -1)),
         is_token=ids != _PADDING,
         is_prompt=pad(prompts, 0),

@@ -9,14 +9,18 @@ from transformers import PreTrainedModel
 
 from idiomgrid.errors import InputError
 from idiomgrid.models.backbones.families import family_of
+from idiomgrid.models.backbones.parts import decoder_layers
 from idiomgrid.models.backbones.prompter import Prompter
 from idiomgrid.models.backbones.weights import free, load_backbone, load_quantized
+from idiomgrid.models.checks import checked_shortcuts
+from idiomgrid.models.device import default_device
 from idiomgrid.models.generative_model import GenerativeModel
 from idiomgrid.models.lora import attach_lora
 from idiomgrid.models.methods import METHODS, Backbone, GenerativeMethod
 from idiomgrid.models.plain import PlainModel
 from idiomgrid.spec.base import Settings
 from idiomgrid.spec.generative import Architecture
+from idiomgrid.store.artifacts import Store
 
 
 def build_model(
@@ -25,12 +29,19 @@ def build_model(
     keep_vision_tower: bool,
     activation_checkpointing: bool = False,
     sharded: bool = False,
+    store: Store | None = None,
+    device: torch.device | None = None,
 ) -> GenerativeModel:
-    """In evaluation mode, and on the CPU unless it is quantised."""
-    backbone = (load_quantized if architecture.quantization else load_backbone)(
-        architecture.backbone, architecture.precision
-    )
-    family = family_of(backbone.config)
+    """A cell's network in evaluation mode, with the shortcuts that agree with the backbone's own forward pass.
+
+    Args:
+        keep_vision_tower: Without it, examples must bring the features of their pictures.
+        sharded: ZeRO-3 will shard the weights, which may not fit on one GPU, so they stay on the CPU.
+        store: Remembers which shortcuts agree, so that they are checked only once.
+        device: Where the backbone goes. Default: this process's GPU, if any. What a method adds stays on the CPU.
+    """
+    backbone, prompter, shortcuts = _checked_backbone(architecture, store, torch.device("cpu") if sharded else device)
+    family = prompter.family
     language_model = backbone.get_submodule(family.language_model)
     embed = language_model.get_input_embeddings()
     sample = embed(
@@ -40,14 +51,35 @@ def build_model(
     if activation_checkpointing:
         # Only the reentrant kind finds frozen weights again once ZeRO-3 has sharded them.
         language_model.gradient_checkpointing_enable({"use_reentrant": sharded})
-    if not keep_vision_tower:
-        free(backbone, family.tower)
-    prompter = Prompter(architecture.backbone, architecture.pictures, architecture.layout)
     method, options = _method_of(architecture)
-    network_type = PlainModel if family.plain else GenerativeModel
-    network = network_type(backbone, prompter, soft_tokens, partial(method.loss, options=options))
+    network = _network_type(shortcuts)(
+        backbone, prompter, soft_tokens, partial(method.loss, options=options), shortcuts
+    )
     network.has_own_layers = method.overrides("adapt")
+    if not (keep_vision_tower or network.takes_pixels):
+        free(backbone, family.encoders)
     return network.eval()
+
+
+def pretrained_network(architecture: Architecture) -> GenerativeModel:
+    """The backbone as it is, without any method."""
+    backbone, prompter, shortcuts = _checked_backbone(architecture, None, None)
+    return _network_type(shortcuts)(backbone, prompter, shortcuts=shortcuts).eval()
+
+
+def _checked_backbone(
+    architecture: Architecture, store: Store | None, device: torch.device | None
+) -> tuple[PreTrainedModel, Prompter, frozenset[str]]:
+    prompter = Prompter(architecture.backbone, architecture.pictures, architecture.layout)
+    if architecture.quantization:
+        backbone = load_quantized(architecture.backbone, architecture.precision)
+    else:
+        backbone = load_backbone(architecture.backbone, architecture.precision).to(device or default_device())
+    return backbone, prompter, checked_shortcuts(backbone, prompter, architecture, store)
+
+
+def _network_type(shortcuts: frozenset[str]) -> type[GenerativeModel]:
+    return GenerativeModel if "batches" in shortcuts else PlainModel
 
 
 def _method_of(architecture: Architecture) -> tuple[GenerativeMethod, Settings]:
@@ -61,9 +93,9 @@ def adapt(model: PreTrainedModel, architecture: Architecture, embedding_scale: f
     """Makes the trainable parts. LoRA draws its random values first, so they are the same in every variant."""
     method, options = _method_of(architecture)
     if architecture.lora:
-        attach_lora(model, architecture.lora)
+        attach_lora(model, architecture.lora, experts=bool(architecture.lora_on_experts))
     decoder = model.get_submodule(family_of(model.config).decoder(model))
-    layers = max((part for part in decoder.modules() if isinstance(part, nn.ModuleList)), key=len)
+    layers = decoder_layers(decoder)
     backbone = Backbone(model, layers, model.get_input_embeddings().embedding_dim, embedding_scale, architecture)
     method.adapt(backbone, options)
     return method.soft_tokens(backbone, options)

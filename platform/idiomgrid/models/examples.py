@@ -5,20 +5,24 @@
 | `input_ids` | The prompt and then, for training, the answer with its stop token |
 | `prompt_length` | How many of those tokens are the prompt |
 | `soft_tokens_at` | Where in the prompt the soft tokens go, in the variants that have them |
-| `pixel_values`, `pixel_attention_mask` | The picture, until `picture_features` takes their place |
-| `image_grid_thw` | The picture's size in patches, for Qwen2.5-VL |
+| `aligned.NAME` | A field of the processor's that has a value for each token of the prompt |
+| `image_grid_thw` | The pictures' sizes in patches, for a model with M-RoPE |
+| `pixel_values`, and any other key | The processor's fields for pictures, until `picture_features` takes their place |
+| `picture_features` | What the decoder reads at each of the pictures' tokens |
 | `text_states`, `picture_states` | The signal encoders' token states |
-| `pixels.NAME`, `aligned.NAME` | In a plain family: the processor's fields for the picture, and for each token |
 """
 
 from torch import Tensor
 
 Example = dict[str, Tensor]
 
-PIXEL_KEYS = ("pixel_values", "pixel_attention_mask")
-PICTURE_KEYS = (*PIXEL_KEYS, "image_grid_thw")
-PIXELS, ALIGNED = "pixels.", "aligned."
+TOKEN_KEYS = ("input_ids", "prompt_length", "soft_tokens_at")
+GRID = "image_grid_thw"
+PICTURE_KEYS = ("pixel_values", "pixel_attention_mask", GRID)
+ALIGNED = "aligned."
 SOFT_TOKENS = 4
+
+_NOT_PIXELS = (*TOKEN_KEYS, GRID, "picture_features", "text_states", "picture_states")
 
 
 def answer_tokens(example: Example) -> int:
@@ -26,7 +30,12 @@ def answer_tokens(example: Example) -> int:
 
 
 def pixels_of(example: Example) -> Example:
-    return {key: tensor for key, tensor in example.items() if key in PIXEL_KEYS or key.startswith(PIXELS)}
+    """The fields that only the vision tower reads."""
+    return {key: tensor for key, tensor in example.items() if key not in _NOT_PIXELS and not key.startswith(ALIGNED)}
+
+
+def grid_of(example: Example) -> Example:
+    return {GRID: example[GRID]} if GRID in example else {}
 
 
 def without_pixels(example: Example) -> Example:

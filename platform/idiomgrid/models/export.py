@@ -15,6 +15,7 @@ from torch import Tensor
 from idiomgrid.data.text import match_key
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.models.adapters import ADAPTER_FILE, PEFT_PREFIX, save_tensors, write_adapter
+from idiomgrid.models.backbones.families import is_encoder_decoder
 from idiomgrid.models.building import build_model
 from idiomgrid.models.decoding import Decoding
 from idiomgrid.models.device import default_device
@@ -117,7 +118,7 @@ def _auto_class(network: GenerativeModel) -> dict[str, Any]:
             "task_type": None,
             "auto_mapping": {"base_model_class": kind.__name__, "parent_library": kind.__module__},
         }
-    return {"task_type": "SEQ_2_SEQ_LM" if network.family.plain else "CAUSAL_LM"}
+    return {"task_type": "SEQ_2_SEQ_LM" if is_encoder_decoder(network.backbone.config) else "CAUSAL_LM"}
 
 
 def _trained(network: GenerativeModel) -> dict[str, Tensor]:
@@ -141,7 +142,7 @@ def load(folder: str | Path, *, device: torch.device | None = None, trust_remote
         PluginFiles(tuple(PluginFile(path.name, path.read_text(encoding="utf-8")) for path in paths)).load()
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
-        network = build_model(architecture, keep_vision_tower=True)
+        network = build_model(architecture, keep_vision_tower=True, device=device)
     if architecture.lora:
         adapter = {name.removeprefix(PEFT_PREFIX): weight for name, weight in load_file(folder / ADAPTER_FILE).items()}
         if adapter.keys() != get_peft_model_state_dict(network.backbone, save_embedding_layers=False).keys():

@@ -1,6 +1,6 @@
 """What a model reads of a prompt besides its tokens: picture features, and the signal encoders' states."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import torch
@@ -9,7 +9,8 @@ from safetensors.torch import load_file
 from idiomgrid.data.pictures import open_picture
 from idiomgrid.models.backbones import PictureEncoder, Prompter
 from idiomgrid.models.device import default_device
-from idiomgrid.models.examples import Example, pixels_of
+from idiomgrid.models.examples import Example, grid_of, pixels_of
+from idiomgrid.models.generative_model import GenerativeModel
 from idiomgrid.models.interface import Prompt
 from idiomgrid.models.signals import SignalEncoder, signal_width
 from idiomgrid.spec.base import digest
@@ -30,9 +31,15 @@ class Features:
 
     def __init__(self, architecture: Architecture, vision: Path | None = None, signals: Path | None = None) -> None:
         self._architecture, self._vision, self._signals = architecture, vision, signals
+        self._takes_pixels = False
+        self._together = lru_cache(maxsize=64)(self._encode)
+
+    def suit(self, network: GenerativeModel) -> None:
+        """Call it once. A network that cannot read cached features then gets pixels."""
+        self._prompter, self._takes_pixels = network.prompter, network.takes_pixels
 
     def of(self, prompt: Prompt) -> Example:
-        return self._for_backbone(prompt.pictures) | self.signals(prompt)
+        return self._for_backbone(prompt) | self.signals(prompt)
 
     def signals(self, prompt: Prompt) -> Example:
         """An empty subject, like a missing picture, is one zero vector."""
@@ -49,16 +56,19 @@ class Features:
         ]
         return text | _joined(pictures)
 
-    def _for_backbone(self, pictures: list[Path]) -> Example:
+    def _for_backbone(self, prompt: Prompt) -> Example:
+        pictures = prompt.pictures
         if not (pictures and self._prompter.sees_pictures):
             return {}
-        if not self._prompter.family.tower:  # A backbone of no known family takes its pixels.
-            return pixels_of(self._prompter.example([*pictures, "?"], None))
-        each = [
-            _cached(self._vision, picture_file(one)) or self._tower.encode(self._prompter.example([one, "?"], None))
-            for one in pictures
-        ]
-        return _joined(each)
+        if self._takes_pixels or self._prompter.family.plain:
+            example = self._prompter.example(prompt, None)
+            return pixels_of(example) | grid_of(example)
+        if len(pictures) > 1 and self._prompter.joins_pictures:
+            return self._together(*pictures)
+        return _joined([_cached(self._vision, picture_file(one)) or self._encode(one) for one in pictures])
+
+    def _encode(self, *pictures: Path) -> Example:
+        return self._tower.encode(self._prompter.example([*pictures, "?"], None))
 
     @cached_property
     def _prompter(self) -> Prompter:
@@ -79,4 +89,5 @@ def _cached(folder: Path | None, name: str) -> Example | None:
 
 
 def _joined(pictures: list[Example]) -> Example:
-    return {key: torch.cat([one[key] for one in pictures]) for key in (pictures[0] if pictures else ())}
+    keys = set.intersection(*map(set, pictures)) if pictures else ()
+    return {key: torch.cat([one[key] for one in pictures]) for key in keys}

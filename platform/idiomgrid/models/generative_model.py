@@ -1,6 +1,7 @@
 """A backbone with its variant's trainable parts: the model of one generative cell."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -10,33 +11,44 @@ from torch.nn.functional import cross_entropy, pad
 from transformers import PreTrainedModel
 
 from idiomgrid.errors import StepError
-from idiomgrid.models.backbones.families import family_of
+from idiomgrid.models.backbones.families import Family, family_of
+from idiomgrid.models.backbones.inserts import decoder_inputs, pictures_at, soft_tokens_at
+from idiomgrid.models.backbones.pictures import picture_features
 from idiomgrid.models.backbones.prompter import Prompter
-from idiomgrid.models.backbones.weights import picture_features
 from idiomgrid.models.batches import Batch, collate
 from idiomgrid.models.decoding import Decoding, Hypothesis, extend
 from idiomgrid.models.examples import Example, answer_tokens
 from idiomgrid.models.interface import Reply
 from idiomgrid.models.lora import merge_lora
-from idiomgrid.models.tree_attention import shared_answer_logits, takes_trees
+from idiomgrid.models.lora_targets import merge_experts
+from idiomgrid.models.tree_attention import LAYER_KINDS, shared_answer_logits
 
 _DROPOUT_RATES = ("p", "dropout", "attention_dropout")
 _SUMMED = partial(cross_entropy, reduction="sum")
 
 
 class GenerativeModel(nn.Module):
+    takes_pixels = False
+    """Its examples must bring their pixels, as it cannot read cached features."""
+
     def __init__(
         self,
         backbone: PreTrainedModel,
         prompter: Prompter,
         soft_tokens: Any = None,
         loss: Callable[[Tensor, Tensor], Tensor] = _SUMMED,
+        shortcuts: frozenset[str] = frozenset(),
     ) -> None:
         super().__init__()
         self.backbone, self.prompter, self.soft_tokens = backbone, prompter, soft_tokens
         self.family, self._loss = family_of(backbone.config), loss
         self.has_own_layers = False
         """The method has changed the backbone, so its layers are neither merged nor shared among prompts."""
+        self.shortcuts = shortcuts
+        """Those that agreed with the model's own forward pass, in `checks.py`."""
+        self._decoder_path = self.family.decoder(backbone)
+        self.two_way_layers = self._find_two_way_layers()
+        """The kinds of layer in which the tokens of a picture, or of a prompt, see those that follow them."""
 
     answer_tokens = staticmethod(answer_tokens)
 
@@ -45,9 +57,19 @@ class GenerativeModel(nn.Module):
         return self.backbone.get_submodule(self.family.language_model)
 
     @property
+    def decoder(self) -> Any:
+        """The stack of decoder layers, with its embeddings."""
+        return self.backbone.get_submodule(self._decoder_path)
+
+    @property
+    def scores_prompts(self) -> bool:
+        """Whether a prompt's text has a probability. It has none where the model reads it in both directions."""
+        return not self.family.reads_prompt_both_ways
+
+    @property
     def reads_trees(self) -> bool:
         """A method may have hung something on the layers that takes a row for one text."""
-        return takes_trees(self.language_model) and not self.has_own_layers
+        return "trees" in self.shortcuts and not self.has_own_layers
 
     @cached_property
     def _drops_out(self) -> bool:
@@ -122,37 +144,66 @@ class GenerativeModel(nn.Module):
     def merge_lora(self) -> None:
         """Makes generation faster. The model can then be neither trained nor exported."""
         if not self.has_own_layers:
+            merge_experts(self.backbone)
             merge_lora(self.backbone)
 
-    def collate(self, examples: Sequence[Example], side: str) -> Batch:
+    def collate(self, examples: Sequence[Example], side: str, family: Family | None = None) -> Batch:
         return collate(
             examples,
             self.backbone,
-            self.family,
+            family or self.family,
             picture_token=self.prompter.picture_token,
             soft_tokens=0 if self.soft_tokens is None else self.soft_tokens.count,
             side=side,
             device=next(self.parameters()).device,
         )
 
-    def embed(self, examples: Sequence[Example], batch: Batch) -> Tensor:
-        """The decoder's inputs: tokens, pictures and soft tokens."""
-        embeddings = self.language_model.get_input_embeddings()(batch.ids)
-        if pictures := [self._features(example) for example in examples if self._shows_picture(example)]:
-            features = torch.cat([picture.to(embeddings) for picture in pictures])
-            embeddings = embeddings.index_put((batch.is_picture,), features)
-        if self.soft_tokens is not None:
-            embeddings = embeddings.index_put((batch.is_soft,), self.soft_tokens(examples).flatten(0, 1).to(embeddings))
-        return embeddings
-
     def read(self, examples: Sequence[Example], batch: Batch, wanted: Tensor, **inputs: Any) -> Any:
         """Runs the model, with logits at the wanted tokens only, as [1, wanted, vocabulary]."""
-        embeddings = self.embed(examples, batch)
+        pictures, soft_tokens = self.inserts(examples)
         inputs |= self.family.attention_inputs(batch.is_picture, batch.is_prompt)
         # A hook, so that what a model does after its head, such as capping logits, still happens.
         head = self.language_model.get_output_embeddings()
-        with head.register_forward_pre_hook(lambda _, arguments: arguments[0][wanted][None]):
-            return self.language_model(inputs_embeds=embeddings, **inputs)
+        with (
+            self.inserting(batch.is_picture, pictures, batch.is_soft, soft_tokens),
+            head.register_forward_pre_hook(lambda _, arguments: arguments[0][wanted][None]),
+        ):
+            return self.language_model(input_ids=batch.ids, **inputs)
+
+    def inserts(self, examples: Sequence[Example]) -> tuple[Tensor | None, Tensor | None]:
+        """The examples' picture features and their soft tokens, each as [tokens, width], or None if there are none."""
+        device = self.language_model.get_input_embeddings().weight.device
+        pictures = [self._features(example).to(device) for example in examples if self._shows_picture(example)]
+        soft_tokens = None if self.soft_tokens is None else self.soft_tokens(examples).flatten(0, 1)
+        return torch.cat(pictures) if pictures else None, soft_tokens
+
+    @contextmanager
+    def inserting(
+        self, is_picture: Tensor, pictures: Tensor | None, is_soft: Tensor, soft_tokens: Tensor | None
+    ) -> Iterator[None]:
+        """Within this, the model reads the picture features and the soft tokens at the marked tokens."""
+        with ExitStack() as hooks:
+            if pictures is not None:
+                hooks.enter_context(pictures_at(self.decoder, is_picture, pictures))
+            if soft_tokens is not None:
+                hooks.enter_context(soft_tokens_at(self.language_model.get_input_embeddings(), is_soft, soft_tokens))
+            yield
+
+    @torch.no_grad()
+    def _find_two_way_layers(self) -> frozenset[str]:
+        """Read from the masks that the model makes for two tokens of a picture and one of an answer."""
+        if self.takes_pixels or not self.family.sees_pictures:
+            return frozenset()
+        is_picture = torch.tensor([[True, True, False]], device=self.backbone.device)
+        inputs = {"input_ids": is_picture * self.prompter.picture_token, "use_cache": False}
+        inputs |= self.family.attention_inputs(is_picture, is_picture)
+        masks = decoder_inputs(self.language_model, self.decoder, inputs).get("attention_mask")
+        kinds = set()
+        for kind, mask in (masks if isinstance(masks, dict) else dict.fromkeys(LAYER_KINDS, masks)).items():
+            # The first token's entry for the second is then the same as that for itself.
+            if isinstance(mask, Tensor) and mask.ndim == 4 and mask[0, 0, 0, 1] == mask[0, 0, 0, 0]:
+                kinds.add(kind)
+        return frozenset(kinds)
 
     def _shows_picture(self, example: Example) -> bool:
         return bool((example["input_ids"] == self.prompter.picture_token).any())

@@ -18,15 +18,17 @@ from torch import Tensor, nn
 from torch.nn.functional import linear, pad
 from transformers import DynamicCache
 
-from idiomgrid.models.backbones.weights import picture_features
-from idiomgrid.models.examples import PICTURE_KEYS, Example, with_features
+from idiomgrid.models.backbones.families import is_encoder_decoder
+from idiomgrid.models.backbones.inserts import decoder_given
+from idiomgrid.models.backbones.pictures import picture_features
+from idiomgrid.models.examples import GRID, Example, pixels_of, with_features
 from idiomgrid.models.generative_model import GenerativeModel
+from idiomgrid.models.plain import PlainModel
 from idiomgrid.models.prefix_tree import PrefixTree
-from idiomgrid.models.tree_attention import additive_mask, logits_only_at, sliding_window
+from idiomgrid.models.tree_attention import LAYER_KINDS, additive_mask, logits_only_at, sliding_window
 
 # A CPU is saturated by few tokens, and attention within a pass costs their square.
 _TOKENS_AT_ONCE = {"cpu": 256, "cuda": 2048}
-_PICTURE = ("picture_features", *PICTURE_KEYS)
 
 
 def continued(prompt: Example, tokens: Sequence[int]) -> Example:
@@ -49,13 +51,17 @@ def token_log_probabilities(
     predict: the very first, a picture's, and all that it reads in both directions.
     """
     size = tokens_at_once or _TOKENS_AT_ONCE[next(network.parameters()).device.type]
-    starts = starts or [int(example["prompt_length"]) for example in examples]
+    if not (starts and network.scores_prompts):
+        starts = [int(example["prompt_length"]) for example in examples]
     contents = _Contents(network)
     rows = [_Row.of(network, *pair, contents) for pair in zip(examples, starts, strict=True)]
     # A pass rounds each place in it differently, which must not part two equal texts.
     keys = [(row.prompt, tuple(row.keys), row.is_read.tobytes()) for row in rows]
     distinct = dict(zip(keys, rows, strict=True))
-    read = _plain if network.family.plain else _shared if _can_share(network, rows) else _unshared
+    if isinstance(network, PlainModel):
+        read = _after_encoder if is_encoder_decoder(network.backbone.config) else _one_by_one
+    else:
+        read = _shared if _can_share(network, rows) else _unshared
     values = dict(zip(distinct, read(network, list(distinct.values()), size), strict=True)) if rows else {}
     return [values[key] for key in keys]
 
@@ -75,10 +81,14 @@ class _Contents:
     def of(self, example: Example, names: Sequence[str]) -> int:
         return self.number(tuple((name, self._digest(example[name])) for name in names if name in example))
 
+    def of_pictures(self, example: Example) -> int:
+        return self.of(example, ["picture_features", GRID, *sorted(pixels_of(example))])
+
     def with_features(self, example: Example) -> Example:
-        if "pixel_values" not in example or "picture_features" in example:
+        if self._network.takes_pixels or not pixels_of(example) or "picture_features" in example:
             return example
-        if (picture := self.of(example, _PICTURE)) not in self._features:
+        picture = self.of_pictures(example)
+        if picture not in self._features:
             self._features[picture] = picture_features(self._network.backbone, example)
         return with_features(example, {"picture_features": self._features[picture]})
 
@@ -100,7 +110,8 @@ class _Row:
     """Where two rows' keys begin alike, the model's states there are the same."""
     ids: NDArray[np.int64]
     positions: NDArray[np.int64]
-    is_text: NDArray[np.bool_]
+    is_picture: NDArray[np.bool_]
+    is_soft: NDArray[np.bool_]
     is_read: NDArray[np.bool_]
     blocks: list[slice]
     """Runs of tokens that all see each other."""
@@ -113,19 +124,18 @@ class _Row:
         keys, is_text = ids.copy(), ~(is_picture | is_soft)
         words = example["input_ids"][: int(example["prompt_length"])].numpy().tobytes()
         prompt = contents.number((words, contents.of(example, sorted(example.keys() - {"input_ids"}))))
-        keys[is_picture], keys[is_soft] = contents.of(example, _PICTURE), prompt
+        keys[is_picture], keys[is_soft] = contents.of_pictures(example), prompt
         is_read = is_text & (np.cumsum(~is_soft) > max(start, 1))
 
         blocks, at = [], 0
-        # An answer is always read from left to right, so its last token shows which type is.
-        types = network.family.attention_inputs(batch.is_picture, batch.is_prompt).get("token_type_ids")
-        for looks_ahead, run in groupby([] if types is None else (types[0] != types[0, -1]).tolist()):
+        two_way = batch.is_prompt[0] if network.family.reads_prompt_both_ways else batch.is_picture[0]
+        for looks_ahead, run in groupby(two_way.tolist() if network.two_way_layers else ()):
             block = slice(at, at := at + len(list(run)))
             if looks_ahead:
                 keys[block], is_read[block] = contents.number(keys[block].tobytes()), False
                 blocks.append(block)
         positions = batch.positions[..., 0, :].cpu().numpy()
-        return cls(example, prompt, keys.tolist(), ids, positions, is_text, is_read, blocks)
+        return cls(example, prompt, keys.tolist(), ids, positions, is_picture, is_soft, is_read, blocks)
 
 
 def _can_share(network: GenerativeModel, rows: Sequence[_Row]) -> bool:
@@ -139,9 +149,10 @@ def _shared(network: GenerativeModel, rows: Sequence[_Row], size: int) -> list[N
     tree, model = PrefixTree([row.keys for row in rows]), network.language_model
     ids, block = np.zeros(len(tree), np.int64), np.zeros(len(tree), np.int64)
     positions = np.zeros((*rows[0].positions.shape[:-1], len(tree)), np.int64)
-    is_text, is_read = np.zeros(len(tree), bool), np.zeros(len(tree), bool)
+    is_picture, is_soft, is_read = (np.zeros(len(tree), bool) for _ in range(3))
     for row, path in zip(rows, tree.paths, strict=True):
-        ids[path], positions[..., path], is_text[path] = row.ids, row.positions, row.is_text
+        ids[path], positions[..., path] = row.ids, row.positions
+        is_picture[path], is_soft[path] = row.is_picture, row.is_soft
         is_read[path] |= row.is_read
         for run in row.blocks:
             block[path[run]] = path[run.start] + 1
@@ -153,6 +164,7 @@ def _shared(network: GenerativeModel, rows: Sequence[_Row], size: int) -> list[N
     def tensor(array: NDArray[Any]) -> Tensor:
         return torch.from_numpy(array).to(model.device)
 
+    dtype = model.get_input_embeddings().weight.dtype
     values, cache, cached = np.zeros(len(tree)), DynamicCache(), np.empty(0, np.int64)
     for nodes in tree.inner_nodes(size, block):
         # Of all that came before, only the first node's ancestors can matter from here on.
@@ -160,25 +172,25 @@ def _shared(network: GenerativeModel, rows: Sequence[_Row], size: int) -> list[N
         for layer in cache.layers:
             layer.keys, layer.values = layer.keys[:, :, tensor(kept)], layer.values[:, :, tensor(kept)]
         cached = np.concatenate([cached[kept], nodes])
-        sees = tree.is_ancestor(nodes, cached) | ((block[nodes, None] == block[cached]) & (block[cached] > 0))
-
-        embeddings = model.get_input_embeddings()(tensor(ids[nodes]))
-        for owner in np.unique(tree.owner[nodes[~is_text[nodes]]]):
-            own, alone = tree.owner[nodes] == owner, [rows[owner].example]
-            whole = network.embed(alone, network.collate(alone, "right"))[0]
-            embeddings[tensor(own)] = whole[tensor(tree.depth[nodes[own]])]
+        ancestors = tensor(tree.is_ancestor(nodes, cached))
+        same_block = tensor((block[nodes, None] == block[cached]) & (block[cached] > 0))
+        distance = tensor(tree.depth[nodes, None] - tree.depth[cached])
+        masks = _masks(network, ancestors, same_block, distance, dtype)
+        pictures, soft_tokens = _inserts(network, rows, tree, nodes[is_picture[nodes] | is_soft[nodes]])
 
         here = slice(*np.searchsorted(sources, [nodes[0], nodes[-1] + 1]))
         wanted, source_of = np.unique(np.searchsorted(nodes, sources[here]), return_inverse=True)
-        distance = tree.depth[nodes, None] - tree.depth[cached]
+        # Only the decoder takes a mask for each kind of layer, and not every model around it.
+        several = isinstance(masks, dict)
         with (
             logits_only_at(model, tensor(wanted)),
             _unrounded(network, tensor(ids[targets[here]])),
-            _windowed(network, tensor(sees), tensor(distance), embeddings.dtype),
+            network.inserting(tensor(is_picture[None, nodes]), pictures, tensor(is_soft[None, nodes]), soft_tokens),
+            decoder_given(network.decoder, attention_mask=masks),
         ):
             logits = model(
-                inputs_embeds=embeddings[None],
-                attention_mask=additive_mask(tensor(sees), embeddings.dtype),
+                input_ids=tensor(ids[None, nodes]),
+                attention_mask=masks["full_attention"] if several else masks,
                 position_ids=tensor(positions[..., None, nodes]),
                 past_key_values=cache,
                 use_cache=True,
@@ -188,20 +200,37 @@ def _shared(network: GenerativeModel, rows: Sequence[_Row], size: int) -> list[N
     return [values[path[row.is_read]] for row, path in zip(rows, tree.paths, strict=True)]
 
 
-def _windowed(
-    network: GenerativeModel, sees: Tensor, distance: Tensor, dtype: torch.dtype
-) -> AbstractContextManager[Any]:
-    """Gives layers with a sliding window a mask of their own. Only the decoder takes two, not every model around it."""
+def _inserts(
+    network: GenerativeModel, rows: Sequence[_Row], tree: PrefixTree, nodes: NDArray[np.int64]
+) -> tuple[Tensor | None, Tensor | None]:
+    """The picture features and the soft tokens that these nodes stand for, each in the nodes' order."""
+    pictures: list[Tensor] = []
+    soft_tokens: list[Tensor] = []
+    for owner, run in groupby(nodes, tree.owner.__getitem__):
+        row = rows[owner]
+        is_wanted = np.zeros(len(row.keys), bool)
+        is_wanted[tree.depth[list(run)]] = True
+        own_pictures, own_soft_tokens = network.inserts([row.example])
+        if own_pictures is not None:
+            pictures.append(own_pictures[torch.from_numpy(is_wanted[row.is_picture])])
+        if own_soft_tokens is not None:
+            soft_tokens.append(own_soft_tokens[torch.from_numpy(is_wanted[row.is_soft])])
+    return torch.cat(pictures) if pictures else None, torch.cat(soft_tokens) if soft_tokens else None
+
+
+def _masks(
+    network: GenerativeModel, ancestors: Tensor, same_block: Tensor, distance: Tensor, dtype: torch.dtype
+) -> Any:
+    """The decoder's mask or, where it has layers with and without a sliding window, a mask for each kind."""
     config = network.language_model.config.get_text_config()
-    if (window := sliding_window(config)) is None:
-        return nullcontext()
-    masks: Any = additive_mask(sees & (distance < window), dtype)
-    if getattr(config, "layer_types", None):
-        masks = {"full_attention": additive_mask(sees, dtype), "sliding_attention": masks}
-    decoder = network.backbone.get_submodule(network.family.decoder(network.backbone))
-    return decoder.register_forward_pre_hook(
-        lambda _, arguments, options: (arguments, options | {"attention_mask": masks}), with_kwargs=True
-    )
+    sees = {kind: ancestors | same_block if kind in network.two_way_layers else ancestors for kind in LAYER_KINDS}
+    window = sliding_window(config)
+    if window is None:
+        return additive_mask(sees["full_attention"], dtype)
+    windowed = additive_mask(sees["sliding_attention"] & (distance < window), dtype)
+    if not getattr(config, "layer_types", None):
+        return windowed
+    return {"full_attention": additive_mask(sees["full_attention"], dtype), "sliding_attention": windowed}
 
 
 def _unrounded(network: GenerativeModel, tokens: Tensor) -> AbstractContextManager[Any]:
@@ -246,8 +275,19 @@ def _unshared(network: GenerativeModel, rows: Sequence[_Row], size: int) -> list
     return [values[index] for index in range(len(rows))]
 
 
-def _plain(network: GenerativeModel, rows: Sequence[_Row], size: int) -> list[NDArray[np.float64]]:
-    """An encoder, or a family that we do not know, may read the prompt both ways: only the answer is scored."""
+def _one_by_one(network: Any, rows: Sequence[_Row], size: int) -> list[NDArray[np.float64]]:
+    """For a PlainModel."""
+    values = []
+    for row in rows:
+        tokens, places = torch.from_numpy(row.ids[row.is_read]), torch.from_numpy(np.flatnonzero(row.is_read))
+        with _unrounded(network, tokens):
+            logits = network.token_logits(row.example)
+        values.append(_picked(logits[places - 1], torch.arange(len(tokens)), tokens))
+    return values
+
+
+def _after_encoder(network: GenerativeModel, rows: Sequence[_Row], size: int) -> list[NDArray[np.float64]]:
+    """An encoder reads the prompt in both directions, so only the answer is scored."""
     values: dict[int, NDArray[np.float64]] = {}
     for chosen in _batches(rows, size):
         examples = [rows[index].example for index in chosen]

@@ -8,18 +8,16 @@ from functools import cache, lru_cache, partial
 from typing import Self
 
 from idiomgrid.errors import InputError, StepError
-from idiomgrid.models.backbones import Prompter, without_pixels
-from idiomgrid.models.backbones.families import family_of
-from idiomgrid.models.backbones.weights import load_backbone
+from idiomgrid.models.backbones import without_pixels
+from idiomgrid.models.building import pretrained_network
 from idiomgrid.models.decoding import Decoding
 from idiomgrid.models.device import default_device
-from idiomgrid.models.examples import SOFT_TOKENS, Example
+from idiomgrid.models.examples import SOFT_TOKENS, TOKEN_KEYS, Example
 from idiomgrid.models.features import Features
 from idiomgrid.models.generative_model import GenerativeModel
 from idiomgrid.models.interface import LogLikelihood, Model, Prompt, PromptLike, Reply
 from idiomgrid.models.likelihood import continued, token_log_probabilities
 from idiomgrid.models.out_of_memory import ShrinkingBatches
-from idiomgrid.models.plain import PlainModel
 from idiomgrid.models.prefix_tree import common_prefix
 from idiomgrid.spec.base import Checkpoint, digest
 from idiomgrid.spec.generative import Architecture, Generation, Pictures, PromptLayout
@@ -53,10 +51,20 @@ class LocalModel(Model):
         cls, checkpoint: Checkpoint, precision: Precision, layout: PromptLayout, generation: Generation
     ) -> Self:
         """A checkpoint as it is, outside any cell."""
-        backbone = load_backbone(checkpoint, precision)
-        network_type = PlainModel if family_of(backbone.config).plain else GenerativeModel
-        architecture = Architecture(backbone=checkpoint, pictures=Pictures(), precision=precision, variant="")
-        return cls(network_type(backbone, Prompter(checkpoint, Pictures(), layout)), Features(architecture), generation)
+        architecture = Architecture(
+            backbone=checkpoint, pictures=Pictures(), precision=precision, variant="", layout=layout
+        )
+        return cls(pretrained_network(architecture), Features(architecture), generation)
+
+    @property
+    def features(self) -> Features:
+        """Those of the data set that it is asked about."""
+        return self._features
+
+    @features.setter
+    def features(self, features: Features) -> None:
+        features.suit(self.network)
+        self._features = features
 
     def generate(
         self,
@@ -99,7 +107,7 @@ class LocalModel(Model):
             shown = prompt if prompt.subject is None else Prompt(tuple(prompt.pictures), subject=prompt.subject)
             example = self._tokens(prompt, False) | features(shown)
             # A trained model has learned answers that begin a token of their own, and pictures fix the prompt's end.
-            if not self._trained and example.keys() == {"input_ids", "prompt_length", "soft_tokens_at"}:
+            if not self._trained and example.keys() == set(TOKEN_KEYS):
                 changed, tokens = self._prompter.joined_ids(prompt, continuation)
             else:
                 changed, tokens = 0, self._prompter.answer_ids(prompt, continuation)
@@ -124,7 +132,8 @@ class LocalModel(Model):
         for own, changed in lengths:
             whole = next(waiting)
             total = whole[-own:].sum() - (next(waiting)[-changed:].sum() if changed else 0)
-            values.append(LogLikelihood(total, float(whole.mean())))
+            # The mean is over the prompt's text too, so a model that cannot score that text has none.
+            values.append(LogLikelihood(total, float(whole.mean()) if self.network.scores_prompts else None))
         return values
 
     def fitted(self, continuation: str, prompts: Sequence[PromptLike]) -> str:

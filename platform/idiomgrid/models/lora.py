@@ -9,10 +9,11 @@ from peft import LoraConfig, inject_adapter_in_model
 from peft.tuners import lora
 from torch import Tensor, nn
 from transformers import PreTrainedModel
-from transformers.pytorch_utils import Conv1D
 
 from idiomgrid.errors import InputError, suggest
 from idiomgrid.models.backbones.families import family_of
+from idiomgrid.models.lora_targets import expert_options, linear_names
+from idiomgrid.models.support import TARGET_OPTIONS
 from idiomgrid.spec.training import Lora
 
 _NEEDS_MORE = ("alora_invocation_tokens", "arrow_config", "megatron_config", "monteclora_config", "use_qalora")
@@ -51,23 +52,22 @@ def _any_of(names: Any) -> str:
     return "|".join(map(re.escape, names))
 
 
-def lora_config(model: PreTrainedModel, settings: Lora) -> LoraConfig:
-    family, options = family_of(model.config), settings.model_extra or {}
-    parts = family.adapted(model)
-    layers = [named for part in parts for named in model.get_submodule(part).named_modules()]
-    names = sorted({name.rpartition(".")[2] for name, layer in layers if isinstance(layer, nn.Linear | Conv1D)})
-    if not options.keys() & {"target_modules", "layers_to_transform", "target_parameters"}:
+def lora_config(model: PreTrainedModel, settings: Lora, *, experts: bool = False) -> LoraConfig:
+    family, options, names = family_of(model.config), settings.model_extra or {}, linear_names(model)
+    if not options.keys() & TARGET_OPTIONS:
         # A pattern, not a list of names: the vision tower has layers of the same names.
-        return peft_config(settings, target_modules=rf"({_any_of(parts)})\.(.*\.)?({_any_of(names)})")
+        parts = [f"{part}." if part else "" for part in family.adapted(model)]
+        pattern = rf"({_any_of(parts)})(.*\.)?({_any_of(names)})"
+        return peft_config(settings, target_modules=pattern, **(expert_options(model, settings) if experts else {}))
     theirs = options.get("exclude_modules") or []
     excluded = [theirs] if isinstance(theirs, str) else [rf"(.*\.)?{re.escape(name)}" for name in theirs]
     excluded += [rf"{re.escape(part)}(\..*)?" for part in family.tower]
-    pattern = "|".join(f"({part})" for part in excluded) or None
-    return peft_config(settings, target_modules=options.get("target_modules", names), exclude_modules=pattern)
+    spared = "|".join(f"({part})" for part in excluded) or None
+    return peft_config(settings, target_modules=options.get("target_modules", names), exclude_modules=spared)
 
 
-def attach_lora(model: PreTrainedModel, settings: Lora) -> None:
-    config = lora_config(model, settings)
+def attach_lora(model: PreTrainedModel, settings: Lora, *, experts: bool = False) -> None:
+    config = lora_config(model, settings, experts=experts)
     try:
         inject_adapter_in_model(config, model)
     except ValueError as error:

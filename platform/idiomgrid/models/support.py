@@ -9,23 +9,25 @@ from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.generative import Pictures
 from idiomgrid.spec.training import Lora
 
-VISION_TYPES = ("blip-2", "gemma3", "idefics3", "llava", "paligemma", "qwen2_5_vl")
+TARGET_OPTIONS = frozenset({"target_modules", "layers_to_transform", "target_parameters"})
+"""With any of these of PEFT's options, the user chooses what LoRA reaches."""
 _SWITCHES = ("use_dora", "use_rslora")
 
 
-def is_plain(checkpoint: Checkpoint) -> bool:
-    """Whether it is of no known family. Raises InputError for a model that cannot be a backbone."""
-    if (config := read_config(checkpoint)) is None:
-        return False
-    encoder_decoder = any(part.get("is_encoder_decoder") for part in (config, config.get("text_config") or {}))
+def is_encoder_decoder(checkpoint: Checkpoint) -> bool:
+    config = read_config(checkpoint) or {}
+    return any(part.get("is_encoder_decoder") for part in (config, config.get("text_config") or {}))
+
+
+def check_backbone(checkpoint: Checkpoint) -> None:
+    """Raises InputError for a model that cannot be a backbone."""
+    config = read_config(checkpoint)
+    if config is None or checkpoint.trust_remote_code:
+        return
     classes = "".join(config.get("architectures") or ())
-    causal = classes.endswith(("ForCausalLM", "LMHeadModel")) and "vision_config" not in config
-    if not encoder_decoder and (causal or config.get("model_type") in VISION_TYPES):
-        return False
-    if classes == "T5ForConditionalGeneration":
-        return True
-    if checkpoint.trust_remote_code:
-        return encoder_decoder or "vision_config" in config
+    describes_pictures = classes.endswith("ForConditionalGeneration") and "vision_config" in config
+    if describes_pictures or classes.endswith(("ForCausalLM", "LMHeadModel", "T5ForConditionalGeneration")):
+        return
 
     from transformers import AutoConfig
 
@@ -36,7 +38,7 @@ def is_plain(checkpoint: Checkpoint) -> bool:
     except ValueError as error:
         raise InputError(f"{checkpoint.id}: {' '.join(str(error).split())}") from None
     loaded.name_or_path = checkpoint.id
-    return family_of(loaded).plain
+    family_of(loaded)
 
 
 def sees_pictures(checkpoint: Checkpoint) -> bool:

@@ -12,20 +12,25 @@ from transformers import PreTrainedModel
 from idiomgrid.models.examples import Example
 from idiomgrid.models.prefix_tree import PrefixTree
 
-SHARING = frozenset({
-    "gemma", "gemma2", "gemma3_text", "gpt2", "gpt_neox", "granite", "llama", "mistral", "olmo2", "opt", "phi3",
-    "qwen2", "qwen2_5_vl_text", "qwen3", "smollm3",
-})  # fmt: skip
-"""Decoders that take their order from position ids and the mask alone. Each is tested against a plain forward pass."""
+LAYER_KINDS = ("full_attention", "sliding_attention")
+"""The kinds of layer whose masks a tree can stand in for."""
 _LEAST_SAVING = 0.15
 """A masked pass over all tokens at once is slower for each token, so it has to spare this share of them."""
 
 
 def takes_trees(model: PreTrainedModel) -> bool:
+    """Whether the decoder should take its order from position ids and the mask alone.
+
+    This rules out what the short examples of `checks.py` cannot show, as it acts on long texts only.
+    """
     config = model.config.get_text_config()
     # These rescale every position by the longest text of the pass.
     rescales = any(kind in str(getattr(config, "rope_parameters", "")) for kind in ("dynamic", "longrope"))
-    return config.model_type in SHARING and type(model).__module__.startswith("transformers.") and not rescales
+    # These choose the tokens that a token sees by their places in the pass.
+    is_sparse = any(getattr(config, name, None) for name in ("attention_chunk_size", "index_topk"))
+    only_attends = set(getattr(config, "layer_types", None) or ()) <= set(LAYER_KINDS) and not model._is_stateful
+    takes_any_mask = type(model).__module__.startswith("transformers.") and model._supports_attention_backend
+    return only_attends and takes_any_mask and not (rescales or is_sparse)
 
 
 def sliding_window(config: Any) -> int | None:
@@ -62,7 +67,6 @@ def shared_answer_logits(model: PreTrainedModel, examples: Sequence[Example]) ->
     tokens, places, sees, depth = (
         torch.from_numpy(array).to(model.device) for array in (ids, wanted, tree.is_ancestor(nodes, nodes), tree.depth)
     )
-    embeddings = model.get_input_embeddings()(tokens[None])
+    mask = additive_mask(sees, model.get_input_embeddings().weight.dtype)
     with logits_only_at(model, places):
-        mask = additive_mask(sees, embeddings.dtype)
-        return model(inputs_embeds=embeddings, attention_mask=mask, position_ids=depth[None], use_cache=False).logits[0]
+        return model(input_ids=tokens[None], attention_mask=mask, position_ids=depth[None], use_cache=False).logits[0]

@@ -63,6 +63,8 @@ class Architecture(WithSections):
     variant: str
     """The method's name."""
     lora: Lora | None = None
+    lora_on_experts: bool | None = None
+    """True where LoRA reaches the experts of a mixture of experts, besides the linear layers."""
     signal_encoders: SignalEncoders | None = None
     layout: PromptLayout | None = None
     """None stands for the default."""

@@ -30,6 +30,7 @@ logger = logging.getLogger(__name__)
 @backend("endpoint")
 class EndpointBackend(Backend):
     runs_on = "driver"
+    loads_weights = False
     takes = ("base_url", "api_key_env", "requests", "temperature", "sees_pictures", "likelihoods", "extra_body")
 
     def resolve(self, entry: ModelEntry, store: Store, pin: Pin, *, ask: bool) -> ModelEntry:

@@ -1,11 +1,11 @@
 """A model that transformers runs in the worker's own process."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from idiomgrid.errors import InputError
 from idiomgrid.models.folders import read_config
 from idiomgrid.models.interface import Model
-from idiomgrid.models.support import VISION_TYPES, check_lora, is_plain, sees_pictures
+from idiomgrid.models.support import check_backbone, check_lora, is_encoder_decoder, sees_pictures
 from idiomgrid.spec.generative import Generation
 from idiomgrid.spec.model import ModelEntry
 from idiomgrid.store.artifacts import Store
@@ -26,23 +26,22 @@ class Transformers(Backend):
 
     def check(self, plan: CellPlan) -> None:
         entry, settings, method = plan.cell.model, plan.cell.settings, plan.method
+        check_backbone(files_of(entry))
         if plan.architecture.lora:
             check_lora(plan.architecture.lora)
         if not entry.sees_pictures and read_config(files_of(entry)) and self.abilities(entry).pictures:
             raise InputError(f"{entry.name}: sees_pictures cannot be turned off for a local model that has them")
         if settings.quantization and method.trains and settings.training.zero_stage == 3:
             raise InputError("ZeRO-3 cannot shard quantised weights; with quantization, set training.zero_stage=2")
-        if not is_plain(files_of(entry)):
+        if not is_encoder_decoder(files_of(entry)):
             return
-        if settings.quantization and self.abilities(entry).pictures:
-            raise InputError(f"{entry.id} is of no known family, so quantization cannot spare its vision tower")
         if method.overrides("soft_tokens"):
             raise InputError(
-                f"{entry.id} cannot take {method.name}: soft tokens need a causal language model, or one of type "
-                f"{', '.join(VISION_TYPES)}. Leave that variant out of this model's `variants:`"
+                f"{entry.id} cannot take {method.name}: soft tokens need a causal language model, and this is an "
+                "encoder-decoder. Leave that variant out of this model's `variants:`"
             )
         if method.trains and settings.training.zero_stage == 3 and settings.resources.workers > 1:
-            raise InputError(f"{entry.id} is of no family that ZeRO-3 is known to train; set training.zero_stage=2")
+            raise InputError(f"{entry.id} is an encoder-decoder, which ZeRO-3 cannot train; set training.zero_stage=2")
 
     def settings(self, plan: CellPlan, *, generates: bool) -> dict[str, Any]:
         cell, found = plan.cell, dict[str, Any](architecture=plan.architecture)
@@ -56,6 +55,12 @@ class Transformers(Backend):
 
     def inputs(self, plan: CellPlan, fold: int | None) -> dict[str, Step]:
         return plan.features | ({"weights": plan.weights(fold)} if plan.method.trains else {})
+
+    def prepare(self, model: Model, job: Job[Any]) -> None:
+        """Each data set has frozen features of its own."""
+        from idiomgrid.tasks.generative.encoding import features_of
+
+        cast(Any, model).features = features_of(job)
 
     def open(self, job: Job[Any]) -> Model:
         from idiomgrid.models.local import LocalModel

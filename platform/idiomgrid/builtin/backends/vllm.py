@@ -21,6 +21,7 @@ _CALLS = {"concurrency": 256, "timeout_seconds": 900.0}
 @backend("vllm")
 class VllmBackend(Transformers):
     runs_on = "served"
+    loads_weights = False
     takes = (*Transformers.takes, *_SERVER, "requests")
 
     def abilities(self, entry: ModelEntry) -> Abilities:

@@ -1,22 +1,23 @@
 """Turns a prompt, an answer and a picture into an example, with the backbone's own processor and chat template."""
 
+import copy
 import math
 import re
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import groupby, takewhile
 from typing import Any
 
 import torch
 from jinja2 import TemplateError
-from PIL.Image import Image
+from PIL.Image import Image, new
 from transformers import AutoConfig, AutoProcessor, AutoTokenizer
 
 from idiomgrid.data.pictures import open_picture, shrunk
 from idiomgrid.data.replies import REASONING_TAGS, closing
 from idiomgrid.errors import InputError
 from idiomgrid.models.backbones.families import family_of, is_encoder_decoder
-from idiomgrid.models.examples import ALIGNED, PICTURE_KEYS, PIXELS, SOFT_TOKENS, Example
+from idiomgrid.models.examples import ALIGNED, SOFT_TOKENS, Example
 from idiomgrid.models.interface import Prompt, PromptLike
 from idiomgrid.models.prefix_tree import common_prefix
 from idiomgrid.spec.base import Checkpoint
@@ -39,8 +40,7 @@ class Prompter:
         self.tokenizer = getattr(self._processor, "tokenizer", self._processor)
         picture_token = getattr(config, "image_token_id", None)
         self.picture_token: int = picture_token if self.sees_pictures and picture_token is not None else -1
-        own_mark = self.family.plain and not self._encoder_decoder
-        self._picture_mark = str(getattr(self._processor, "image_token", "")) if own_mark else self.family.picture_mark
+        self._picture_mark = self.family.picture_mark(self._processor)
         self.context: float = getattr(config.get_text_config(), "max_position_embeddings", None) or math.inf
         layout = layout or PromptLayout()
         self._template = getattr(self._processor, "chat_template", None) if layout.chat else None
@@ -65,18 +65,37 @@ class Prompter:
         if self.stop_token is None:
             raise InputError(f"{checkpoint.id}: its tokenizer has no token to end an answer with")
 
+    def for_probes(self) -> "Prompter":
+        """The same layout, with pictures at their cheapest and no limit of length."""
+        probing = copy.copy(self)
+        probing._pictures, probing.context = Pictures(), math.inf
+        return probing
+
+    @cached_property
+    def joins_pictures(self) -> bool:
+        """Whether a picture among others gets other tokens than one alone, as in LLaVA-OneVision."""
+        blank = new("RGB", (96, 64))
+        one, two = (self.example("?", None, [blank] * count)["input_ids"] == self.picture_token for count in (1, 2))
+        return bool(2 * one.sum() != two.sum())
+
     def example(
-        self, prompt: PromptLike, answer: str | None, picture: Image | None = None, *, may_reason: bool = False
+        self,
+        prompt: PromptLike,
+        answer: str | None,
+        picture: Image | list[Image] | None = None,
+        *,
+        may_reason: bool = False,
     ) -> Example:
-        """Without an answer, the example is for generation. `picture` stands before the prompt's own parts.
+        """Without an answer, the example is for generation. `picture`, or several, stand before the prompt's parts.
 
         A block of reasoning that the template opens is closed at once, unless the model `may_reason`.
         """
         prompt = Prompt.of(prompt)
-        pictures = [*filter(None, [picture]), *map(open_picture, prompt.pictures)] if self.sees_pictures else []
+        first = [picture] if isinstance(picture, Image) else picture or []
+        pictures = [*first, *map(open_picture, prompt.pictures)] if self.sees_pictures else []
         if len(pictures) > 1 and not self.family.several_pictures:
             raise InputError(f"the prompt has {len(pictures)} pictures, but {self._name} takes only one")
-        text, after = self._text(prompt, picture is not None, may_reason)
+        text, after = self._text(prompt, len(first), may_reason)
         read = self._before_spaces(text)
         ids, pixels = self._process(read, [shrunk(one, self._pictures.max_pixels) for one in pictures])
         tail = zip(reversed(ids), reversed(self._encode(after)), strict=False)
@@ -132,10 +151,10 @@ class Prompter:
         runs = groupby(ids, self._tag_tokens.get)
         return "".join(tag or self.tokenizer.decode(list(run), **options) for tag, run in runs)
 
-    def _text(self, prompt: Prompt, picture_first: bool = False, may_reason: bool = False) -> tuple[str, str]:
+    def _text(self, prompt: Prompt, pictures_first: int = 0, may_reason: bool = False) -> tuple[str, str]:
         """All up to the answer, and the part of it that follows the prompt's last text."""
         parts = prompt.parts if prompt.texts else (*prompt.parts, "")
-        is_picture = [*[True] * picture_first, *(not isinstance(part, str) for part in parts)]
+        is_picture = [*[True] * pictures_first, *(not isinstance(part, str) for part in parts)]
         shape = tuple(one for one in is_picture if self.sees_pictures or not one)
         shots = tuple(("\n".join(Prompt.of(asked).texts), answer) for asked, answer in prompt.shots)
         texts = [self._question(text) for text in prompt.texts or [""]]
@@ -199,13 +218,15 @@ class Prompter:
         tokens = inputs["input_ids"].shape
         if adds and not self._encoder_decoder and ids[-1] == self.tokenizer.eos_token_id:
             ids.pop()
-        if not self.family.plain:
-            return ids, {key: inputs[key].contiguous() for key in PICTURE_KEYS if key in inputs}
         fields = {}
-        for key, tensor in inputs.items() if self.sees_pictures else ():
-            if key not in ("input_ids", "attention_mask") and isinstance(tensor, torch.Tensor):
-                aligned = tensor.shape[:2] == tokens and not tensor.is_floating_point()
-                fields[(ALIGNED if aligned else PIXELS) + key] = (tensor[:, : len(ids)] if aligned else tensor).clone()
+        for key, tensor in inputs.items() if pictures else ():
+            # PaliGemma's processor makes labels too.
+            if key in ("input_ids", "attention_mask", "labels") or not isinstance(tensor, torch.Tensor):
+                continue
+            if tensor.shape[:2] == tokens and not tensor.is_floating_point():
+                fields[ALIGNED + key] = tensor[:, : len(ids)].clone()
+            else:
+                fields[key] = tensor.contiguous()
         return ids, fields
 
     def _answer(self, prompt_text: str, answer: str) -> list[int]:

@@ -1,16 +1,13 @@
-"""Loads a backbone's weights, and runs its frozen vision tower."""
+"""Loads a backbone's weights."""
 
 from collections.abc import Iterable
 from typing import Any
 
-import torch
-from torch import Tensor
 from transformers import AutoConfig, BitsAndBytesConfig, PreTrainedModel
 
 from idiomgrid.errors import InputError
 from idiomgrid.models.backbones.families import family_of
 from idiomgrid.models.device import DTYPES, default_device
-from idiomgrid.models.examples import PICTURE_KEYS, Example
 from idiomgrid.models.resident import resident
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.training import Precision
@@ -63,29 +60,3 @@ def free(model: PreTrainedModel, paths: Iterable[str]) -> None:
     for path in paths:
         parent, _, name = path.rpartition(".")
         setattr(model.get_submodule(parent), name, None)
-
-
-@torch.no_grad()
-def picture_features(model: PreTrainedModel, example: Example) -> Tensor:
-    """The decoder's inputs for the example's picture: [tokens, width]."""
-    inputs = {key: example[key].to(model.device) for key in PICTURE_KEYS if key in example}
-    inputs["pixel_values"] = inputs["pixel_values"].to(model.get_encoder("image").dtype)
-    return torch.cat(list(model.get_image_features(**inputs, return_dict=True).pooler_output))
-
-
-class PictureEncoder:
-    """A backbone's vision tower and connector, without its decoder."""
-
-    def __init__(self, checkpoint: Checkpoint, precision: Precision, device: torch.device) -> None:
-        model = load_backbone(checkpoint, precision)
-        family = family_of(model.config)
-        if family.tower:
-            free(model, [family.language_model] if family.language_model else [family.decoder(model), "lm_head"])
-            model.to(device)
-        self._model = model if family.tower else None
-
-    def encode(self, example: Example) -> dict[str, Tensor]:
-        """Features that depend on the picture alone. There are none for an example without one."""
-        if "pixel_values" not in example:
-            return {}
-        return {"picture_features": picture_features(self._model, example).cpu()}
