@@ -1,60 +1,115 @@
-"""Which option a reply names. Endpoints, local models and files of predictions are all read here."""
+"""Which option a reply chose. Endpoints, local models and files of predictions are all read here.
 
-import re
+Real replies name several options: a chat model gives its pick and then explains why the others do not fit, and a
+reasoning one goes through them all before it concludes. So a reply is read in three steps. `reply_mentions` finds
+each reference to an option, `reply_stances` judges what is said of it, and this module weighs those stances.
+"""
+
 import unicodedata
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from idiomgrid.builtin.choice.answers import LETTERS, Written
+import regex
+
+from idiomgrid.builtin.choice.reply_mentions import Mention, find_mentions
+from idiomgrid.builtin.choice.reply_stances import Stance, judge
+from idiomgrid.data.letters import letter_index
 from idiomgrid.data.replies import without_reasoning
+from idiomgrid.data.text import canonical
 
-# I, and A at the start of a sentence, are words too, unless the next word cannot follow a pronoun or an article.
-_WORD = r"(?:I|(?<![a-z] )A) +(?!(?:is|and|or|as|because|since|seems|fits)\b)[a-z]|I'"
-_CAPITAL = rf"(?!{_WORD})[A-Z](?![A-Za-z0-9]|-\w)"
-_LETTER = rf"(?<![A-Za-z0-9])({_CAPITAL}|[a-z](?= *(?:[.)\]}}<\"']|$)))"
-_NAMED = rf"[\s(\[{{\"']*(?i:(?:option|choice|letter|picture) )?[(\[\"']*{_LETTER}"
-_NOUN = r"answer|choice|option|letter|one|pick|match|fit|continuation|meaning"
-_FORMS = [
-    re.compile(form, re.MULTILINE)
-    for form in (
-        rf"(?:\\boxed\b|<answer>){_NAMED}",
-        rf"(?i:\b(?:{_NOUN})\"?(?: here)?(?: is:?| would be| must be| ?[:=-])|\b(?:choose|pick|select|say|go with))"
-        rf"{_NAMED}|{_LETTER}[.)]? (?i:is (?:the )?(?:correct|right|best|answer)|fits best)\b",
-        # Not where the reply goes through the options one by one.
-        rf"\A(?!\W*(?i:option )?A\b.(?s:.*)^\W*(?i:option )?B\b){_NAMED} *(?:[.):\]]|$|- )",
-        rf"(?:^|:){_NAMED}\W*\Z",
-    )
-]
-"""The clearest first. Of several matches the last counts, since a model may correct itself."""
-_EITHER = re.compile(r"(?<![A-Za-z])[A-Z]\)?(?:,? (?:or|and|nor)|/) ?(?i:option )?\(?[A-Z](?![A-Za-z])")
-_DENIED_BEFORE = re.compile(r"(?i)(?:\b(?:not|never|cannot|wrong|incorrect|other|if|than)\b|n't)[^.,;:!?\n]*:? *\(?\Z")
-_DENIED_AFTER = re.compile(r"(?i)[):\s-]*(?:no\b|(?:is |does |would be )?(?:not|wrong|incorrect|too)\b|(?:is|does)n't)")
+_ONE_CHARACTER = regex.compile(r"[\W_]*(\p{L})[\W_]*")
+_MARKUP = regex.compile(r"[$`]|\\(?:text|math)[a-z]*|\\(?=[()\[\]])|</?(?:b|strong|em|i)>|(?<!\w)_+|_+(?!\w)")
+_PUNCTUATION = str.maketrans({"“": '"', "”": '"', "।": ".", "。": ".", "、": ",", "\r": ""})
+_VISARGA_AS_COLON = regex.compile(r"(?<=উত্তর|उत्तर)[ঃः]")
+_NEW_QUESTION = regex.compile(r"(?m)^\W*(?:Question|Q)\b[ \d]*:|^A\. (?<first>.*)\nB\. ")
+_NOT_RULED_OUT = (Stance.STATED, Stance.TENTATIVE, Stance.DISCUSSED)
+
+
+class _Judged(NamedTuple):
+    mention: Mention
+    stance: Stance
 
 
 def read_option(reply: str, options: Sequence[str]) -> int | None:
-    """The option's index. None where the reply names no option, or leaves the choice open."""
+    """Reads a model's choice out of its reply.
+
+    Args:
+        reply: All that the model wrote, with or without a block of reasoning.
+        options: The options' texts, in the order in which they were lettered.
+
+    Returns:
+        The index of the chosen option, or None if the reply names none or leaves the choice open.
+    """
     answer = without_reasoning(reply) or ""
-    if alone := re.fullmatch(r"[\W_]*([A-Za-z])[\W_]*", unicodedata.normalize("NFKC", answer)):
-        return _index(alone[1], options)
-    if (whole := Written("", answer, options).by_text) is not None:
-        return whole
-    # An option that is repeated after its letter may itself hold letters, or words such as "not".
-    for letter, option in zip(LETTERS, options, strict=False):
-        answer = re.sub(rf"\b{letter}[.):*\s-]+{re.escape(option)}(?!\w)", f"{letter}.", answer)
-    text = _EITHER.sub("?", re.sub(r"[*_$`]|\\(?:text|math)[a-z]*", "", unicodedata.normalize("NFKC", answer)))
-
-    def named(form: re.Pattern[str]) -> list[int]:
-        spans = [match.span(match.lastindex or 0) for match in form.finditer(text)]
-        meant = [text[a:b] for a, b in spans if not (_DENIED_BEFORE.search(text[:a]) or _DENIED_AFTER.match(text, b))]
-        return [index for letter in meant if (index := _index(letter, options)) is not None]
-
-    if found := next(filter(None, map(named, _FORMS)), None):
-        return found[-1]
-    if (said := Written("", re.split(r"(?i)answer is:? |: ", answer)[-1], options).by_text) is not None:
-        return said
-    mentioned = set(named(re.compile(rf"(?<![A-Za-z0-9]){_CAPITAL}")))
-    return mentioned.pop() if len(mentioned) == 1 else None
+    alone = _ONE_CHARACTER.fullmatch(answer)
+    index = letter_index(alone[1]) if alone else None
+    if index is not None and index < len(options):
+        return index
+    if answer in options:
+        return options.index(answer)
+    text, plain_options = _plain(answer), [_plain(option) for option in options]
+    for question in _NEW_QUESTION.finditer(text):
+        # A base model answers, and then makes up the next question and answers that too.
+        if question["first"] != plain_options[0]:
+            pick = _pick(text[: question.start()], plain_options, only_if_plain=True)
+            if pick is not None:
+                return pick
+            break
+    return _pick(text, plain_options)
 
 
-def _index(letter: str, options: Sequence[str]) -> int | None:
-    index = LETTERS.index(letter.upper())
-    return index if index < len(options) else None
+def _plain(text: str) -> str:
+    """One spelling of each character and mark, without LaTeX. Bold type stays, since it shows where a pick ends."""
+    # NFKC would take the Thai vowel sara am apart, and `canonical` has already made full-width letters plain.
+    text = unicodedata.normalize("NFC", canonical(text)).translate(_PUNCTUATION)
+    return _VISARGA_AS_COLON.sub(":", _MARKUP.sub("", text))
+
+
+def _pick(text: str, options: Sequence[str], *, only_if_plain: bool = False) -> int | None:
+    """Weighs the evidence, the clearest first. A letter counts before a text, which explanations repeat freely."""
+    mentions = find_mentions(text, options)
+    letters = _judged(text, [mention for mention in mentions if mention.by_letter])
+    texts = [one for one in _judged(text, mentions) if not one.mention.by_letter]
+    plain = [_last(letters, Stance.ANSWER), _opening(letters)]
+    inferred = [
+        _last(texts, Stance.ANSWER),
+        _last(letters, Stance.PRAISED),
+        _last(letters, Stance.STATED),
+        _only(letters, Stance.TENTATIVE),
+        _opening([one for one in texts if one.mention.marked]),
+        _last(texts, Stance.PRAISED),
+        _only(letters, Stance.DISCUSSED, Stance.TENTATIVE),
+        _only(texts, Stance.STATED),
+        _only([one for one in texts if _is_distinctive(one.mention, options)], *_NOT_RULED_OUT),
+        _only(letters, *_NOT_RULED_OUT, Stance.ASIDE),
+    ]
+    evidence = plain if only_if_plain else plain + inferred
+    return next((option for option in evidence if option is not None), None)
+
+
+def _judged(text: str, mentions: Sequence[Mention]) -> list[_Judged]:
+    return list(map(_Judged, mentions, judge(text, mentions)))
+
+
+def _is_distinctive(mention: Mention, options: Sequence[str]) -> bool:
+    """An option of one word, such as "no", also turns up in a reply by chance."""
+    return mention.marked or " " in options[mention.option]
+
+
+def _last(judged: Sequence[_Judged], stance: Stance) -> int | None:
+    """The last counts, since a model may correct itself."""
+    return next((one.mention.option for one in reversed(judged) if one.stance is stance), None)
+
+
+def _opening(judged: Sequence[_Judged]) -> int | None:
+    """The option that a reply puts forward before it discusses any. What follows is then its explanation."""
+    for mention, stance in judged:
+        if stance not in (Stance.ASIDE, Stance.REJECTED):
+            return mention.option if stance in (Stance.STATED, Stance.PRAISED) else None
+    return None
+
+
+def _only(judged: Sequence[_Judged], *stances: Stance) -> int | None:
+    """The option that has one of these stances, if no other has."""
+    found = {one.mention.option for one in judged if one.stance in stances}
+    return found.pop() if len(found) == 1 else None
