@@ -4,39 +4,39 @@ import copy
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
 
 from idiomgrid.errors import InputError, suggest
 from idiomgrid.spec.base import Overrides, Settings
 from idiomgrid.spec.sections import WithSections
+from idiomgrid.spec.yaml_text import MAX_DEPTH, parse_yaml
 
 S = TypeVar("S", bound=Settings)
 Location = Sequence[int | str]
-
-
-def parse_yaml(text: str, source: object) -> Any:
-    try:
-        return YAML(typ="safe", pure=True).load(text)
-    except YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f"{source}, line {mark.line + 1}" if mark else source
-        raise InputError(f"{where}: not valid YAML: {getattr(error, 'problem', None) or error}") from None
+MOST_MISTAKES_SHOWN = 100
 
 
 def overridden(raw: dict[str, Any], overrides: Overrides) -> dict[str, Any]:
+    """A copy of the settings, with each dotted name set to its value."""
     result = copy.deepcopy(raw)
     for dotted, value in overrides.items():
         *parents, last = dotted.split(".")
+        if len(parents) >= MAX_DEPTH:
+            raise InputError(f"{dotted[:40]}…: a setting's name has more parts than the limit of {MAX_DEPTH}")
         node: Any = result
         for name in parents:
             key = _key(node, name, dotted)
             child = node[key] if isinstance(node, list) else node.get(key)
             # A checkpoint may be written as its bare id.
-            node[key] = {"id": child} if isinstance(child, str) else {} if child is None else child
+            if isinstance(child, str):
+                node[key] = {"id": child}
+            elif child is None:
+                node[key] = {}
             node = node[key]
         if last == "engine" and isinstance(node, dict) and node.get(last, value) != value:
             node.clear()  # A judge's other settings belong to the engine that it had.
@@ -54,6 +54,8 @@ def _key(node: Any, name: str, dotted: str) -> Any:
 
 @dataclass(frozen=True)
 class Document:
+    """A file of settings, with its text, in which mistakes are found by line."""
+
     path: Path
     text: str
 
@@ -70,7 +72,8 @@ class Document:
             errors = error.errors()
             # A list whose only entry is wrong is also reported as too short, which would mislead.
             real = [entry for entry in errors if entry["type"] != "too_short" or not entry["input"]]
-            raise InputError(*(self._describe(settings_type, entry) for entry in real)) from None
+            mistakes = [self._describe(settings_type, entry) for entry in real[:MOST_MISTAKES_SHOWN]]
+            raise InputError(*mistakes) from None
 
     def _describe(self, settings_type: type[Settings], error: Any) -> str:
         location = error["loc"]
@@ -82,10 +85,14 @@ class Document:
             cause += f" (got {error['input']!r})"
         return ": ".join(filter(None, [f"{self.path}{self._line(location)}", ".".join(map(str, location)), cause]))
 
+    @cached_property
+    def _with_lines(self) -> Any:
+        return YAML().load(self.text)
+
     def _line(self, location: Location) -> str:
         """Empty for a setting that is not written there, such as one from the command line."""
         with suppress(LookupError, TypeError, AttributeError):
-            node = YAML().load(self.text)
+            node = self._with_lines
             for key in location[:-1]:
                 node = node[key]
             return f", line {node.lc.data[location[-1]][0] + 1}"
