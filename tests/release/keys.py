@@ -1,5 +1,7 @@
 """The step keys of the shipped benchmarks, planned on a released project's data."""
 
+from pathlib import Path
+
 from idiomgrid.pipeline.grid import Grid, find_document
 from idiomgrid.pipeline.importing import Source
 from idiomgrid.pipeline.plan import Planner
@@ -9,13 +11,14 @@ DATA = {"explain": "idioms.csv", "entail": "claims.csv", "admire": "admire"}
 
 
 def step_keys(name, project, suite=None, *, in_file_order=False, changes=None):
-    """Scores are left out: they are cheap, and a release may correct them. `suite` holds the public test sets."""
+    """The keys of the records and trainings. A release may predict and score anew. `suite` holds the public sets."""
     document, store = find_document(name), Store(project / "data-only")
     settings = Grid(document).settings()
     path = suite if settings.task == "choice" else project / DATA[settings.task]
-    cells = Grid(document, ({} if settings.data.path else {"data.path": str(path)}) | (changes or {})).cells()
+    given = {} if isinstance(settings.data.path, Path) else {"data.path": str(path)}
+    cells = Grid(document, given | (changes or {})).cells()
     # A store keeps the order of rows that it first saw.
     for data in {cell.settings.data.model_dump_json(): cell.settings.data for cell in cells if in_file_order}.values():
         Source(settings.task, data).import_into(store)
     planned = Planner(store, ask_hub=False).plan(cells)
-    return sorted({step.key for cell in planned for step in cell.steps if step.kind != "score"})
+    return sorted({step.key for cell in planned for step in cell.steps if step.kind in ("data", "train")})

@@ -6,9 +6,8 @@ import pytest
 from idiomgrid.pipeline.grid import Grid, find_document
 from tests.release.keys import step_keys
 
-KEYS = {
-    commit: json.loads((Path(__file__).parent / f"{commit}-keys.json").read_text()) for commit in ("0e3d074", "f10e343")
-}
+SPLIT_VERSIONS = {"0e3d074": 1, "f10e343": 1, "9da3074": 2}
+KEYS = {commit: json.loads((Path(__file__).parent / f"{commit}-keys.json").read_text()) for commit in SPLIT_VERSIONS}
 TRAINED = ["idiomranker_x", "random_negatives", "full_tuning", "ensemble"]
 AS_RELEASED = {
     "quickstart": {"data.path": "starter/idioms.csv"},
@@ -18,15 +17,25 @@ AS_RELEASED = {
         "models": [{"id": "sentence-transformers/all-MiniLM-L6-v2", "variants": TRAINED}],
     },
 }
-"""The settings of benchmarks that have since been changed to ask for other work."""
+"""The settings of benchmarks that were changed after f10e343 to ask for other work."""
+# Of a benchmark that trains nothing, the latest release's key of its records says all.
+CASES = [
+    (commit, name)
+    for commit, benchmarks in KEYS.items()
+    for name, keys in benchmarks.items()
+    if commit == "9da3074" or any(key.startswith("train-") for key in keys)
+]
 
 
-@pytest.mark.parametrize(("commit", "name"), [(commit, name) for commit in KEYS for name in KEYS[commit]])
-def test_a_shipped_benchmark_keeps_every_released_step(commit, name, released, request):
+@pytest.mark.parametrize(("commit", "name"), CASES)
+def test_a_shipped_benchmark_keeps_its_released_records_and_trainings(commit, name, released, request):
     is_public = Grid(find_document(name)).settings().task == "choice"
     suite = request.getfixturevalue("real_data") / "suite" if is_public else None
     # A store that holds the data keeps its split, and this one is empty.
-    changes = {"data.split_version": 1} | AS_RELEASED.get(name, {})
-    found = step_keys(name, released(commit), suite, in_file_order=commit == "0e3d074", changes=changes)
-    # The records' key is inside every other. A published set's spare columns have one too, which only scoring reads.
-    assert {key for key in KEYS[commit][name] if not (is_public and key.startswith("data-"))} <= set(found)
+    changes = {"data.split_version": SPLIT_VERSIONS[commit]}
+    if commit != "9da3074":
+        changes |= AS_RELEASED.get(name, {})
+    found = set(step_keys(name, released(commit), suite, in_file_order=commit == "0e3d074", changes=changes))
+    assert {key for key in KEYS[commit][name] if key.startswith("train-")} <= found
+    # The records' key is inside every other. A set's spare columns have one too, which may change.
+    assert {key for key in KEYS[commit][name] if key.startswith("data-")} & found

@@ -15,6 +15,7 @@ from tests.release import write
 from tests.release.hub import tiny_hub
 
 BENCHMARKS = ["explain", "entail", "ranking"]
+F10E343_PORT = 18791
 
 
 def attempts(store):
@@ -30,7 +31,7 @@ def to_do(project, benchmark, **changes):
     return {(cell.cell.model.name, step.kind) for cell in cells for step in missing_steps(cell, store)}
 
 
-@pytest.mark.parametrize(("commit", "count"), [("0e3d074", 13), ("f10e343", 20)])
+@pytest.mark.parametrize(("commit", "count"), [("0e3d074", 13), ("f10e343", 20), ("9da3074", 32)])
 def test_every_cell_and_artifact_opens(released, commit, count):
     store = Store(released(commit) / "store")
     cells = read_cells(store)
@@ -91,15 +92,14 @@ def test_a_run_scores_0e3d074_again_and_redoes_no_other_work(released, tmp_path)
 
 
 @pytest.mark.slow
-def test_a_run_heals_what_f10e343_got_wrong(released, tmp_path, monkeypatch):
+def test_a_run_heals_what_f10e343_got_wrong(released, tmp_path):
     def by_name(rows):
         return {(row["benchmark"], row["model"], row["variant"]): row["metrics"] for row in rows}
 
     project, environment = released("f10e343"), tiny_hub(tmp_path / "hub")
     store, as_released = Store(project / "store"), json.loads((project / "report.json").read_bytes())
     before = attempts(store)
-    monkeypatch.setattr(write.Endpoint, "healed", True)
-    with ThreadingHTTPServer(("127.0.0.1", write.PORT), write.Endpoint) as server:
+    with ThreadingHTTPServer(("127.0.0.1", F10E343_PORT), write.Endpoint) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         for name in ("hosted", "choice", "unspaced"):
             grids.idiomgrid("run", project / f"{name}.yaml", "--out", project / "store", **environment)
