@@ -13,8 +13,9 @@ from tests.release.hub import tiny_hub
 from tests.release.rerun import run_benchmarks
 from tests.release.test_store import report, to_do
 
-TRAINING = ["explain", "entail", "ranking", "choice", "recognition", "letters", "encoders", "plugins"]
-RERUN = [*TRAINING[1:], "unspaced", "hosted", "replies", "ranking_llm"]
+TRAINING = ["explain", "entail", "ranking", "choice", "recognition", "plugins"]
+"""The benchmarks that train, and can be planned without their models' files."""
+RERUN = [*TRAINING[1:], "letters", "encoders", "unspaced", "hosted", "replies", "ranking_llm"]
 CORRECTED = {("replies", "wordy"), ("plugins", "words")}
 """A benchmark, with the model or the metric whose scores the changelog corrects."""
 

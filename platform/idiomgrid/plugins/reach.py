@@ -134,7 +134,7 @@ def _reach_of(statements: Sequence[ast.stmt], module: ast.Module, file: str) -> 
         if _finds_by_other_means(node):
             reaches.append(Reach.OWN_FILE)
     takes_namespace = any(_takes_the_modules_namespace(statement) for statement in statements)
-    if takes_namespace or any(Path(file).stem in _modules_imported(statement) for statement in statements):
+    if takes_namespace or any(_imports_file(statement, file) for statement in statements):
         reaches.append(Reach.OWN_FILE)
     return max(reaches)
 
@@ -148,7 +148,12 @@ def _reach_from_another_file(source: str, file: str) -> Reach:
     nodes = list(ast.walk(module))
     aliases = _import_aliases(module)
     looks_back = any(_finds_by_other_means(node) or _full_name(node, aliases) == "inspect.getmodule" for node in nodes)
-    return Reach.OWN_FILE if looks_back or Path(file).stem in _modules_imported(module) else Reach.NAMED
+    return Reach.OWN_FILE if looks_back or _imports_file(module, file) else Reach.NAMED
+
+
+def _imports_file(tree: ast.AST, file: str) -> bool:
+    module = Path(file).stem
+    return module in _modules_imported(tree) and not is_installed(module)
 
 
 def _finds_by_other_means(node: ast.AST) -> bool:
