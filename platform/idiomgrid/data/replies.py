@@ -3,10 +3,25 @@
 import re
 from collections.abc import Sequence
 
-REASONING_TAGS = {"<think>": "</think>", "<thinking>": "</thinking>", "[THINK]": "[/THINK]"}
+REASONING_TAGS = {
+    "<think>": "</think>",
+    "<thinking>": "</thinking>",
+    "<seed:think>": "</seed:think>",
+    "[THINK]": "[/THINK]",  # Mistral
+    "<|channel>thought": "<channel|>",  # Gemma 4
+    "<|START_THINKING|>": "<|END_THINKING|>",  # Cohere
+    # These three write the answer as a message of its own, so its heading ends the reasoning.
+    "<|channel|>analysis": "<|channel|>final<|message|>",  # gpt-oss
+    "to=self<|message|>": "to=user<|message|>",  # Muse
+    "<|content_thinking|>": "<|content_text|>",  # Inkling
+}
 """How a block of reasoning opens, to how it closes."""
 
 _CLOSING = re.compile("|".join(map(re.escape, REASONING_TAGS.values())))
+# What is left of gpt-oss's channels once their special tokens have been dropped. No space follows a channel's name.
+_BARE_CHANNELS = re.compile(r"\s*(?:analysis.*)?assistantfinal", re.DOTALL)
+_BARE_ANALYSIS = re.compile(r"\s*analysis[A-Z]")
+_END_OF_MESSAGE = re.compile(r"(?:<\|return\|>|<\|end\|>|<turn\|>)\s*$")
 
 
 def without_reasoning(reply: str, *, opened: bool = False) -> str | None:
@@ -14,10 +29,13 @@ def without_reasoning(reply: str, *, opened: bool = False) -> str | None:
 
     A chat template may write the opening tag itself, so a reply need not have one; `opened` says that it did.
     """
+    channels = _BARE_CHANNELS.match(reply)
+    if channels:
+        return reply[channels.end() :].strip()
     *reasoning, answer = _CLOSING.split(reply)
-    if (opened and not reasoning) or answer.lstrip().startswith(tuple(REASONING_TAGS)):
+    if (opened and not reasoning) or answer.lstrip().startswith(tuple(REASONING_TAGS)) or _BARE_ANALYSIS.match(answer):
         return None
-    return answer.strip()
+    return (_END_OF_MESSAGE.sub("", answer) if reasoning else answer).strip()
 
 
 def closing(prompt: str) -> str:

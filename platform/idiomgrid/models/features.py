@@ -52,12 +52,12 @@ class Features:
             text = {"text_states": torch.zeros(1, signal_width(encoders.text))}
         pictures = [
             _cached(self._signals, picture_file(picture)) or self._signal_encoder.picture(open_picture(picture))
-            for picture in prompt.pictures
+            for picture in prompt.all_pictures
         ]
         return text | _joined(pictures)
 
     def _for_backbone(self, prompt: Prompt) -> Example:
-        pictures = prompt.pictures
+        pictures = prompt.all_pictures
         if not (pictures and self._prompter.sees_pictures):
             return {}
         if self._takes_pixels or self._prompter.family.plain:

@@ -45,6 +45,11 @@ class Prompt:
     def pictures(self) -> list[Path]:
         return [part for part in self.parts if isinstance(part, Path)]
 
+    @property
+    def all_pictures(self) -> list[Path]:
+        """Those of its shots, and then its own."""
+        return [picture for asked, _ in self.shots for picture in Prompt.of(asked).pictures] + self.pictures
+
 
 PromptLike = str | Sequence[Part] | Prompt
 

@@ -104,7 +104,8 @@ class LocalModel(Model):
         examples, starts, lengths = [], [], []
         for prompt, continuation in ((Prompt.of(prompt), continuation) for prompt, continuation in pairs):
             # Prompts that show the same share one copy of its features.
-            shown = prompt if prompt.subject is None else Prompt(tuple(prompt.pictures), subject=prompt.subject)
+            is_own = prompt.subject is None or self.network.takes_pixels
+            shown = prompt if is_own else Prompt(tuple(prompt.all_pictures), subject=prompt.subject)
             example = self._tokens(prompt, False) | features(shown)
             # A trained model has learned answers that begin a token of their own, and pictures fix the prompt's end.
             if not self._trained and example.keys() == set(TOKEN_KEYS):

@@ -14,7 +14,8 @@ class Pictures(Settings):
     """How much of a picture a vision-language model gets to see."""
 
     tiling: bool = False
-    """Also show enlarged parts of the picture, in the families that can: SmolVLM and Gemma 3."""
+    """Also show enlarged parts of the picture, in SmolVLM, SmolVLM2 and Gemma 3. Other families tile as their
+    processors do."""
     max_pixels: int | None = Field(default=None, gt=0)
     """Larger pictures are first shrunk to this area. Default: 401,408, which is 512 tokens, for a model such as
     Qwen2.5-VL, in which the area decides the number of tokens; otherwise none."""
@@ -51,6 +52,8 @@ class PromptLayout(Settings):
     """Without a template, prompt and answer are joined as they are, and the answer has no line of its own."""
     reasoning: bool | None = None
     """True where the chat template opens a block of reasoning."""
+    correction: int | None = None
+    """Set for the models whose examples an earlier release laid out wrongly, so that their work is done again."""
 
 
 class Architecture(WithSections):

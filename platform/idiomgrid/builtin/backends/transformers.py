@@ -5,8 +5,15 @@ from typing import Any, ClassVar, cast
 from idiomgrid.errors import InputError
 from idiomgrid.models.folders import read_config
 from idiomgrid.models.interface import Model
-from idiomgrid.models.support import check_backbone, check_lora, is_encoder_decoder, sees_pictures
-from idiomgrid.spec.generative import Generation
+from idiomgrid.models.support import (
+    check_backbone,
+    check_lora,
+    is_encoder_decoder,
+    layout_of,
+    lora_reaches_experts,
+    sees_pictures,
+)
+from idiomgrid.spec.generative import Architecture, Generation, PromptLayout
 from idiomgrid.spec.model import ModelEntry
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.steps import Job, Step
@@ -17,12 +24,23 @@ from idiomgrid.tasks.generative.planning import CellPlan
 @backend("transformers")
 class Transformers(Backend):
     takes: ClassVar[tuple[str, ...]] = ("trust_remote_code", "temperature", "sees_pictures")
+    trains_experts = True
+    """It can run a LoRA on the experts of a mixture of experts."""
 
     def resolve(self, entry: ModelEntry, store: Store, pin: Pin, *, ask: bool) -> ModelEntry:
         return pinned(entry, pin)
 
     def abilities(self, entry: ModelEntry) -> Abilities:
         return Abilities(trains=True, builds=True, pictures=sees_pictures(files_of(entry)))
+
+    def suited(self, architecture: Architecture, entry: ModelEntry) -> Architecture:
+        files, lora = files_of(entry), architecture.lora
+        layout = layout_of(files, architecture.layout or PromptLayout(), architecture.pictures)
+        found = {
+            "layout": None if layout == PromptLayout() else layout,
+            "lora_on_experts": (lora and self.trains_experts and lora_reaches_experts(files, lora)) or None,
+        }
+        return architecture.model_copy(update=found)
 
     def check(self, plan: CellPlan) -> None:
         entry, settings, method = plan.cell.model, plan.cell.settings, plan.method

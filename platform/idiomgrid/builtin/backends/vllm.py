@@ -22,6 +22,7 @@ _CALLS = {"concurrency": 256, "timeout_seconds": 900.0}
 class VllmBackend(Transformers):
     runs_on = "served"
     loads_weights = False
+    trains_experts = False
     takes = (*Transformers.takes, *_SERVER, "requests")
 
     def abilities(self, entry: ModelEntry) -> Abilities:

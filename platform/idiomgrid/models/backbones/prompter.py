@@ -2,7 +2,6 @@
 
 import copy
 import math
-import re
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from itertools import groupby, takewhile
@@ -14,9 +13,10 @@ from PIL.Image import Image, new
 from transformers import AutoConfig, AutoProcessor, AutoTokenizer
 
 from idiomgrid.data.pictures import open_picture, shrunk
-from idiomgrid.data.replies import REASONING_TAGS, closing
+from idiomgrid.data.replies import REASONING_TAGS, without_reasoning
 from idiomgrid.errors import InputError
 from idiomgrid.models.backbones.families import family_of, is_encoder_decoder
+from idiomgrid.models.chat import FIXED_DATE, TurnOpening
 from idiomgrid.models.examples import ALIGNED, SOFT_TOKENS, Example
 from idiomgrid.models.interface import Prompt, PromptLike
 from idiomgrid.models.prefix_tree import common_prefix
@@ -25,8 +25,8 @@ from idiomgrid.spec.generative import Pictures, PromptLayout
 
 _PROMPT, _ANSWER = "\ue000", "\ue001"
 """Stand-ins, by which the text around a prompt and an answer is found."""
-# Some templates write today's date, which would change results from day to day.
-_FIXED_DATE = "{% macro strftime_now(format) %}26 Jul 2024{% endmacro %}{{ '' }}"
+_Shot = tuple[tuple[str | None, ...], str]
+"""An earlier prompt's parts, with None for each picture, and its answer."""
 
 
 class Prompter:
@@ -52,14 +52,16 @@ class Prompter:
             for token_id, token in self.tokenizer.added_tokens_decoder.items()
             if token.special or (token.content.startswith("<") and token.content.endswith(">"))
         }
+        # Gemma cannot do without BOS, yet some of its tokenizers leave that to the chat template.
+        is_gemma = config.model_type.startswith("gemma")
+        lacks_bos = is_gemma and self.tokenizer.bos_token_id not in self.tokenizer.encode("a")
+        self._plain_start = (self.tokenizer.bos_token or "") if lacks_bos else ""
         self._frame = lru_cache(maxsize=64)(self._render)
-        question = self._frame((False,), None, ())
-        opening, ending = self._render((False,), None, (), answered=True).split(_ANSWER)
-        self._before_answer = opening.removeprefix(question) if opening.startswith(question) else ""
-        self._end_of_reasoning = closing(question)
-        self.opens_reasoning = bool(self._end_of_reasoning)
-        tags = [*REASONING_TAGS, *REASONING_TAGS.values()]
-        self._tag_tokens = {token: tag for tag, token in self.control_tokens.items() if tag in tags}
+        answered, ending = self._render((False,), None, (), answered=True).split(_ANSWER)
+        self._opening = TurnOpening.between(self._frame((False,), None, ()), answered)
+        self.opens_reasoning = self._opening.opens_reasoning
+        tags = " ".join([*REASONING_TAGS, *REASONING_TAGS.values()])
+        self._tag_tokens = {token: text for text, token in self.control_tokens.items() if text in tags}
         turn_ends = [token for text, token in self.control_tokens.items() if ending.lstrip().startswith(text)]
         self.stop_token: int = turn_ends[0] if turn_ends else self.tokenizer.eos_token_id
         if self.stop_token is None:
@@ -88,11 +90,13 @@ class Prompter:
     ) -> Example:
         """Without an answer, the example is for generation. `picture`, or several, stand before the prompt's parts.
 
-        A block of reasoning that the template opens is closed at once, unless the model `may_reason`.
+        Unless the model `may_reason`, the prompt ends where the template has the answer itself begin.
         """
         prompt = Prompt.of(prompt)
         first = [picture] if isinstance(picture, Image) else picture or []
-        pictures = [*first, *map(open_picture, prompt.pictures)] if self.sees_pictures else []
+        pictures = list(map(open_picture, prompt.all_pictures)) if self.sees_pictures else []
+        after_shots = len(pictures) - len(prompt.pictures)
+        pictures[after_shots:after_shots] = first if self.sees_pictures else []
         if len(pictures) > 1 and not self.family.several_pictures:
             raise InputError(f"the prompt has {len(pictures)} pictures, but {self._name} takes only one")
         text, after = self._text(prompt, len(first), may_reason)
@@ -151,49 +155,83 @@ class Prompter:
         runs = groupby(ids, self._tag_tokens.get)
         return "".join(tag or self.tokenizer.decode(list(run), **options) for tag, run in runs)
 
+    def answer_in(self, ids: Sequence[int], *, opened: bool = False) -> str | None:
+        """The answer in a reply, or None if its reasoning never ended. `opened`: the prompt began that."""
+        message = self._parsed(ids, opened)
+        if message.get("thinking") or message.get("reasoning_content"):
+            return str(message.get("content") or "").strip() or None
+        return without_reasoning(self.decode(ids), opened=opened)
+
+    def _parsed(self, ids: Sequence[int], opened: bool) -> dict[str, Any]:
+        """The reply as a message, where the tokenizer says how to parse one."""
+        if not (self._template and getattr(self.tokenizer, "response_template", None)):
+            return {}
+        prefix = self.text("?", may_reason=opened or not self.opens_reasoning)
+        try:
+            return self.tokenizer.parse_response(self.tokenizer.decode(ids), prefix=prefix)
+        except ValueError:  # Such as a call of a tool that was cut off. The known tags are then looked for.
+            return {}
+
     def _text(self, prompt: Prompt, pictures_first: int = 0, may_reason: bool = False) -> tuple[str, str]:
         """All up to the answer, and the part of it that follows the prompt's last text."""
         parts = prompt.parts if prompt.texts else (*prompt.parts, "")
         is_picture = [*[True] * pictures_first, *(not isinstance(part, str) for part in parts)]
         shape = tuple(one for one in is_picture if self.sees_pictures or not one)
-        shots = tuple(("\n".join(Prompt.of(asked).texts), answer) for asked, answer in prompt.shots)
+        shots = tuple((self._shot_parts(Prompt.of(asked)), answer) for asked, answer in prompt.shots)
         texts = [self._question(text) for text in prompt.texts or [""]]
         *frame, after = self._frame(shape, prompt.system, shots).rsplit(_PROMPT, len(texts))
         after = after.rstrip() if self._encoder_decoder else after
-        after += "" if may_reason and not prompt.opening else self._end_of_reasoning
+        after += "" if may_reason and not prompt.opening else self._opening.to_answer
         after += self._answer_text(prompt.opening) if prompt.opening else ""
         return "".join(before + text for before, text in zip(frame, texts, strict=True)) + after, after
 
+    def _shot_parts(self, asked: Prompt) -> tuple[str | None, ...]:
+        if not (asked.pictures and self.sees_pictures):
+            return (self._question("\n".join(asked.texts)),)
+        return tuple(self._question(part) if isinstance(part, str) else None for part in asked.parts)
+
     def _render(
-        self, shape: tuple[bool, ...], system: str | None, shots: tuple[tuple[str, str], ...], answered: bool = False
+        self, shape: tuple[bool, ...], system: str | None, shots: tuple[_Shot, ...], answered: bool = False
     ) -> str:
         """The text around stand-ins for the prompt's texts and the answer. `shape` says which parts are pictures."""
         system = system and self._as_text(system).strip()
-        shots = tuple((self._question(question), self._as_answer(answer)) for question, answer in shots)
-        if not self._template:
-            # The families were trained with a picture before all text.
-            first = self._picture_mark if shape[0] else ""
-            asked = "".join(self._picture_mark if is_picture else _PROMPT for is_picture in shape[shape[0] :])
-            asked = re.sub(f"(?<={_PROMPT})(?={_PROMPT})", "\n", asked)
-            turns = [
-                self._plain_format.format(prompt=text, answer=answer) for text, answer in (*shots, (asked, _ANSWER))
-            ]
-            text = first + "\n\n".join(filter(None, [system, *turns]))
-            return text if answered else text.removesuffix(_ANSWER).removesuffix(" ")
+        turns = [(parts, self._as_answer(answer)) for parts, answer in shots]
+        turns.append((tuple(None if is_picture else _PROMPT for is_picture in shape), _ANSWER))
+        if self._template:
+            return self._render_chat(system, turns, answered)
+        text = self._render_plain(system, turns)
+        return text if answered else text.removesuffix(_ANSWER).removesuffix(" ")
 
+    def _render_plain(self, system: str | None, turns: list[_Shot]) -> str:
+        start, texts, has_shown = self._plain_start, [], False
+        for parts, answer in turns:
+            # The families were trained with a picture before all text.
+            leads = parts[0] is None and not has_shown
+            start += self._picture_mark * leads
+            has_shown |= None in parts
+            runs = groupby(parts[leads:], lambda part: part is None)
+            asked = "".join(
+                self._picture_mark * len(list(run)) if are_pictures else "\n".join(map(str, run))
+                for are_pictures, run in runs
+            )
+            texts.append(self._plain_format.format(prompt=asked, answer=answer))
+        return start + "\n\n".join(filter(None, [system, *texts]))
+
+    def _render_chat(self, system: str | None, turns: list[_Shot], answered: bool) -> str:
         def message(role: str, *parts: str | None) -> dict[str, Any]:
             listed = [{"type": "image"} if part is None else {"type": "text", "text": part} for part in parts]
             return {"role": role, "content": listed if self.sees_pictures else "\n".join(filter(None, parts))}
 
         messages = [message("system", system)] if system else []
-        messages += [message(*turn) for shot in shots for turn in zip(("user", "assistant"), shot, strict=True)]
-        messages.append(message("user", *(None if is_picture else _PROMPT for is_picture in shape)))
-        messages += [message("assistant", _ANSWER)] * answered
-        template = self._template if isinstance(self._template, str) else self._template["default"]
+        for parts, answer in turns:
+            messages += [message("user", *parts), message("assistant", answer)]
+        messages = messages if answered else messages[:-1]
+        template: Any = self._template
+        template = template if isinstance(template, str) else template["default"]
         try:
             text = self.tokenizer.apply_chat_template(
                 messages,
-                chat_template=_FIXED_DATE + template,
+                chat_template=FIXED_DATE + template,
                 tokenize=False,
                 add_generation_prompt=not answered,
                 enable_thinking=False,
@@ -254,7 +292,7 @@ class Prompter:
         return self._as_text(text if self._joins else text.strip())
 
     def _answer_text(self, answer: str) -> str:
-        return self._before_answer + self._as_answer(answer)
+        return self._opening.gap + self._as_answer(answer)
 
     def _encode(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)

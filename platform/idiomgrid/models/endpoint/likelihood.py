@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from idiomgrid.data.replies import closing
+from idiomgrid.models.chat import TurnOpening
 from idiomgrid.models.endpoint.http import Connection, RequestError
 from idiomgrid.models.endpoint.messages import PICTURES_NEED_CHAT, messages_of, plain_text, turns_of
 from idiomgrid.models.interface import Prompt
@@ -72,21 +72,19 @@ class Likelihoods:
         texts = prompt.texts if self._layout.continues_prompt else map(str.strip, prompt.texts)
         messages = messages_of(turns_of(replace(prompt, parts=("\n".join(texts),))), None)
         ids, opening = await self._ids(messages=messages, **_NO_THINKING), await self._opening()
-        if not closing(opening):
+        to_answer = (await self._turn_opening()).to_answer
+        if not to_answer:
             return ids
-        # The closing may join the template's last token, so the end of the prompt is spelt anew.
-        opened, closed = [await self._spelt(text) for text in (opening, opening + closing(opening))]
+        # That markup may join the template's last token, so the end of the prompt is spelt anew.
+        opened, closed = [await self._spelt(text) for text in (opening, opening + to_answer)]
         same = common_prefix(opened, closed)
         return ids[: len(ids) - len(opened) + same] + closed[same:]
 
     async def joined_ids(self, prompt: Prompt, continuation: str) -> tuple[int, list[int]]:
         """How many of the prompt's last tokens the continuation changes, and the tokens from there on."""
         if await self._has_template():
-            # Some templates put a space between the opening of the model's turn and its text.
-            begun = await self._ids(messages=[*_ASKED, {"role": "assistant", "content": "?"}], **_CONTINUING)
-            opening, answered = await self._opening(), (await self._text(begun)).removesuffix("?")
-            gap = answered.removeprefix(opening) if answered.startswith(opening) else ""
-            text, more = opening + closing(opening), gap + continuation.strip()
+            turn = await self._turn_opening()
+            text, more = await self._opening() + turn.to_answer, turn.gap + continuation.strip()
         else:
             # Tokenisers join a space to the word after it, so a prompt's last spaces are read with the continuation.
             whole = plain_text(replace(prompt, parts=tuple(prompt.texts)), self._layout)
@@ -121,6 +119,10 @@ class Likelihoods:
     async def _opening(self) -> str:
         """A short chat, up to the model's turn."""
         return await self._text(await self._ids(messages=_ASKED, **_NO_THINKING))
+
+    async def _turn_opening(self) -> TurnOpening:
+        begun = await self._ids(messages=[*_ASKED, {"role": "assistant", "content": "?"}], **_CONTINUING)
+        return TurnOpening.between(await self._opening(), (await self._text(begun)).removesuffix("?"))
 
     async def _spelt(self, text: str) -> list[int]:
         return await self._ids(prompt=text, add_special_tokens=False)
