@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from string import ascii_uppercase
 
+from idiomgrid.data.letters import LATIN, letter_index, with_ascii_digits
 from idiomgrid.data.problems import Problems
 from idiomgrid.data.text import keyword, match_key
 
-LETTERS = ascii_uppercase
+LETTERS = LATIN
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,14 @@ class Written:
 
     @property
     def number(self) -> int | None:
-        match = re.fullmatch(r"\(?([0-9]{1,6})(?:\.0*)?\)?", keyword(self.text))
+        match = re.fullmatch(r"\(?([0-9]{1,6})(?:\.0*)?[)।]?", with_ascii_digits(keyword(self.text)))
         return int(match[1]) if match else None
+
+    @property
+    def letter(self) -> int | None:
+        """The place of the letter, in the Latin, Devanagari, Bengali or Thai order of options."""
+        match = re.fullmatch(r"\(?(.)[)।]?", keyword(self.text))
+        return letter_index(match[1]) if match else None
 
     @property
     def by_text(self) -> int | None:
@@ -36,13 +42,13 @@ class Written:
 
     def readings(self, first: int | None) -> dict[str, int]:
         """The option's index in each notation that names one."""
-        key, letter = match_key(self.text), re.fullmatch(r"\(?([a-z])\)?", keyword(self.text))
+        key = match_key(self.text)
         columns = {f"option{index + 1}": index for index in range(len(self.options))}
         columns |= {match_key(heading): index for index, heading in enumerate(self.headings)}
         found = {
             "text": self.by_text,
             "column": columns.get(key) if self.number is None else None,
-            "letter": LETTERS.index(letter[1].upper()) if letter else None,
+            "letter": self.letter,
             "number": None if self.number is None or first is None else self.number - first,
         }
         return {name: index for name, index in found.items() if index is not None and 0 <= index < len(self.options)}
