@@ -1,5 +1,7 @@
-# Table 3 of the HybridMoE paper, FLUTE row. Needs --data.
+# Table 3 of the HybridMoE paper, FLUTE row. Its test labels are not public, so the test rows are a seeded share of train.
 task: entail
+data:
+  path: hf://datasets/ColumbiaNLP/FLUTE
 models: [Qwen/Qwen2.5-VL-7B-Instruct]
 variants: [finetune]
 seeds: [0, 1, 2]

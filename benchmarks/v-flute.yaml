@@ -1,5 +1,7 @@
-# Table 3 of the HybridMoE paper, V-FLUTE rows. Needs --data.
+# Table 3 of the HybridMoE paper, V-FLUTE rows. The set is gated: accept its terms on the Hub, and log in.
 task: entail
+data:
+  path: hf://datasets/ColumbiaNLP/V-FLUTE
 models: [Qwen/Qwen2.5-VL-7B-Instruct]
 variants: [finetune, hybrid_moe]
 seeds: [0, 1, 2]

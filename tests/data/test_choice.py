@@ -36,6 +36,12 @@ def answers(dataset):
         (["1", "2.0", "3"], {}),
         (["hot", "2", "C"], {"first_option": 1}),
         (["hot", "1", "2"], {"first_option": 0}),
+        (["क", "(ख)", "ग."], {}),
+        (["ক", "খ)", "গ।"], {}),
+        (["ก", "ข", "ค"], {}),
+        (["१", "২", "๓"], {}),
+        (["[0]", "[1]", "[2]"], {}),
+        (["['hot']", "['B']", "['option3']"], {}),
     ],
 )
 def test_an_answer_is_a_text_a_column_a_letter_or_a_number(tmp_path, given, settings):
@@ -46,6 +52,9 @@ def test_an_answer_is_a_text_a_column_a_letter_or_a_number(tmp_path, given, sett
     ("text", "settings", "message"),
     [
         (rows("hot", "warm"), {}, "row 3: 'warm' names none of the 3 options"),
+        (rows("[0]", '"[0, 2]"'), {}, "row 3: has several answers"),
+        (rows("[0]", "[]"), {}, "row 3: answer is empty"),
+        (rows("ก", "ง"), {}, "row 3: 'ง' names none"),
         (rows("A", "D"), {}, "row 3: 'D' names none"),
         (rows("0", "-1"), {}, "row 3: '-1' names none"),
         (rows("1", "2"), {}, "row 2: '1' could count options from 0 or from 1; set data.first_option"),
@@ -127,12 +136,13 @@ def test_a_list_is_read_as_pandas_writes_it(tmp_path, cell):
 
 
 def test_a_question_may_have_several_pictures_and_pictures_as_options(tmp_path):
-    for name in "abcd":
-        Image.new("RGB", (2, 2)).save(tmp_path / f"{name}.png")
+    for width, name in enumerate("abcd", 1):
+        Image.new("RGB", (width, 2)).save(tmp_path / f"{name}.png")
     row = {"context": "", "images": ["a.png", "B.png"], "options": ["c.png", "d.png"], "answer": "d.png"}
     dataset = read(tmp_path, json.dumps(row), "test.jsonl")
     [question] = dataset.records
-    assert (question.images, question.option_images, question.answer) == (("a.png", "b.png"), ("c.png", "d.png"), 1)
+    assert [dataset.pictures[name].stem for name in question.images + question.option_images] == list("abcd")
+    assert (len(question.images), question.answer) == (2, 1)
     assert len(dataset.pictures) == 4 and ".png" not in f"{question.options} {question.columns}"
     with pytest.raises(InputError, match=r"row 1: picture 'e\.png' is missing"):
         read(tmp_path, json.dumps(row | {"options": ["e.png", "d.png"]}), "test.jsonl")

@@ -60,17 +60,17 @@ def test_official_test_rows_stay_and_validation_comes_from_train(tmp_path):
 
 def test_v_flute_keeps_its_ids_splits_and_pictures(tmp_path):
     header = ["id", "source_dataset", "phenomenon", "path", "claim", "label", "explanation", "prompt", "transformed"]
-    for name in ("train", "valid", "test"):
+    for width, name in enumerate(("train", "valid", "test"), 1):
         picture = f"memecap/{name}/336.png"
         (tmp_path / picture).parent.mkdir(parents=True)
-        Image.new("RGB", (4, 4)).save(tmp_path / picture)
+        Image.new("RGB", (width, 4)).save(tmp_path / picture)
         row = [f"memecap-{name}", "memecap", "humor", picture, f"A {name}.", "entailment", "So.", "REPLACE_CLAIM?", ""]
         save_text(tmp_path / f"vflute-v2-{name}.csv", [header, row])
     dataset = read(tmp_path)
-    assert {record.id: (record.split, record.image) for record in dataset.records} == {
-        "memecap-train": ("train", "memecap/train/336.png"),
-        "memecap-valid": ("validation", "memecap/valid/336.png"),
-        "memecap-test": ("test", "memecap/test/336.png"),
+    assert {record.id: (record.split, dataset.pictures[record.image]) for record in dataset.records} == {
+        "memecap-train": ("train", tmp_path / "memecap/train/336.png"),
+        "memecap-valid": ("validation", tmp_path / "memecap/valid/336.png"),
+        "memecap-test": ("test", tmp_path / "memecap/test/336.png"),
     }
     assert len(dataset.pictures) == 3 and not dataset.warnings
 
@@ -82,7 +82,12 @@ def test_mistakes_in_all_files_are_listed_together(tmp_path):
     save_parquet(tmp_path / "b.parquet", [embedded])
     with pytest.raises(InputError) as caught:
         read(tmp_path)
-    causes = ["row 2: premise is empty", "row 2: unknown label 'neutral'", "row 3: '??? ??'", "names picture files"]
+    causes = [
+        "row 2: premise is empty",
+        "row 2: unknown label 'neutral'",
+        "row 3: '??? ??'",
+        "embedded picture is broken",
+    ]
     assert all(cause in problem for cause, problem in zip(causes, caught.value.problems, strict=True))
 
 

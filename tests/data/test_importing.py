@@ -91,7 +91,7 @@ def test_a_store_keeps_the_split_that_it_holds_until_asked(tmp_path, store, sett
     assert len({(one.meaning, one.split, one.fold) for one in new.unsampled.records}) == 20
     (released := planned(split_version=1)).import_into(store)
     assert planned().step.key == released.step.key != new.step.key == planned(split_version=2).step.key
-    assert "--set data.split_version=2" in planned().dataset.warnings[-1]
+    assert "--set data.split_version=3" in planned().dataset.warnings[-1]
     new.import_into(store)
     assert planned().step.key == new.step.key
 

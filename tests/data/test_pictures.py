@@ -1,8 +1,9 @@
 import io
+import struct
 import unicodedata
 
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from idiomgrid.data import pictures
 from idiomgrid.data.pictures import locate_picture, open_picture
@@ -39,6 +40,23 @@ def test_pictures_open_as_a_viewer_shows_them(content, colour):
 def test_exif_rotation_is_applied():
     exif = Image.Exif()
     exif[0x0112] = 6
+    assert open_picture(encoded(RED, "JPEG", exif=exif)).size == (4, 8)
+
+
+@pytest.mark.parametrize("format", ["PNG", "TIFF"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_is_turned_as_pillow_turns_it(format, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    content = encoded(Image.frombytes("RGB", (3, 2), bytes(range(18))), format, exif=exif)
+    found, expected = open_picture(content), ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
+    assert (found.size, found.tobytes()) == (expected.size, expected.tobytes())
+
+
+def test_a_tag_of_the_wrong_type_does_not_hinder_the_rotation():
+    orientation = struct.pack(">HHIHH", 0x0112, 3, 1, 6, 0)
+    resolution_as_text = struct.pack(">HHI4s", 0x011A, 2, 3, b"72")
+    exif = b"Exif\0\0MM\0*" + struct.pack(">IH", 8, 2) + orientation + resolution_as_text + bytes(4)
     assert open_picture(encoded(RED, "JPEG", exif=exif)).size == (4, 8)
 
 

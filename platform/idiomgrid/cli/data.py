@@ -22,7 +22,7 @@ _IF_SET = ("fold", "validation_folds", "other_meanings", "other_explanations", "
 def register(commands: argparse._SubParsersAction) -> None:
     parser = commands.add_parser("data", help="check a data set and summarise it")
     parser.add_argument("task", metavar="TASK", help=", ".join(TASKS))
-    parser.add_argument("data", type=data_location, metavar="PATH|URI")
+    parser.add_argument("data", type=data_location, metavar="PATH|URI", help=options.DATA_FORMS)
     parser.add_argument("--json", action="store_true", help="print the cleaned records, one a line")
     parser.add_argument(
         "--show-prompt", action="store_true", help="show one example as the first model is trained on it"
@@ -59,6 +59,11 @@ def _summarise(dataset: Dataset[Any]) -> None:
             print(f"{field}: {', '.join(f'{value} {count}' for value, count in counts.most_common())}")
     if folds := Counter(record.fold for record in dataset.records if record.fold is not None):
         print(f"rows in each of {len(folds)} folds: {', '.join(str(folds[fold]) for fold in sorted(folds))}")
+    if dataset.columns:
+        print("columns:")
+        width = min(max(len(heading) for heading, _ in dataset.columns), 30)
+        for heading, fate in dataset.columns:
+            print(f"  {heading:<{width}}  {fate}")
 
 
 def _show_prompt(task: str, cell: Cell, dataset: Dataset[Any]) -> None:

@@ -18,6 +18,7 @@ from idiomgrid.store.cells import CellRecord, read_cells
 from idiomgrid.tasks.base import task_named
 
 CELL_NAMES = ("model", "variant", "seed", "benchmark")
+DATA_FORMS = "a file, a folder, a quoted pattern, hf://datasets/ORG/NAME or s3://BUCKET/PATH"
 
 
 def note(message: str) -> None:
@@ -51,7 +52,7 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
 
 
 def add_data(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--data", type=data_location, metavar="PATH|URI", help="use this data set")
+    parser.add_argument("--data", type=data_location, metavar="PATH|URI", help=f"use this data set: {DATA_FORMS}")
 
 
 def add_set(parser: argparse.ArgumentParser) -> None:

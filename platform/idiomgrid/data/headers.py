@@ -23,6 +23,7 @@ BLIND = "this is a blind file, without answers, which cannot be scored or traine
 _OFTEN_CALLED = {
     "idiom": ("phrase", "expression", "proverb", "saying", "mwe", "term", "headword", "lemma"),
     "meaning": ("sense", "definition", "gloss", "explanation", "interpretation", "paraphrase"),
+    "context": ("question", "sentence", "query"),
     "language": ("locale", "iso"),
     "label": ("gold", "relation", "class"),
     "explanation": ("rationale", "reason"),
@@ -50,13 +51,18 @@ class Columns:
     required: Sequence[str]
     optional: Sequence[str]
     aliases: Mapping[str, Sequence[str]]
-    mapping: Mapping[str, str] | None
+    mapping: Mapping[str, str | None] | None
     """`data.columns`, or None for a file to which the data's settings do not apply."""
     answers: Sequence[str]
+    ignore: Sequence[str] = ()
+    """`data.ignore`."""
+    unless_pictured: Sequence[str] = ()
+    """Required columns that a table of pictures may lack."""
 
     @cached_property
     def needed(self) -> list[str]:
-        return list(dict.fromkeys([*self.required, *(self.mapping or ())]))
+        mapped = [name for name, heading in (self.mapping or {}).items() if heading is not None]
+        return list(dict.fromkeys([*self.required, *mapped]))
 
     @cached_property
     def spellings(self) -> dict[str, list[set[str]]]:
@@ -66,13 +72,21 @@ class Columns:
             raise InputError(
                 *(f"data.columns: there is no column {name!r}; {suggest(name, names)}" for name in unknown)
             )
-        taken = {match_key(theirs) for theirs in mapping.values()}
-        return {
-            name: [{match_key(mapping[name])}]
-            if name in mapping
-            else [{match_key(name)} - taken, {match_key(alias) for alias in self.aliases.get(name, ())} - taken]
-            for name in names
-        }
+        ignored = {match_key(heading) for heading in self.ignore}
+        taken = {match_key(heading) for heading in mapping.values() if heading is not None}
+        if both := [heading for heading in self.ignore if match_key(heading) in taken]:
+            raise InputError(f"data.ignore: {both[0]!r} is also named under data.columns")
+        spellings = {}
+        for name in names:
+            heading = mapping.get(name)
+            if heading is not None:
+                spellings[name] = [{match_key(heading)}]
+            elif name in mapping:
+                spellings[name] = []
+            else:
+                aliases = {match_key(alias) for alias in self.aliases.get(name, ())}
+                spellings[name] = [{match_key(name)} - taken - ignored, aliases - taken - ignored]
+        return spellings
 
 
 def set_option(setting: str, value: str | Sequence[str]) -> str:
@@ -158,6 +172,11 @@ def _check(header: Header, columns: Columns, problems: Problems) -> None:
     unused = [heading for at, heading in enumerate(headings) if heading and [at] not in header.matches.values()]
     mapping = columns.mapping or {}
     lacking = [name for name in columns.needed if name not in header.matches]
+    if "image" in header.matches:
+        # Beside other columns, one of them may hold the words under a heading that we do not know.
+        alone = {match_key(heading) for heading in unused} <= {match_key(heading) for heading in columns.ignore}
+        spared = [name for name in columns.unless_pictured if mapping.get(name, None if alone else name) is None]
+        lacking = [name for name in lacking if name not in spared]
     listed = f"the header has {', '.join(repr(heading[:40]) for heading in headings[:20])}."
     unanswered = {*columns.answers[:1]} <= {*lacking} <= {"language", *columns.answers} - {*mapping}
     if columns.answers and unanswered and not _likely(answer := columns.answers[0], unused):
@@ -166,7 +185,7 @@ def _check(header: Header, columns: Columns, problems: Problems) -> None:
         problems.add(header.where, f"there is no column {answer!r}; {listed} {otherwise}{BLIND}")
         lacking = [name for name in lacking if name not in columns.answers]
     for name in lacking:
-        wanted = mapping.get(name, name)
+        wanted = mapping.get(name) or name
         likely = _likely(wanted, unused)
         hints = [f"is {likely!r} meant?" if likely else listed]
         if columns.mapping is not None:
@@ -178,6 +197,8 @@ def _check(header: Header, columns: Columns, problems: Problems) -> None:
                 hints.append(f"as in --set data.language={_example_language(header)}")
             else:
                 hints.append(f"Another heading is named with {option}")
+            if name in columns.unless_pictured and "image" in header.matches and name not in mapping:
+                hints.append(f"(if the picture is all that an item has, set data.columns.{name} to null)")
         problems.add(header.where, f"there is no column {wanted!r}; {' '.join(hints)}")
     for name, found in header.matches.items():
         if len(found) > 1:

@@ -20,6 +20,16 @@ from idiomgrid.errors import InputError
 MAX_PIXELS = 80_000_000
 FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
 SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif")
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+"""What sets a picture upright, for each value of EXIF's orientation."""
 
 
 def open_picture(source: Path | bytes) -> Image.Image:
@@ -30,13 +40,21 @@ def open_picture(source: Path | bytes) -> Image.Image:
         with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, formats=FORMATS) as file:
             if file.width * file.height > MAX_PIXELS:
                 raise InputError(too_large)
-            return _as_rgb(_in_eight_bits(ImageOps.exif_transpose(file), getattr(file, "tag_v2", {}), name))
+            return _as_rgb(_in_eight_bits(_upright(file), getattr(file, "tag_v2", {}), name))
     except Image.DecompressionBombError as error:
         raise InputError(too_large) from error
     except UnidentifiedImageError as error:
         raise InputError(f"{name} is broken, or is none of {', '.join(FORMATS)}") from error
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         raise InputError(f"{name} is broken ({error})") from error
+
+
+def _upright(picture: Image.Image) -> Image.Image:
+    """Pillow's `exif_transpose` also writes the EXIF data back, and fails on a tag that a camera gave another type."""
+    # Loading turns a TIFF, and takes its tag away.
+    picture.load()
+    turn = _TURNS.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
+    return picture if turn is None else picture.transpose(turn)
 
 
 def shrunk(picture: Image.Image, max_pixels: int | None) -> Image.Image:
@@ -102,9 +120,17 @@ def locate_picture(folder: Path, name: str) -> Path:
             raise FileNotFoundError
     except (OSError, ValueError):
         raise InputError(f"picture '{name}' is missing from {folder}") from None
-    if linked and not path.resolve().is_relative_to(folder.resolve()):
+    if linked and not path.resolve().is_relative_to(hub_cache_of(folder) or folder.resolve()):
         raise InputError(f"{leaves} (a link leads out of it)")
     return path
+
+
+def hub_cache_of(folder: Path) -> Path | None:
+    """The Hub's cache, if the folder is a data set's copy in it. All files there are links to other parts of it."""
+    for parent in folder.resolve().parents:
+        if parent.name == "snapshots" and parent.parent.name.startswith("datasets--"):
+            return parent.parent.parent
+    return None
 
 
 def _entry(folder: Path, name: str) -> tuple[Path, int]:

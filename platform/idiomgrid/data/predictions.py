@@ -21,6 +21,10 @@ _ALIASES = {"prediction": ["predictions"], "claim": ["hypothesis"], "predicted_l
 _IN_TWO_PARTS = ["predicted_label", "model_explanation"]
 
 
+class UnmatchedError(InputError):
+    """Some gold rows have no prediction."""
+
+
 def read_predictions(path: Path, records: Sequence[Record], warnings: list[str] | None = None) -> dict[str, str]:
     """Each record's prediction by id, in the records' order. The file covers all the records, or exactly one split.
 
@@ -47,10 +51,10 @@ def read_predictions(path: Path, records: Sequence[Record], warnings: list[str] 
                 raise InputError(f"{_name(record)} is repeated ({first.where})")
             with problems.at(f"{row.where}: {_name(record)}"):
                 texts[record.id] = _prediction(row, labels)
-    for record in _expected(records, matched):
-        if record.id not in matched:
-            problems.add(path, f"the row for {_name(record)} is missing")
-    problems.check()
+    missing = [record for record in _expected(records, matched) if record.id not in matched]
+    for record in missing:
+        problems.add(path, f"the row for {_name(record)} is missing")
+    problems.check(UnmatchedError if missing else InputError)
     if wordless := [matched[id_].where for id_, text in texts.items() if not any(map(str.isalnum, text))]:
         problems.warnings.append(
             f"{len(wordless)} of {len(texts)} predictions hold no word, and are scored as they are: {some(wordless)}"

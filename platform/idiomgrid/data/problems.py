@@ -24,6 +24,6 @@ class Problems:
             for cause in error.problems:
                 self.add(where, cause)
 
-    def check(self) -> None:
+    def check(self, error_type: type[InputError] = InputError) -> None:
         if self._found:
-            raise InputError(*dict.fromkeys(self._found))
+            raise error_type(*dict.fromkeys(self._found))

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import runpy
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -14,16 +13,20 @@ from typing import Any, Generic, get_args, get_origin
 from pydantic import ValidationError
 
 from idiomgrid.data.checks import PictureFolder, check_filled, odd_characters
+from idiomgrid.data.columns import check_pictures_are_used, column_fates
 from idiomgrid.data.downloads import find
+from idiomgrid.data.embedded import REFERENCE
+from idiomgrid.data.folders import TableFile, Tables, find_tables
+from idiomgrid.data.headers import BLIND
 from idiomgrid.data.languages import language_code
 from idiomgrid.data.problems import Problems
+from idiomgrid.data.readers import files_for_reader, run_reader
 from idiomgrid.data.records import Dataset, R, Record, SplitName
 from idiomgrid.data.selection import split_records
-from idiomgrid.data.sheets import table_files
 from idiomgrid.data.splits import SPLIT_SPELLINGS, parse_split
 from idiomgrid.data.tables import TableRow, read_table
-from idiomgrid.data.text import check_file, check_intact
-from idiomgrid.errors import InputError, reason
+from idiomgrid.data.text import check_intact, match_key
+from idiomgrid.errors import InputError
 from idiomgrid.spec.data import Data, PublishedFile
 
 
@@ -48,6 +51,10 @@ class Layout(Generic[R]):
     """The columns that a blind file lacks, the main one first."""
     pictures: Sequence[str] = ()
     """Fields besides `image` in which `parse` gives a list of pictures' paths."""
+    unless_pictured: Sequence[str] = ()
+    """Required columns that a table may lack if it has pictures."""
+    pictures_identify: bool = False
+    """Whether a record's id and split depend on its pictures. They are then known by their content, not their path."""
 
     def columns(self) -> tuple[list[str], list[str]]:
         """The required and the optional ones."""
@@ -92,41 +99,89 @@ class TableReader(Generic[R]):
         self.parsed: list[tuple[TableRow, R]] = []
         """Less the rows whose mistakes leave no record to check further."""
         self._settings, self._layout = settings, layout
-        named = find(path, settings, self.warnings) if settings.files else {one.name: one for one in table_files(path)}
-        self._published = {named[file.name]: file for file in settings.files if file.name in named}
-        self.files = [settings.reader] if settings.reader else list(named.values())
-        folder = Path(os.path.commonpath([file.absolute().parent for file in named.values()]))
-        self.pictures = PictureFolder(folder, self.problems, strict=decode_pictures, by_content=bool(settings.files))
+        self._published: dict[Path, PublishedFile] = {}
+        self._reader_files: Mapping[str, Path] = {}
+        self.tables = self._find_tables(path)
+        self.files = {file.path: file for file in self.tables.files}
+        self._own_splits = {file.split for file in self.tables.files} - {None}
         self._language = settings.language and language_code(settings.language, setting="data.language")
         required, optional = layout.columns()
         known = self._language or layout.language or settings.sheets or any(file.language for file in settings.files)
         if not known and "language" not in required:
             required.append("language")
-        for file in self.files:
+        for file in self.tables.files:
             with self.problems.at():
-                self.rows += read_table(
-                    file,
-                    required=required,
-                    optional=[*optional, *["where"] * bool(settings.reader)],
-                    aliases=layout.aliases,
-                    columns=settings.columns,
-                    sheets=settings.sheets,
-                    answers=layout.answers,
-                    problems=self.problems,
-                    objects=_run_reader(file, named) if settings.reader else None,
-                )
-        self.rows = [replace(row, where=row.cells["where"]) if row.cells.get("where") else row for row in self.rows]
+                self.rows += self._read(file, required, optional)
+        self.pictures = PictureFolder(
+            self.tables.folder, self.problems, strict=decode_pictures, by_content=self._knows_pictures_by_content()
+        )
         filled = [name for name in required if name not in layout.may_be_empty]
         for row in self.rows:
             with self.problems.at(row.where):
-                self._parse(row, filled)
-        if decode_pictures:
-            self.pictures.decode()
+                spared = set(layout.unless_pictured) - row.positions.keys()
+                self._parse(row, [name for name in filled if name not in spared])
+        self._check_pictures(decode=decode_pictures)
         self.warnings += odd_characters(self.rows)
         if self._language and (others := sum(record.language != self._language for record in self.records)):
             self.warnings.append(
                 f"{others} rows name another language than data.language, and keep it; data.languages leaves rows out"
             )
+
+    def _find_tables(self, path: Path) -> Tables:
+        """With `data.reader`, its Python file stands for the one table."""
+        settings = self._settings
+        if settings.files:
+            named = find(path, settings, self.warnings)
+            self._published = {named[file.name]: file for file in settings.files if file.name in named}
+            self._reader_files = named
+            folder = Path(os.path.commonpath([file.absolute().parent for file in named.values()]))
+            files = [settings.reader] if settings.reader else list(named.values())
+            return Tables(folder, [TableFile(file) for file in files], is_one_set=True)
+        if settings.reader:
+            folder, self._reader_files = files_for_reader(path)
+            return Tables(folder, [TableFile(settings.reader)])
+        return find_tables(path, settings, self.warnings)
+
+    def _read(self, file: TableFile, required: Sequence[str], optional: Sequence[str]) -> list[TableRow]:
+        settings, layout = self._settings, self._layout
+        # Splits that the user has chosen are not overruled by a column.
+        chosen = {"split": None} if file.split and settings.splits else {}
+        try:
+            rows = read_table(
+                file.path,
+                required=required,
+                optional=[*optional, "where"] if settings.reader else optional,
+                aliases=layout.aliases,
+                columns={**settings.columns, **chosen},
+                sheets=settings.sheets,
+                answers=layout.answers,
+                problems=self.problems,
+                objects=run_reader(file.path, self._reader_files) if settings.reader else None,
+                ignore=settings.ignore,
+                unless_pictured=layout.unless_pictured,
+                features=file.features,
+            )
+        except InputError as error:
+            if file.split == "test" and len(self._own_splits) > 1 and BLIND in str(error):
+                advice = "to score another split, name them, as in --set 'data.splits={train: train, test: validation}'"
+                raise InputError(*error.problems, advice) from None
+            raise
+        rows = [replace(row, where=row.cells["where"]) if row.cells.get("where") else row for row in rows]
+        return _with_shared_pictures(rows)
+
+    def _knows_pictures_by_content(self) -> bool:
+        """Wherever a picture's name would decide an id or a split, and in a published set."""
+        has_no_words = any(name not in row.positions for row in self.rows for name in self._layout.unless_pictured)
+        is_by_path = self._settings.split_version in (1, 2)
+        return bool(self._settings.files) or has_no_words or (self._layout.pictures_identify and not is_by_path)
+
+    def _check_pictures(self, *, decode: bool) -> None:
+        if decode:
+            self.pictures.decode()
+        # A row with a mistake has not handed over all of its pictures.
+        rows = [row for row, _ in self.parsed] or ([] if self.pictures.uses else self.rows)
+        used = [path for _, path in self.pictures.uses]
+        check_pictures_are_used(rows, used, self.pictures.locate, self.problems)
 
     @property
     def records(self) -> list[R]:
@@ -138,6 +193,18 @@ class TableReader(Generic[R]):
             return self._published.get(row.file)
         named = (file for path, file in self._published.items() if row.where.startswith(f"{path},"))
         return next(iter(self._published.values()) if len(self._published) == 1 else named, None)
+
+    def _split_of(self, row: TableRow) -> SplitName | None:
+        """The split that the row's cell gives, or else the data set's own for its file."""
+        own = self.files[row.file].split
+        written = parse_split(row.cells["split"]) if row.cells["split"] else None
+        if written and written != own and len(self._own_splits) > 1:
+            raise InputError(
+                f"split is {written}, but the row lies in the data set's {own} split; to go by the set's own splits, "
+                "add --set data.columns.split=null"
+            )
+        # The Hub calls all rows `train` when their authors gave no split.
+        return written or (None if self._own_splits == {"train"} else own)
 
     def _parse(self, row: TableRow, filled: Sequence[str]) -> None:
         """A mistake in a cell that every task has is noted and passed over, so that the other cells are checked too."""
@@ -152,8 +219,8 @@ class TableReader(Generic[R]):
             elif "language" not in filled:
                 raise InputError("has no language; give it in a column, or with --set data.language=CODE")
         with self.problems.at(row.where):
-            split = row.cells["split"] or (file and file.split)
-            shared["split"] = parse_split(split) if split else _split_named(sheet)
+            split = self._split_of(row) or (file and file.split)
+            shared["split"] = split or split_named(sheet)
         if row.cells.get("image"):
             with self.problems.at(row.where):
                 listed = row.texts("image") if self._layout.pictures else [row.text("image")]
@@ -179,7 +246,7 @@ class TableReader(Generic[R]):
     def take_splits_from_names(self) -> None:
         """A row without a split takes the one that its file's name gives."""
         self.parsed = [
-            (row, record if record.split else record.model_copy(update={"split": _split_named(row.file.stem)}))
+            (row, record if record.split else record.model_copy(update={"split": split_named(row.file.stem)}))
             for row, record in self.parsed
         ]
         self.check_splits()
@@ -193,7 +260,8 @@ class TableReader(Generic[R]):
 
     def dataset(self, records: Sequence[R], *, add_splits: bool = True) -> Dataset[R]:
         """The file's ids are kept if every record has one of its own. Otherwise ids are made from content."""
-        if len({record.id for record in records} - {""}) < len(records):
+        lacks_ids = len({record.id for record in records} - {""}) < len(records)
+        if lacks_ids:
             records = with_content_ids(records)
         given = {record.split for record in records} | ({"test"} if self._settings.held_out_language else set())
         records = split_records(records, self._settings, self.warnings, add_splits=add_splits)
@@ -201,20 +269,29 @@ class TableReader(Generic[R]):
         seeded = frozenset(made - given if len(made) > 1 else ())
         named = {name for record in records for name in record.picture_names}
         files = {name: path for name, path in self.pictures.files.items() if name in named}
-        return Dataset(records, files, self.warnings, lacks_pictures=self.pictures.incomplete, seeded_splits=seeded)
+        if self.pictures.incomplete and self._layout.pictures_identify and (lacks_ids or seeded):
+            self.warnings.append("some pictures are missing, so ids and seeded splits may differ from those of a run")
+        return Dataset(
+            records,
+            files,
+            self.warnings,
+            lacks_pictures=self.pictures.incomplete,
+            seeded_splits=seeded,
+            columns=column_fates(self.rows, self._settings.ignore),
+            differs_from_version_2=self.pictures.renamed and not self._settings.files,
+        )
 
 
-def _run_reader(reader: Path, files: Mapping[str, Path]) -> list[Mapping[str, Any]]:
-    """Its rows are the data, which is hashed, so its code need not be. Nor does any worker need it."""
-    check_file(reader)
-    try:
-        rows = list(runpy.run_path(str(reader))["read"](files))
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(f"{reader}: its read(files) failed:\n{reason(error)}") from error
-    if not rows or not all(isinstance(row, Mapping) for row in rows):
-        raise InputError(f"{reader}: its read(files) must yield a dict for each row, and at least one")
+def _with_shared_pictures(rows: list[TableRow]) -> list[TableRow]:
+    """VLMEvalKit stores a picture once. Other rows that show it give that row's `index` in its place."""
+    headings = [match_key(heading) for heading in rows[0].header] if rows else []
+    if "index" not in headings or "image" not in rows[0].positions or rows[0].sheet != rows[-1].sheet:
+        return rows
+    position = headings.index("index")
+    pictures = {row.raw[position].strip(): row.cells["image"] for row in rows if REFERENCE.search(row.cells["image"])}
+    for row in rows:
+        if row.cells["image"]:
+            row.cells["image"] = pictures.get(row.cells["image"], row.cells["image"])
     return rows
 
 
@@ -236,7 +313,8 @@ def _language_named(name: str) -> str | None:
     return None
 
 
-def _split_named(name: str) -> SplitName | None:
+def split_named(name: str) -> SplitName | None:
+    """The one split that a file's or sheet's name holds as a word."""
     splits = {SPLIT_SPELLINGS[word] for word in name_words(name) if word in SPLIT_SPELLINGS}
     return splits.pop() if len(splits) == 1 else None
 

@@ -119,6 +119,10 @@ class Dataset(Generic[R]):
     """The splits that are a share of our choosing."""
     training: "TrainingSet[R] | None" = None
     """With `data.train`: the set whose train and validation rows a model learns from, in place of these."""
+    columns: Sequence[tuple[str, str]] = ()
+    """Each heading of the files, and what became of its column."""
+    differs_from_version_2: bool = False
+    """Whether `data.split_version: 2` would give other records, which a store may hold."""
     _digests: dict[Path, str] = field(default_factory=dict, repr=False, compare=False)
     """Shared with the copies that `dataclasses.replace` makes, so that each picture is hashed once."""
 

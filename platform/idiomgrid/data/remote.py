@@ -1,34 +1,62 @@
-"""Data in an S3 bucket, read through a copy on this machine that is kept up to date."""
+"""Data in an S3 bucket or on the Hub, read through a copy on this machine."""
 
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 from pyarrow import fs
 
+from idiomgrid.data import hub
 from idiomgrid.data.pictures import SUFFIXES
 from idiomgrid.data.sheets import read_sheets
 from idiomgrid.data.text import clean
 from idiomgrid.errors import InputError
 from idiomgrid.spec.base import digest
+from idiomgrid.spec.data import Data
 from idiomgrid.store.files import Files
 
 
-@contextmanager
-def local_copy(location: Path | str) -> Iterator[Path]:
-    """A path as it is, or the copy of what a URI names: a folder, or a table with the pictures that it names.
+@dataclass(frozen=True)
+class LocalCopy:
+    path: Path
+    prefixes: tuple[str, str] | None = None
+    """How the copies' paths begin, and how the addresses that they stand for do. None for a file of the user's."""
 
-    Mistakes that are found in the block name the bucket's files, not their copies.
+    def with_addresses(self, messages: Sequence[str]) -> list[str]:
+        """The messages, with the paths of copies turned back into addresses."""
+        return [message.replace(*self.prefixes) if self.prefixes else message for message in messages]
+
+
+@contextmanager
+def local_copy(location: Path | str, settings: Data, *, download: bool = True) -> Iterator[LocalCopy]:
+    """A path as it is, or the copy of what an address names: a folder, or a table with the pictures that it names.
+
+    Mistakes that are found in the block name the remote files, not their copies. Without `download`, the Hub is not
+    asked.
     """
     if isinstance(location, Path):
-        yield location
-        return
+        copy = LocalCopy(location)
+    elif hub.is_on_hub(location):
+        folder, path = hub.fetch(location, settings, download=download)
+        copy = LocalCopy(path, (str(folder), hub.name_of(location)))
+    else:
+        copy = _copy_of_bucket(location)
+    try:
+        yield copy
+    except InputError as error:
+        if not copy.prefixes:
+            raise
+        raise type(error)(*copy.with_addresses(error.problems)) from None
+
+
+def _copy_of_bucket(location: str) -> LocalCopy:
     root, key = _root(location), location.removeprefix("s3://").strip("/")
     if not location.startswith("s3://") or not key or ".." in key.split("/"):
-        raise InputError(f"{location}: data is a file, a folder, or s3://BUCKET/PATH")
+        raise InputError(f"{location}: data is a file, a folder, hf://datasets/ORG/NAME or s3://BUCKET/PATH")
     try:
         with FileLock(root.with_suffix(".lock")):
             _mirror(Files(f"s3://{key.partition('/')[0]}"), key, root)
@@ -36,17 +64,7 @@ def local_copy(location: Path | str) -> Iterator[Path]:
         raise InputError(f"{location}: no such file or folder") from None
     except OSError as error:
         raise InputError(f"{location}: cannot be read: {error}") from None
-    try:
-        yield root / key
-    except InputError as error:
-        raise type(error)(*as_remote(error.problems, location)) from None
-
-
-def as_remote(messages: Sequence[str], location: Path | str) -> list[str]:
-    """The messages, with the paths of copies turned back into URIs."""
-    if isinstance(location, Path):
-        return list(messages)
-    return [message.replace(f"{_root(location)}{os.sep}", "s3://") for message in messages]
+    return LocalCopy(root / key, (f"{root}{os.sep}", "s3://"))
 
 
 def _root(location: str) -> Path:

@@ -4,21 +4,23 @@ import csv
 import io
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
+from idiomgrid.data.arrow import read_arrow_rows
+from idiomgrid.data.embedded import unpack, unpacked_file
+from idiomgrid.data.labels import Features, with_label_names
 from idiomgrid.data.problems import Problems
-from idiomgrid.data.text import MAX_FILE_BYTES, check_file, read_text
+from idiomgrid.data.text import MAX_FILE_BYTES, check_file
 from idiomgrid.data.workbooks import Worksheet, read_xls_or_ods, read_xlsx, unreadable
 from idiomgrid.errors import InputError
 
 Line = tuple[int, list[str]]
+T = TypeVar("T")
+_LARGE_FILE_BYTES = 16 * 2**20
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Sheet:
     """False where an error cell cannot be told from an empty one."""
     spaced: bool = False
     """Whether a space follows every delimiter."""
+    features: Features | None = None
+    """The types by which numbers were replaced with their labels' names."""
 
 
 class _Absent(str):
@@ -45,7 +49,20 @@ ABSENT = _Absent()
 """The empty cell that a missing key or a null gives, told from an empty text with `is`."""
 
 
+@lru_cache(maxsize=256)
+def _remembered(read: Callable[[Path], Any], path: Path, _size: int, _changed: int) -> Any:
+    return read(path)
+
+
+def _read_once(read: Callable[[Path], T], path: Path) -> T:
+    """Planning reads its data several times. A large file's pictures are unpacked the first time only."""
+    if path.is_file() and path.stat().st_size > _LARGE_FILE_BYTES:
+        return _remembered(read, path.absolute(), path.stat().st_size, path.stat().st_ctime_ns)
+    return read(path)
+
+
 def _cell(value: Any) -> str:
+    value = unpack(value)
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ABSENT
     if isinstance(value, float) and value.is_integer():
@@ -70,18 +87,28 @@ def _delimited_lines(path: Path, text: str, delimiter: str) -> Iterator[Line]:
         ) from error
 
 
-def _delimited(path: Path, _nested: Sequence[str]) -> list[Sheet]:
-    text = read_text(path)
+def _with_named_labels(lines: Callable[[], Iterator[Line]], features: Features) -> Iterator[Line]:
+    """A file that a card describes has its header in the first row."""
+    header: list[str] = []
+    for number, cells in lines():
+        if header:
+            named = [with_label_names(cell, features.get(name)) for cell, name in zip(cells, header, strict=False)]
+            cells = [*map(_cell, named), *cells[len(header) :]]
+        header = header or cells
+        yield number, cells
+
+
+def _delimited(path: Path, _nested: Sequence[str], features: Features | None) -> list[Sheet]:
+    text = _read_once(unpacked_file, path)
     csv.field_size_limit(MAX_FILE_BYTES)
-    return [
-        Sheet(
-            str(path),
-            partial(_delimited_lines, path, text, mark),
-            mark,
-            spaced=text.count(mark) == text.count(f"{mark} "),
-        )
-        for mark in ",;\t"
-    ]
+    sheets = []
+    for mark in ",;\t":
+        lines: Callable[[], Iterator[Line]] = partial(_delimited_lines, path, text, mark)
+        if features:
+            lines = partial(_with_named_labels, lines, features)
+        spaced = text.count(mark) == text.count(f"{mark} ")
+        sheets.append(Sheet(str(path), lines, mark, spaced=spaced, features=features))
+    return sheets
 
 
 def _at(entry: Any, name: str) -> Any:
@@ -94,8 +121,15 @@ def _at(entry: Any, name: str) -> Any:
         return None
 
 
-def objects_sheet(name: object, objects: Sequence[tuple[int, Mapping[str, Any]]], nested: Sequence[str]) -> Sheet:
+def objects_sheet(
+    name: object,
+    objects: Sequence[tuple[int, Mapping[str, Any]]],
+    nested: Sequence[str],
+    features: Features | None = None,
+) -> Sheet:
     """Numbered objects as a table. Each of the `nested` paths that leads to a value is a column too."""
+    if features:
+        objects = [(number, with_label_names(entry, features)) for number, entry in objects]
     found = [path for path in nested if any(_at(entry, path) is not None for _, entry in objects)]
     header = list(dict.fromkeys([*(key for _, entry in objects for key in entry), *found]))
 
@@ -104,11 +138,11 @@ def objects_sheet(name: object, objects: Sequence[tuple[int, Mapping[str, Any]]]
         for number, entry in objects:
             yield number, [_cell(_at(entry, key)) for key in header]
 
-    return Sheet(str(name), lines)
+    return Sheet(str(name), lines, features=features)
 
 
-def _json(path: Path, nested: Sequence[str]) -> list[Sheet]:
-    text, problems = read_text(path), Problems()
+def _json(path: Path, nested: Sequence[str], features: Features | None) -> list[Sheet]:
+    text, problems = _read_once(unpacked_file, path), Problems()
     is_array = text.lstrip().startswith("[")
     values: list[tuple[int, Any]] = []
     for number, line in enumerate([text] if is_array else text.split("\n"), 1):
@@ -124,17 +158,14 @@ def _json(path: Path, nested: Sequence[str]) -> list[Sheet]:
         if not isinstance(value, dict):
             problems.add(f"{path}, row {number}", "is not a JSON object")
     problems.check()
-    return [objects_sheet(path, values, nested)]
+    return [objects_sheet(path, values, nested, features)]
 
 
-def _parquet(path: Path, nested: Sequence[str]) -> list[Sheet]:
-    try:
-        with pq.ParquetFile(path) as file:
-            # Embedded pictures stay on disk.
-            table = file.read([field.name for field in file.schema_arrow if "binary" not in str(field.type)])
-        return [objects_sheet(path, list(enumerate(table.to_pylist(), 1)), nested)]
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-        raise InputError(f"{path}: is not a readable Parquet file ({error})") from error
+def _arrow(path: Path, nested: Sequence[str], features: Features | None) -> list[Sheet]:
+    """A card may name labels that the file stores as plain numbers. It has the last word, as on the Hub."""
+    rows, own_features = _read_once(read_arrow_rows, path)
+    merged = {**(own_features or {}), **(features or {})}
+    return [objects_sheet(path, list(enumerate(rows, 1)), nested, merged)]
 
 
 def _worksheet_lines(sheet: Worksheet) -> Iterator[Line]:
@@ -146,7 +177,8 @@ def _worksheet_lines(sheet: Worksheet) -> Iterator[Line]:
             yield number, cells
 
 
-def _workbook(path: Path, _nested: Sequence[str]) -> list[Sheet]:
+def _workbook(path: Path, _nested: Sequence[str], _features: Features | None) -> list[Sheet]:
+    check_file(path)
     is_xlsx = path.suffix.lower() in (".xlsx", ".xlsm")
     sheets = read_xlsx(path) if is_xlsx else read_xls_or_ods(path)
     return [
@@ -161,27 +193,21 @@ def _workbook(path: Path, _nested: Sequence[str]) -> list[Sheet]:
     ]
 
 
-FORMATS: dict[str, Callable[[Path, Sequence[str]], list[Sheet]]] = {
+FORMATS: dict[str, Callable[[Path, Sequence[str], Features | None], list[Sheet]]] = {
     **dict.fromkeys([".csv", ".tsv"], _delimited),
     **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], _workbook),
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], _json),
-    ".parquet": _parquet,
+    **dict.fromkeys([".parquet", ".arrow"], _arrow),
 }
 
 
-def read_sheets(path: Path, nested: Sequence[str] = ()) -> list[Sheet]:
+def read_sheets(path: Path, nested: Sequence[str] = (), features: Features | None = None) -> list[Sheet]:
     """A file with another ending, such as Excel's "Unicode Text" (.txt), is delimited text."""
-    check_file(path)
-    return FORMATS.get(path.suffix.lower(), _delimited)(path, nested)
+    return FORMATS.get(path.suffix.lower(), _delimited)(path, nested, features)
 
 
-def table_files(path: Path) -> list[Path]:
-    """The file itself, or the tables directly inside the folder, less hidden files and Excel's lock files."""
-    if not path.is_dir():
-        return [path]
-    files = [file for file in sorted(path.iterdir()) if file.suffix.lower() in FORMATS and file.name[0] not in ".~"]
+def tables_among(paths: Iterable[Path]) -> list[Path]:
+    """Those that are tables, in order, less hidden files and Excel's lock files."""
+    files = [file for file in sorted(paths) if file.suffix.lower() in FORMATS and file.name[0] not in ".~"]
     # Plain .json files beside other tables are metadata.
-    files = [file for file in files if file.suffix.lower() != ".json"] or files
-    if not files:
-        raise InputError(f"{path}: holds no table ({', '.join(FORMATS)})")
-    return files
+    return [file for file in files if file.suffix.lower() != ".json"] or files

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import PrivateAttr
 
 from idiomgrid.data.records import Dataset
-from idiomgrid.data.remote import as_remote, local_copy
+from idiomgrid.data.remote import local_copy
 from idiomgrid.errors import InputError
 from idiomgrid.spec.data import Data
 
@@ -28,13 +28,15 @@ class _WatchedData(Data):
 _FIELDS = frozenset(Data.model_fields)
 
 
-def read_data(read: Callable[..., Dataset[Any]], settings: Data, *, decode_pictures: bool) -> Dataset[Any]:
-    """`read` is a task's. The records are in their files' order."""
+def read_data(
+    read: Callable[..., Dataset[Any]], settings: Data, *, decode_pictures: bool, download: bool = True
+) -> Dataset[Any]:
+    """`read` is a task's. The records are in their files' order. Without `download`, the Hub is not asked."""
     assert settings.path is not None
     watched = _WatchedData.model_construct(settings.model_fields_set, **dict(settings))
-    with local_copy(settings.path) as path:
-        dataset = read(path, watched, decode_pictures=decode_pictures)
+    with local_copy(settings.path, settings, download=download) as copy:
+        dataset = read(copy.path, watched, decode_pictures=decode_pictures)
     unseen = _FIELDS - _NOT_THE_READERS - watched._seen
     if ignored := [name for name, default in Data() if name in unseen and getattr(settings, name) != default]:
         raise InputError(*(f"data.{name}: has no effect on this task's data; remove it" for name in ignored))
-    return replace(dataset, warnings=as_remote(dataset.warnings, settings.path))
+    return replace(dataset, warnings=copy.with_addresses(dataset.warnings))

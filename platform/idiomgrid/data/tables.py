@@ -3,16 +3,18 @@
 import ast
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from idiomgrid.data.embedded import REFERENCE
 from idiomgrid.data.headers import BLIND, Columns, Header, find_headers
+from idiomgrid.data.labels import Features
 from idiomgrid.data.problems import Problems
 from idiomgrid.data.sheets import Line, Sheet, objects_sheet, read_sheets
-from idiomgrid.data.text import clean
+from idiomgrid.data.text import clean, match_key
 from idiomgrid.data.workbooks import Unreadable
 from idiomgrid.errors import InputError
 
@@ -37,6 +39,10 @@ class TableRow:
     """The row's own cells, untouched, one for each entry of `header`."""
     positions: Mapping[str, int]
     """Where in `header` each of our columns lies, for those that the file has."""
+    ignored: Collection[int] = ()
+    """Where the columns lie that `data.ignore` names."""
+    labelled: Collection[int] = ()
+    """Where the columns lie whose numbers were replaced with their labels' names."""
 
     def texts(self, name: str) -> list[str]:
         """The entries of a cell that holds a list, or else its one text, each on one line. Empty ones are dropped."""
@@ -59,9 +65,13 @@ class TableRow:
 
     def other_cells(self) -> dict[str, str]:
         """The cells of the columns that were not asked for, by heading."""
-        used = set(self.positions.values())
+        used = {*self.positions.values(), *self.ignored}
         others = ((clean(self.header[at]), cell) for at, cell in enumerate(self.raw) if at not in used)
-        return {heading: clean(cell[:MAX_CELL_CHARACTERS]) for heading, cell in others if heading}
+        return {
+            heading: clean(cell[:MAX_CELL_CHARACTERS])
+            for heading, cell in others
+            if heading and not REFERENCE.fullmatch(cell)
+        }
 
 
 def as_list(cell: str) -> list[Any] | None:
@@ -85,30 +95,42 @@ def read_table(
     required: Sequence[str],
     optional: Sequence[str] = (),
     aliases: Mapping[str, Sequence[str]] = {},
-    columns: Mapping[str, str | Sequence[str]] | None = None,
+    columns: Mapping[str, str | Sequence[str] | None] | None = None,
     sheets: Sequence[str] | None = None,
     answers: Sequence[str] = (),
     unread: Sequence[str] = (),
     problems: Problems | None = None,
     objects: Sequence[Mapping[str, Any]] | None = None,
+    ignore: Sequence[str] | None = None,
+    unless_pictured: Sequence[str] = (),
+    features: Features | None = None,
 ) -> list[TableRow]:
-    """The rows of a CSV, TSV, workbook, JSON Lines or Parquet file. `required` columns must exist, but may be empty.
+    """The rows of a text, workbook, JSON, Parquet or Arrow file. `required` columns must exist, but may be empty.
 
-    `columns` and `sheets` are the user's settings; `columns` maps our names to theirs, and overrides names and aliases.
+    `columns`, `sheets` and `ignore` are the user's settings; `columns` maps our names to theirs, and overrides names
+    and aliases. A table of pictures may lack the columns in `unless_pictured`.
+    An embedded picture's cell holds a reference to it. `features` are the types that a data set's card gives.
     A file that lacks only the `answers` columns, or has nothing in the first of them, is refused as blind.
     `unread` columns are located, but their cells are neither checked nor given.
     With `problems`, unreadable rows are noted there and left out, so that the caller can add its own findings.
     With `objects`, those are the rows, and `path` only names them.
     """
-    mapping = {name: heading for name, heading in (columns or {}).items() if isinstance(heading, str)}
+    mapping = {name: heading for name, heading in (columns or {}).items() if isinstance(heading, str | None)}
     if several := [name for name in columns or () if name not in mapping]:
         raise InputError(f"data.columns.{several[0]}: takes one heading, not a list")
     found = problems or Problems()
-    wanted = Columns(required, optional, aliases, None if columns is None else mapping, answers)
-    nested = [heading for heading in mapping.values() if "." in heading]
-    held = read_sheets(path, nested) if objects is None else [objects_sheet(path, [*enumerate(objects, 1)], nested)]
+    if path.stem == "metadata":
+        aliases = _with_file_name_columns(aliases, [*required, *optional])
+    wanted = Columns(
+        required, optional, aliases, None if columns is None else mapping, answers, ignore or (), unless_pictured
+    )
+    nested = [heading for heading in mapping.values() if heading and "." in heading]
+    if objects is None:
+        held = read_sheets(path, nested, features)
+    else:
+        held = [objects_sheet(path, [*enumerate(objects, 1)], nested)]
     headers = find_headers(path, held, wanted, sheets, found.warnings)
-    rows = [row for header in headers for row in _rows(path, header, list(wanted.spellings), unread, found)]
+    rows = [row for header in headers for row in _rows(path, header, wanted, unread, found)]
     if answers and rows and not any(row.cells[answers[0]] for row in rows):
         raise InputError(f"{path}: {answers[0]} is empty in every row: {BLIND}")
     if not headers[0].sheet.shows_errors:
@@ -123,14 +145,25 @@ def read_table(
     return rows
 
 
-def _rows(
-    path: Path, header: Header, names: Sequence[str], unread: Sequence[str], problems: Problems
-) -> Iterator[TableRow]:
+def _with_file_name_columns(aliases: Mapping[str, Sequence[str]], names: Sequence[str]) -> dict[str, list[str]]:
+    """An image folder's metadata has its pictures under `file_name`, and those of a column X under `X_file_name`."""
+    extended = {}
+    for name in names:
+        known = list(aliases.get(name, ()))
+        prefixes = [f"{spelling}_" for spelling in (name, *known)] + ([""] if name == "image" else [])
+        extended[name] = known + [prefix + ending for prefix in prefixes for ending in ("file_name", "file_names")]
+    return extended
+
+
+def _rows(path: Path, header: Header, wanted: Columns, unread: Sequence[str], problems: Problems) -> Iterator[TableRow]:
     sheet, lines, width = header.sheet, _lines_below(header), len(header.cells)
     if not lines:
         raise InputError(f"{sheet.name}: has a header but no rows")
     positions = {name: found[0] for name, found in header.matches.items()}
     read = {name: position for name, position in positions.items() if name not in unread}
+    ignored_keys = {match_key(heading) for heading in wanted.ignore}
+    ignored = {at for at, heading in enumerate(header.cells) if match_key(heading) in ignored_keys}
+    labelled = {at for at, heading in enumerate(header.cells) if hasattr((sheet.features or {}).get(heading), "names")}
     # Some programs end every row with a delimiter. One row that is longer than the others has a stray one.
     widest = max(width, min(len(cells) for _, cells in lines))
     for number, cells in lines:
@@ -150,13 +183,13 @@ def _rows(
         elif too_long:
             problems.add(where, f"{too_long[0]} is longer than the limit of {MAX_CELL_CHARACTERS:,} characters")
         else:
-            cleaned = {name: clean(raw[read[name]]) if name in read else "" for name in names}
+            cleaned = {name: clean(raw[read[name]]) if name in read else "" for name in wanted.spellings}
             for name, position in read.items():
                 if isinstance(cell := raw[position], Unreadable):
                     problems.add(where, f"{name} {cell.cause}")
                 elif _SPREADSHEET_ERROR.fullmatch(cleaned[name]):
                     problems.add(where, f"{name} holds the spreadsheet error {cleaned[name]}")
-            yield TableRow(path, sheet.title, where, cleaned, header.cells, raw, positions)
+            yield TableRow(path, sheet.title, where, cleaned, header.cells, raw, positions, ignored, labelled)
 
 
 def _swallowed_rows(cells: Sequence[str], width: int, sheet: Sheet) -> int:

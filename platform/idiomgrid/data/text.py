@@ -1,14 +1,19 @@
 """Bytes to text, and one spelling for text that looks the same."""
 
+import codecs
+import io
 import json
 import re
 import unicodedata
-from functools import lru_cache
+from collections.abc import Iterator
+from functools import lru_cache, partial
 from pathlib import Path
 
 from idiomgrid.errors import InputError
 
 MAX_FILE_BYTES = 512 * 2**20
+_BLOCK_BYTES = 8 * 2**20
+_LFS_POINTER = b"version https://git-lfs."
 RESAVE = 'save the original as xlsx or as UTF-8 ("CSV UTF-8" in Excel)'
 
 # U+200C and U+200D are absent on purpose: these joiners change how Indic scripts are written.
@@ -44,25 +49,52 @@ _DOUBLED_MARK = re.compile(
 _ONE_WORD = str.maketrans({"\u0901": "\u0902", "ৎ": "ত্", "ऱ": "र", "|": None, "`": None, "\u09f7": None})
 
 
-def check_file(path: Path) -> None:
+def check_is_file(path: Path) -> None:
     if not path.is_file():
         raise InputError(f"{path}: {'is a folder, not a file' if path.is_dir() else 'no such file'}")
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"{path}: is larger than the limit of {MAX_FILE_BYTES // 2**20} MB")
+    try:
+        with path.open("rb") as file:
+            is_pointer = file.read(len(_LFS_POINTER)) == _LFS_POINTER
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    if is_pointer:
+        raise InputError(f"{path}: is only Git LFS's pointer to the file; run `git lfs pull` in its repository")
+
+
+def check_size(path: Path, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise InputError(f"{path}: is larger than the limit of {MAX_FILE_BYTES // 2**20} MB, not counting pictures")
+
+
+def check_file(path: Path) -> None:
+    check_is_file(path)
+    check_size(path, path.stat().st_size)
+
+
+def text_blocks(path: Path) -> Iterator[str]:
+    """The text of `read_text`, a few megabytes at a time."""
+    check_is_file(path)
+    lines = 0
+    try:
+        with path.open("rb") as file:
+            encoding = json.detect_encoding(file.peek(4)[:4])
+            decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
+            for content in iter(partial(file.read, _BLOCK_BYTES), b""):
+                block = decoder.decode(content)
+                lines += block.count("\n")
+                yield block
+            yield decoder.decode(b"", final=True)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        line = lines + error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: is not UTF-8 or UTF-16 text; {RESAVE}") from error
 
 
 def read_text(path: Path) -> str:
     """A UTF-8 or UTF-16 file, with or without a byte order mark. Every line ends in a line feed."""
     check_file(path)
-    try:
-        content = path.read_bytes()
-        text = content.decode(json.detect_encoding(content))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: is not UTF-8 or UTF-16 text; {RESAVE}") from error
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return "".join(text_blocks(path))
 
 
 def clean(text: str) -> str:

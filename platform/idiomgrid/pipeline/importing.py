@@ -9,7 +9,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, cast
 
-from idiomgrid.data import stored
+from idiomgrid.data import hub, stored
 from idiomgrid.data.downloads import MissingDataError, fetch, find
 from idiomgrid.data.records import Dataset, TrainingSet
 from idiomgrid.data.sources import read_data
@@ -20,10 +20,13 @@ from idiomgrid.store.migrate import has_used, stored_orders
 from idiomgrid.store.steps import Step
 from idiomgrid.tasks.base import task_named
 
-_OLD_SPLIT = (
-    "this store holds the data as idiomgrid 0.1 split or sampled it, and keeps to that, so that nothing is trained "
-    "again; --set data.split_version=2 keeps near-duplicates in one split, and spreads a sample over more idioms"
-)
+_SPLIT_VERSION = 3
+_KEPT_AS_STORED = {
+    1: "this store holds the data as idiomgrid 0.1 split or sampled it, and keeps to that, so that nothing is trained "
+    "again; --set data.split_version=3 keeps near-duplicates in one split, and spreads a sample over more idioms",
+    2: "this store holds the data as idiomgrid 0.2 split or sampled it, and keeps to that, so that nothing is trained "
+    "again; --set data.split_version=3 gives the same split whatever the files and pictures are named",
+}
 
 
 def _data_step(dataset: Dataset[Any]) -> Step:
@@ -69,10 +72,15 @@ class Source:
 
     @cached_property
     def _found(self) -> Path | str | InputError:
-        """A published set is downloaded, unless the settings name a copy. One that fails is not tried again."""
+        """A published set is downloaded, unless the settings name a copy. One that fails is not tried again.
+
+        A set on the Hub is given by its address at the commit that the store keeps.
+        """
         if self.settings.path is None and not self.settings.files:
             return InputError(f"this benchmark needs --data. {task_named(self.task).where_to_get_data}")
         try:
+            if hub.is_on_hub(self.settings.path):
+                return hub.pinned(str(self.settings.path), self.settings, self.store, download=self.download)
             return self.settings.path or fetch(self.settings, download=self.download)
         except MissingDataError as error:
             return error
@@ -82,7 +90,13 @@ class Source:
         if isinstance(self._found, InputError):
             raise self._found
         settings = self.settings.model_copy(update={"path": self._found, **changes})
-        return read_data(task_named(self.task).read, settings, decode_pictures=decode_pictures)
+        read = task_named(self.task).read
+        return read_data(read, settings, decode_pictures=decode_pictures, download=self.download)
+
+    @property
+    def pinned_path(self) -> Path | str | None:
+        """`data.path`, with its commit if it is on the Hub."""
+        return self._found if isinstance(self._found, str) else self.settings.path
 
     def _checked(self) -> Dataset[Any]:
         with suppress(InputError):
@@ -94,18 +108,22 @@ class Source:
     @cached_property
     def _versioned(self) -> tuple[Dataset[Any], int]:
         """New data is sorted by id, so that the order of a file's rows decides neither a key nor a score."""
-        dataset, version = self._checked(), self.settings.split_version
+        dataset, asked = self._checked(), self.settings.split_version
+        version = asked or _SPLIT_VERSION
         if self.store is None:
-            return dataset, version or 2
+            return dataset, version
         if found := _as_stored(dataset, self.store):
-            return found, version or 2
-        seeded = dataset.seeded_splits or self.settings.cross_validation or self.settings.limit
-        if version is None and seeded and (self.store.files.names("artifacts") or self.store.files.names("cells")):
-            older = self.read(decode_pictures=False, split_version=1)
-            if found := _as_stored(older, self.store):
-                return replace(found, warnings=[*found.warnings, _OLD_SPLIT]), 1
+            return found, version
+        seeded = bool(dataset.seeded_splits or self.settings.cross_validation or self.settings.limit)
+        could_differ = {2: dataset.differs_from_version_2, 1: seeded}
+        if asked is None and (self.store.files.names("artifacts") or self.store.files.names("cells")):
+            for older in (number for number, differs in could_differ.items() if differs):
+                found = _as_stored(self.read(decode_pictures=False, split_version=older), self.store)
+                if found:
+                    notes = [_KEPT_AS_STORED[older]] if seeded else []
+                    return replace(found, warnings=[*found.warnings, *notes]), older
         ids = sorted(record.id for record in dataset.records)
-        return dataset if dataset.order_matters else _in_order(dataset, ids), version or 2
+        return dataset if dataset.order_matters else _in_order(dataset, ids), version
 
     @cached_property
     def dataset(self) -> Dataset[Any]:

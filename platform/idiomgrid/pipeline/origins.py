@@ -43,6 +43,8 @@ def _written(settings: WithSections, used: Collection[str]) -> dict[str, Any]:
 
 def _data(source: Source) -> dict[str, Any]:
     written = portable(source.settings) | {"split_version": source.split_version}
+    if source.pinned_path != source.settings.path:
+        written["path"] = str(source.pinned_path)
     return written | ({"train": _data(source.training)} if source.training else {})
 
 

@@ -5,24 +5,24 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from idiomgrid.data.in_memory import SUFFIX, Table, as_files
+from idiomgrid.data.predictions import UnmatchedError
 from idiomgrid.data.remote import local_copy
 from idiomgrid.data.splits import parse_split
 from idiomgrid.errors import InputError
 from idiomgrid.pipeline.grid import Grid, default_document, find_document
 from idiomgrid.spec.benchmark import Benchmark
+from idiomgrid.spec.data import Data, data_location
 from idiomgrid.tasks.base import task_named
 from idiomgrid.tasks.evaluation.measuring import Scores
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
 
 def score(
     task: str,
-    gold: "str | PathLike[str] | DataFrame",
-    pred: "str | PathLike[str] | DataFrame",
+    gold: Table,
+    pred: Table,
     metrics: Sequence[str] | None = None,
     *,
     split: str | None = None,
@@ -31,7 +31,8 @@ def score(
 ) -> Scores:
     """Each metric's score, as a dict that also has `notes`, `warnings`, `cautions` and `signatures`.
 
-    `gold` and `pred` are files, or DataFrames with the same columns. `metrics` default to all that need no judge.
+    `gold` is whatever `--data` takes, and `pred` a file. Either may be a DataFrame or a `datasets.Dataset` with the
+    same columns. `metrics` default to all that need no judge.
     `split` keeps the rows of one split. `benchmark` lends its plug-ins and settings, and `set` changes settings, as in
     `{"data.language": "hi"}`. Bad input raises InputError.
     """
@@ -44,11 +45,11 @@ def score(
     with TemporaryDirectory() as folder:
 
         def named(message: str) -> str:
-            return message.replace(f"{folder}/", "").replace(_AS_FILE, " (DataFrame)") if folder in message else message
+            return message.replace(f"{folder}/", "").replace(SUFFIX, " (DataFrame)") if folder in message else message
 
         try:
-            location = gold if isinstance(gold, str) and "://" in gold else _path(gold, Path(folder, "gold"))
-            scores = score_paths(settings, location, _path(pred, Path(folder, "pred")), split)
+            location = data_location(gold) if isinstance(gold, str) and "://" in gold else _path(gold, folder, "gold")
+            scores = score_paths(settings, location, _path(pred, folder, "pred"), split)
         except InputError as error:
             raise InputError(*map(named, error.problems)) from None
         scores.warnings = list(map(named, scores.warnings))
@@ -60,25 +61,39 @@ def score(
 def score_paths(settings: Benchmark, gold: Path | str, pred: Path, split: str | None) -> Scores:
     # A task of a user's may give a plain dict, and know nothing of splits.
     chosen = {"split": parse_split(split)} if split else {}
-    with local_copy(gold) as path:
-        scores = task_named(settings.task).score_files(path, pred, settings.scoring, settings.data, **chosen)
-    return scores if isinstance(scores, Scores) else Scores(scores)
+
+    def scored(path: Path, data: Data) -> Scores:
+        scores = task_named(settings.task).score_files(path, pred, settings.scoring, data, **chosen)
+        return scores if isinstance(scores, Scores) else Scores(scores)
+
+    with local_copy(gold, settings.data) as copy:
+        try:
+            return scored(copy.path, settings.data)
+        except UnmatchedError as error:
+            if settings.data.split_version:
+                raise
+            # A store may keep the ids and the split that pictures' paths gave, and predictions may be made for those.
+            try:
+                scores = scored(copy.path, settings.data.model_copy(update={"split_version": 2}))
+            except InputError:
+                raise error from None
+            scores.notes.append("the predictions fit the ids and splits of data.split_version=2, so those are used")
+            return scores
 
 
 def all_warnings(scores: Scores) -> list[str]:
     return [*scores.warnings, *(f"{key} should not be believed here: {why}" for key, why in scores.cautions.items())]
 
 
-_AS_FILE = ".jsonl"
-
-
-def _path(table: "str | PathLike[str] | DataFrame", stem: Path) -> Path:
-    """A DataFrame goes through the files' reader, and so through all of its checks."""
+def _path(table: Table, folder: str, name: str) -> Path:
+    """A table in memory is written into `folder`. Predictions are one file, whichever splits they are for."""
     if isinstance(table, str | PathLike):
         return Path(table).expanduser()
-    if not hasattr(table, "to_json"):
-        raise InputError(f"{stem.name} must be a path or a pandas DataFrame, not {type(table).__name__}")
-    if all(table.index.names):
-        table = table.reset_index(drop=not table.columns.intersection(table.index.names).empty)
-    table.to_json(path := stem.with_suffix(_AS_FILE), orient="records", lines=True)
-    return path
+    files = as_files(table, name, with_pictures=name == "gold")
+    if name == "pred":
+        files = {name + SUFFIX: "".join(text for path, text in files.items() if path.endswith(SUFFIX))}
+    for path, text in files.items():
+        file = Path(folder, path)
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(text, encoding="utf-8")
+    return file if len(files) == 1 else file.parent

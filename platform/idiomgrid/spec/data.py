@@ -74,7 +74,12 @@ class PublishedFile(Settings):
 
 class Data(Settings):
     path: Annotated[Uri | Path | None, UNHASHED, Field(union_mode="left_to_right")] = None
-    """A file, a folder or a bucket's URI. For a published set: a copy to use in place of a download."""
+    """A file, a folder, a pattern, `hf://datasets/ORG/NAME` or a bucket's URI. For a published set: a copy to use in
+    place of a download."""
+    config: str | None = None
+    """A Hub data set's configuration. Default: the one that its card makes the default."""
+    splits: dict[Literal["train", "validation", "test"], str] | None = Field(default=None, min_length=1)
+    """Our split to a Hub data set's name for it. Its other splits are left out. Default: all, by their names."""
     source: str | None = None
     """A benchmark, such as `fig-qa`, whose data is used."""
     train: "Data | None" = None
@@ -91,8 +96,11 @@ class Data(Settings):
     """A list of the pictures to download with them, as `sha256sum` writes it."""
     reader: Path | None = None
     """A Python file whose `read(files)` yields the rows, for a layout that `columns` cannot describe."""
-    columns: dict[str, str | tuple[str, ...]] = Field(default_factory=dict)
-    """Our column's name to the file's heading, or to a dotted path into nested data. `options` may list several."""
+    columns: dict[str, str | tuple[str, ...] | None] = Field(default_factory=dict)
+    """Our column's name to the file's heading, to a dotted path into nested data, or to null if the file has no such
+    column. In the choice task, `options` and `image` may list several."""
+    ignore: tuple[str, ...] | None = None
+    """The headings of columns to leave out, such as pictures that no model is to be shown."""
     language: str | None = None
     """The language of rows that name none."""
     sheets: tuple[str, ...] | None = None
@@ -103,8 +111,9 @@ class Data(Settings):
     """Take the orders in an AdMIRe file as gold, though the file looks like a system's submission."""
     split: Split = Split()
     """Shares for the splits that the data does not give itself."""
-    split_version: Literal[1, 2] | None = None
-    """1 splits and samples as idiomgrid 0.1 did. Default: 2, unless the store holds this data only as 1 made it."""
+    split_version: Literal[1, 2, 3] | None = None
+    """1 splits and samples as idiomgrid 0.1 did, and 2 as 0.2 did, which knew a picture by its path. Default: 3, unless
+    the store holds this data only as an earlier one made it."""
     cross_validation: int | None = Field(default=None, ge=2)
     """Test every row once, in this many folds."""
     languages: tuple[str, ...] | None = None

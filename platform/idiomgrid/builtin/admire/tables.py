@@ -7,9 +7,12 @@ from pathlib import Path
 
 from idiomgrid.builtin.admire.records import CANDIDATES, Candidate, RankingItem, repeated
 from idiomgrid.builtin.admire.settings import Part
-from idiomgrid.data.checks import check_filled
+from idiomgrid.data.checks import broken_by_row, check_filled, find_picture
+from idiomgrid.data.columns import check_pictures_are_used
+from idiomgrid.data.embedded import is_picture
+from idiomgrid.data.folders import TableFile
 from idiomgrid.data.languages import language_code
-from idiomgrid.data.pictures import broken_pictures, locate_picture
+from idiomgrid.data.pictures import locate_picture
 from idiomgrid.data.problems import Problems
 from idiomgrid.data.records import SplitName
 from idiomgrid.data.tables import TableRow, read_table
@@ -19,6 +22,8 @@ from idiomgrid.spec.data import Data
 
 NAMES = tuple(f"image{number}_name" for number in range(1, CANDIDATES + 1))
 CAPTIONS = tuple(f"image{number}_caption" for number in range(1, CANDIDATES + 1))
+PICTURES = tuple(f"image{number}" for number in range(1, CANDIDATES + 1))
+"""Optional columns that hold the pictures themselves. So may one list, `images`."""
 INPUTS = ("compound", "sentence", *NAMES, *CAPTIONS)
 LABELS = ("sentence_type", "expected_order")
 GUESSES = (
@@ -65,21 +70,33 @@ def _named_language(words: Sequence[str]) -> str | None:
 
 class AdmireTable:
     def __init__(
-        self, file: Path, settings: Data, problems: Problems, required: Sequence[str] = INPUTS, *, labels: bool = True
+        self,
+        file: Path | TableFile,
+        settings: Data,
+        problems: Problems,
+        required: Sequence[str] = INPUTS,
+        *,
+        labels: bool = True,
     ) -> None:
         """Without `labels`, whatever the label columns hold has no effect."""
-        self.file, self._settings, self._problems = file, settings, problems
+        self.source = file if isinstance(file, TableFile) else TableFile(file)
+        self.file, self._settings, self._problems = self.source.path, settings, problems
+        known = (*INPUTS, *LABELS, *PICTURES, "images", "image1_caption_pt")
         self.rows = read_table(
-            file,
+            self.file,
             required=required,
-            optional=[name for name in (*INPUTS, *LABELS, "image1_caption_pt") if name not in required],
+            optional=[name for name in known if name not in required],
             columns=settings.columns,
             sheets=settings.sheets,
             answers=[name for name in required if name in LABELS],
             unread=() if labels else LABELS,
             problems=problems,
+            ignore=settings.ignore,
+            features=self.source.features,
         )
-        self.language, self.part = identify(file, self.rows, settings.language)
+        self.language, self.part = identify(self.file, self.rows, settings.language)
+        if self.source.split:
+            self.part = next(part for part, split in _SPLITS.items() if split == self.source.split)
 
     @property
     def holds_guesses(self) -> bool:
@@ -89,10 +106,10 @@ class AdmireTable:
         guessed = "submission" in words or (like_ranks and not any(row.cells["sentence_type"] for row in self.rows))
         return guessed and not self._settings.answers_are_gold
 
-    def items(self, *, labels: bool = False) -> list[RankingItem]:
-        """A compound can repeat, sentence and all, so a row's identity is its position."""
+    def items(self, *, labels: bool = False, rows_before: int = 0) -> list[RankingItem]:
+        """A compound can repeat, sentence and all, so a row's identity is its position, counted through all shards."""
         items = []
-        for number, row in enumerate(self.rows, start=1):
+        for number, row in enumerate(self.rows, start=rows_before + 1):
             check_filled(row, INPUTS, self._problems)
             prose = row.cells
             with self._problems.at(row.where):
@@ -120,27 +137,35 @@ class AdmireTable:
         self, items: list[RankingItem], files: dict[str, Path], *, decode: bool = True, required: bool = False
     ) -> list[RankingItem]:
         """Adds the pictures to `files`. A table has all of them or, for rankers that read captions, none."""
-        found, places, mistakes, pictured = {}, {}, [], []
+        found, uses, mistakes, pictured = {}, [], [], []
         for row, item in zip(self.rows, items, strict=True):
             candidates = {f"{item.id}/{one.name}": one for one in item.candidates}
             for key, candidate in candidates.items():
                 try:
-                    found[key] = self._locate(item, candidate.name)
-                    places[found[key]] = row.where
+                    found[key] = self._locate(row, item, candidate.name)
+                    uses.append((row.where, found[key]))
                 except InputError as error:
                     mistakes.append((row.where, str(error)))
             named = tuple(one.model_copy(update={"picture": key}) for key, one in candidates.items())
             pictured.append(item.model_copy(update={"candidates": named}))
+        check_pictures_are_used(self.rows, found.values(), self._find, self._problems)
         if not (found or required):
             return items
-        mistakes += [(places[path], cause) for path, cause in broken_pictures(places if decode else ()).items()]
-        for mistake in mistakes:
+        for mistake in mistakes + broken_by_row(uses if decode else []):
             self._problems.add(*mistake)
         files |= found
         return pictured
 
-    def _locate(self, item: RankingItem, name: str) -> Path:
-        """Pictures lie in the compound's folder beside the table."""
+    def _find(self, row: TableRow, written: str) -> Path:
+        return find_picture(row.file.absolute().parent.resolve(), row.file, written)
+
+    def _locate(self, row: TableRow, item: RankingItem, name: str) -> Path:
+        """A picture is in its own column, or else lies in the compound's folder beside the table."""
+        names = [" ".join(row.cells[column].split()) for column in NAMES]
+        pictures = row.texts("images") or [row.cells[column] for column in PICTURES]
+        written = dict(zip(names, pictures, strict=False)).get(name, "")
+        if is_picture(written):
+            return self._find(row, written)
         for folder in (item.compound, item.phrase):
             with suppress(InputError):
                 return locate_picture(self.file.parent, f"{folder}/{name}")

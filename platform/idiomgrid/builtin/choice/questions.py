@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from idiomgrid.builtin.choice.answers import LETTERS, Written, named_options
-from idiomgrid.data.pictures import SUFFIXES
+from idiomgrid.data.embedded import is_picture
 from idiomgrid.data.reading import Layout, TableReader
 from idiomgrid.data.records import Dataset, Record
 from idiomgrid.data.tables import TableRow, as_list
@@ -16,6 +17,7 @@ from idiomgrid.spec.base import digest
 from idiomgrid.spec.data import Data
 
 OPTION_COLUMNS = [f"option{number}" for number in range(1, len(LETTERS) + 1)]
+_MORE_IMAGE_COLUMNS = [f"image{number}" for number in range(2, 10)]
 
 
 class Question(Record):
@@ -102,9 +104,22 @@ def _options(row: TableRow) -> list[str]:
         raise InputError(f"option{options.index('') + 1} is empty, but a later one is not; close the gap")
     if len(options) > len(LETTERS):
         raise InputError(f"has {len(options)} options, more than the limit of {len(LETTERS)}")
-    if 0 < len(pictures := [option for option in options if option.lower().endswith(SUFFIXES)]) < len(options):
+    if 0 < len(pictures := [option for option in options if is_picture(option)]) < len(options):
         raise InputError(f"the option {pictures[0]!r} is a picture's path, but others are texts; use one kind")
     return options
+
+
+def _answer(row: TableRow, options: Sequence[str]) -> str:
+    """Some sets put every answer in a list, as a few of their questions have several."""
+    cell = row.cells["answer"]
+    if cell in options or as_list(cell) is None:
+        return cell
+    answers = row.texts("answer")
+    if not answers:
+        raise InputError("answer is empty")
+    if len(set(answers)) > 1:
+        raise InputError(f"has several answers, {cell[:60]}, but a choice is scored on one; keep one, or drop the row")
+    return answers[0]
 
 
 def _headings(row: TableRow) -> dict[str, str]:
@@ -116,8 +131,12 @@ def _fields(row: TableRow) -> dict[str, Any]:
     """The answer is read later, since how one is meant shows in all of them together."""
     if not (row.cells["context"] or row.cells["image"]):
         raise InputError("context is empty")
+    more_images = row.texts("image")[1:] + [name for column in _MORE_IMAGE_COLUMNS for name in row.texts(column)]
+    if more_images and not row.cells["image"]:
+        raise InputError("image is empty, but a later picture is not; close the gap")
     options = _options(row)
-    pictured = options[0].lower().endswith(SUFFIXES)
+    _answer(row, options)
+    pictured = is_picture(options[0])
     # A prompt may show options that are texts, and may call a column what the file calls it.
     shown = [] if pictured else OPTION_COLUMNS
     renamed = {
@@ -131,7 +150,7 @@ def _fields(row: TableRow) -> dict[str, Any]:
         "answer": 0,
         "pair": row.text("pair") or None,
         "idiom": row.text("idiom") or None,
-        "more_images": row.texts("image")[1:] or None,
+        "more_images": more_images or None,
         "option_images": options if pictured else None,
         "columns": renamed | dict(zip(shown, options, strict=False)),
     }
@@ -140,12 +159,12 @@ def _fields(row: TableRow) -> dict[str, Any]:
 LAYOUT = Layout(
     Question,
     required=["context", "answer"],
-    optional=["options", *OPTION_COLUMNS, "pair", "idiom", "image"],
+    optional=["options", *OPTION_COLUMNS, "pair", "idiom", "image", *_MORE_IMAGE_COLUMNS],
     aliases={
         "answer": ["label", "labels"],
         "options": ["choices"],
         "pair": ["qid"],
-        "image": ["images"],
+        "image": ["images", "image1"],
         **{
             # "Option S" would be the column of lists.
             name: [f"choice{number}", f"ending{number}", *{f"option {LETTERS[number - 1]}"} - {"option S"}]
@@ -157,15 +176,14 @@ LAYOUT = Layout(
     may_be_empty=["context"],
     answers=["answer"],
     pictures=["more_images", "option_images"],
+    unless_pictured=["context"],
+    pictures_identify=True,
 )
 
 
 def read_questions(path: Path, settings: Data, *, decode_pictures: bool) -> Dataset[Question]:
     """Checked and split questions, from one table or from all the tables in a folder."""
-    if isinstance(listed := settings.columns.get("options"), tuple):
-        others = {name: heading for name, heading in settings.columns.items() if name != "options"}
-        numbered = {f"option{number}": heading for number, heading in enumerate(listed, 1)}
-        settings = settings.model_copy(update={"columns": others | numbered})
+    settings = _with_one_heading_each(settings)
     table = TableReader(path, settings, LAYOUT, decode_pictures=decode_pictures)
     for row in {row.file: row for row in table.rows}.values():
         _check_columns(row)
@@ -173,21 +191,50 @@ def read_questions(path: Path, settings: Data, *, decode_pictures: bool) -> Data
     written = []
     for row, question in table.parsed:
         names = OPTION_COLUMNS[: len(question.options)]
-        written.append(
-            Written(row.where, row.cells["answer"], question.options, [*map(_headings(row).get, names, names)])
-        )
+        headings = _headings(row)
+        text = _answer(row, question.options)
+        written.append(Written(row.where, text, question.options, [headings.get(name, name) for name in names]))
     answers = named_options(written, settings.first_option, table.problems)
     table.problems.check()
     questions = []
-    for (row, question), answer in zip(table.parsed, answers, strict=True):
-        changes: dict[str, Any] = {"answer": answer}
-        if question.pair and len(table.files) > 1:
-            changes["pair"] = f"{row.file.stem} {question.pair}"  # Each file may number its pairs afresh.
+    pairs = _pair_names(table, settings.split_version)
+    for (_, question), answer, pair in zip(table.parsed, answers, pairs, strict=True):
+        changes: dict[str, Any] = {"answer": answer, "pair": pair}
         if question.option_images:
             changes["options"] = tuple(f"picture {digest(name)[:8]}" for name in question.option_images)
         questions.append(question.model_copy(update=changes))
     table.warnings += _oddities([(question, row) for question, (row, _) in zip(questions, table.parsed, strict=True)])
-    return table.dataset(questions)
+    dataset = table.dataset(questions)
+    return dataset if pairs == _pair_names(table, 2) else replace(dataset, differs_from_version_2=True)
+
+
+def _with_one_heading_each(settings: Data) -> Data:
+    """`data.columns` may list the headings of the options, and of a question's pictures."""
+    columns = dict(settings.columns)
+    for name, numbered in (("options", OPTION_COLUMNS), ("image", ["image", *_MORE_IMAGE_COLUMNS])):
+        listed = columns.get(name)
+        if isinstance(listed, tuple):
+            if len(listed) > len(numbered):
+                raise InputError(f"data.columns.{name}: lists more than the limit of {len(numbered)} headings")
+            del columns[name]
+            columns.update(zip(numbered, listed, strict=False))
+    return settings.model_copy(update={"columns": columns})
+
+
+def _pair_names(table: TableReader[Question], split_version: int | None) -> list[str | None]:
+    """Each table may number its pairs afresh, so its name is put before them. Its shards are one table."""
+    pairs = [question.pair for _, question in table.parsed]
+    if split_version in (1, 2):
+        names = [row.file.stem for row, _ in table.parsed]
+        are_apart = len(table.files) > 1
+    else:
+        names = [table.files[row.file].table for row, _ in table.parsed]
+        placed = {(name, pair) for name, pair in zip(names, pairs, strict=True) if pair}
+        # A set whose splits do not reuse a number is read as it would be from one file.
+        is_numbered_through = len(placed) == len({pair for _, pair in placed})
+        has_own_splits = any(file.split for file in table.files.values())
+        are_apart = len(set(names)) > 1 and not (has_own_splits and is_numbered_through)
+    return [f"{name} {pair}" if pair and are_apart else pair for name, pair in zip(names, pairs, strict=True)]
 
 
 def _check_columns(row: TableRow) -> None:

@@ -40,6 +40,7 @@ LAYOUT = Layout(
     language="en",
     may_be_empty=["explanation"],
     answers=["label", "explanation"],
+    pictures_identify=True,
 )
 
 
@@ -48,7 +49,7 @@ def read_claims(path: Path, settings: Data, *, decode_pictures: bool) -> Dataset
     table = TableReader(path, settings, LAYOUT, decode_pictures=decode_pictures)
     for file in dict.fromkeys(row.file for row in table.rows if not {"premise", "image"} & row.positions.keys()):
         advice = "--set data.columns.premise=HEADING gives another heading"
-        table.problems.add(file, f"needs a column 'premise', or a column 'path' that names picture files; {advice}")
+        table.problems.add(file, f"needs a column 'premise', or a column 'image' or 'path' with pictures; {advice}")
     table.take_splits_from_names()
     table.problems.check()
     # The released FLUTE has a few of these.

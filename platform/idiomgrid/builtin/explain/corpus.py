@@ -9,10 +9,10 @@ from typing import Any
 from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.builtin.explain.tones import parse_tones
 from idiomgrid.data.checks import some
+from idiomgrid.data.folders import Tables, find_tables
 from idiomgrid.data.problems import Problems
-from idiomgrid.data.reading import Layout, TableReader
+from idiomgrid.data.reading import Layout, TableReader, split_named
 from idiomgrid.data.records import Dataset
-from idiomgrid.data.sheets import table_files
 from idiomgrid.data.splits import record_groups
 from idiomgrid.data.tables import TableRow
 from idiomgrid.data.text import check_intact, match_key
@@ -45,6 +45,10 @@ def _fields(row: TableRow) -> dict[str, Any]:
         for meaning in meanings:
             check_intact(meaning)
         fields |= {"meaning": meanings[0], "other_meanings": meanings[1:] or None}
+    if "idiom" not in row.positions:
+        fields["idiom"] = ""
+        if not row.cells["image"]:
+            problems.add(None, "image is empty, and the table has no idioms")
     problems.check()
     return fields
 
@@ -60,34 +64,48 @@ LAYOUT = Layout(
     },
     parse=_fields,
     answers=["meaning"],
+    unless_pictured=["idiom"],
 )
 
 
 def read_corpus(path: Path, settings: Data, *, decode_pictures: bool) -> Dataset[Idiom]:
-    """Checked and split idioms, in the file's order. `path` is the table, or a folder that holds one table."""
-    if not (settings.files or settings.reader) and len(files := table_files(path)) > 1:
-        raise InputError(f"{path}: holds several tables; name one of {', '.join(file.name for file in files)}")
+    """Checked and split idioms, in the files' order. A folder holds one table, or one for each split."""
+    if not (settings.files or settings.reader):
+        _check_is_one_corpus(find_tables(path, settings, []))
     table = TableReader(path, settings, LAYOUT, decode_pictures=decode_pictures)
-    _check_ids_and_splits(table.rows, table.problems)
+    if not settings.files and len({file.table for file in table.files.values()}) > 1:
+        table.take_splits_from_names()
+    _check_ids_and_splits(table)
     if not settings.cross_validation:
         _check_leaks(table)
     table.problems.check()
     table.check_splits()
     table.problems.check()
-    table.warnings += _warnings(table.files[0], table.rows, table.records)
+    table.warnings += _warnings(table.tables.files[0].path, table.rows, table.records)
     return table.dataset(_with_blank_tones(table.rows, table.records, table.warnings), add_splits=False)
 
 
-def _check_ids_and_splits(rows: Sequence[TableRow], problems: Problems) -> None:
-    """Either column is used for every row, or for none."""
-    own = [name for name in ("id", "split") if any(row.cells[name] for row in rows)]
-    first_with_id: dict[str, TableRow] = {}
-    for row in rows:
+def _check_is_one_corpus(tables: Tables) -> None:
+    """Other tables beside a corpus may as well be its drafts, or somebody's predictions."""
+    names = {file.table for file in tables.files}
+    splits = {split_named(name) for name in names} - {None}
+    formats = {file.path.suffix for file in tables.files}
+    if not tables.is_one_set and (len(formats) > 1 or len(names) > max(len(splits), 1)):
+        listed = ", ".join(file.path.name for file in tables.files)
+        raise InputError(f"{tables.folder}: holds several tables; name one of {listed}")
+
+
+def _check_ids_and_splits(table: TableReader[Idiom]) -> None:
+    """Either column is used for every row, or for none. Each split's table may number its rows afresh."""
+    own = [name for name in ("id", "split") if any(row.cells[name] for row in table.rows)]
+    first_with_id: dict[tuple[str, str], TableRow] = {}
+    for row in table.rows:
         for name in own:
             if not row.cells[name]:
-                problems.add(row.where, f"{name} is empty")
-        if row.cells["id"] and (first := first_with_id.setdefault(row.cells["id"], row)) is not row:
-            problems.add(row.where, f"id {row.cells['id']!r} is already used ({first.where})")
+                table.problems.add(row.where, f"{name} is empty")
+        first = first_with_id.setdefault((table.files[row.file].table, row.cells["id"]), row)
+        if row.cells["id"] and first is not row:
+            table.problems.add(row.where, f"id {row.cells['id']!r} is already used ({first.where})")
 
 
 def _check_leaks(table: TableReader[Idiom]) -> None:
@@ -97,7 +115,7 @@ def _check_leaks(table: TableReader[Idiom]) -> None:
         first_row, first = first_of_group.setdefault(group, (row, idiom))
         if first.split != idiom.split:
             spelling = "" if first.idiom == idiom.idiom else f", as {first.idiom!r}"
-            cause = f"{idiom.idiom!r} is in two splits: {idiom.split} here, and {first.split}{spelling}"
+            cause = f"{idiom.idiom or idiom.image!r} is in two splits: {idiom.split} here, and {first.split}{spelling}"
             table.problems.add(row.where, f"{cause} ({first_row.where})")
 
 
@@ -126,7 +144,7 @@ def _warnings(file: Path, rows: Sequence[TableRow], idioms: Sequence[Idiom]) -> 
         lacking = [row for row in rows if not row.cells[name]]
         if 0 < len(lacking) < len(rows):
             yield f"{len(lacking)} of {len(rows)} rows have no {name} (the first is {lacking[0].where})"
-    copies = Counter((idiom.idiom, idiom.meaning, idiom.language) for idiom in idioms)
+    copies = Counter((idiom.idiom or idiom.image, idiom.meaning, idiom.language) for idiom in idioms)
     if repeats := len(rows) - len(copies):
         yield f"{file}: {repeats} rows repeat another's idiom and meaning, such as {copies.most_common(1)[0][0][0]!r}"
     if pointers := [f"{idiom.idiom!r} is {idiom.meaning[:60]!r}" for idiom in cross_references(idioms)]:

@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args
 from pydantic import Field
 
 from idiomgrid.data.records import Record
-from idiomgrid.data.text import match_key, plain_key
+from idiomgrid.data.text import match_key, match_keys, plain_key
 
 Tone = Literal["Humor", "Ridicule", "Affection", "Aspiration", "Fear", "Sorrow", "Deception"]
 TONES: tuple[Tone, ...] = get_args(Tone)
@@ -15,6 +15,7 @@ class Idiom(Record):
     found_by = ("idiom",)
 
     idiom: str
+    """Empty in a corpus of pictures alone."""
     meaning: str
     other_meanings: tuple[str, ...] | None = None
     literal: str | None = Field(default=None, title="a literal translation")
@@ -53,11 +54,19 @@ class Idiom(Record):
 
     @property
     def identity(self) -> str:
-        return f"{self.language} {self.idiom} | {self.meaning}"
+        return f"{self.language} {self.idiom or self.image} | {self.meaning}"
+
+    @property
+    def links(self) -> tuple[str, ...]:
+        """Without words, the meaning tells which pictures are of one idiom."""
+        if self.idiom:
+            return super().links
+        return (f"image {self.image}", *match_keys(self.meaning, self.language))
 
     @property
     def split_key(self) -> str:
-        return plain_key(self.idiom) or self.idiom
+        words = self.idiom or self.meaning
+        return plain_key(words) or words
 
     @property
     def synonym_key(self) -> str | None:
