@@ -209,7 +209,16 @@ def test_few_groups_cannot_give_a_small_p():
     assert interval(MEAN, totals(np.ones(3), ["same"] * 3)) is None
 
 
+@pytest.mark.parametrize(("wins", "losses"), [(20, 0), (45, 5), (150, 40), (900, 100)])
+def test_a_p_below_what_the_draws_can_show_is_near_the_exact_one_and_never_below_it(wins, losses):
+    first = np.repeat([1, 0, 1], [wins, losses, 30])
+    second = np.repeat([0, 1, 1], [wins, losses, 30])
+    exact = stats.binomtest(losses, wins + losses).pvalue
+    assert 0.999 < paired_test(MEAN, totals(first), totals(second)) / exact < 30
+
+
 def test_holm_by_hand():
+    assert holm([0.001, 0.002], family=10) == pytest.approx([0.01, 0.018])
     assert holm([0.04, 0.01, 0.03, 0.5]) == pytest.approx([0.09, 0.04, 0.09, 0.5])
     assert holm([0.6, 0.7]) == [1, 1]
 

@@ -97,7 +97,7 @@ def test_pairs_are_matched_by_id_on_the_items_that_both_have(store):
     add_cell(store, "hybrid_moe", {"idio_tone": (BASE + 0.01)[::-1]}, items=items[::-1])
     [test] = compare(all_boards(store)[0], "idio_tone")
     assert (test.first.variant, test.groups) == ("hybrid_moe", 39)
-    assert (test.difference, test.p) == pytest.approx((0.01, 1 / 4096))
+    assert (test.difference, test.p * 2**38) == pytest.approx((0.01, 1))
 
 
 def test_holm_corrects_within_one_model(store):
@@ -173,9 +173,7 @@ def test_a_metric_that_doubts_itself_is_marked_and_never_wins(store):
         add_cell(store, variant, {"rougeL": BASE + gain}, cautions={"rougeL": "it cannot read Thai"})
     [board] = all_boards(store)
     table = score_table(board)
-    assert (
-        table.finding.startswith("R-L cannot be trusted") and "R-L is unreliable: it cannot read Thai." in table.notes
-    )
+    assert "R-L cannot be trusted" in table.finding and "R-L is unreliable: it cannot read Thai." in table.notes
     assert [(row[2].warnings, row[-1].best) for row in table.rows] == [(("R-L cannot be trusted here",), False)] * 2
 
 

@@ -5,6 +5,7 @@ A system's `totals` have the shape [seeds, groups, strata, numbers]. Every draw 
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -19,6 +20,8 @@ EXACT_UP_TO_GROUPS = 12
 SWAPS = 2**EXACT_UP_TO_GROUPS
 MOST_BLOCKS = 2000
 """More groups than this are swapped in random blocks, which are as independent, to bound time and memory."""
+FINEST_DRAWN_P = 0.001
+"""A smaller p rests on too few of the draws, so it is also bounded by a formula."""
 
 
 def by_group(statistics: Array, groups: Sequence[str] | np.ndarray) -> Array:
@@ -66,13 +69,22 @@ def difference_interval(metric: Description, first: Array, second: Array) -> Int
     """
     if first.shape[1] < 2:
         return None
+    gaps = group_gaps(metric, first, second)
+    if np.abs(gaps).max() <= 1e-9:
+        return None
+    ends = _ends(metric)
+    limits = (ends[0] - ends[1], ends[1] - ends[0]) if ends else (-np.inf, np.inf)
+    return _within(limits, gaps[:-2].mean(), *_student(gaps))
+
+
+def group_gaps(metric: Description, first: Array, second: Array) -> Array:
+    """First less second in each group, and then in the two groups that `difference_interval` adds."""
     ours, theirs = group_scores(metric, first), group_scores(metric, second)
-    gaps, limits = ours - theirs, (-np.inf, np.inf)
+    gaps = ours - theirs
     largest = np.abs(gaps).max()
     if ends := _ends(metric):
-        limits = ends[0] - ends[1], ends[1] - ends[0]
-        largest = min(round(max(ours.max(), theirs.max()) - ends[0], 9) or np.inf, limits[1])
-    return _within(limits, gaps.mean(), *_student(np.append(gaps, [largest, -largest]))) if largest > 1e-9 else None
+        largest = min(round(max(ours.max(), theirs.max()) - ends[0], 9) or np.inf, ends[1] - ends[0])
+    return np.append(gaps, [largest, -largest])
 
 
 def _ends(metric: Description) -> Interval | None:
@@ -125,39 +137,78 @@ def sum_interval(values: Sequence[float], bounds: Sequence[Interval | None]) -> 
     return float(sum(values) - below), float(sum(values) + above)
 
 
+class SwappedGaps(NamedTuple):
+    """What a permutation test finds when it swaps two systems' results within the groups of one test set."""
+
+    gaps: Array
+    """First less second: as they are, and then under each way of swapping."""
+    shares: Array
+    """What each group adds to the gap. Swapping a group turns the sign of its share."""
+
+    def divided(self, unit: float) -> "SwappedGaps":
+        return SwappedGaps(self.gaps / unit, self.shares / unit)
+
+
 def paired_test(metric: Description, first: Array, second: Array) -> float:
     """The two-sided p-value of a permutation test that swaps the systems within groups, their seeds averaged."""
     return _p_value(swapped_gaps(metric, first, second))
 
 
-def stratified_test(gaps: Sequence[Array]) -> float:
-    """The same for a sum over test sets, from each set's `swapped_gaps`."""
+def stratified_test(sets: Sequence[SwappedGaps]) -> float:
+    """The p-value of the paired test of a sum over test sets."""
+    if len(sets) == 1:
+        return _p_value(sets[0])
     random = np.random.default_rng(0)
-    drawn = [np.append(one[0], random.permutation(np.resize(one, SWAPS))[1:]) for one in gaps]
-    return _p_value(np.sum(drawn, 0) if len(gaps) > 1 else gaps[0])
+    drawn = [np.append(one.gaps[0], random.permutation(np.resize(one.gaps, SWAPS))[1:]) for one in sets]
+    return _p_value(SwappedGaps(np.sum(drawn, 0), np.concatenate([one.shares for one in sets])))
 
 
-def swapped_gaps(metric: Description, first: Array, second: Array) -> Array:
-    """First less second: as they are, and then with their results swapped in some groups."""
+def swapped_gaps(metric: Description, first: Array, second: Array) -> SwappedGaps:
     ours, theirs = _blocks(first).mean(0), _blocks(second).mean(0)
-    moved = np.tensordot(_swaps(len(ours)), theirs - ours, 1)
-    # Rounded, so that a count that cancels out is exactly zero.
-    return metric.score((ours.sum(0) + moved).round(9)) - metric.score((theirs.sum(0) - moved).round(9))
+
+    def gaps_after(moved: Array) -> Array:
+        # Rounded, so that a count that cancels out is exactly zero.
+        return metric.score((ours.sum(0) + moved).round(9)) - metric.score((theirs.sum(0) - moved).round(9))
+
+    gaps = gaps_after(np.tensordot(_swaps(len(ours)), theirs - ours, 1))
+    return SwappedGaps(gaps, (gaps[0] - gaps_after(theirs - ours)) / 2)
 
 
-def _p_value(gaps: Array) -> float:
-    return float(np.mean(np.abs(gaps) >= abs(gaps[0]) - 1e-9))
+def _p_value(swapped: SwappedGaps) -> float:
+    gap = abs(swapped.gaps[0])
+    p = float(np.mean(np.abs(swapped.gaps) >= gap - 1e-9))
+    if p < FINEST_DRAWN_P and len(swapped.shares) > EXACT_UP_TO_GROUPS:
+        # The draws give no p below 1 / SWAPS, which no correction for hundreds of pairs would let pass.
+        return min(p, _tail_bound(swapped.shares, gap))
+    return p
+
+
+def _tail_bound(shares: Array, gap: float) -> float:
+    """Chernoff's bound on the chance that the shares, with random signs, add up to this gap either way.
+
+    For a mean it is never below the exact p. A corpus score, such as BLEU, is taken to be the sum of its shares.
+    """
+    gap = min(gap, abs(shares.sum()))
+    if gap < 1e-12:
+        return 1.0
+    # Every rate gives a bound. The best is the first of these for normal shares, and larger for extreme gaps.
+    rates = gap / np.square(shares).sum() * np.geomspace(1, 64, 25)
+    tilted = rates[:, None] * shares
+    logarithms = (np.logaddexp(tilted, -tilted) - np.log(2)).sum(1) - rates * gap
+    return max(float(2 * np.exp(logarithms.min())), 1e-300)
 
 
 def smallest_p(groups: int) -> float:
     """What the paired test gives when one system wins every group."""
-    return max(2.0 ** (1 - groups), 1 / SWAPS)
+    return 2.0 ** (1 - groups)
 
 
-def holm(p_values: Sequence[float]) -> list[float]:
+def holm(p_values: Sequence[float], family: int | None = None) -> list[float]:
+    """Holm's adjusted p-values. `family` is the number of tests to correct for, if these are only some of them."""
     order = np.argsort(p_values)
+    left = (family or len(order)) - np.arange(len(order))
     adjusted = np.empty(len(order))
-    adjusted[order] = np.maximum.accumulate(np.sort(p_values) * np.arange(len(order), 0, -1))
+    adjusted[order] = np.maximum.accumulate(np.sort(p_values) * left)
     return np.minimum(adjusted, 1).tolist()
 
 
@@ -187,6 +238,11 @@ def _swaps(groups: int) -> Array:
     """Every way to swap if there are few, or else a sample. The first swaps nothing."""
     if groups <= EXACT_UP_TO_GROUPS:
         return (np.arange(2**groups)[:, None] >> np.arange(groups) & 1).astype(float)
-    swaps = np.random.default_rng(0).integers(2, size=(SWAPS, groups), dtype=np.int8).astype(float)
+    return _drawn_swaps(groups).astype(float)
+
+
+@lru_cache(maxsize=24)  # An eighth of the size, so there is room for those of each set of a suite.
+def _drawn_swaps(groups: int) -> np.ndarray:
+    swaps = np.random.default_rng(0).integers(2, size=(SWAPS, groups), dtype=np.int8)
     swaps[0] = 0
     return swaps
