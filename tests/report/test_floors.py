@@ -56,7 +56,10 @@ def test_only_a_paired_test_puts_a_score_above_the_best_baseline_that_ignores_th
         "below": False,
     }
     assert [row["metrics"]["rougeL"]["floor"] for row in rows] == pytest.approx([FLOOR.mean()] * 3)
-    assert finding(only_board(store)).startswith(f"1 of 3 rows is above the floor in R-L ({FLOOR.mean():.3f}): sure.")
+    assert finding(only_board(store)).startswith(
+        f"tiny, run in 3 ways, was asked to explain idioms on 40 items, and sure did best, with "
+        f"{FLOOR.mean() + 0.05:.3f} in R-L. Only sure is shown to beat the floor ({FLOOR.mean():.3f}), the best score"
+    )
 
 
 def test_a_score_on_its_floor_is_marked_and_is_neither_bold_nor_a_win(store, report):
@@ -68,17 +71,17 @@ def test_a_score_on_its_floor_is_marked_and_is_neither_bold_nor_a_win(store, rep
         (True, "not above the floor")
     ]
     for kind in ("table", "markdown"):
-        assert report("--format", kind).startswith("No row is above the floor in R-L")
-    add(store, "finetune", 0.2, fields={"benchmark": "other"}, split="validation")
-    assert report().startswith("No row is above the floor on 1 of the 2 boards (demo)")
+        assert "and none is shown to beat the floor" in report("--format", kind).splitlines()[0]
+    add(store, "finetune", 0.2, fields={"benchmark": "other", "task": "entail"}, split="validation")
+    assert report().startswith("On 1 of these 2 leaderboards (demo), no model is shown to beat the floor")
 
 
 def test_the_finding_says_what_differs_and_what_the_items_cannot_tell(store):
     for variant, gain in {"zero_shot": 0.1, "finetune": NOISE + 0.3, "hybrid_moe": 0.31}.items():
         add(store, variant, gain)
-    assert finding(only_board(store)).split(". ")[1:] == [
-        f"hybrid_moe ({FLOOR.mean() + 0.31:.3f} in R-L) is better than zero_shot, though other seeds are untested",
-        "These 40 items cannot tell it from finetune; a gap is known to about ±0.092",
+    assert finding(only_board(store)).split(". ")[2:] == [
+        "hybrid_moe is better than zero_shot, though other seeds are untested",
+        "These items cannot tell it from finetune; a gap is known to about ±0.092",
         f"But no row beats the baseline echo ({FLOOR.mean() + 0.4:.3f}), which needs no model.",
     ]
 
@@ -153,5 +156,8 @@ def test_a_suite_ends_in_one_table_of_models_by_test_set(store):
         ["impli", "60", "0.500", "0.900", "0.500°", "0.950¶"],
         ["Mean: all sets", "", "0", "0.800", "0.000°", "0.900¶"],
     ]
-    assert table.finding == "All sets: large (0.800) is better than small."
+    assert table.finding.splitlines() == [
+        "3 models were asked to explain idioms on 2 test sets, and large did best.",
+        "All sets: large (0.800) is better than small.",
+    ]
     assert table.rows[0][3].best and table.rows[0][3].details == ("[0.763, 0.972]",)

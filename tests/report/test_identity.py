@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from idiomgrid.report.comparisons import compare
-from idiomgrid.report.identity import differences
+from idiomgrid.report.differences import differences
 from idiomgrid.report.leaderboard import boards
 from idiomgrid.report.tables import score_table
 from idiomgrid.store.artifacts import Store
@@ -141,3 +141,12 @@ def test_a_row_that_was_judged_twice_is_one_row_and_loses_neither_score(store):
     add_cell(store, "finetune", SCORES | {"idio_tone": [0.75] * 8}, **again)
     assert [row.value("idio_tone") for board in all_boards(store) for row in board.rows] == [0.75]
     assert [row.value("idio_tone") for board in all_boards(store, "idio_tone") for row in board.rows] == [0.25, 0.75]
+
+
+def test_what_follows_from_the_kind_of_model_is_no_difference(store):
+    local = {"layout.chat": False, "layout.continues_prompt": True, "precision": "fp32", "variant": "zero_shot"}
+    kinds = {"lm": local, "encoder": {"encoder.max_tokens": 512, "prompt": "{context}"}, "own": {"model": "own"}}
+    kinds["chatting"] = local | {"layout.chat": True, "protocol.separator": " Answer: "}
+    records = [start_cell(store, "zero_shot", model=name, settings=settings) for name, settings in kinds.items()]
+    assert differences(records[:3]) == [{}, {}, {}]
+    assert differences(records) == [{"chat": False}, {}, {}, {"chat": True}]

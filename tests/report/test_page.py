@@ -9,7 +9,8 @@ from idiomgrid.report.plots import COLOURS as VARIANT_COLOURS
 from idiomgrid.report.sweeps import TrialOutcome, conclude
 from idiomgrid.scoring.registry import METRICS
 from idiomgrid.store.artifacts import Store
-from tests.report.stores import COLOURS, IDIOMS, add_cell, add_suite, make_items
+from idiomgrid.store.cells import DataDescription
+from tests.report.stores import COLOURS, IDIOMS, add_cell, add_suite, make_items, start_cell
 
 pytestmark = pytest.mark.slow
 
@@ -21,7 +22,7 @@ OTHER_KEYS = ["rouge1", "rouge2", "rougeLsum", "iv", "iv_literal", "iv_visual", 
 def fill(store):
     def explain(variant, rouge, tone, seed=0, **options):
         scores = {"rougeL": rouge, "bertscore": 1 - rouge / 2, **dict.fromkeys(OTHER_KEYS, rouge), "idio_tone": tone}
-        fields = {"method_meaning": f"What {variant} does.", "model": "SmolVLM-256M-Instruct"}
+        fields = {"method_meaning": f"What {variant} does. It uses LoRA.", "model": "SmolVLM-256M-Instruct"}
         baselines = {"constant": {"rougeL": VALUES + 0.02}}
         add_cell(store, variant, scores, seed, fields=fields, baselines=baselines, **options)
 
@@ -104,11 +105,8 @@ def golds(board):
 
 
 def test_a_board_opens_with_its_finding_and_the_intervals_against_the_floor(board):
-    assert (
-        board.locator(".finding:visible")
-        .inner_text()
-        .startswith("1 of 3 rows is above the floor in R-L (0.320): hybrid_moe.")
-    )
+    said = "was asked to explain idioms on 30 items, and hybrid_moe did best, with 0.458 in R-L. Only hybrid_moe is"
+    assert said in board.locator(".finding:visible").inner_text()
     lines = board.locator(".intervals:visible .line:not(.axis)")
     assert lines.locator("b").all_inner_texts() == ["0.458", "0.350°", "0.300°", "0.320"]
     floor = lines.first.locator(".floor").bounding_box()["x"]
@@ -119,7 +117,7 @@ def test_metrics_variants_marks_and_warnings_are_explained_in_sight(board):
     text = board.inner_text()
     meanings = [METRICS["iv"].meaning, METRICS["idio_tone"].meaning, "Words too many or too few. Lower is better."]
     others = ["What hybrid_moe does.", "What constant answers.", "° Not shown to be above", "† Under 90%"]
-    others += ["Recall-Oriented Understudy", "Idiomatic Validation"]
+    others += ["Recall-Oriented Understudy", "Idiomatic Validation", "The p-value: the chance", "Low-rank adaptation"]
     assert [part for part in (*meanings, *others) if not part or part not in text] == []
     assert "cut off" in board.locator(".scores tr", has_text="finetune").first.inner_text()
     assert "±0.007" in board.locator(".scores tr", has_text="hybrid_moe").first.inner_text()
@@ -187,11 +185,15 @@ def test_a_loss_curve_can_be_hidden(board):
     assert board.locator(".curves polyline").count() == 2
 
 
-def test_items_without_a_score_are_neither_worst_nor_best(board):
+def test_items_without_a_score_come_last(board):
     board.get_by_label("Metric").select_option("idio_tone")
     board.locator("[name=row]").select_option(label="<b>few</b>")
     board.get_by_label("Order").select_option("worst")
-    assert board.locator("output").inner_text() == "10 of 30; 20 without a score are left out"
+    assert board.locator("output").inner_text() == "30 of 30; the last 20 have no score"
+    assert [text.endswith("not scored") for text in board.locator(".output small").all_inner_texts()[9:11]] == [
+        False,
+        True,
+    ]
 
 
 def test_admire_and_a_sweep(page, board):
@@ -208,7 +210,7 @@ def test_a_suite_opens_on_its_overview_and_a_link_returns_to_a_set(page, suite_a
     with opened(page, suite_address) as shown:
         assert shown.count() == 0 and page.evaluate("document.documentElement.scrollHeight") < 2500
         assert "English text: SmolVLM-500M-Instruct zero_shot (" in page.locator(".overview .finding").inner_text()
-        assert "¶" in page.locator(".overview tr", has_text="IMPLI").locator("td").last.inner_text()
+        assert "¶" in page.locator(".group tr", has_text="hosted").first.locator("td").last.inner_text()
         page.locator(".overview").get_by_role("link", name="MABL (Hindi)").click()
         page.reload()
         assert shown.inner_text().split("\n")[2] == "MABL (Hindi)" and "What MABL asks. In Hindi." in shown.inner_text()
@@ -224,7 +226,8 @@ def test_the_finding_the_ranks_and_the_plot_follow_the_metric(choice):
     ):
         choice.get_by_label("Metric").select_option(key)
         finding = choice.locator(".finding:visible").inner_text()
-        assert f". {best} zero_shot (" in finding and f"in {label}) is better than" in finding
+        assert f"and {best} zero_shot did best" in finding and f"in {label}." in finding
+        assert choice.locator(".scores th:has(.ranks:visible) button").all_inner_texts() == [label]
         assert choice.locator(".intervals:visible .line span").first.inner_text() == f"{best} zero_shot"
         assert choice.locator(".scores tbody tr").first.inner_text().split()[:3] == ["1", best, "zero_shot"]
     assert "A wrong meaning" in choice.locator("[data-metric]:visible .terms").first.inner_text()
@@ -253,8 +256,11 @@ def test_a_phone_keeps_the_names_in_sight_and_shows_that_a_table_scrolls(page, s
     page.set_viewport_size({"width": 390, "height": 800})
     with opened(page, suite_address):
         page.locator(".overview .hint").first.wait_for()
+        best = page.locator(".group tbody tr").first
+        mean = best.locator("td:visible").first.bounding_box()
+        assert mean["x"] + mean["width"] < 390 and mean["y"] < 800
         page.locator(".overview .scroll").first.evaluate("box => box.scrollLeft = 999")
-        assert 0 <= page.locator(".overview .who", has_text="Hindi").bounding_box()["x"] < 20
+        assert "hosted" in best.inner_text() and 0 <= best.locator(".who").bounding_box()["x"] < 20
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
@@ -279,3 +285,59 @@ def test_3500_items_of_18_rows_are_all_there(page, tmp_path):
     assert (page.locator("output").inner_text(), golds(page)[0]) == ("3500 of 3500", 3333)
     page.get_by_role("searchbox").fill("gold 1234")
     assert golds(page) == [1234]
+
+
+def add_lettered(store, model, picks, *, counted=True):
+    """Each item is asked in four rotations. Its options are pictures, and the second is the gold."""
+    items = []
+    for number, own in enumerate(picks):
+        item = {"id": f"q{number}", "language": "en", "text": f"They lived the high life {number}.", "gold": "green"}
+        item |= {"gold.options": list(COLOURS[:4]), "option_pictures": list(COLOURS[:4]), "gold.answer": 1}
+        item |= {"gold.idiom": "high life", "column.kind": ["noun", "verb"][number % 2]}
+        item |= {
+            "column.link": f"https://example.org/{number // 2}",
+            "column.before": ["It rained.", "No."][number > 0],
+        }
+        item["prediction"] = " / ".join(dict.fromkeys("(no option)" if pick is None else COLOURS[pick] for pick in own))
+        items.append(item | ({"picks.accuracy": own} if counted else {}))
+    fields = {
+        "task": "choice",
+        "model": model,
+        "settings": {"protocol.rotates": True, "protocol.separator": " Answer: "},
+    }
+    add_cell(store, "finetune", {"accuracy": [own.count(1) / 4 for own in picks]}, items=items, fields=fields)
+
+
+@pytest.mark.parametrize("counted", [True, False])
+def test_a_lettered_item_says_how_often_each_option_was_picked(page, tmp_path, counted):
+    add_lettered(Store(tmp_path), "good", [[2, 1, 0, 3], [1, 1, 1, 1], [1, 1, 1, None], [1, 1, 1, 1]], counted=counted)
+    add_lettered(Store(tmp_path), "poor", [[0, 0, 0, 0], [0, 1, 2, 3], [0, 0, 0, 0], [1, 1, 1, 0]], counted=counted)
+    with opened(page, write_page(tmp_path)) as board:
+        third = board.locator("article").nth(2)
+        often, once = (" (3 of 4 times)", " (1 of 4 times)") if counted else (" (in some orders)",) * 2
+        assert third.locator(".output").first.locator(".said").all_inner_texts() == [
+            f"Picture 2{often}",
+            f"No option: a tie, or a reply that could not be read{once}",
+        ]
+        assert third.locator("li.gold .pick").all_inner_texts() == [f"picked by good{often}"]
+        assert third.locator("li img").count() == 4 and "Expression: high life" in third.inner_text()
+        assert board.locator("[name^='by.']").evaluate_all("all => all.map(one => one.name)") == ["by.kind"]
+        for name, value in (("row", "0"), ("against", "1"), ("outcome", "wins")):
+            board.locator(f"[name={name}]").select_option(value)
+        assert board.locator(".output small").all_inner_texts() == ["Accuracy 1.000", "Accuracy 0.250"]
+        board.get_by_text("How each row was made").click()
+        made = board.locator(".made").inner_text()
+        assert all(fact in made for fact in ("Training lora.rank: 16", "every rotation", "“Answer:”"))
+
+
+def test_an_unfinished_run_says_so_in_every_view(page, tmp_path):
+    add_suite(Store(tmp_path))
+    start_cell(Store(tmp_path), "zero_shot", benchmark="suite/comics", data=DataDescription(group="pictures"))
+    with opened(page, write_page(tmp_path)):
+        means = page.locator(".group th.figure", has_text="Mean").all_inner_texts()
+        assert means == ["Mean: English text", "Mean: other languages", "Mean: pictures (unfinished)"]
+        page.locator(".overview").get_by_role("link", name="IMPLI").click()
+        assert (
+            "1 result still missing: tiny zero_shot seed 0 on suite/comics"
+            in page.locator(".notice:visible").inner_text()
+        )

@@ -11,7 +11,8 @@ from idiomgrid.report.comparisons import compare
 from idiomgrid.report.findings import finding
 from idiomgrid.report.frames import items
 from idiomgrid.report.leaderboard import boards
-from idiomgrid.report.tracking.contents import item_table
+from idiomgrid.report.terminal import print_leaderboard
+from idiomgrid.report.tracking.contents import figures, item_table, result_tags
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import DataDescription, read_cells, save_cell
 from tests.report.stores import DATA, add_cell, finish_cell, make_items, start_cell
@@ -109,7 +110,7 @@ def test_no_interval_contradicts_a_floor_or_a_conclusion(store):
 def test_the_finding_counts_the_items_that_were_scored(store):
     scores = {"solved": [[], [], *[1, 0, 1, 0, 1, 0, 1]]}
     add_cell(store, "zero_shot", scores, baselines={"chance": {"solved": [[], [], *[0.5] * 7]}})
-    assert "on these 7 scored items" in finding(all_boards(store)[0])
+    assert "on 7 scored items" in finding(all_boards(store)[0])
 
 
 def test_a_judged_metric_shows_one_floor(store, report):
@@ -134,3 +135,21 @@ def test_boards_of_the_same_items_have_different_headings(store):
         "solved: likelihood)",
         "solved: letters)",
     ]
+
+
+def test_unread_replies_are_counted_wherever_the_row_is_shown(store, report, tmp_path, capsys):
+    for name, count in (("suite/one", 10), ("suite/two", 20)):
+        unread = [item | {"unread": int(number in (0, 1, 3))} for number, item in enumerate(make_items(count))]
+        options = {"items": unread, "fields": {"benchmark": name}, "unread": 3, "replies": 4 * count}
+        add_cell(store, "zero_shot", {"solved": [1, 0] * (count // 2)}, **options)
+    said = "3 of 40 replies could not be read"
+    assert all(said in report("--format", kind) for kind in (*FOR_PEOPLE, "csv"))
+    for benchmark in ("suite", "suite/one"):
+        report(benchmark, "--paper", str(tmp_path / "paper"))
+        assert said in (tmp_path / "paper/main.tex").read_text()
+    print_leaderboard(store, read_cells(store))
+    assert "3 unread" in capsys.readouterr().out
+    assert "| hi (4) Hindi | 1 | zero_shot 2 replies unread |" in report("--by", "language", "--format", "markdown")
+    assert [(row["unread"], row["replies"]) for row in json.loads(report("--format", "json"))] == [(3, 40), (3, 80)]
+    row = all_boards(store)[0].rows[0]
+    assert figures(row)["unread_replies"] == 3 and said in result_tags(row)["warnings"]

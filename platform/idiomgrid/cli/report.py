@@ -3,6 +3,7 @@
 import argparse
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -94,7 +95,7 @@ def report(args: argparse.Namespace) -> int:
         "csv": lambda: data_formats.as_csv(content),
         "markdown": lambda: markdown.as_markdown(content.tables(), content.opening),
         "latex": lambda: latex.as_latex(content.tables(), content.opening),
-        "fragment": lambda: latex.as_fragment(content.tables(cost=False, tests=False), label),
+        "fragment": lambda: latex.as_fragment(content.tables(scores_only=True), label, content.opening),
         "yaml": lambda: benchmark_file.as_yaml(content.boards),
     }
     sys.stdout.buffer.write(writers[kind]().encode())
@@ -102,23 +103,19 @@ def report(args: argparse.Namespace) -> int:
 
 
 def _content(store: Store, records: list[CellRecord], args: argparse.Namespace) -> "Report":
-    from idiomgrid.report.document import Report
-    from idiomgrid.report.leaderboard import boards_of
+    from idiomgrid.report.document import read_report
     from idiomgrid.report.published import read_published
-    from idiomgrid.report.results import BREAKDOWNS, read_results
+    from idiomgrid.report.results import BREAKDOWNS
 
-    results = read_results(store, records)
-    if not results and not args.published:
+    chosen = [key.strip() for key in args.metrics.split(",")] if args.metrics else []
+    content = read_report(store, records, args.metric or next(iter(chosen), None))
+    found = content.boards
+    if not (found or args.published or any(record.sweep and store.manifest(record.score) for record in records)):
         raise InputError(
             f"{args.out} has no such scored cell; `idiomgrid run` makes some, and --out names another store"
         )
-    scored = {result.record.id for result in results}
-    if unfinished := [record for record in records if record.id not in scored and not record.sweep]:
-        options.note(f"{len(unfinished)} of {len(records)} cells are not scored yet, and are left out.")
-    chosen = [key.strip() for key in args.metrics.split(",")] if args.metrics else []
-    found = boards_of(
-        [result for result in results if not result.record.sweep], args.metric or next(iter(chosen), None)
-    )
+    if content.unfinished:
+        options.note(f"{len(content.unfinished)} of {len(records)} cells are not scored yet, and are left out.")
     keys = {key: metric.label for board in found for key, metric in board.metrics.items()}
     for option, key in (("--metric", args.metric), *(("--metrics", key) for key in chosen)):
         if key is not None and key not in keys:
@@ -126,12 +123,12 @@ def _content(store: Store, records: list[CellRecord], args: argparse.Namespace) 
     columns = {*BREAKDOWNS, *(by for board in found for by in board.breakdowns)}
     if unknown := [by for by in args.by if by not in columns]:
         raise InputError(f"--by {unknown[0]}: the scored items have no such column; {suggest(unknown[0], columns)}")
-    return Report(
-        [board.showing(chosen) for board in found] if chosen else found,
-        list(dict.fromkeys(args.by)),
-        read_published(records, keys) if args.published else [],
-        args.baselines,
-        list(store.damage.values()),
+    return replace(
+        content,
+        boards=[board.showing(chosen) for board in found] if chosen else found,
+        by=list(dict.fromkeys(args.by)),
+        published=read_published(records, keys) if args.published else [],
+        baselines=args.baselines,
     )
 
 

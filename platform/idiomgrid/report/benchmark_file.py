@@ -1,9 +1,12 @@
-"""A benchmark file that repeats some rows, made from what each of their cells recorded."""
+"""A benchmark file that plans exactly some rows, made from what each of their cells recorded.
+
+Each setting is written once, at the widest level whose rows all agree on it: the file, a condition, a variant or a
+model. A model is listed once for each set of settings that it has, and a condition with other rows lists its own.
+"""
 
 import io
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -11,24 +14,16 @@ from ruamel.yaml import YAML
 from idiomgrid.errors import InputError
 from idiomgrid.report.identity import grouped
 from idiomgrid.report.leaderboard import Board
+from idiomgrid.report.naming import counted
 from idiomgrid.report.rows import Row
 from idiomgrid.report.tables import one_line
 from idiomgrid.spec.benchmark import OUTSIDE
 
-_AXES = ("condition", "model", "variant")
-_GRID = ("name", "models", "variants", "conditions")
-_ABSENT = object()
-
-Overrides = dict[tuple[str, str], dict[str, Any]]
-"""An axis and a name on it, to the dotted settings that hold there."""
+_GRID = ("name", "plugins", "models", "variants", "conditions")
 
 
-class _EntangledError(Exception):
-    """A setting varies with more than one axis."""
-
-
-@dataclass(frozen=True)
-class _Row:
+@dataclass
+class _FileRow:
     condition: str
     model: str
     variant: str
@@ -36,6 +31,8 @@ class _Row:
     entry: dict[str, Any]
     """The model's."""
     settings: dict[str, Any]
+    """Those that are still to be written. A section, such as `data`, stays whole, since a part may not be valid."""
+    plugins: list[str]
 
 
 def as_yaml(boards: Sequence[Board]) -> str:
@@ -48,31 +45,29 @@ def as_yaml(boards: Sequence[Board]) -> str:
         )
     if not all(row.record.origin for row in rows):
         raise InputError(f"an older release ran {names[0]}; `idiomgrid run` records how, without training")
-    found = _renamed(list(map(_row, rows)))
-    try:
-        content = _benchmark(found)
-    except _EntangledError:
-        try:
-            content = _benchmark([replace(row, variant=f"{row.variant} of {row.model}") for row in found])
-        except _EntangledError as error:
-            raise InputError(f"no one file gives these rows their {error}; pick fewer with --only") from None
-    versions = {
-        f"{name} {number}" for row in rows if row.record.origin for name, number in row.record.origin.versions.items()
-    }
-    ran_with = ", ".join(sorted(versions)) or "unknown versions"
-    comments = [f"Repeats {len(rows)} row{'s' * (len(rows) > 1)}, which ran with {ran_with}."]
-    comments += ["Outside predictions are left out."] * (len(rows) < len(every))
-    if len({row.condition for row in found}) * len({(row.model, row.variant) for row in found}) > len(found):
-        comments.append("It also asks for these models on the conditions that they lacked.")
+    # Of rows with the same names, a full one keeps them rather than a sample, and otherwise the oldest.
+    rows.sort(key=lambda row: (bool(row.record.data and row.record.data.sampled_from), row.first_run))
+    file_rows = list(map(_file_row, rows))
+    renamed = _rename_namesakes(file_rows)
+    content = {"name": names[0]} | _benchmark(file_rows)
+
+    origins = [row.record.origin for row in rows if row.record.origin]
+    versions = sorted({f"{name} {number}" for origin in origins for name, number in origin.versions.items()})
+    comments = [f"Repeats {counted(len(rows), 'row')}, which ran with {', '.join(versions) or 'unknown versions'}."]
+    if len(rows) < len(every):
+        comments.append("Outside predictions are left out.")
+    comments += [f"{new} is a second {old} of the same model, with other settings." for new, old in renamed.items()]
     yaml, output = YAML(typ="safe", pure=True), io.StringIO()
     yaml.representer.sort_base_mapping_type_on_output, yaml.width = False, 120
-    yaml.dump({"name": names[0]} | content, output)
+    yaml.representer.ignore_aliases = lambda _: True
+    yaml.dump(content, output)
+    text = output.getvalue()
     used = {name: commit for row in rows for name, commit in row.record.revisions.items() if commit}
-    comments += [f"Not pinned here: {name}@{commit}" for name, commit in used.items() if commit not in repr(content)]
-    return "".join(f"# {one_line(comment)}\n" for comment in comments) + output.getvalue()
+    comments += [f"Not pinned here: {name}@{commit}" for name, commit in used.items() if commit not in text]
+    return "".join(f"# {one_line(comment)}\n" for comment in comments) + text
 
 
-def _row(row: Row) -> _Row:
+def _file_row(row: Row) -> _FileRow:
     record = row.record
     assert record.origin
 
@@ -83,61 +78,72 @@ def _row(row: Row) -> _Row:
         return list(map(pinned, value)) if isinstance(value, list) else value
 
     whole = pinned(record.origin.benchmark)
-    entry = {name: value for name, value in whole["models"][0].items() if name not in ("name", "set", "variants")}
-    settings = {name: value for name, value in whole.items() if name not in _GRID} | {"seeds": row.seeds}
-    condition = record.benchmark.partition("/")[2]
-    return _Row(condition, record.model, record.variant, record.method or record.variant, entry, settings)
+    return _FileRow(
+        condition=record.benchmark.partition("/")[2],
+        model=record.model,
+        variant=record.variant,
+        base=record.method or record.variant,
+        entry={name: value for name, value in whole["models"][0].items() if name not in ("name", "set", "variants")},
+        settings={name: value for name, value in whole.items() if name not in _GRID} | {"seeds": row.seeds},
+        plugins=whole.get("plugins", []),
+    )
 
 
-def _renamed(rows: list[_Row]) -> list[_Row]:
-    """A file may not list a name twice, as a store may: one model at two revisions, or a variant with two prompts."""
-    found, counts = [], Counter[tuple[str, str, str]]()
+def _rename_namesakes(rows: Sequence[_FileRow]) -> dict[str, str]:
+    """A store may have a model and variant twice, as with two prompts, and a file may not. Gives new names to old."""
+    taken = {row.variant for row in rows}
+    seen: set[tuple[str, str, str]] = set()
+    bases: dict[str, str] = {}
+    renamed = {}
     for row in rows:
-        entries = dict.fromkeys(repr(other.entry) for other in rows if other.model == row.model)
-        number = list(entries).index(repr(row.entry)) + 1
-        model = row.model + f"-{number}" * (number > 1)
-        counts[key := (row.condition, model, row.variant)] += 1
-        found.append(replace(row, model=model, variant=row.variant + f"-{counts[key]}" * (counts[key] > 1)))
-    return found
+        old, number = row.variant, 1
+        while (row.condition, row.model, row.variant) in seen or bases.setdefault(row.variant, row.base) != row.base:
+            number += 1
+            if f"{old}-{number}" not in taken:
+                row.variant = f"{old}-{number}"
+        seen.add((row.condition, row.model, row.variant))
+        if row.variant != old:
+            renamed[row.variant] = old
+    return renamed
 
 
-def _benchmark(rows: Sequence[_Row]) -> dict[str, Any]:
-    own: Overrides = {(axis, getattr(row, axis)): {} for row in rows for axis in _AXES}
-    shared = _factored(rows, [row.settings for row in rows], "", own)
-    variants = {
-        row.variant: {"name": row.variant, "base": row.base, "set": own["variant", row.variant]} for row in rows
-    }
-    models = [
-        {"name": same[0].model, **same[0].entry, "set": own["model", same[0].model]}
-        | {"variants": list(dict.fromkeys(row.variant for row in same))}
-        for same in grouped(rows, lambda row: row.model)
+def _benchmark(rows: Sequence[_FileRow]) -> dict[str, Any]:
+    plugins = list(dict.fromkeys(path for row in rows for path in row.plugins))
+    content = ({"plugins": plugins} if plugins else {}) | _take_shared(rows)
+    by_condition = {same[0].condition: same for same in grouped(rows, lambda row: row.condition)}
+    conditions = {name: _take_shared(own) for name, own in by_condition.items()}
+    variants = [
+        _without_empty({"name": same[0].variant, "base": same[0].base, "set": _take_shared(same, but="task")})
+        for same in grouped(rows, lambda row: row.variant)
     ]
-    conditions = {row.condition: own["condition", row.condition] for row in rows}
-    grid = {"models": models, "variants": list(variants.values())}
-    return shared | grid | ({"conditions": conditions} if any(conditions) else {})
+    models = {name: _models(own) for name, own in by_condition.items()}
+    usual = max(grouped(models.values(), repr), key=len)[0]
+    for name, own in models.items():
+        if own != usual:
+            conditions[name]["models"] = own
+    content |= {"models": usual, "variants": variants}
+    return content | ({"conditions": conditions} if any(conditions) else {})
 
 
-def _factored(rows: Sequence[_Row], values: Sequence[Any], name: str, own: Overrides) -> Any:
-    """What all rows share of a setting. What they do not share goes to the axis that decides it."""
-    if all(value == values[0] for value in values):
-        return values[0]
-    present = [value for value in values if value is not _ABSENT]
-    if all(isinstance(value, dict) and not any("." in key for key in value) for value in present):
-        inner = {
-            key: _factored(
-                rows, [_ABSENT if one is _ABSENT else one.get(key, _ABSENT) for one in values], f"{name}{key}.", own
-            )
-            for key in dict.fromkeys(key for value in present for key in value)
-        }
-        return _present(inner) or (_ABSENT if name else {})
-    for axis in _AXES:
-        decided = {getattr(row, axis): value for row, value in zip(rows, values, strict=True)}
-        if all(decided[getattr(row, axis)] == value for row, value in zip(rows, values, strict=True)):
-            for where, value in _present(decided).items():
-                own[axis, where][name[:-1]] = value
-            return _ABSENT
-    raise _EntangledError(name[:-1])
+def _models(rows: Sequence[_FileRow]) -> list[dict[str, Any]]:
+    return [
+        _without_empty({"name": same[0].model, **same[0].entry, "set": same[0].settings})
+        | {"variants": [row.variant for row in same]}
+        for same in grouped(rows, lambda row: repr([row.model, row.entry, row.settings]))
+    ]
 
 
-def _present(values: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in values.items() if value is not _ABSENT}
+def _take_shared(rows: Sequence[_FileRow], but: str = "") -> dict[str, Any]:
+    """Takes the settings that all these rows have alike away from them, and gives those."""
+    shared = {
+        name: value
+        for name, value in rows[0].settings.items()
+        if name != but and all(name in row.settings and row.settings[name] == value for row in rows)
+    }
+    for row in rows:
+        row.settings = {name: value for name, value in row.settings.items() if name not in shared}
+    return shared
+
+
+def _without_empty(entry: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in entry.items() if name != "set" or value}

@@ -1,19 +1,20 @@
 """Whether two rows of a board really differ."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from typing import Generic, TypeVar
 
 from cachetools import LRUCache, cached
 
-from idiomgrid.report.identity import grouped
 from idiomgrid.report.leaderboard import Board
+from idiomgrid.report.pairs import Family, row_families
 from idiomgrid.report.rows import Row, merit, paired_totals
 from idiomgrid.scoring import significance
 from idiomgrid.scoring.significance import ALPHA, pooled
 
-MOST_ROWS_IN_PAIRS = 8
-"""More rows than this are each compared with the one that ran first, since their pairs grow too fast."""
+T = TypeVar("T")
+
 FEW_GROUPS = 30
 
 CONCLUSIONS = {
@@ -27,10 +28,12 @@ CONCLUSIONS = {
 
 
 @dataclass(frozen=True)
-class Comparison:
-    first: Row
-    """The row that is ahead."""
-    second: Row
+class Comparison(Generic[T]):
+    """Of two rows, or of two means over test sets."""
+
+    first: T
+    """The one that is ahead."""
+    second: T
     difference: float
     """First less second, on the items that both have a score for."""
     bounds: tuple[float, float] | None
@@ -70,31 +73,36 @@ class Comparison:
 
 
 @cached(LRUCache(64))
-def compare(board: Board, key: str) -> list[Comparison]:
-    """Holm's correction is within each family: one model's variants, or the comparisons between models."""
-    rows = [row for row in board.rows if (score := row.scores.get(key)) and score.ranked and score.reliable]
-    found, metric = [], board.metrics[key]
-    for pairs in _families(rows) if board.is_ranked else ():
-        found += corrected([test for pair in pairs if (test := _test(key, *pair))])
-    return sorted(found, key=lambda test: (-merit(metric, test.first.scores[key].value), abs(test.difference)))
+def compare(board: Board, key: str) -> list[Comparison[Row]]:
+    """The tests between a board's rows in one metric, those of the best row first."""
+    merits = {
+        row: merit(board.metrics[key], score.value)
+        for row in board.rows
+        if board.is_ranked and (score := row.scores.get(key)) and score.ranked and score.reliable
+    }
+    found = tested(row_families(list(merits), merits.__getitem__), lambda one, other: _test(key, one, other))
+    return sorted(found, key=lambda test: (-merits[test.first], abs(test.difference)))
 
 
-def corrected(family: Sequence[Comparison]) -> list[Comparison]:
-    adjusted = significance.holm([test.p for test in family])
-    return [replace(test, p_holm=p, family=len(family)) for test, p in zip(family, adjusted, strict=True)]
+def tested(families: Iterable[Family[T]], test: Callable[[T, T], Comparison[T] | None]) -> list[Comparison[T]]:
+    """Tests the pairs of each family, with Holm's correction within it."""
+    found = []
+    for family in families:
+        tests = list(filter(None, (test(*pair) for pair in family.pairs)))
+        adjusted = significance.holm([one.p for one in tests], family.size)
+        found += [replace(one, p_holm=p, family=family.size) for one, p in zip(tests, adjusted, strict=True)]
+    return found
 
 
-def _families(rows: Sequence[Row]) -> Iterator[list[tuple[Row, Row]]]:
-    yield from map(_pairs, grouped(rows, lambda row: row.record.model))
-    for rivals in [rows] if len(rows) <= MOST_ROWS_IN_PAIRS else grouped(rows, lambda row: row.record.variant):
-        yield [(one, other) for one, other in _pairs(rivals) if one.record.model != other.record.model]
+def by_first(tests: Iterable[Comparison[T]]) -> dict[T, list[Comparison[T]]]:
+    """The tests in which each is ahead."""
+    found = defaultdict(list)
+    for test in tests:
+        found[test.first].append(test)
+    return found
 
 
-def _pairs(rows: Sequence[Row]) -> list[tuple[Row, Row]]:
-    return list(combinations(rows, 2)) if len(rows) <= MOST_ROWS_IN_PAIRS else [(rows[0], row) for row in rows[1:]]
-
-
-def _test(key: str, first: Row, second: Row) -> Comparison | None:
+def _test(key: str, first: Row, second: Row) -> Comparison[Row] | None:
     metric = first.description(key)
     if (totals := paired_totals(key, first, second)) is None:
         return None

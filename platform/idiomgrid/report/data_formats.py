@@ -3,10 +3,11 @@
 import csv
 import io
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from idiomgrid.report.comparisons import Comparison, compare
+from idiomgrid.report.comparisons import Comparison, by_first, compare
 from idiomgrid.report.document import Report
 from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.overview import Overview
@@ -28,12 +29,14 @@ def as_csv(report: Report) -> str:
         last = {"baseline": entry.get("baseline", False)} if report.baselines else {}
         last["sample"] = entry.get("sample")
         last["warnings"] = "; ".join(entry.get("warnings", ()))
-        lines.append(names | {"part": "all"} | _flat(entry["metrics"]) | entry.get("cost", {}) | last)
+        last |= {"unfinished": entry.get("unfinished")} if report.unfinished else {}
+        replies = {name: entry[name] for name in ("unread", "replies") if entry.get("replies")}
+        lines.append(names | {"part": "all"} | _flat(entry["metrics"]) | entry.get("cost", {}) | last | replies)
         for by, parts in entry.get("by", {}).items():
             for name, part in parts.items():
                 place = {"part_rank": entry["parts"][by][name]["rank"]}
                 lines.append(names | {"rank": None, "part": f"{by}: {name}"} | _flat(part) | last | place)
-    late = ["baseline", "warnings", "part_rank", "sample"]
+    late = ["baseline", "warnings", "part_rank", "sample", "unfinished", "unread", "replies"]
     found = dict.fromkeys(name for line in lines for name in line)
     header = sorted(found, key=lambda name: (name in late, name in COSTS))
     return csv_text([header, *([line.get(name) for name in header] for line in lines)]) if lines else ""
@@ -71,40 +74,70 @@ def _flat(metrics: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
 
 
 def entries(report: Report, *, tested: bool) -> Iterator[dict[str, Any]]:
+    """One for each row. Tests between rows take the most time, and are left out unless `tested`."""
+    means = _means(report.overviews if tested else ())
+    awaited = {(cell.benchmark, cell.model, cell.variant) for cell in report.unfinished}
     for number, board in enumerate(report.boards, 1):
+        standings = _standings(board, tested=tested)
+        parts = {by: _parts(board, by, baselines=report.baselines, tested=tested) for by in report.by}
         for row in [row for _, row in board.ranking] + (board.baselines if report.baselines else []):
-            entry: dict[str, Any] = _entry(board, row) | _standing(board, row, tested=tested) | {"board": number}
-            entry |= {name: {by: {} for by in report.by} for name in ("by", "parts")}
-            for by in report.by:
-                for name, part in board.parts(by).items():
-                    own = (
-                        part.baselines[board.baselines.index(row)] if row.baseline else part.rows[board.rows.index(row)]
-                    )
-                    entry["by"][by][name], entry["parts"][by][name] = _metrics(own), _standing(part, own, tested=tested)
-            entry["means"] = [mean for overview in report.overviews if tested for mean in _means(overview, row)]
-            yield entry
+            yield {
+                **_entry(board, row),
+                **standings[row],
+                "board": number,
+                "by": {by: {name: _metrics(own) for name, own, _ in parts[by][row]} for by in parts},
+                "parts": {by: {name: standing for name, _, standing in parts[by][row]} for by in parts},
+                "means": means[row],
+                "unfinished": not row.baseline and (row.record.benchmark, *row.names) in awaited,
+            }
     yield from (entry for paper in report.published for entry in paper.entries)
 
 
-def _means(overview: Overview, row: Row) -> Iterator[dict[str, Any]]:
-    """That of the group of test sets which this row counts in."""
-    for group in overview.groups:
-        for mean in (mean for mean in group.means.values() if row in mean.rows):
-            tests = [_comparison(test) for test in group.comparisons if test.first is mean.rows[0]]
-            sets = [column.benchmark for column in group.scaled]
-            yield {"group": group.name, "sets": sets, "value": mean.value, **_bounds(mean.bounds), "comparisons": tests}
+def _parts(board: Board, by: str, *, baselines: bool, tested: bool) -> dict[Row, list[tuple[str, Row, dict[str, Any]]]]:
+    """For each row and part: the part's name, the row on those items, and its standing there."""
+    found = defaultdict(list)
+    for name, part in board.parts(by).items():
+        standings = _standings(part, tested=tested)
+        pairs = list(zip(board.rows, part.rows, strict=True))
+        pairs += zip(board.baselines, part.baselines, strict=True) if baselines else ()
+        for row, own in pairs:
+            found[row].append((name, own, standings[own]))
+    return found
 
 
-def _comparison(test: Comparison) -> dict[str, Any]:
+def _means(overviews: Sequence[Overview]) -> dict[Row, list[dict[str, Any]]]:
+    """The means that each row counts in, those of the main overview first."""
+    found = defaultdict(list)
+    for group in (group for overview in overviews for group in overview.groups):
+        tests = by_first(group.comparisons)
+        for mean in group.means.values():
+            entry = {
+                "group": group.name,
+                "sets": [one.benchmark for one in group.scaled],
+                "items": [one.board.items for one in group.scaled],
+                "value": mean.value,
+                **_bounds(mean.bounds),
+                "unfinished": group.unfinished,
+                "comparisons": [_comparison(test, test.second.rows[0]) for test in tests[mean]],
+            }
+            for row in mean.rows:
+                found[row].append(entry)
+    return found
+
+
+def _comparison(test: Comparison[Any], against: Row) -> dict[str, Any]:
     figures = {name: getattr(test, name) for name in ("difference", "p", "p_holm", "p_welch")}
-    return {"against": row_names(test.second), **figures, **_bounds(test.bounds), "verdict": test.conclusion}
+    return {"against": row_names(against), **figures, **_bounds(test.bounds), "verdict": test.conclusion}
 
 
-def _standing(board: Board, row: Row, *, tested: bool) -> dict[str, Any]:
-    tests = compare(board, board.headline) if tested else ()
-    comparisons = [{"metric": board.headline} | _comparison(test) for test in tests if test.first is row]
-    place = next((place for place, other in board.ranking if other is row), None)
-    return {"items": board.items, "rank": place, "comparisons": comparisons}
+def _standings(board: Board, *, tested: bool) -> dict[Row, dict[str, Any]]:
+    """Each row's rank and tests. A baseline has neither."""
+    tests = by_first(compare(board, board.headline) if tested else ())
+    found: dict[Row, dict[str, Any]] = defaultdict(lambda: {"items": board.items, "rank": None, "comparisons": []})
+    for place, row in board.ranking:
+        comparisons = [{"metric": board.headline} | _comparison(test, test.second) for test in tests[row]]
+        found[row] = {"items": board.items, "rank": place, "comparisons": comparisons}
+    return found
 
 
 def _bounds(bounds: tuple[float, float] | None) -> dict[str, float | None]:
@@ -131,6 +164,8 @@ def _entry(board: Board, row: Row) -> dict[str, Any]:
         "omitted": row.omitted,
         "notes": [row.meaning] if row.baseline else row.notes,
         "warnings": row.warnings,
+        "unread": row.unread,
+        "replies": row.replies,
         **({} if row.baseline else row.provenance),
     }
 

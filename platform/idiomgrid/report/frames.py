@@ -10,17 +10,17 @@ from idiomgrid.report.identity import as_text
 from idiomgrid.report.leaderboard import Board, boards
 from idiomgrid.report.results import LOG_PROBABILITY, OPTIONS, Result
 from idiomgrid.report.rows import Row
-from idiomgrid.scoring.stored import PREDICTION_PREFIX
+from idiomgrid.scoring.stored import PICKS_PREFIX, PREDICTION_PREFIX
 from idiomgrid.store.artifacts import DEFAULT_LOCATION, Store
 from idiomgrid.store.cells import read_cells
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_ITEM_COLUMNS = ("id", "prediction", "language", "text", "gold", "group", "tones", "verdict", "refusal")
+_ITEM_COLUMNS = ("id", "prediction", "language", "text", "gold", "group", "tones", "verdict", "refusal", "unread")
 _RESULT_COLUMNS = (
     "benchmark model variant metric value low high sd floor above_floor higher_is_better headline board rank seeds "
-    "items differences coverage reliable outdated warnings signature sample"
+    "items differences coverage reliable outdated warnings signature sample unread replies"
 )
 
 
@@ -53,7 +53,8 @@ def items(out: str | Path = DEFAULT_LOCATION) -> "pd.DataFrame":
     """A line for each cell and item: its prediction, the gold fields, the user's columns, and its own scores.
 
     `prediction` is what the board's headline scored, and `prediction.KEY` what a metric with a pick of its own did.
-    `log_probability` has a number for each of `options`.
+    `log_probability` has a number for each of `options`, and `picks.KEY` the index of the option that was taken in
+    each rotation and wording. `unread` counts the item's replies that could not be read.
     A corpus score, such as BLEU, is not the mean of its column. A field that is named like one of our columns or like
     a metric gets `data.` before its name.
     """
@@ -76,7 +77,11 @@ def _boards(out: str | Path) -> list[Board]:
 
 
 def _items(board: Board, row: Row, result: Result) -> dict[str, Any]:
-    own = [*_ITEM_COLUMNS, *result.summary.parts, *(PREDICTION_PREFIX + key for key in row.sources)]
+    own = [
+        *_ITEM_COLUMNS,
+        *result.summary.parts,
+        *(prefix + key for key in row.sources for prefix in (PREDICTION_PREFIX, PICKS_PREFIX)),
+    ]
     columns: dict[str, Any] = {name: result.column(name) for name in own if name in result.column_names}
     columns["prediction"] = result.answers(board.headline)
     if OPTIONS in result.column_names and (likelihoods := result.log_probabilities()):

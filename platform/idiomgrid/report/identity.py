@@ -7,7 +7,7 @@ same gold. Where a file lies, and which metrics were computed, is no part of eit
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from idiomgrid.spec.base import digest
@@ -15,11 +15,10 @@ from idiomgrid.store import migrate
 from idiomgrid.store.cells import CellRecord
 
 T = TypeVar("T")
-Values = Mapping[str, Any]
 LONGEST_VALUE = 32
 
-_OF_THE_MODEL = ("backbone", "encoder", "encoding", "encodings", "endpoint", "predictions", "digest")
-"""The settings that a model's name stands for."""
+_CORRECTIONS = ("protocol.keeps_references",)
+"""Settings that mark a corrected way of asking. A cell that has one replaces the old cell in its row."""
 _HASH = re.compile(r"[0-9a-f]{8,}")
 
 
@@ -36,23 +35,13 @@ def made_with(record: CellRecord) -> dict[str, Any]:
         seen += [] if value in seen else [value]
     # Where steps give one name several values, as folds do, the values are listed.
     found = {name: seen[0] if len(seen) == 1 else seen for name, seen in values.items() if not _is_seed(name)}
+    found = {name: value for name, value in found.items() if name not in _CORRECTIONS}
     return found | {"data": record.data_hash[:8]}
-
-
-def differences(records: Sequence[CellRecord]) -> list[dict[str, Any]]:
-    """For each cell, what sets it apart from the others, less what a model's or a variant's name says already."""
-    cells = [(record, made_with(record)) for record in records]
-    names = {name for _, made in cells for name in made}
-    varying = sorted(name for name in names if any(made.get(name) != cells[0][1].get(name) for _, made in cells))
-    return [
-        {name: cell[1].get(name) for name in varying if any(_tells_apart(name, *cell, *other) for other in cells)}
-        for cell in cells
-    ]
 
 
 def is_seeded(recipes: Mapping[str, Any]) -> bool:
     """Whether another seed could give other predictions. A recipe that is lost may have had one."""
-    return any(_is_seed(name) for one in recipes.values() for name, _ in _flatten(one.get("settings", {"seed": None})))
+    return any(_is_seed(name) for one in recipes.values() for name, _ in flatten(one.get("settings", {"seed": None})))
 
 
 def as_text(settings: Mapping[str, Any]) -> list[str]:
@@ -74,34 +63,9 @@ def grouped(entries: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]
     return list(groups.values())
 
 
-def _tells_apart(name: str, one: CellRecord, ours: Values, other: CellRecord, theirs: Values) -> bool:
-    if ours.get(name) == theirs.get(name):
-        return False
-    same_model, same_variant = one.model == other.model, one.variant == other.variant
-    if not same_model and name.partition(".")[0] in _OF_THE_MODEL:
-        return False
-    if same_variant:
-        return same_model or name in ours
-    # Lists are of a method's own steps, and differ whenever methods do.
-    if name == "variant" or name not in ours or any(isinstance(made.get(name), list) for made in (ours, theirs)):
-        return False
-    # A setting that the other row lacks counts if that row could have had it: `zero_shot` could have no epochs.
-    group = name[: name.rfind(".") + 1]
-    kinds = {cell.recipes.get(key, {}).get("name") for cell in (one, other) for key in cell.artifacts("predict")[:1]}
-    if name in theirs:
-        return True
-    return len(kinds) == 1 and any(key.startswith(group) for key in theirs) and not _lacks_its_steps(name, one, other)
-
-
-def _lacks_its_steps(name: str, one: CellRecord, other: CellRecord) -> bool:
-    """Whether the other cell has none of the steps in which this one has the setting."""
-    steps = {recipe["name"] for recipe in one.recipes.values() if name in recipe["settings"]}
-    return bool(steps) and steps.isdisjoint(recipe["name"] for recipe in other.recipes.values())
-
-
 def _settings(record: CellRecord) -> Iterator[tuple[str, Any]]:
     for recipe in record.recipes.values():
-        yield from _flatten(recipe["settings"])
+        yield from flatten(recipe["settings"])
         if recipe["version"] != 1:
             yield f"{recipe['name']} version", recipe["version"]
         for key in recipe.get("inputs", {}).values() if record.data and record.data.trained_on else ():
@@ -109,10 +73,11 @@ def _settings(record: CellRecord) -> Iterator[tuple[str, Any]]:
                 yield "data.train", key.partition("-")[2][:8]
 
 
-def _flatten(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+def flatten(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    """Nested settings by their dotted names."""
     if isinstance(value, dict):
         for key, entry in value.items():
-            yield from _flatten(entry, f"{name}.{key}" if name else key)
+            yield from flatten(entry, f"{name}.{key}" if name else key)
     else:
         yield name, value
 

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from idiomgrid.report.naming import slug, unique
 from idiomgrid.report.tables import Entry, Table, one_line, wrapped
@@ -30,6 +31,7 @@ _ESCAPES = str.maketrans(
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
     | {"†": r"$^\dagger$", "‡": r"$^\ddagger$", "°": r"$^\circ$", "§": r"$^\S$", "¶": r"$^\P$"}
     | {"±": r"$\pm$", "↓": r"$\downarrow$", "λ": r"$\lambda$", "δ": r"$\delta$", "ρ": r"$\rho$"}
+    | {"“": "``", "”": "''"}
 )
 _ACCENTED = re.compile(r"[a-zA-Z][\u0300-\u0303\u0308]")
 
@@ -40,7 +42,9 @@ def as_latex(tables: Sequence[Table], opening: Sequence[str] = ()) -> str:
     return f"{_PREAMBLE}\\begin{{document}}\n\n{first}{body}\n\\end{{document}}\n"
 
 
-def as_fragment(tables: Sequence[Table], label: str) -> str:
+def as_fragment(tables: Sequence[Table], label: str, remarks: Sequence[str] = ()) -> str:
+    """A fragment has no text of its own, so the remarks join the first table's notes."""
+    tables = [*(replace(table, notes=[*dict.fromkeys([*remarks, *table.notes])]) for table in tables[:1]), *tables[1:]]
     return NEEDS + with_page_breaks(labelled_floats(tables, label))
 
 
@@ -81,7 +85,7 @@ def floats(table: Table, label: str = "") -> Iterator[str]:
         kind, last = "table*" if width(part) > COLUMN else "table", number + 1 == len(pieces)
         caption = f"{table.title} (continued)." if number else f"{table.title}. {table.finding}"
         aligned = "l" * part.names + "r" * (len(part.header) - part.names)
-        header = (_stacked(name, LONGEST_FIGURE, "b", side) for name, side in zip(part.header, aligned, strict=True))
+        header = (_stacked(name, LONGEST_FIGURE, "b", side) for name, side in zip(part.headings, aligned, strict=True))
         lines = [
             rf"\begin{{{kind}}}[tp]\centering\footnotesize\setlength{{\tabcolsep}}{{{GAP / 2}pt}}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
@@ -104,7 +108,7 @@ def _stacked(text: str, longest: int, level: str, side: str) -> str:
 
 def width(table: Table) -> float:
     total: float = -GAP
-    for at, (name, *entries) in enumerate(zip(table.header, *table.rows, *table.baselines, strict=True)):
+    for at, (name, *entries) in enumerate(zip(table.headings, *table.rows, *table.baselines, strict=True)):
         longest = LONGEST_NAME if at < table.names else LONGEST_FIGURE
         lines = [*wrapped(name, LONGEST_FIGURE), *(line for one in entries for line in wrapped(one.text, longest))]
         details = [SMALL_LETTER * len(text) for one in entries for text in one.details]

@@ -1,7 +1,7 @@
 """Boards: rows that were scored on the same items against the same gold, and share the headline's signature."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import attrgetter
@@ -9,9 +9,10 @@ from operator import attrgetter
 import numpy as np
 
 from idiomgrid.errors import InputError
-from idiomgrid.report.identity import cell_identity, differences, grouped
+from idiomgrid.report.differences import differences
+from idiomgrid.report.identity import cell_identity, grouped
 from idiomgrid.report.results import MIN_COVERAGE, Result, places_by_value, read_result, read_results
-from idiomgrid.report.rows import Row, merit
+from idiomgrid.report.rows import Floor, Row, merit
 from idiomgrid.scoring.base import Description
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import CellRecord
@@ -49,6 +50,14 @@ class Board:
     @cached_property
     def benchmarks(self) -> list[str]:
         return list(dict.fromkeys(row.record.benchmark for row in self.rows))
+
+    @cached_property
+    def models(self) -> list[str]:
+        return list(dict.fromkeys(row.record.model for row in self.rows))
+
+    @cached_property
+    def variants(self) -> list[str]:
+        return list(dict.fromkeys(row.variant for row in self.rows))
 
     @property
     def items(self) -> int:
@@ -88,27 +97,45 @@ class Board:
         ranked = [(places.setdefault(merits[row], place), row) for place, row in order]
         return [*ranked, *((None, row) for row in self.rows if row not in merits)]
 
-    def best(self, key: str) -> list[Row]:
-        """The rows that may be shown to lead in this metric: none if all are equal, or the best is on its floor."""
+    @cached_property
+    def leaders(self) -> dict[str, set[Row]]:
+        """The rows that may be shown to lead in each metric: none if all are equal, or the best is on its floor."""
+        return {key: self._leaders(key) for key in self.signatures}
+
+    def _leaders(self, key: str) -> set[Row]:
         scores = {row: score for row in self.rows if (score := row.scores.get(key)) and score.ranked and score.reliable}
         merits = {row: merit(self.metrics[key], score.value) for row, score in scores.items()}
         if not self.is_ranked or not merits or max(merits.values()) - min(merits.values()) < 1e-9:
-            return []
-        return [row for row in merits if merits[row] == max(merits.values()) and scores[row].can_win]
+            return set()
+        best = max(merits.values())
+        return {row for row in merits if merits[row] == best and scores[row].can_win}
+
+    @cached_property
+    def floors(self) -> dict[str, list[Floor]]:
+        """The floors that the rows have in each metric, each once, the easiest to beat first."""
+        found = {}
+        for key, metric in self.metrics.items():
+            scores = [row.scores[key] for row in self.rows if key in row.scores.keys() - row.incomparable]
+            floors = {merit(metric, score.floor.value): score.floor for score in scores if score.floor}
+            found[key] = [floors[level] for level in sorted(floors)]
+        return found
 
     @cached_property
     def baselines(self) -> list[Row]:
-        """Each once, unless rows that were trained on other data have other ones."""
+        """Each once, unless rows have different ones, as when they were trained on other data."""
         found: list[tuple[Row, Row]] = []
+        alike: dict[object, list[Row]] = defaultdict(list)
         for row in self.rows:
             for new in row.baselines.values():
-                if same := next((old for old, _ in found if _same_baseline(old, new)), None):
+                candidates = alike[new.baseline, _stored_scores(new, self.headline)]
+                if same := next((old for old in candidates if _same_baseline(old, new)), None):
                     same.sources = new.sources | same.sources
                 else:
+                    candidates.append(new)
                     found.append((new, row))
         for namesakes in grouped(found, lambda entry: entry[0].baseline):
             for baseline, row in namesakes if len(namesakes) > 1 else ():
-                baseline.differences, baseline.suffix = {"for": self.label(row)}, ["for"]
+                baseline.differences = baseline.suffix = {"for": self.label(row)}
         return sorted((baseline for baseline, _ in found), key=lambda baseline: not baseline.ignores_input)
 
     @property
@@ -151,8 +178,9 @@ class Board:
         if row.baseline:
             return row.variant
         benchmark = [row.record.benchmark] if len(self.benchmarks) > 1 else []
-        model = [row.record.model] if any(other.record.model != row.record.model for other in self.rows) else []
-        return " ".join([*benchmark, *model, row.variant])
+        model = [row.record.model] if len(self.models) > 1 else []
+        variant = [] if model and len(self.variants) == 1 else [row.variant]
+        return " ".join([*benchmark, *model, *variant])
 
 
 def boards(store: Store, records: Sequence[CellRecord], headline: str | None = None) -> list[Board]:
@@ -167,11 +195,12 @@ def boards_of(results: Sequence[Result], headline: str | None = None) -> list[Bo
         wanted = [result.summary.headline for result in newest_first]
         wanted += [key for result in newest_first for key in result.summary.descriptions]
         rows = list(filter(None, map(_scorings, grouped(alike, lambda result: result.row_key))))
+        first_runs = {result.row_key: result.record.created for result in sorted(alike, key=_created, reverse=True)}
         # Rows that lack the headline are ranked by one of their own.
         while rows:
             counts = Counter(key for row in rows for key in row)
             key = headline if headline and counts[headline] else max(wanted, key=counts.__getitem__)
-            found += _boards([row for row in rows if key in row], key, wanted[len(alike) :])
+            found += _boards([row for row in rows if key in row], key, wanted[len(alike) :], first_runs)
             rows = [row for row in rows if key not in row]
     for board in found:
         board.shares_items = sum(other.newest.items_key == board.newest.items_key for other in found) > 1
@@ -183,6 +212,10 @@ def cell_scores(store: Store, record: CellRecord) -> dict[str, float]:
     result = read_result(store, record)
     scores = result.summary.scores.items() if result else ()
     return {key: value for key, value in scores if result and result.summary.coverage[key] >= MIN_COVERAGE}
+
+
+def _created(result: Result) -> float:
+    return result.record.created
 
 
 def _current(results: Sequence[Result]) -> list[Result]:
@@ -223,7 +256,9 @@ def _scorings(cells: Sequence[Result]) -> Scorings:
     return found
 
 
-def _boards(rows: Sequence[Scorings], headline: str, columns: Sequence[str]) -> Iterator[Board]:
+def _boards(
+    rows: Sequence[Scorings], headline: str, columns: Sequence[str], first_runs: Mapping[str, float]
+) -> Iterator[Board]:
     for signature in dict.fromkeys(signature for row in rows for signature in reversed(row[headline])):
         members = [row for row in rows if signature in row[headline]]
         keys = [key for key in dict.fromkeys(columns) if any(key in row for row in members)]
@@ -232,10 +267,10 @@ def _boards(rows: Sequence[Scorings], headline: str, columns: Sequence[str]) -> 
         }
         made = [_row(row, headline, signatures) for row in members]
         for row, shown in zip(made, differences([row.record for row in made]), strict=True):
-            row.differences = shown
+            row.differences, row.first_run = shown, first_runs[row.results[0].row_key]
         for namesakes in grouped(made, lambda row: (row.record.benchmark, row.record.model, row.record.variant)):
             for row, shown in zip(namesakes, differences([row.record for row in namesakes]), strict=True):
-                row.suffix = list(shown)
+                row.suffix = shown
         several = [key for key in keys if len({one for row in members for one in row.get(key, ())}) > 1]
         yield Board(headline, signatures, made, [key for key in several if key != headline])
 
@@ -248,7 +283,7 @@ def _commonest(rows: Sequence[Scorings], key: str, headline: str, of_headline: s
         together = any(result.summary.signatures.get(headline) == of_headline for result in every)
         return len({result.row_key for result in every}), together, max(result.last_run for result in every)
 
-    return max((signature for row in rows for signature in row.get(key, ())), key=weight)
+    return max(dict.fromkeys(signature for row in rows for signature in row.get(key, ())), key=weight)
 
 
 def _row(scorings: Scorings, headline: str, signatures: dict[str, str]) -> Row:
@@ -266,9 +301,11 @@ def _row(scorings: Scorings, headline: str, signatures: dict[str, str]) -> Row:
     )
 
 
-def _same_baseline(one: Row, other: Row) -> bool:
-    def stored(row: Row, key: str) -> set[float | None]:
-        return {result.summary.baselines[str(row.baseline)].scores.get(key) for result in row.sources[key]}
+def _stored_scores(baseline: Row, key: str) -> frozenset[float | None]:
+    results = baseline.sources.get(key, ())
+    return frozenset(result.summary.baselines[str(baseline.baseline)].scores.get(key) for result in results)
 
+
+def _same_baseline(one: Row, other: Row) -> bool:
     shared = one.sources.keys() & other.sources.keys()
-    return one.baseline == other.baseline and all(stored(one, key) == stored(other, key) for key in shared)
+    return all(_stored_scores(one, key) == _stored_scores(other, key) for key in shared)

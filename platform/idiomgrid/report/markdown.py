@@ -16,7 +16,7 @@ def as_markdown(tables: Sequence[Table], opening: Sequence[str] = ()) -> str:
 
 def _table(table: Table) -> str:
     lines = [_escaped(table.finding), ""] if table.finding else []
-    lines += [f"### {_escaped(table.title)}", "", _line(map(_escaped, table.header))]
+    lines += [f"### {_escaped(table.title)}", "", _line(map(_escaped, table.headings))]
     lines.append(_line("---" if column < table.names else "---:" for column in range(len(table.header))))
     lines += [_line(map(_cell, row)) for row in (*table.rows, *table.baselines)]
     if table.notes:

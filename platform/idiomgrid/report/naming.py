@@ -8,6 +8,18 @@ import langcodes
 from idiomgrid.store.cells import CellRecord
 
 MOST_LANGUAGES = 3
+MOST_NAMES = 3
+
+
+def listed(names: Sequence[str]) -> str:
+    """`a, b and c`. Of many names, the first few and a count of the others."""
+    if len(names) > MOST_NAMES + 1:
+        names = [*names[:MOST_NAMES], f"{len(names) - MOST_NAMES} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def language_name(code: str) -> str:

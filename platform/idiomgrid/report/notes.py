@@ -116,7 +116,8 @@ def _remarks(row: Row) -> Iterator[str]:
         yield f"{', '.join(labels.get(key, key) for key, _ in alike)} left out: {alike[0][1]}"
     for key, results in row.sources.items():
         if key not in row.scores:
-            yield f"{row.description(key).label} is missing, as every verdict failed"
+            cause = "every verdict failed" if row.description(key).judged else "no item could be scored in it"
+            yield f"{row.description(key).label} is missing, as {cause}"
         elif len(results) != len(row.results):
             yield f"{row.description(key).label} is of seed {', '.join(str(one.record.seed) for one in results)} only"
     yield from row.notes

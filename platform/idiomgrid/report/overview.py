@@ -1,157 +1,181 @@
 """Systems across the test sets of a suite: a mean for each group of sets, and tests between those means."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import combinations
-from typing import NamedTuple
+from statistics import fmean
 
-import numpy as np
-
-from idiomgrid.report.comparisons import Comparison, corrected, over_seeds
+from idiomgrid.report.comparisons import Comparison, over_seeds, tested
+from idiomgrid.report.editions import Edition, System, editions_of, line_ups
 from idiomgrid.report.identity import grouped
 from idiomgrid.report.leaderboard import Board
-from idiomgrid.report.rows import Row, Score, merit, paired_totals
+from idiomgrid.report.pairs import row_families
+from idiomgrid.report.rows import Row, paired_totals
 from idiomgrid.scoring import significance
 from idiomgrid.scoring.significance import Interval
-
-System = tuple[str, str]
-"""Model and variant."""
+from idiomgrid.store.cells import CellRecord
 
 
-def system_of(row: Row) -> System:
-    return row.record.model, row.variant
+@dataclass(frozen=True, eq=False)
+class Mean:
+    """One system's mean over a group of sets, each scaled from its floor (0) to the best possible score (1)."""
 
-
-class TestSet:
-    """A benchmark or a condition, on the items that it was last run on."""
-
-    def __init__(self, benchmark: str, boards: Sequence[Board]) -> None:
-        rows = [(row, board) for board in boards for _, row in board.ranking if row.record.benchmark == benchmark]
-        self.benchmark = benchmark
-        self.result = max((row.results[0] for row, _ in rows), key=lambda result: result.last_run)
-        rows = [(row, board) for row, board in rows if board.newest.items_key == self.result.items_key]
-        by_board = sorted(grouped(rows, lambda entry: entry[1]), key=len, reverse=True)
-        self.board = by_board[0][0][1]
-        """The one with the most rows. Those of other boards were scored in another way."""
-        self.key, self.metric = self.board.headline, self.board.metrics[self.board.headline]
-        self.rows: dict[System, tuple[Row, Board]] = {}
-        for row, board in (entry for same in by_board for entry in same):
-            if board.headline in row.scores:
-                self.rows.setdefault(system_of(row), (row, board))
-        floors = {row.scores[board.headline].floor for row, board in self.rows.values() if board is self.board}
-        self.floors = sorted({floor.value for floor in floors if floor}, key=lambda value: merit(self.metric, value))
-        """Lowest first. A baseline that uses a row's own model may raise that row's."""
-
-    @property
-    def unit(self) -> float | None:
-        """From the floor to the best possible score. None where either is lacking."""
-        best = self.metric.range[self.metric.higher_is_better]
-        return (best - self.floors[0] or None) if self.floors and best is not None else None
-
-    def score(self, system: System) -> Score | None:
-        row, board = self.rows.get(system, (None, self.board))
-        score = row.scores[self.key] if row and board.headline == self.key else None
-        return score if score and score.ranked and score.reliable else None
-
-    def scaled(self, value: float, bounds: Interval | None, *, gap: bool = False) -> tuple[float, Interval | None]:
-        """With 0 at the floor and 1 at the best possible score."""
-        assert self.unit
-        own, *ends = ((one - (0 if gap else self.floors[0])) / self.unit for one in (value, *(bounds or ())))
-        return own, (min(ends), max(ends)) if ends else None
-
-
-class Mean(NamedTuple):
+    system: System
     rows: list[Row]
     value: float
     bounds: Interval | None
+    floor: float
+    """Above 0 where a baseline that asks this system's model does better than the sets' own floors."""
     comparable: bool
 
     @property
+    def names(self) -> tuple[str, str]:
+        return self.rows[0].names
+
+    @property
     def above_floor(self) -> bool:
-        return self.bounds is not None and self.bounds[0] > 0
+        return self.bounds is not None and self.bounds[0] > self.floor + 1e-9
 
 
 @dataclass(eq=False)
 class Group:
     name: str
-    sets: list[TestSet]
+    sets: list[Edition]
+    unfinished: bool = False
+    """Some of its cells have no score yet, so its means may change."""
+    has_every_set: bool = True
+    """False where only some of its sets were sampled, which gives no mean."""
 
     @cached_property
-    def scaled(self) -> list[TestSet]:
+    def scaled(self) -> list[Edition]:
         """The sets that count in the mean. Conditions on the same items count once."""
         return [same[0] for same in grouped((one for one in self.sets if one.unit), lambda one: one.result.items_key)]
 
     @cached_property
     def means(self) -> dict[System, Mean]:
         """Of the systems that have a score on every set, best first."""
-        found = {}
-        for system in self.scaled[0].rows if self.scaled else ():
-            scores = [one.scaled(score.value, score.bounds) for one in self.scaled if (score := one.score(system))]
-            if len(scores) == len(self.scaled):
-                comparable = all(one.rows[system][1] is one.board for one in self.scaled)
-                found[system] = Mean([one.rows[system][0] for one in self.scaled], *_mean(scores), comparable)
-        return dict(sorted(found.items(), key=lambda entry: -entry[1].value))
+        systems = self.scaled[0].rows if self.scaled and self.has_every_set else {}
+        found = sorted(filter(None, map(self._mean_of, systems)), key=lambda mean: -mean.value)
+        return {mean.system: mean for mean in found}
+
+    def _mean_of(self, system: System) -> Mean | None:
+        estimates, floors = [], []
+        for one in self.scaled:
+            score = one.score(system)
+            if score is None:
+                return None
+            estimates.append(one.scaled(score.value, score.bounds))
+            floors.append(max(one.scaled(score.floor.value, None)[0], 0) if score.floor else 0)
+        rows = [one.rows[system].row for one in self.scaled]
+        comparable = all(one.rows[system].board is one.board for one in self.scaled)
+        return Mean(system, rows, *_mean(estimates), fmean(floors), comparable)
 
     @cached_property
-    def comparisons(self) -> list[Comparison]:
-        rivals = [mean for mean in self.means.values() if mean.comparable]
-        return corrected([test for pair in combinations(rivals, 2) if (test := self._test(*pair))])
+    def comparisons(self) -> list[Comparison[Mean]]:
+        """Those of the best mean first."""
+        rivals = sorted((one for one in self.means.values() if one.comparable), key=lambda one: one.rows[0].first_run)
+        found = tested(row_families(rivals, lambda mean: mean.value), self._test)
+        return sorted(found, key=lambda test: (-test.first.value, -test.second.value))
 
-    def _test(self, first: Mean, second: Mean) -> Comparison | None:
+    def _test(self, first: Mean, second: Mean) -> Comparison[Mean] | None:
+        if first.value < second.value:
+            first, second = second, first
         gaps, swapped, groups = [], [], 0
         for one, *rows in zip(self.scaled, first.rows, second.rows, strict=True):
-            if (totals := paired_totals(one.key, *rows)) is None or one.unit is None:
+            totals = paired_totals(one.key, *rows)
+            if totals is None or one.unit is None:
                 return None
-            swapped.append(significance.swapped_gaps(one.metric, *totals) / one.unit)
+            swapped.append(significance.swapped_gaps(one.metric, *totals).divided(one.unit))
             gap = significance.pooled(one.metric, totals[0]) - significance.pooled(one.metric, totals[1])
             gaps.append(one.scaled(gap, significance.difference_interval(one.metric, *totals), gap=True))
             groups += totals[0].shape[1]
-        (gap, bounds), p = _mean(gaps), significance.stratified_test(swapped)
+        gap, bounds = _mean(gaps)
+        p = significance.stratified_test(swapped)
         bounds, differs = significance.reconciled(bounds, 0, p)
         seeds = self._over_seeds(first), self._over_seeds(second)
-        return Comparison(first.rows[0], second.rows[0], gap, bounds, differs, groups, p, seeds, first.above_floor)
+        return Comparison(first, second, gap, bounds, differs, groups, p, seeds, first.above_floor)
 
     def _over_seeds(self, mean: Mean) -> list[float]:
         by_set = [
             [one.scaled(value, None)[0] for value in over_seeds(row, one.key)]
             for one, row in zip(self.scaled, mean.rows, strict=True)
         ]
-        return [float(np.mean(values)) for values in zip(*by_set, strict=False)]
+        return [fmean(values) for values in zip(*by_set, strict=False)]
 
 
 def _mean(estimates: Sequence[tuple[float, Interval | None]]) -> tuple[float, Interval | None]:
     values, bounds = zip(*estimates, strict=True)
     total = significance.sum_interval(values, bounds)
-    return sum(values) / len(values), total and (total[0] / len(values), total[1] / len(values))
+    return fmean(values), total and (total[0] / len(values), total[1] / len(values))
 
 
 @dataclass(eq=False)
 class Overview:
     name: str
-    sets: list[TestSet]
+    sets: list[Edition]
+    line_up: str = ""
+    """Empty for a suite's main overview. Another says what it shows instead, such as samples."""
+    unfinished: list[CellRecord] = field(default_factory=list)
+    left_out: list[Edition] = field(default_factory=list)
+    """The main overview's sets of which this one has no edition."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} ({self.line_up})" if self.line_up else self.name
 
     @cached_property
     def groups(self) -> list[Group]:
-        names = {one: one.result.record.data.group if one.result.record.data else None for one in self.sets}
-        rest = "other sets" if any(names.values()) else "all sets"
-        return [Group(names[same[0]] or rest, same) for same in grouped(self.sets, names.__getitem__)]
+        rest = "other sets" if any(_group_name(one.result.record) for one in self.sets) else "all sets"
+        unfinished = set(map(_group_name, self.unfinished))
+        incomplete = {_group_name(one.result.record) for one in self.left_out}
+        found = []
+        for same in grouped(self.sets, lambda one: _group_name(one.result.record)):
+            name = _group_name(same[0].result.record)
+            found.append(Group(name or rest, same, name in unfinished, name not in incomplete))
+        return found
 
     @cached_property
     def labels(self) -> dict[System, str]:
         """As much of each system's names as tells it from the others."""
         systems = list(dict.fromkeys(system for one in self.sets for system in one.rows))
-        models, variants = ({system[at] for system in systems} for at in (0, 1))
-        if len(variants) == 1:
-            return {system: system[0] for system in systems}
-        return {system: " ".join(system[len(models) == 1 :]) for system in systems}
+        if len({system.variant for system in systems}) == 1:
+            return {system: system.model for system in systems}
+        if len({system.model for system in systems}) == 1:
+            return {system: system.variant for system in systems}
+        return {system: " ".join(system) for system in systems}
+
+    @cached_property
+    def awaited(self) -> set[tuple[str, System]]:
+        """Each benchmark and system that has a cell without a score."""
+        return {(cell.benchmark, System(cell.model, cell.variant)) for cell in self.unfinished}
 
 
-def overviews(boards: Sequence[Board]) -> Iterator[Overview]:
-    """Of each benchmark whose conditions are different test sets, and of plain benchmarks that share a task."""
+def _group_name(record: CellRecord) -> str | None:
+    return record.data.group if record.data else None
+
+
+def _suite(record: CellRecord) -> str:
+    return record.benchmark.partition("/")[0] if "/" in record.benchmark else f"/{record.task}"
+
+
+def overviews(boards: Sequence[Board], unfinished: Sequence[CellRecord] = ()) -> Iterator[Overview]:
+    """Of each benchmark whose conditions are different test sets, and of plain benchmarks that share a task.
+
+    Each has a main overview, of every set's fullest edition. Samples and older items follow in overviews of their own.
+    """
     records = {row.record.benchmark: row.record for board in boards for row in board.rows}
-    suites = {name: name.partition("/")[0] if "/" in name else f"/{record.task}" for name, record in records.items()}
-    for names in grouped(records, suites.__getitem__):
-        sets = [TestSet(name, boards) for name in names]
-        if len({one.result.items_key for one in sets}) > 1:
-            yield Overview(suites[names[0]].strip("/"), sets)
+    for suite in grouped(records.values(), _suite):
+        name = _suite(suite[0])
+        main, *others = line_ups(editions_of([record.benchmark for record in suite], boards))
+        if len({one.result.items_key for one in main.editions}) < 2:
+            continue
+        for editions, line_up in (main, *others):
+            shown = {one.benchmark for one in editions}
+            data = {(row.record.benchmark, row.record.data_hash) for one in editions for row, _ in one.rows.values()}
+            cells = [
+                cell
+                for cell in unfinished
+                if _suite(cell) == name and ((cell.benchmark, cell.data_hash) in data or cell.benchmark not in records)
+            ]
+            left_out = [one for one in main.editions if one.benchmark not in shown]
+            yield Overview(name.strip("/"), editions, line_up, cells, left_out)

@@ -1,47 +1,94 @@
-"""An overview as tables, and what it says of model against model."""
+"""An overview as tables: a line for each test set, or a line for each model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from idiomgrid.report import tables
-from idiomgrid.report.findings import listed
-from idiomgrid.report.identity import grouped
-from idiomgrid.report.naming import set_name
+from idiomgrid.report.editions import Edition, System
+from idiomgrid.report.findings import FLOOR, overview_finding
+from idiomgrid.report.identity import as_text, grouped
+from idiomgrid.report.naming import listed, set_name
 from idiomgrid.report.notes import mark_notes
-from idiomgrid.report.overview import Group, Overview, System, TestSet, system_of
+from idiomgrid.report.overview import Group, Overview
 from idiomgrid.report.tables import Entry, Table, interval_text
+from idiomgrid.report.unfinished import unfinished_notice
 
-_SCALE = "A mean weighs its sets equally, each scaled from its floor (0) to the best possible score (1)."
-_FLOORS = "Where a baseline uses a row's own model, floors differ: marks go by the row's own, and means by the lowest."
+MOST_SYSTEMS_ACROSS = 8
+"""More systems than this get a line each, and not a column."""
+_SCALE = f"A mean weighs its sets equally, each scaled from its floor (0), {FLOOR}, to the best possible score (1)."
+_FLOORS = "Where a baseline asks a row's own model, floors differ: marks go by the row's own, and means by the set's."
 
 
-def overview_table(overview: Overview, *, brief: bool = False) -> Table:
-    """A line for each test set and a column for each system. If brief, only the means have intervals."""
+def overview_tables(overview: Overview, *, brief: bool = False) -> list[Table]:
+    """For formats that cannot scroll. If brief, only the means have intervals."""
+    if len(overview.labels) > MOST_SYSTEMS_ACROSS:
+        return tables_by_model(overview, brief=brief)
+    return [_table_by_set(overview, brief=brief)]
+
+
+def _table_by_set(overview: Overview, *, brief: bool) -> Table:
+    """A line for each test set and a column for each system."""
     rows, totals = [], set()
     for group in overview.groups:
         for one in group.sets:
-            scores = [_score(one, system, brief=brief) for system in overview.labels]
-            rows.append([Entry(set_name(one.result.record), link=one.board), _items(one), _floor(one), *scores])
+            scores = [_score(overview, one, system, brief=brief) for system in overview.labels]
+            rows.append([Entry(set_name(one.result.record)), _items(one), _floor(one), *scores])
         if group.means:
             totals.add(len(rows))
-            names = [Entry(f"Mean: {group.name}"), Entry(""), Entry("0", value=0)]
-            rows.append([*names, *(_mean(group, system, brief=brief) for system in overview.labels)])
-    notes = [*_notes(overview), *mark_notes(entry.text for row in rows for entry in row[3:])]
-    header, title = ["Test set", "Items", "Floor", *overview.labels.values()], f"{overview.name}: models by test set"
-    return Table(title, header, rows, 1, notes, [], "\n".join(_finding(overview)), "overview", frozenset(totals))
+            means = mean_entries(group, brief=brief)
+            scores = [means.get(system, _NO_MEAN) for system in overview.labels]
+            rows.append([Entry(mean_name(group)), Entry(""), Entry("0", value=0), *scores])
+    header = ["Test set", "Items", "Floor", *overview.labels.values()]
+    notes = _notes(overview, [entry for row in rows for entry in row[3:]])
+    title = f"{overview.title}: models by test set"
+    return Table(title, header, rows, 1, notes, [], overview_finding(overview), "overview", frozenset(totals))
+
+
+def tables_by_model(overview: Overview, *, brief: bool = False) -> list[Table]:
+    """A table for each group of sets, with a line for each system, best first, and its mean before its scores.
+
+    The first table has the finding, and the last the notes.
+    """
+    found = [_group_table(overview, group, brief=brief) for group in overview.groups]
+    found[0] = replace(found[0], finding=overview_finding(overview))
+    entries = [entry for table in found for row in table.rows for entry in row[1:]]
+    return [*found[:-1], replace(found[-1], notes=_notes(overview, entries))]
+
+
+def _group_table(overview: Overview, group: Group, *, brief: bool) -> Table:
+    means = mean_entries(group, brief=brief)
+
+    def line(name: str, mean: Entry, scores: Sequence[Entry]) -> list[Entry]:
+        return [Entry(name), mean, *scores] if means else [Entry(name), *scores]
+
+    rows = []
+    for system in dict.fromkeys([*means, *overview.labels]):
+        scores = [_score(overview, one, system, brief=brief) for one in group.sets]
+        if any(score.text != "-" for score in scores):
+            rows.append(line(overview.labels[system], means.get(system, _NO_MEAN), scores))
+    floors = line("Floor", Entry("0", value=0), list(map(_floor, group.sets)))
+    items = line("Items", Entry(""), list(map(_items, group.sets)))
+    header = ["Model", *[mean_name(group)] * bool(means), *(set_name(one.result.record) for one in group.sets)]
+    links = {place: one.board for place, one in enumerate(group.sets, len(header) - len(group.sets))}
+    return Table(f"{overview.title}: {group.name}", header, rows, 1, [], [floors, items], name="overview", links=links)
 
 
 def mean_comparison_table(overview: Overview) -> Table | None:
     rows = [
-        [Entry(group.name), *tables.comparison_entries(test, lambda row: overview.labels[system_of(row)], 3)]
+        [Entry(group.name), *tables.comparison_entries(test, lambda mean: overview.labels[mean.system], 3)]
         for group in overview.groups
         for test in group.comparisons
     ]
-    title, header = f"{overview.name}: differences between means", ["Group", *tables.TEST_HEADER]
-    return Table(title, header, rows, 3, [tables.TEST_NOTE], name="mean-differences") if rows else None
+    title, header = f"{overview.title}: differences between means", ["Group", *tables.TEST_HEADER]
+    notes = tables.test_notes(len(overview.labels))
+    return Table(title, header, rows, 3, notes, name="mean-differences") if rows else None
 
 
-def _items(one: TestSet) -> Entry:
+def mean_name(group: Group) -> str:
+    return f"Mean: {group.name}{' (unfinished)' if group.unfinished else ''}"
+
+
+def _items(one: Edition) -> Entry:
     data, count = one.result.record.data, one.board.items
     text = f"{count:,}"
     if data:
@@ -51,72 +98,75 @@ def _items(one: TestSet) -> Entry:
     return Entry(text, value=count, hint=one.result.data)
 
 
-def _floor(one: TestSet) -> Entry:
-    figures = list(dict.fromkeys(f"{value:.{one.metric.decimals}f}" for value in (*one.floors[:1], *one.floors[-1:])))
-    return Entry("-".join(figures) or "-", value=next(iter(one.floors), None))
+def _floor(one: Edition) -> Entry:
+    return Entry(tables.span_text(one.floors, one.metric.decimals), value=one.floor)
 
 
-def _score(one: TestSet, system: System, *, brief: bool) -> Entry:
+def _score(overview: Overview, one: Edition, system: System, *, brief: bool) -> Entry:
     if system not in one.rows:
-        return Entry("-")
+        return Entry("not yet" if (one.benchmark, system) in overview.awaited else "-")
     row, board = one.rows[system]
     entry = tables.score_entry(board, row, board.headline)
     if board is not one.board:
         entry = replace(entry, text=f"{entry.text}¶", value=None, best=False)
-    other = (board.metrics[board.headline].label,) * (board.headline != one.key)
+    details = [] if brief else list(entry.details)
+    if row.unread:
+        details.append(f"{row.unread:,} unread")
+    if board.headline != one.key:
+        details.append(board.metrics[board.headline].label)
     text, hint = entry.text + "!" * bool(row.warnings), " ".join([entry.hint, *row.warnings])
-    return replace(entry, text=text, hint=hint, details=(*(() if brief else entry.details), *other), link=board)
+    return replace(entry, text=text, hint=hint, details=tuple(details), link=board)
 
 
-def _mean(group: Group, system: System, *, brief: bool) -> Entry:
-    if not (mean := group.means.get(system)):
-        return Entry("-", hint="It lacks a score on some of these sets.")
-    rivals = [one.value for one in group.means.values() if one.comparable]
-    best = mean.comparable and mean.above_floor and mean.value == max(rivals) > min(rivals)
-    text = f"{mean.value:z.3f}{'°' * (not mean.above_floor)}{'¶' * (not mean.comparable)}"
-    return Entry(text, interval_text(mean.bounds, 2 if brief else 3), mean.value, best)
+_NO_MEAN = Entry("-", hint="It lacks a score on some of these sets.")
 
 
-def _notes(overview: Overview) -> Iterator[str]:
+def mean_entries(group: Group, *, brief: bool) -> dict[System, Entry]:
+    """Best first."""
+    rivals = [mean.value for mean in group.means.values() if mean.comparable]
+    lowest, highest = min(rivals, default=0), max(rivals, default=0)
+    found = {}
+    for system, mean in group.means.items():
+        is_best = mean.comparable and mean.above_floor and mean.value == highest > lowest
+        text = f"{mean.value:z.3f}{'' if mean.above_floor else '°'}{'' if mean.comparable else '¶'}"
+        found[system] = Entry(text, interval_text(mean.bounds, 2 if brief else 3), mean.value, is_best)
+    return found
+
+
+def _notes(overview: Overview, scores: Sequence[Entry]) -> list[str]:
+    marks = mark_notes(entry.text for entry in scores)
+    return [*unfinished_notice(overview.unfinished), *_about_sets(overview), *about_systems(overview), *marks]
+
+
+def _about_sets(overview: Overview) -> Iterator[str]:
     usual, *others = sorted(grouped(overview.sets, lambda one: one.metric.label), key=len, reverse=True)
     named = [f"{same[0].metric.label} on {', '.join(set_name(one.result.record) for one in same)}" for same in others]
     yield f"Metric: {'; '.join([usual[0].metric.label, *named])}. Brackets hold 95% intervals, and ± is over seeds."
     if any(group.means for group in overview.groups):
         yield _SCALE
-    if unscaled := [
+    unscaled = [
         set_name(one.result.record) for group in overview.groups for one in group.sets if one not in group.scaled
-    ]:
+    ]
+    if unscaled:
         yield f"In no mean, for want of a floor, a best score or items of its own: {listed(unscaled)}."
-    if any(one.floors[-1] - one.floors[0] > 1e-9 for one in overview.sets if one.floors):
+    if any(abs(one.floors[-1] - one.floors[0]) > 1e-9 for one in overview.sets if one.floors):
         yield _FLOORS
     if any(_items(one).text.endswith("*") for one in overview.sets):
         yield "* The split or the protocol is ours, not the set's authors'."
+
+
+def about_systems(overview: Overview) -> Iterator[str]:
+    """Each system's warnings, what it learnt from, and which of its settings it has where it ran with several."""
     for system, label in overview.labels.items():
-        rows = [(one, one.rows[system][0]) for one in overview.sets if system in one.rows]
-        if warnings := [f"{set_name(one.result.record)}: {text}" for one, row in rows for text in row.warnings]:
+        rows = [(set_name(one.result.record), one.rows[system].row) for one in overview.sets if system in one.rows]
+        warnings = [f"{name}: {text}" for name, row in rows for text in row.warnings]
+        if warnings:
             yield f"! {label} on {'; on '.join(warnings)}."
-        if sources := dict.fromkeys(text for _, row in rows for text in row.settings if text.startswith("trained on")):
+        sources = dict.fromkeys(text for _, row in rows for text in row.settings if text.startswith("trained on"))
+        if sources:
             yield f"{label} is {listed(list(sources))}."
-
-
-def _finding(overview: Overview) -> Iterator[str]:
-    scores = [row.scores[board.headline] for one in overview.sets for row, board in one.rows.values()]
-    means = [mean for group in overview.groups for mean in group.means.values()]
-    if means and not any(one.above_floor for one in scores) and not any(one.above_floor for one in means):
-        yield "No row is above the floor on any test set."
-        return
-    for group in (group for group in overview.groups if group.means):
-        yield f"{group.name[:1].upper()}{group.name[1:]}: {_of_group(overview, group)}."
-
-
-def _of_group(overview: Overview, group: Group) -> str:
-    above = [(system, mean) for system, mean in group.means.items() if mean.above_floor]
-    if not above:
-        return "no mean is above the floor"
-    system, mean = next((entry for entry in above if entry[1].comparable), above[0])
-    tests = [test for test in group.comparisons if test.first is mean.rows[0]]
-    beaten, tied = ([overview.labels[system_of(t.second)] for t in tests if t.is_win == won] for won in (True, False))
-    untested = ", with other seeds untested" * any(test.is_win and not test.seeds_tested for test in tests)
-    clauses = [f"is better than {listed(beaten)}{untested}"] * bool(beaten)
-    clauses += [f"cannot be told from {listed(tied)}"] * bool(tied)
-    return f"{overview.labels[system]} ({mean.value:.3f}) {', and '.join(clauses) or 'is above the floor'}"
+        first = [
+            f"{', '.join(as_text(row.suffix))} on {name}" for name, row in rows if row.suffix and row.names == system
+        ]
+        if first:
+            yield f"{label} has the settings that it first ran with: {'; '.join(first)}."

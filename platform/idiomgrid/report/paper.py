@@ -8,13 +8,15 @@ from itertools import chain
 
 from idiomgrid.report import latex
 from idiomgrid.report.document import Report
+from idiomgrid.report.editions import editions_of, line_ups
 from idiomgrid.report.identity import grouped
 from idiomgrid.report.latex import escaped
 from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.naming import sample, set_name, short_name, slug
 from idiomgrid.report.notes import mark_notes
-from idiomgrid.report.overview_tables import mean_comparison_table, overview_table
+from idiomgrid.report.overview_tables import mean_comparison_table, overview_tables
 from idiomgrid.report.tables import Entry, Table, score_table
+from idiomgrid.report.unfinished import unfinished_notice
 from idiomgrid.scoring.base import Description
 from idiomgrid.scoring.significance import ALPHA
 
@@ -24,14 +26,15 @@ FIGURE_KINDS = ("pdf", "png")
 def paper_files(report: Report, label: str) -> Iterator[tuple[str, bytes]]:
     from idiomgrid.report.plots import interval_plot, loss_plots, overview_plot
 
-    overview = max(report.overviews, key=lambda one: len(one.sets), default=None)
-    main = overview_table(overview, brief=True) if overview else _main_table(report.boards[0])
-    yield "main.tex", latex.as_fragment([main], label).encode()
+    overview = max((one for one in report.overviews if not one.line_up), key=lambda one: len(one.sets), default=None)
+    board = main_board(report.boards)
+    main = overview_tables(overview, brief=True) if overview else [_main_table(board)]
+    yield "main.tex", latex.as_fragment(main, label, [] if overview else unfinished_notice(report.unfinished)).encode()
     references = _References()
     yield "methods.tex", _methods(report, references).encode()
     yield "references.bib", "".join(f"{entry}\n\n" for entry in references.cited.values()).encode()
-    appendix = {name: [*report.board_tables(board), _signatures(board)] for board, name in report.slugs.items()}
-    overviews = [table for one in report.overviews for table in (overview_table(one), mean_comparison_table(one))]
+    appendix = {name: [*report.board_tables(one), _signatures(one)] for one, name in report.slugs.items()}
+    overviews = [table for one in report.overviews for table in (*overview_tables(one), mean_comparison_table(one))]
     appendix = (
         {"overview": list(filter(None, overviews))} | appendix | {"published": [one.table for one in report.published]}
     )
@@ -42,10 +45,16 @@ def paper_files(report: Report, label: str) -> Iterator[tuple[str, bytes]]:
     }.items():
         yield f"{name}.tex", (latex.NEEDS + latex.with_page_breaks(floats)).encode()
     for kind in FIGURE_KINDS:
-        yield f"overview.{kind}", overview_plot(overview, kind) if overview else interval_plot(report.boards[0], kind)
+        yield f"overview.{kind}", overview_plot(overview, kind) if overview else interval_plot(board, kind)
     for board, name in report.slugs.items():
         for model, loss, plot in loss_plots(board, "pdf"):
             yield f"appendix/{name}-{loss}-{slug(model)}.pdf", plot
+
+
+def main_board(boards: Sequence[Board]) -> Board:
+    """Of the first benchmark, the board with its fullest test items and the most rows, and never a sample of them."""
+    benchmarks = editions_of(boards[0].benchmarks[:1], boards)
+    return line_ups(benchmarks)[0].editions[0].board if benchmarks else boards[0]
 
 
 def _main_table(board: Board) -> Table:

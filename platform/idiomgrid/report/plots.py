@@ -14,10 +14,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.rcsetup import cycler
 
+from idiomgrid.report.editions import System
 from idiomgrid.report.identity import grouped
 from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.naming import set_name
-from idiomgrid.report.overview import Overview, System
+from idiomgrid.report.overview import Overview
+from idiomgrid.report.overview_tables import mean_name
+from idiomgrid.report.rows import Row
 
 COLOURS = ["#2563a8", "#d9730d", "#2e8b57", "#b83b5e", "#7a5cb8", "#8a6d3b", "#1f9fb5", "#666666"]
 MOST_MODELS = 12
@@ -66,13 +69,17 @@ def interval_plot(board: Board, kind: str) -> bytes:
             _point(panel, place, score.value, score.bounds, COLOURS[0], hollow=score.above_floor is False)
             if score.floor:
                 panel.plot([score.floor.value] * 2, [place - 0.5, place + 0.5], color=COLOURS[3], linewidth=1)
-        panel.set_yticks(range(len(rows)), [textwrap.fill(board.label(row), 22) for row in rows])
+        panel.set_yticks(range(len(rows)), [_row_label(board, row) for row in rows])
         lower = ", lower is better" * (not metric.higher_is_better)
         panel.set(xlabel=f"{metric.label}{lower}", ylim=(max(len(rows), 1) - 0.5, -0.5))
         if any(row.scores[key].floor for row in rows):
             keys = [Line2D([], [], color=COLOURS[3], linewidth=1), _HOLLOW]
             figure.legend(keys, ["floor", "not shown to be above it"], loc="outside upper right", ncols=2)
         return rendered(figure, kind)
+
+
+def _row_label(board: Board, row: Row) -> str:
+    return "\n".join([textwrap.fill(board.label(row), 22), *row.unread_details])
 
 
 def overview_plot(overview: Overview, kind: str) -> bytes:
@@ -84,7 +91,7 @@ def overview_plot(overview: Overview, kind: str) -> bytes:
             points = {name: (*one.scaled(each.value, each.bounds), each.above_floor) for name, each in scores.items()}
             lines.append((set_name(one.result.record), False, points))
         means = {system: (mean.value, mean.bounds, mean.above_floor) for system, mean in group.means.items()}
-        lines += [(f"Mean: {group.name}", True, means)] * bool(means)
+        lines += [(mean_name(group), True, means)] * bool(means)
     count = len(overview.labels)
     with new_figure(COLUMN_INCHES, min(8, 0.7 + 0.16 * count + len(lines) * (0.17 + 0.03 * count))) as figure:
         panel, keys = figure.subplots(), []

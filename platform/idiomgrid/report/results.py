@@ -20,7 +20,7 @@ from idiomgrid.report.identity import made_with
 from idiomgrid.report.naming import sample
 from idiomgrid.scoring import stored
 from idiomgrid.scoring.aggregators import Array
-from idiomgrid.scoring.stored import COLUMN_PREFIX, GOLD_PREFIX, ITEMS_FILE, PREDICTION_PREFIX
+from idiomgrid.scoring.stored import COLUMN_PREFIX, GOLD_PREFIX, ITEMS_FILE, PICKS_PREFIX, PREDICTION_PREFIX
 from idiomgrid.spec.base import digest
 from idiomgrid.store import migrate
 from idiomgrid.store.artifacts import Store
@@ -80,6 +80,24 @@ class Result:
     def answers(self, key: str) -> list[Any]:
         """What this metric scored. Metrics of a choice may each pick another option."""
         return self.column(PREDICTION_PREFIX + key if PREDICTION_PREFIX + key in self.column_names else "prediction")
+
+    def picks(self, key: str) -> list[list[int | None]]:
+        """For each item of a choice, the index of the option that this metric took each time that it was asked.
+
+        None is a tie, or a reply that could not be read. Unless `counts_picks`, each option is listed only once.
+        """
+        if self.counts_picks:
+            return self.column(PICKS_PREFIX + key)
+        found = []
+        for options, said in zip(self.column(OPTIONS), self.answers(key), strict=True):
+            texts = [said] if said in options else (said or "").split(" / ")
+            found.append([options.index(text) if text in options else None for text in texts])
+        return found
+
+    @property
+    def counts_picks(self) -> bool:
+        """An older score says which options were picked, but not how often."""
+        return any(name.startswith(PICKS_PREFIX) for name in self.column_names)
 
     def log_probabilities(self) -> list[Any] | None:
         """For each item, that of each option. None unless a language model gave them."""
@@ -205,7 +223,8 @@ class Result:
         counted = [f"{count:,.0f} of {self.summary.items:,} items {what}" for what, count in counts.items() if count]
         stalled = any(meta.get("stalled") for meta in self._metas("train"))
         advice = "the training loss stayed high, so this may be no test of the model; try another learning rate"
-        return [*self.summary.warnings, *counted, *[advice] * stalled]
+        unread = f"{self.summary.unread:,} of {self.summary.replies:,} replies could not be read, and count as wrong"
+        return [*[unread] * bool(self.summary.unread), *self.summary.warnings, *counted, *[advice] * stalled]
 
 
 def places_by_value(column: Sequence[Any]) -> dict[str, np.ndarray]:

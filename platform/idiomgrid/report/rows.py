@@ -1,6 +1,5 @@
 """A row of the leaderboard, and its scores against their floors."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean, stdev
@@ -16,6 +15,9 @@ from idiomgrid.scoring.significance import by_group, interval, paired_test, pool
 from idiomgrid.scoring.stored import Summary
 from idiomgrid.store.cells import CellRecord
 from idiomgrid.store.curves import Point, read_curve
+
+MODEL_BASELINES = ("options_only", "no_picture")
+"""These ask a row's own model, so each row has its own."""
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,10 @@ class Row:
     """Those of the board's headline, each once."""
     differences: dict[str, Any] = field(default_factory=dict)
     """What sets this row apart from the board's others, besides its names."""
-    suffix: Sequence[str] = ()
-    """Those of the differences that tell it from a row with the same names."""
+    suffix: dict[str, Any] = field(default_factory=dict)
+    """The settings that tell it from a row with the same names."""
+    first_run: float = 0.0
+    """When its oldest cell was started. Scoring it again does not change that."""
     incomparable: frozenset[str] = frozenset()
     baseline: str | None = None
     """If set, the row shows this baseline, which is stored with the results."""
@@ -102,9 +106,14 @@ class Row:
         return [result.summary for result in results]
 
     @property
+    def names(self) -> tuple[str, str]:
+        """The model and the variant, which rows with other settings may share."""
+        return self.record.model, self.record.variant
+
+    @property
     def variant(self) -> str:
         name = self.baseline or self.record.variant
-        suffix = ", ".join(as_text({setting: self.differences[setting] for setting in self.suffix}))
+        suffix = ", ".join(as_text(self.suffix))
         return f"{name} ({suffix})" if suffix else name
 
     @property
@@ -147,6 +156,21 @@ class Row:
             warning if len(of) == len(self.results) else f"seed {', '.join(of)}: {warning}"
             for warning, of in seeds.items()
         ]
+
+    @property
+    def unread(self) -> int:
+        """How many replies could not be read, in all seeds together."""
+        return 0 if self.baseline else sum(result.summary.unread for result in self.results)
+
+    @property
+    def replies(self) -> int:
+        """How many replies there were to read, in all seeds together. Likelihoods are no replies."""
+        return 0 if self.baseline else sum(result.summary.replies for result in self.results)
+
+    @property
+    def unread_details(self) -> tuple[str, ...]:
+        """The count of unread replies, for where there is no room for the warning."""
+        return (f"{self.unread:,} of {self.replies:,} replies unread",) if self.unread else ()
 
     @property
     def omitted(self) -> dict[str, str]:
@@ -251,16 +275,24 @@ class Row:
             above_floor=above,
         )
 
-    def _floor(self, key: str) -> Floor | None:
-        metric = self.description(key)
+    def _blind_baselines(self, key: str) -> dict["Row", float]:
+        """The baselines that ignore the input, with their scores."""
         own = replace(self, sources={key: self.sources[key]}, incomparable=frozenset())
         values = {row: row.value(key) for row in own.baselines.values() if row.ignores_input}
-        known = {row: value for row, value in values.items() if value is not None}
-        if not known:
+        return {row: value for row, value in values.items() if value is not None}
+
+    def _floor(self, key: str) -> Floor | None:
+        metric, values = self.description(key), self._blind_baselines(key)
+        if not values:
             return None
-        best = max(known, key=lambda row: merit(metric, known[row]))
+        best = max(values, key=lambda row: merit(metric, values[row]))
         totals = paired_totals(key, self, best)
-        return Floor(str(best.baseline), known[best], totals and paired_test(metric, *totals))
+        return Floor(str(best.baseline), values[best], totals and paired_test(metric, *totals))
+
+    def floor_without_model(self, key: str) -> float | None:
+        """The floor of the test set itself, such as chance, whichever model answers."""
+        values = [value for row, value in self._blind_baselines(key).items() if row.baseline not in MODEL_BASELINES]
+        return max(values, key=lambda value: merit(self.description(key), value), default=None)
 
 
 def merit(metric: Description, value: float) -> float:

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from pydantic import TypeAdapter, ValidationError
 
 from idiomgrid.errors import StepError
-from idiomgrid.report.identity import differences, grouped
+from idiomgrid.report.differences import differences
+from idiomgrid.report.identity import grouped
 from idiomgrid.report.leaderboard import cell_scores
 from idiomgrid.report.results import read_results
 from idiomgrid.report.tables import Entry, Table

@@ -3,13 +3,19 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+import numpy as np
 
 from idiomgrid.report.comparisons import CONCLUSIONS, Comparison, compare
 from idiomgrid.report.findings import finding
 from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.naming import language_name
 from idiomgrid.report.notes import MARKS, board_notes, mark_notes, marks
+from idiomgrid.report.pairs import MOST_IN_PAIRS
 from idiomgrid.report.rows import Row
+
+T = TypeVar("T")
 
 COSTS: dict[str, tuple[str, Callable[[float], str]]] = {
     "seconds": ("Wall time", lambda seconds: f"{seconds:.0f} s" if seconds < 600 else f"{seconds / 60:.0f} min"),
@@ -24,7 +30,10 @@ COSTS: dict[str, tuple[str, Callable[[float], str]]] = {
     "cut_off_share": ("Cut off", "{:.0%}".format),
 }
 TEST_HEADER = ["Ahead", "Behind", "Difference", "Paired p", "Holm p", "Welch p", "Conclusion"]
-TEST_NOTE = "The interval and paired test are over items; Holm corrects for the number of pairs. Welch is over seeds."
+_MANY_ROWS = (
+    f"Among more than {MOST_IN_PAIRS} rows, each is tested against the best, the next best and the first that ran. "
+    "The correction still covers every pair."
+)
 
 
 @dataclass(frozen=True)
@@ -60,6 +69,15 @@ class Table:
     """For files and LaTeX labels."""
     totals: frozenset[int] = frozenset()
     """The places of the rows that sum up those before them."""
+    ranked_by: str = ""
+    """The heading of the column that orders the rows, where it is one of several."""
+    links: dict[int, Board] = field(default_factory=dict)
+    """Where the page leads from the headings at these places."""
+
+    @property
+    def headings(self) -> list[str]:
+        """The header, with a mark on the column that orders the rows."""
+        return [f"{name} (ranks)" if name and name == self.ranked_by else name for name in self.header]
 
     @property
     def identifying(self) -> list[int]:
@@ -106,19 +124,30 @@ def wrapped(text: str, longest: int) -> list[str]:
 
 
 def score_table(board: Board) -> Table:
+    """The rows, best first, and below them the floor."""
     several = len(board.benchmarks) > 1
-
-    def line(place: int | None, row: Row) -> list[Entry]:
+    rows = []
+    for place, row in board.ranking:
         rank, seeds = Entry(str(place or "-"), value=place), Entry(str(len(row.seeds)), value=len(row.seeds))
-        names = [rank, *[Entry(row.record.benchmark)] * several, Entry(row.record.model), _variant(row), seeds]
-        if row.baseline:
-            names = [*[Entry("")] * (1 + several), Entry("baseline"), _variant(row), Entry("")]
-        return [*names, *_scores(board, row)]
-
-    rows, baselines = [line(*ranked) for ranked in board.ranking], [line(None, row) for row in board.baselines]
+        benchmark = [Entry(row.record.benchmark)] if several else []
+        rows.append([rank, *benchmark, Entry(row.record.model), _variant(row), seeds, *_scores(board, row)])
     names = ["#", *["Benchmark"] * several, "Model", "Variant", "Seeds"]
-    header = [*names, *_labels(board)]
-    return Table(board.title, header, rows, len(names), board_notes(board), baselines, finding(board), "scores")
+    floor = [
+        *[Entry("")] * (len(names) - 2),
+        Entry("floor"),
+        Entry(""),
+        *(floor_entry(board, key) for key in board.keys),
+    ]
+    below = [floor] if any(board.floors.values()) else []
+    table = Table(board.title, [*names, *_labels(board)], rows, len(names), board_notes(board), below, finding(board))
+    return replace(table, name="scores", ranked_by=_ranked_by(board))
+
+
+def baseline_table(board: Board) -> Table | None:
+    rows = [[_variant(row), *_scores(board, row)] for row in board.baselines]
+    meanings = {row.baseline: row.meaning for row in board.baselines if row.meaning}
+    notes = [f"{name}: {meaning}" for name, meaning in meanings.items()]
+    return Table("Baselines", ["Baseline", *_labels(board)], rows, 1, notes, name="baselines") if rows else None
 
 
 def breakdown_table(board: Board, by: str) -> Table | None:
@@ -130,17 +159,17 @@ def breakdown_table(board: Board, by: str) -> Table | None:
     for name, part in parts.items():
         named = Entry(f"{name} ({part.items})", (language_name(name),) * (by == "language"))
         rows += [
-            [named, Entry(str(place or "-"), value=place), Entry(part.label(row)), *_scores(part, row)]
+            [named, Entry(str(place or "-"), value=place), _part_name(part, row), *_scores(part, row)]
             for place, row in part.ranking
         ]
-        floors = [_floor(part, key) for key in part.keys]
+        floors = [floor_entry(part, key) for key in part.keys]
         if any(floor.text != "-" for floor in floors):
             rows.append([named, Entry(""), Entry("floor"), *floors])
     notes = mark_notes(entry.text for row in rows for entry in row[3:])
     if not all(part.is_ranked for part in parts.values()):
         notes.append("A part of one independent item is not ranked.")
-    header = [f"{by.capitalize()} (items)", "#", "Variant", *_labels(board)]
-    return Table(f"By {by}", header, rows, 3, notes, name=f"by-{by}")
+    header = [f"{by.capitalize()} (items)", "#", row_heading(board), *_labels(board)]
+    return Table(f"By {by}", header, rows, 3, notes, name=f"by-{by}", ranked_by=_ranked_by(board))
 
 
 def comparison_table(board: Board, key: str, by: str = "") -> Table | None:
@@ -152,7 +181,7 @@ def comparison_table(board: Board, key: str, by: str = "") -> Table | None:
         for test in compare(part, key)
     ]
     title, header = f"Differences in {board.metrics[key].label}", [*[by.capitalize()] * bool(by), *TEST_HEADER]
-    table = Table(title, header, rows, 2, [TEST_NOTE], name="differences")
+    table = Table(title, header, rows, 2, test_notes(len(board.rows)), name="differences")
     if by:
         notes = ["Each part is corrected by itself."]
         table = Table(f"{title}, by {by}", header, rows, 3, notes, name=f"differences-by-{by}")
@@ -166,8 +195,24 @@ def cost_table(board: Board) -> Table | None:
         return Entry(shown[name][1](row.cost[name]), value=row.cost[name]) if name in row.cost else Entry("-")
 
     rows = [[Entry(board.label(row)), *(entry(row, name) for name in shown)] for _, row in board.ranking]
-    header = ["Variant", *(label for label, _ in shown.values())]
+    header = [row_heading(board), *(label for label, _ in shown.values())]
     return Table("Cost of one cell", header, rows, 1, name="cost") if shown else None
+
+
+def row_heading(board: Board) -> str:
+    """Of a column that has the rows' labels."""
+    return "Model" if len(board.models) > 1 else "Variant"
+
+
+def test_notes(rows: int) -> list[str]:
+    """For a table of differences among this many rows."""
+    return [_MANY_ROWS] if rows > MOST_IN_PAIRS else []
+
+
+def span_text(values: Sequence[float], digits: int) -> str:
+    """One figure, or the lowest and the highest."""
+    ends = [min(values), max(values)] if values else []
+    return "-".join(dict.fromkeys(f"{value:.{digits}f}" for value in ends)) or "-"
 
 
 def interval_text(bounds: tuple[float, float] | None, digits: int) -> tuple[str, ...]:
@@ -178,6 +223,16 @@ def _labels(board: Board) -> list[str]:
     return [metric.label + " ↓" * (not metric.higher_is_better) for metric in board.metrics.values()]
 
 
+def _ranked_by(board: Board) -> str:
+    return _labels(board)[board.keys.index(board.headline)] if len(board.keys) > 1 else ""
+
+
+def _part_name(part: Board, row: Row) -> Entry:
+    """The row's name, with how many of its replies to these items could not be read."""
+    unread = sum(sum(np.array(result.column("unread"))[row.places]) for result in row.results if result.summary.unread)
+    return Entry(part.label(row), (f"{unread:,} replies unread",) if unread else ())
+
+
 def _variant(row: Row) -> Entry:
     return Entry(row.variant, hint=row.meaning, settings=row.settings, warnings=tuple(row.warnings))
 
@@ -186,18 +241,23 @@ def _scores(board: Board, row: Row) -> list[Entry]:
     return [score_entry(board, row, key) if key in row.scores else Entry("-") for key in board.keys]
 
 
-def _floor(board: Board, key: str) -> Entry:
-    """That of the best row which has one."""
-    floors = (row.scores[key].floor for _, row in board.ranking if key in row.scores.keys() - row.incomparable)
-    floor = next(filter(None, floors), None)
-    return Entry(f"{floor.value:.{board.metrics[key].decimals}f}", (floor.baseline,)) if floor else Entry("-")
+def floor_entry(board: Board, key: str) -> Entry:
+    """The floor with the baseline that sets it, or the range of the rows' floors."""
+    floors = board.floors[key]
+    text = span_text([floor.value for floor in floors], board.metrics[key].decimals)
+    return Entry(text, tuple(dict.fromkeys(floor.baseline for floor in floors)))
+
+
+def is_floor(board: Board, row: Row, key: str) -> bool:
+    """Whether this row is a baseline that sets the floor of another."""
+    floors = board.floors[key] if row.baseline else ()
+    return any(one.baseline == row.baseline and abs(one.value - row.scores[key].value) < 1e-9 for one in floors)
 
 
 def score_entry(board: Board, row: Row, key: str) -> Entry:
     score, digits = row.scores[key], board.metrics[key].decimals
     details = interval_text(score.bounds, digits)
-    floors = [one.floor for other in board.rows if (one := other.scores.get(key)) and one.floor]
-    if any(floor.baseline == row.baseline and abs(floor.value - score.value) < 1e-9 for floor in floors):
+    if is_floor(board, row, key):
         details += ("floor",)
     if score.spread is not None:
         details += (f"±{score.spread:.{digits}f}",)
@@ -208,18 +268,18 @@ def score_entry(board: Board, row: Row, key: str) -> Entry:
     hints = [f"{mark} {MARKS[mark][1]}" for mark in marks(score)]
     hints += [f"Floor: {score.floor.value:.{digits}f} ({score.floor.baseline})."] if score.floor else []
     value = score.value if score.ranked else None
-    return Entry(f"{score.value:z.{digits}f}{marks(score)}", details, value, row in board.best(key), " ".join(hints))
+    return Entry(f"{score.value:z.{digits}f}{marks(score)}", details, value, row in board.leaders[key], " ".join(hints))
 
 
-def comparison_entries(test: Comparison, label: Callable[[Row], str], digits: int) -> list[Entry]:
+def comparison_entries(test: Comparison[T], label: Callable[[T], str], digits: int) -> list[Entry]:
     return [
         Entry(label(test.first)),
         Entry(label(test.second)),
         Entry(f"{test.difference:+z.{digits}f}", interval_text(test.bounds, digits), test.difference),
-        *map(_p_value, (test.p, test.p_holm, test.p_welch)),
+        *map(p_entry, (test.p, test.p_holm, test.p_welch)),
         Entry(test.conclusion, best=test.is_win, hint=CONCLUSIONS[test.conclusion]),
     ]
 
 
-def _p_value(p: float | None) -> Entry:
+def p_entry(p: float | None) -> Entry:
     return Entry("-") if p is None else Entry("<0.001" if p < 0.001 else f"{p:.3f}", value=p)

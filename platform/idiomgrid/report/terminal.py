@@ -10,10 +10,10 @@ from rich.console import Console, JustifyMethod
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from idiomgrid.report.document import Report
-from idiomgrid.report.leaderboard import Board, boards
+from idiomgrid.report.document import read_report
+from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.notes import left_out, mark_notes
-from idiomgrid.report.overview_tables import overview_table
+from idiomgrid.report.overview_tables import overview_tables
 from idiomgrid.report.tables import Entry, Table, one_line, score_table, wrapped
 from idiomgrid.store.artifacts import DEFAULT_LOCATION, Store
 from idiomgrid.store.cells import CellRecord
@@ -25,10 +25,11 @@ GAP = 3
 
 def print_leaderboard(store: Store, records: Sequence[CellRecord]) -> None:
     """What a run ends with, on one screen: the finding, the headline, the floor, and the command that shows more."""
-    report = Report(boards(store, records))
+    report = read_report(store, records)
     summed_up = {one.board.newest.items_key for overview in report.overviews for one in overview.sets}
     tables = [_headline(board) for board in report.boards if board.newest.items_key not in summed_up]
-    if tables := tables + [overview_table(overview, brief=True) for overview in report.overviews]:
+    tables += [table for overview in report.overviews[::-1] for table in overview_tables(overview, brief=True)]
+    if tables:
         names = {record.benchmark.partition("/")[0] for record in records}
         out = ["--out", store.files.location] * (store.files.location != Store(DEFAULT_LOCATION).files.location)
         command = shlex.join(["idiomgrid", "report", *(names if len(names) == 1 else ()), *out])
@@ -37,13 +38,13 @@ def print_leaderboard(store: Store, records: Sequence[CellRecord]) -> None:
 
 
 def _headline(board: Board) -> Table:
-    """Each interval stands beside its score, and the only baselines are the floors."""
+    """The headline alone, with each interval beside its score."""
     table = score_table(board.showing([]))
 
     def line(row: list[Entry]) -> list[Entry]:
         return [*row[:-1], replace(row[-1], details=()), Entry(" ".join(row[-1].details))]
 
-    floors = [line(row) for row in table.baselines if "floor" in row[-1].details]
+    floors = list(map(line, table.baselines))
     notes = [*mark_notes(row[-1].text for row in table.rows), *left_out(board)]
     header = [*table.header, "95% interval"]
     return replace(table, header=header, rows=list(map(line, table.rows)), baselines=floors, notes=notes)
@@ -63,8 +64,9 @@ def print_tables(tables: Sequence[Table], opening: Sequence[str] = ()) -> None:
                 Text("\n".join(map(one_line, table.finding.split("\n"))), style="bold"), soft_wrap=True, end="\n\n"
             )
         console.print(Text(one_line(table.title), style="bold"))
-        for part in table.parts(_width, console.width):
-            console.print()
+        for place, part in enumerate(table.parts(_width, console.width)):
+            if place:
+                console.print()
             console.print(_rich(part))
         if table.notes:
             console.print()
@@ -74,7 +76,7 @@ def print_tables(tables: Sequence[Table], opening: Sequence[str] = ()) -> None:
 
 def _rich(table: Table) -> RichTable:
     shown = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for column, name in enumerate(table.header):
+    for column, name in enumerate(table.headings):
         justify: JustifyMethod = "left" if column < table.names else "right"
         shown.add_column(Text(_heading(name)), justify=justify, overflow="fold", max_width=LONGEST_NAME)
     for rows in (table.rows, table.baselines):
@@ -97,5 +99,5 @@ def _text(entry: Entry) -> Text:
 
 def _width(table: Table) -> int:
     texts = ([_text(entry).plain for entry in row] for row in (*table.rows, *table.baselines))
-    columns = ("\n".join(column).split("\n") for column in zip(map(_heading, table.header), *texts, strict=True))
+    columns = ("\n".join(column).split("\n") for column in zip(map(_heading, table.headings), *texts, strict=True))
     return sum(GAP + min(LONGEST_NAME, max(map(cell_len, lines))) for lines in columns) - GAP

@@ -2,15 +2,18 @@
 
 import base64
 import io
+import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from idiomgrid.data.pictures import open_picture
+from idiomgrid.report.identity import made_with
 from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.naming import language_name
-from idiomgrid.report.results import BREAKDOWNS, OPTIONS
+from idiomgrid.report.results import BREAKDOWNS, OPTIONS, Result
 from idiomgrid.report.rows import Row
 from idiomgrid.scoring.stored import GOLD_PREFIX
 
@@ -18,6 +21,8 @@ MOST_ITEMS = 4000
 MOST_ROWS = 24
 MOST_PICTURES = 1000
 MOST_FILTER_VALUES = 30
+MOST_FILTER_WORDS, MOST_FILTER_LETTERS = 4, 40
+_ADDRESS = re.compile(r"://|^www\.|/.*\.\w{2,4}$")
 PIXELS = 60e6
 """Of all of a board's pictures together. The fewer there are, the larger each is."""
 SHORTEST_SIDE, LONGEST_SIDE = 280, 800
@@ -41,8 +46,9 @@ def browser_data(board: Board) -> dict[str, Any]:
         picking = {key: row.source(key, own) for key in keys if OPTIONS in own.column_names}
         return {
             "label": board.label(row),
-            "predictions": of_shown(own.column("prediction")),
-            "picks": {key: of_shown(result.answers(key)) for key, result in picking.items() if result},
+            "predictions": [] if picking else of_shown(own.column("prediction")),
+            "picks": {key: of_shown(result.picks(key)) for key, result in picking.items() if result},
+            "counted": own.counts_picks,
             "refusals": of_shown(own.column("refusal")) if "refusal" in own.column_names else [],
             "verdicts": [] if picking else of_shown(own.column("verdict")),
             "scores": {
@@ -63,21 +69,37 @@ def browser_data(board: Board) -> dict[str, Any]:
         f"{MOST_PICTURES:,} of {len(names):,} pictures" * (len(names) > MOST_PICTURES),
         "each row's first seed" * any(len(row.results) > 1 for row in rows),
     ]
+    items = {name: of_shown(first.column(column)) for name, column in (columns | {"options": OPTIONS}).items()}
+    items["answer"] = of_shown(first.column(ANSWER) if OPTIONS in first.column_names else [None] * board.items)
     return {
         "metrics": {
             key: {"label": metric.label, "decimals": metric.decimals, "sign": 1 if metric.higher_is_better else -1}
             for key, metric in board.metrics.items()
         },
-        "items": {
-            name: of_shown(first.column(column))
-            for name, column in (columns | {"options": OPTIONS, "answer": ANSWER}).items()
-        },
+        "items": items,
+        "fields": {name: of_shown(values) for name, values in _asked_fields(first, rows).items()},
         "judged": any(metric.judged for metric in board.metrics.values()),
         "rows": list(map(answers, rows)),
         "filters": _filters(board, shown),
         "pictures": {name: _thumbnail(first.picture(name), side) for name in names[:MOST_PICTURES]},
         "limits": "; ".join(filter(None, limits)),
     }
+
+
+def _asked_fields(items: Result, rows: list[Row]) -> dict[str, list[Any]]:
+    """What an item asks about besides its text: its expression, and any other field that a prompt names."""
+    prompts = str([made_with(row.record).get("prompt") for row in rows])
+    wanted = {"idiom", *re.findall(r"\{([^{}]+)\}", prompts)} - {"options", "language"}
+    texts, found = items.column("text"), {}
+    for name, column in items.fields:
+        values = items.column(column) if name in wanted else []
+        # The text of an item may be this very field, or be made of it and others.
+        if any(
+            value and str(value) != text and f": {value}" not in text
+            for value, text in zip(values, texts, strict=False)
+        ):
+            found["Expression" if name == "idiom" else name.capitalize()] = values
+    return found
 
 
 def _item_scores(row: Row, key: str) -> np.ma.MaskedArray:
@@ -108,15 +130,23 @@ def _filters(board: Board, shown: np.ndarray) -> list[dict[str, Any]]:
             parts = {language_name(code): places for code, places in parts.items()}
         elif column == ANSWER and OPTIONS in board.breakdowns[by].column_names:
             parts = {f"option {int(index) + 1}": places for index, places in parts.items()}
-        if (
-            len(parts) > 1
-            and column != OPTIONS
-            and (by in usual or len(parts) <= min(MOST_FILTER_VALUES, board.items // 2))
-        ):
+        few = len(parts) <= min(MOST_FILTER_VALUES, board.items // 2)
+        if len(parts) > 1 and column != OPTIONS and (by in usual or (few and _are_labels(parts))):
             values = {name: np.flatnonzero(np.isin(shown, places)).tolist() for name, places in parts.items()}
             if all(other["values"] != values for other in found):
                 found.append({"name": by, "values": values})
     return found
+
+
+def _are_labels(values: Iterable[str]) -> bool:
+    """Whether the values name kinds of items, and are not sentences, links or files."""
+    return not any(
+        len(value) > MOST_FILTER_LETTERS
+        or len(value.split()) > MOST_FILTER_WORDS
+        or value.endswith((".", "?", "!", "。", "।"))
+        or _ADDRESS.search(value)
+        for value in values
+    )
 
 
 def _thumbnail(path: Path, side: int) -> str:

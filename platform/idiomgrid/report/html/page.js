@@ -6,18 +6,18 @@ const LONG_TEXT = 60;
 let state = new URLSearchParams();
 const restorers = [];
 
+// A sandboxed frame has no address of its own, so the page around it keeps the state, as that of `idiomgrid ui` does.
+const framed = parent !== window;
+
 function remember(name, value, usual = "", how = "replaceState") {
   if (value === usual) state.delete(name);
   else state.set(name, value);
-  try {
-    history[how](null, "", `#${state}`);
-  } catch {
-    // A sandboxed frame, such as MLflow's, has no address of its own.
-  }
+  if (framed) parent.postMessage({ view: String(state), how }, "*");
+  else history[how](null, "", `#${state}`);
 }
 
-function restore() {
-  state = new URLSearchParams(location.hash.slice(1));
+function restore(view) {
+  state = new URLSearchParams(view);
   for (const restorer of restorers) restorer();
 }
 
@@ -113,10 +113,21 @@ function foldable(details, number) {
   restorers.push(() => { details.open = (state.get(name) ?? usual) === "true"; });
 }
 
-// The places of the options that a pick names. An item that was asked several times may have several.
-function picked(options, pick) {
-  const named = options.includes(pick) ? [pick] : (pick ?? "").split(" / ");
-  return options.flatMap((option, index) => (named.includes(option) ? [index] : []));
+// How often a row picked an option, of all the times that the item was asked: in each order and each wording.
+function timesPicked(row, picks, index) {
+  const count = picks.filter((pick) => pick === index).length;
+  if (picks.length === 1) return "";
+  return row.counted ? ` (${count} of ${picks.length} times)` : " (in some orders)";
+}
+
+// "right" if the row picked the gold option every time, "wrong" if at most half of the time, and otherwise nothing.
+function outcomeOf(row, metric, place, gold) {
+  const picks = row.picks[metric]?.[place];
+  if (!picks) return undefined;
+  let share = picks.filter((pick) => pick === gold).length / picks.length;
+  if (!row.counted && share > 0 && share < 1) share = (row.scores.accuracy ?? row.scores[metric])[place];
+  if (share === 1) return "right";
+  return share <= 0.5 ? "wrong" : undefined;
 }
 
 function itemView(place, data, rows, metric, labels) {
@@ -128,32 +139,41 @@ function itemView(place, data, rows, metric, labels) {
         element("img", { src: data.pictures[name], alt, className }))
       : element("small", { className }, ordered && !item.pictures?.length ? name : `(${alt}: not in this page)`);
   const placed = (name) => picture(name, `Gold place ${item.gold.indexOf(name) + 1}`, name === item.gold[0] ? "top" : "");
-  const said = (row) => (row.picks[metric] ?? row.predictions)[place];
   const answer = (given) => {
     if (!given?.length) return element("p", {}, element("small", {}, "(no answer)"));
     if (ordered) return element("div", { className: "order" }, ...given.map(placed));
-    const numbers = item.options ? picked(item.options, given).map((index) => index + 1).join(" / ") : "";
-    const text = numbers && item.option_pictures ? `Picture ${numbers}` : numbers ? `${numbers}. ${given}` : given;
-    return element("p", { className: "said", dir: "auto" }, text);
+    return element("p", { className: "said", dir: "auto" }, given);
+  };
+  const picksOf = (row) => row.picks[metric]?.[place] ?? [];
+  const choice = (row) => {
+    const picks = picksOf(row);
+    const name = (index) => {
+      if (index === null) return "No option: a tie, or a reply that could not be read";
+      return item.option_pictures ? `Picture ${index + 1}` : `${index + 1}. ${item.options[index]}`;
+    };
+    const lines = [...item.options.keys(), null].filter((index) => picks.includes(index));
+    return lines.map((index) => element("p", { className: "said", dir: "auto" }, name(index) + timesPicked(row, picks, index)));
   };
   const option = (text, index) => {
-    const gold = index === (item.answer ?? item.options.indexOf(item.gold));
-    const pickers = rows.filter((row) => picked(item.options, said(row)).includes(index));
-    return element("li", { className: gold ? "gold" : "", dir: "auto" },
+    const pickers = rows.filter((row) => picksOf(row).includes(index));
+    return element("li", { className: index === item.answer ? "gold" : "", dir: "auto" },
       item.option_pictures ? picture(item.option_pictures[index], `Option ${index + 1}`) : element("span", {}, text),
-      gold && element("mark", { className: "right" }, "gold"),
-      ...pickers.map((row) => element("mark", { className: "pick" }, `picked by ${row.label}`)));
+      index === item.answer && element("mark", { className: "right" }, "gold"),
+      ...pickers.map((row) => element("mark", { className: "pick" }, `picked by ${row.label}${timesPicked(row, picksOf(row), index)}`)));
   };
+  const fields = Object.entries(data.fields).filter(([, values]) => values[place])
+    .map(([name, values]) => element("p", { className: "field", dir: "auto" }, `${name}: `, element("b", {}, String(values[place]))));
   const { label, decimals } = data.metrics[metric];
   const outputs = rows.map((row) => {
     const [score, verdict, refusal] = [row.scores[metric]?.[place], row.verdicts[place], row.refusals[place]];
     return element("div", { className: "output" },
       element("header", {}, row.label, element("small", {}, `${label} ${score?.toFixed(decimals) ?? "not scored"}`)),
-      refusal ? element("p", { className: "warning" }, `Refused: ${refusal}`) : answer(said(row)),
+      refusal && element("p", { className: "warning" }, `Refused: ${refusal}`),
+      ...(item.options ? choice(row) : [!refusal && answer(row.predictions[place])]),
       verdict && element("p", { className: "verdict" }, data.judged && element("b", {}, "What the judges read in this answer"), verdict));
   });
   return element("article", {},
-    element("div", { className: "source" },
+    element("div", { className: "source" }, ...fields,
       element("p", { className: item.text?.length > LONG_TEXT ? "text long" : "text", lang: item.language, dir: "auto" }, item.text),
       element("small", {}, [item.id, ...labels].join(" · ")),
       !ordered && element("div", { className: "pictures" }, ...(item.pictures ?? []).map((name) => picture(name, "The item's picture"))),
@@ -176,7 +196,7 @@ function itemBrowser(section, chosen) {
   const text = (place) => {
     texts ??= all.map((at) => {
       const parts = [data.items.id[at], data.items.text[at], data.items.gold[at], ...(data.items.options[at] ?? []),
-        ...data.rows.map((row) => row.predictions[at])];
+        ...Object.values(data.fields).map((values) => values[at]), ...data.rows.map((row) => row.predictions[at])];
       return folded(parts.filter((part) => typeof part === "string").join("\n"));
     });
     return texts[place];
@@ -204,17 +224,26 @@ function itemBrowser(section, chosen) {
       return { wins: Math.max(...ours) - Math.min(...theirs), losses: Math.max(...theirs) - Math.min(...ours) };
     };
     const gap = (place, kind) => gaps(place)[kind] ?? Math.max(...Object.values(gaps(place)));
+    const hasOutcome = (place) => {
+      if (!data.items.options[place] || outcome === "better" || outcome === "worse") {
+        return gap(place, { better: "wins", worse: "losses" }[outcome] ?? outcome) > 0;
+      }
+      const any = (row, kind) => (row ? [row] : data.rows).some((one) => outcomeOf(one, metric, place, data.items.answer[place]) === kind);
+      const [wins, losses] = [any(own, "right") && any(rival, "wrong"), any(own, "wrong") && any(rival, "right")];
+      return { wins, losses, split: wins || losses }[outcome];
+    };
     const wanted = filters.map(({ name, values }) => values.get(chosen(`by.${name}`))).filter(Boolean);
     found = all.filter((place) => wanted.every((places) => places.has(place))
-      && (!search || text(place).includes(search)) && (!outcome || gap(place, outcome) > 0));
-    const matching = found.length;
+      && (!search || text(place).includes(search)) && (!outcome || hasOutcome(place)));
+    let unscored = [];
     if (order) {
       const mean = (scores) => scores.reduce((sum, score) => sum + score, 0) / scores.length;
       const keys = all.map((place) => (order === "worst" ? mean(merits(place, rows)) : -gap(place)));
-      found = found.filter((place) => Number.isFinite(keys[place])).sort((one, other) => keys[one] - keys[other] || one - other);
+      unscored = found.filter((place) => !Number.isFinite(keys[place]));
+      const scored = found.filter((place) => Number.isFinite(keys[place]));
+      found = [...scored.sort((one, other) => keys[one] - keys[other] || one - other), ...unscored];
     }
-    const unscored = matching > found.length ? `; ${matching - found.length} without a score are left out` : "";
-    count.textContent = `${found.length} of ${all.length}${unscored}`;
+    count.textContent = `${found.length} of ${all.length}${unscored.length ? `; the last ${unscored.length} have no score` : ""}`;
     list.replaceChildren();
     showMore();
   };
@@ -223,7 +252,7 @@ function itemBrowser(section, chosen) {
 function board(section) {
   const controls = new Map([...section.querySelectorAll("select, input[name]")].map((control) => [control.name, control]));
   const chosen = (name) => controls.get(name)?.value ?? "";
-  const tables = new Map([...section.querySelectorAll(".scores table")].map((table) => [table, [...table.tBodies[0].rows]]));
+  const tables = new Map([...section.querySelectorAll(".ranked table")].map((table) => [table, [...table.tBodies[0].rows]]));
   const rank = (ranking) => tables.forEach((rows, table) => {
     ranking.forEach(([index, place], position) => {
       rows[index].dataset.place = position;
@@ -284,7 +313,11 @@ document.querySelectorAll(".scroll").forEach(scrollable);
 document.querySelectorAll(".curves figure").forEach(lossPlot);
 document.querySelectorAll("details").forEach(foldable);
 boards.forEach(board);
-restore();
+const restoreView = () => restore(framed ? state : location.hash.slice(1));
+restoreView();
 // A browser may put its own idea of the controls back after the script has run.
-addEventListener("pageshow", restore);
-addEventListener("hashchange", restore);
+addEventListener("pageshow", restoreView);
+addEventListener("hashchange", restoreView);
+addEventListener("message", (event) => {
+  if (framed && event.source === parent && typeof event.data?.view === "string") restore(event.data.view);
+});

@@ -2,7 +2,6 @@
 
 import base64
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
@@ -14,19 +13,21 @@ from matplotlib.ticker import MaxNLocator
 
 from idiomgrid.report import tables
 from idiomgrid.report.comparisons import CONCLUSIONS, Comparison, compare
-from idiomgrid.report.document import Report
+from idiomgrid.report.document import Report, read_report
 from idiomgrid.report.findings import finding
 from idiomgrid.report.html.items import browser_data
+from idiomgrid.report.html.making import how_made
 from idiomgrid.report.identity import grouped
-from idiomgrid.report.leaderboard import Board, boards
+from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.naming import about, set_name
 from idiomgrid.report.notes import mark_notes, marks
 from idiomgrid.report.overview import Overview
-from idiomgrid.report.overview_tables import mean_comparison_table, overview_table
+from idiomgrid.report.overview_tables import mean_comparison_table, tables_by_model
 from idiomgrid.report.plots import COLOURS, LOSSES, MOST_MODELS
 from idiomgrid.report.results import BREAKDOWNS
 from idiomgrid.report.sweeps import read_sweeps, sweep_plot, trial_table
 from idiomgrid.report.tables import Table
+from idiomgrid.report.terms import Glossary
 from idiomgrid.report.tracking import Tracker
 from idiomgrid.report.tracking.contents import experiment_name
 from idiomgrid.scoring.base import Description
@@ -36,16 +37,6 @@ from idiomgrid.store.cells import CellRecord, read_cells
 COLUMNS_TO_A_TABLE = 8
 """As many scores as fit beside the names on a screen of 1,280 pixels."""
 MOST_POINTS = 300
-TERMS = {
-    "ROUGE": (
-        r"ROUGE|\bR-[12L]",
-        "Recall-Oriented Understudy for Gisting Evaluation (R): words shared with the gold answer.",
-    ),
-    "BLEU": (r"BLEU|\bB-[123]", "Bilingual Evaluation Understudy (B): runs of words that are also in the gold answer."),
-    "IV": (r"\bIV\b", "Idiomatic Validation, a score that joins literal translation (λ), picture (δ) and meaning (ρ)."),
-    "Decoy": (r"(?i)decoy", "A wrong meaning, taken from another item, against which the right one must stand out."),
-}
-"""Each word of the field that the page spells out wherever the pattern occurs."""
 
 
 def as_html(report: Report, store: Store, records: Sequence[CellRecord]) -> str:
@@ -62,7 +53,8 @@ def as_html(report: Report, store: Store, records: Sequence[CellRecord]) -> str:
     templates.filters["svg_uri"] = lambda svg: f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
     sweeps = [{"table": trial_table(sweep), "plot": sweep_plot(sweep, "svg")} for sweep in read_sweeps(store, records)]
     return templates.get_template("page.html").render(
-        opening=replace(report, damage=list(store.damage.values())).opening,
+        notices=replace(report, damage=list(store.damage.values())).notices,
+        opening=report.opening,
         overviews=list(map(_overview, report.overviews)),
         boards=[_board(board, report.by) | {"slug": name} for board, name in report.slugs.items()],
         sweeps=sweeps,
@@ -74,24 +66,35 @@ def log_page(tracker: Tracker, records: Sequence[CellRecord]) -> None:
     """Gives each of these cells' experiments its page and its leaderboard views, from all that the store has of it."""
     store, names = tracker.store, {experiment_name(record) for record in records}
     for cells in grouped((cell for cell in read_cells(store) if experiment_name(cell) in names), experiment_name):
-        report = Report(boards(store, cells))
+        report = read_report(store, cells)
         tracker.present(cells, as_html(report, store, cells), has_overview=bool(report.overviews))
 
 
 def _overview(overview: Overview) -> dict[str, Any]:
     tests = [test for group in overview.groups for test in group.comparisons]
-    return {"table": overview_table(overview), **_differences(mean_comparison_table(overview), tests)}
+    return {
+        "title": overview.title,
+        "tables": tables_by_model(overview),
+        **_differences(mean_comparison_table(overview), tests),
+    }
 
 
-def _differences(table: Table | None, tests: Sequence[Comparison]) -> dict[str, Any]:
+def _differences(table: Table | None, tests: Sequence[Comparison[Any]]) -> dict[str, Any]:
     lines = [{"value": test.difference, "bounds": test.bounds, "sound": test.is_win, "floor": 0} for test in tests]
-    conclusions = {name: text for name, text in CONCLUSIONS.items() if name in {test.conclusion for test in tests}}
-    return {"differences": table, "bars": {"lines": lines, "ticks": _ticks(lines, {0})}, "conclusions": conclusions}
+    drawn = {test.conclusion for test in tests}
+    return {
+        "differences": table,
+        "bars": {"lines": lines, "ticks": _ticks(lines, {0})},
+        "test_terms": Glossary().new_terms(table.header if table else ()),
+        "conclusions": {name: text for name, text in CONCLUSIONS.items() if name in drawn},
+    }
 
 
 def _board(board: Board, asked: Sequence[str]) -> dict[str, Any]:
     scores, rows = tables.score_table(board), [row for _, row in board.ranking]
-    variants = {row.baseline or row.record.variant: row.meaning for row in (*board.rows, *board.baselines)}
+    floors = [row for row in board.baselines if any(tables.is_floor(board, row, key) for key in row.scores)]
+    variants = {row.baseline or row.record.variant: row.meaning for row in (*board.rows, *floors) if row.meaning}
+    glossary, baselines = Glossary(), tables.baseline_table(board)
     meanings = dict(zip(scores.header[scores.names :], map(_meaning, board.metrics.values()), strict=True))
     return {
         "name": set_name(board.newest.record),
@@ -100,9 +103,11 @@ def _board(board: Board, asked: Sequence[str]) -> dict[str, Any]:
         "table": scores,
         "parts": _narrow(scores),
         "meanings": meanings,
-        "terms": _terms(str(meanings)),
+        "metrics": dict(zip(meanings, board.keys, strict=True)) if scores.ranked_by else {},
+        "baselines": _narrow(baselines, notes=True) if baselines else [],
+        "variants": variants | glossary.new_terms(variants.values()),
+        "terms": glossary.new_terms([*scores.header, *meanings.values()]),
         "views": {key: _view(board, key, asked) for key in board.keys},
-        "variants": {name: meaning for name, meaning in variants.items() if meaning},
         "cost": tables.cost_table(board),
         "curves": _curves(board),
         # Experts are numbered differently under each seed, so only the first seed's are shown.
@@ -111,14 +116,10 @@ def _board(board: Board, asked: Sequence[str]) -> dict[str, Any]:
             for row in rows
             for language, use in row.results[0].reported("predict", "routing").items()
         ],
-        "made": [{"label": board.label(row), "row": row, **row.provenance} for row in rows],
+        "made": [{"label": board.label(row), **how_made(row)} for row in rows],
         "signatures": {board.metrics[key].label: signature for key, signature in board.signatures.items()},
         "browser": browser_data(board),
     }
-
-
-def _terms(text: str) -> dict[str, str]:
-    return {term: meaning for term, (pattern, meaning) in TERMS.items() if re.search(pattern, text)}
 
 
 def _curves(board: Board) -> list[dict[str, Any]]:
@@ -138,11 +139,12 @@ def _curves(board: Board) -> list[dict[str, Any]]:
     return plots
 
 
-def _narrow(table: Table) -> list[Table]:
-    """A table of scores in parts that each fit a screen."""
+def _narrow(table: Table, *, notes: bool = False) -> list[Table]:
+    """A table of scores in parts that each fit a screen. With `notes`, the last part keeps the table's."""
     figures = range(table.names, len(table.header))
-    parts = np.array_split(figures, math.ceil(len(figures) / COLUMNS_TO_A_TABLE))
-    return [table.only([*range(table.names), *part], remarks=not number) for number, part in enumerate(parts)]
+    columns = np.array_split(figures, math.ceil(len(figures) / COLUMNS_TO_A_TABLE))
+    *parts, last = [table.only([*range(table.names), *own], remarks=not number) for number, own in enumerate(columns)]
+    return [*parts, replace(last, notes=table.notes) if notes else last]
 
 
 def _meaning(metric: Description) -> str:
@@ -161,7 +163,7 @@ def _view(whole: Board, key: str, asked: Sequence[str]) -> dict[str, Any]:
         "label": metric.label,
         "finding": finding(board),
         "meaning": _meaning(metric),
-        "terms": _terms(f"{metric.label} {metric.meaning}"),
+        "terms": Glossary().new_terms([metric.label, metric.meaning]),
         "ranking": [(usual.index(row), place or "-") for place, row in board.ranking],
         "plot": _intervals(board, key),
         "breakdowns": [
@@ -178,7 +180,10 @@ def _view(whole: Board, key: str, asked: Sequence[str]) -> dict[str, Any]:
 
 
 def _intervals(board: Board, key: str) -> dict[str, Any] | None:
-    rows = [row for row in (*(row for _, row in board.ranking), *board.baselines) if key in row.scores]
+    rows = [row for _, row in board.ranking if key in row.scores]
+    # A floor that all rows share gets a line. Otherwise each row's own is drawn beside it.
+    if len(board.floors[key]) == 1:
+        rows += [row for row in board.baselines if key in row.scores and tables.is_floor(board, row, key)][:1]
     scores, digits = [row.scores[key] for row in rows], board.metrics[key].decimals
     floors = {score.floor.value for score in scores if score.floor}
     lines = [

@@ -18,7 +18,7 @@ from idiomgrid.spec.base import digest
 from idiomgrid.store.cells import CellRecord
 from idiomgrid.store.curves import Point
 
-VERSION = 2
+VERSION = 3
 """Raise this when a run is to hold more, so that finished runs are written again."""
 LONGEST_VALUE = 6000
 _ANSWERS = {None: "", True: "yes", False: "no"}
@@ -76,6 +76,7 @@ def figures(row: Row) -> dict[str, float]:
                     for name, places in parts.items()
                 }
     found |= {f"coverage/{key}": share for key, share in summary.coverage.items() if row.description(key).judged}
+    found |= {"unread_replies": row.unread} if row.replies else {}
     found |= {f"cost/{name}": value for name, value in result.cost.items()} | result.reported("predict", "diagnostics")
     return {_key(name): value for name, value in found.items() if value is not None and math.isfinite(value)}
 
