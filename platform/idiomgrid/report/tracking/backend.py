@@ -3,14 +3,16 @@
 import logging
 import os
 import re
+import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
 from filelock import FileLock
+from platformdirs import user_cache_path
 
 from idiomgrid.spec.base import digest
 from idiomgrid.store.artifacts import Store
@@ -79,10 +81,7 @@ class TrackingBackend:
             sqlalchemy.create_engine(self.uri, poolclass=sqlalchemy.NullPool).connect().close()
         with self.lock:
             if self.is_ours and not self.database.exists():
-                # Set up under another name, since MLflow cannot open a file whose set-up was cut short.
-                draft = self.folder / f"draft-{os.urandom(4).hex()}.db"
-                MlflowClient(_sqlite_uri(draft))
-                draft.replace(self.database)
+                _create_database(self.database)
             return MlflowClient(self.uri)
 
     def local_tags(self, *names: str) -> list[tuple[str, ...]]:
@@ -111,6 +110,34 @@ class TrackingBackend:
     def artifact_location(self, experiment: str) -> str | None:
         """A server has its own place for files."""
         return None if self.is_server else f"{self.artifacts}/experiment-{digest(experiment)}"
+
+
+def _create_database(database: Path) -> None:
+    """MLflow takes seconds to set up an empty database, so each machine keeps one to copy."""
+    import mlflow
+
+    empty = user_cache_path("idiomgrid") / "mlflow" / f"empty-{mlflow.__version__}.db"
+    if empty.is_file():
+        _copy_whole(empty, database)
+        return
+    draft = _draft_of(database)
+    mlflow.MlflowClient(_sqlite_uri(draft))
+    with closing(sqlite3.connect(draft)) as connection, connection:
+        # MLflow's own experiment names the working directory, which is no business of other stores.
+        connection.execute("UPDATE experiments SET artifact_location = 'mlruns/0'")
+    with suppress(OSError):  # A home folder that cannot be written costs only time.
+        empty.parent.mkdir(parents=True, exist_ok=True)
+        _copy_whole(draft, empty)
+    draft.replace(database)
+
+
+def _copy_whole(source: Path, target: Path) -> None:
+    Path(shutil.copyfile(source, _draft_of(target))).replace(target)
+
+
+def _draft_of(database: Path) -> Path:
+    """A database is written under another name, since MLflow cannot open one whose set-up was cut short."""
+    return database.with_name(f"draft-{os.urandom(4).hex()}.db")
 
 
 def _sqlite_uri(path: Path) -> str:
