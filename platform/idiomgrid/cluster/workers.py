@@ -81,7 +81,12 @@ def using_torch(placement: Placement) -> Iterator[None]:
         undo.callback(np.random.set_state, np.random.get_state())
         torch.set_num_threads(placement.cpus)
         torch.set_default_dtype(torch.float32)
-        with torch.random.fork_rng(devices=[]), torch.enable_grad(), keeping_a_model():
+        if 0 < placement.gpus < 1:
+            # Batches are halved until they fit, which must not take the memory of the others on this GPU.
+            torch.cuda.set_per_process_memory_fraction(placement.gpus)
+        # Several workers may shard a model between them, so none keeps all of it on its GPU.
+        gpu_share = placement.gpus if placement.workers == 1 else 0.0
+        with torch.random.fork_rng(devices=[]), torch.enable_grad(), keeping_a_model(gpu_share):
             for seed in (random.seed, np.random.seed, torch.manual_seed):
                 seed(0)
             yield
@@ -92,6 +97,17 @@ def work_on(work: bytes | tuple[Step, Store], placement: Placement, *, publish: 
 
     Ray's workers get it pickled, so that a plug-in which fails to load there fails only its step.
     """
+    failure = _attempt(work, placement, publish)
+    if isinstance(failure, OutOfMemoryError):
+        from idiomgrid.models import resident
+
+        if resident.was_in_the_way():
+            resident.release()
+            failure = _attempt(work, placement, publish)
+    return failure
+
+
+def _attempt(work: bytes | tuple[Step, Store], placement: Placement, publish: bool) -> Exception | None:
     try:
         step, store = pickle.loads(work) if isinstance(work, bytes) else work
         with using_torch(placement) if step.uses_torch else nullcontext():

@@ -1,6 +1,7 @@
 """Keeps the last backbone that a worker loaded, for the steps and cells that follow.
 
-It stays in main memory, so a step has the whole GPU, and what a step does to its copy there cannot reach the next.
+Each step gets new modules around the same weights, so what it does to its model cannot reach the next step. The
+weights stay on the worker's GPU if they leave most of it free, since moving 7 billion of them takes seconds.
 """
 
 import copy
@@ -12,9 +13,13 @@ from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 import torch
+from torch import nn
 
 P = ParamSpec("P")
-M = TypeVar("M", bound="torch.nn.Module")
+M = TypeVar("M", bound=nn.Module)
+
+# The rest is for the steps that run another model meanwhile, such as an encoder or a metric's.
+_MOST_OF_A_GPU = 1 / 3
 
 
 @dataclass
@@ -22,17 +27,25 @@ class _Resident:
     request: object
     model: Any
     fingerprint: list[object]
+    was_lent: bool = False
+    """To the step that is running, or that ran last."""
 
 
 _resident: _Resident | None = None
 _may_lend = False
+_gpu_share = 0.0
 
 
 @contextmanager
-def keeping_a_model() -> Iterator[None]:
-    """For the length of a step. Only its first load shares the resident's weights, so no two of its models do."""
-    global _may_lend
-    _may_lend = True
+def keeping_a_model(gpu_share: float = 0.0) -> Iterator[None]:
+    """For the length of a step. Only its first load shares the resident's weights, so no two of its models do.
+
+    `gpu_share` is how much of a GPU the worker has for a whole model. With none, the weights stay in main memory.
+    """
+    global _may_lend, _gpu_share
+    _may_lend, _gpu_share = True, gpu_share
+    if _resident:
+        _resident.was_lent = False
     try:
         yield
     finally:
@@ -43,6 +56,13 @@ def release() -> None:
     """At the end of a run, since the process may be a user's notebook."""
     global _resident
     _resident = None
+    gc.collect()
+    torch.cuda.empty_cache()
+
+
+def was_in_the_way() -> bool:
+    """Whether the resident held GPU memory during a step that did not use it."""
+    return _resident is not None and not _resident.was_lent and next(_resident.model.parameters()).is_cuda
 
 
 def resident(load: Callable[P, M]) -> Callable[P, M]:
@@ -51,29 +71,37 @@ def resident(load: Callable[P, M]) -> Callable[P, M]:
     @wraps(load)
     def lend(*arguments: P.args, **options: P.kwargs) -> M:
         global _resident, _may_lend
-        keep, _may_lend = _may_lend, False
+        is_first_load, _may_lend = _may_lend, False
         request = (load, arguments, options)
-        if (
-            keep
-            and _resident
-            and (_resident.request, _resident.fingerprint) != (request, _fingerprint(_resident.model))
-        ):
-            _resident = None
-            gc.collect()
-        if not (keep and _resident):
+
+        def fresh() -> M:
             # What a cell draws next must not depend on whether its model had to be loaded.
             with torch.random.fork_rng(devices=[]):
-                model = load(*arguments, **options)
-            if not keep:
-                return model
+                return load(*arguments, **options)
+
+        if not is_first_load:
+            return fresh()
+        if _resident and (_resident.request != request or _resident.fingerprint != _fingerprint(_resident.model)):
+            release()
+        if _resident is None:
+            model = _placed(fresh())
             _resident = _Resident(request, model, _fingerprint(model))
-        shared = {id(old): torch.nn.Parameter(old.data, old.requires_grad) for old in _resident.model.parameters()}
+        _resident.was_lent = True
+        shared = {id(old): nn.Parameter(old.data, old.requires_grad) for old in _resident.model.parameters()}
         return copy.deepcopy(_resident.model, shared)
 
     return lend
 
 
-def _fingerprint(model: "torch.nn.Module") -> list[object]:
+def _placed(model: M) -> M:
+    if not _gpu_share:
+        return model
+    room = _MOST_OF_A_GPU * _gpu_share * torch.cuda.get_device_properties().total_memory
+    size = sum(parameter.nbytes for parameter in model.parameters())
+    return model.cuda() if size <= room else model
+
+
+def _fingerprint(model: nn.Module) -> list[object]:
     """A sum of each weight's bits, and its first values: as fast as memory is read, where a hash takes minutes."""
     found: list[object] = []
     for parameter in model.parameters():
