@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from idiomgrid.api.inquiry import Inquiry, Items
+    from idiomgrid.api.requests import Abilities, Call, Generate, Likelihood
     from idiomgrid.cli.notebook import run
     from idiomgrid.data.records import Dataset, Record
     from idiomgrid.errors import InputError, StepError
@@ -18,12 +20,14 @@ if TYPE_CHECKING:
     from idiomgrid.spec.file import File
     from idiomgrid.spec.judges import LocalJudge
     from idiomgrid.spec.sections import section
-    from idiomgrid.tasks.backends import Abilities, Backend, backend
+    from idiomgrid.tasks.backends import Backend, backend
     from idiomgrid.tasks.base import task
     from idiomgrid.tasks.generative.task import GenerativeTask
 
 # Imported on first use: every worker and command imports this package, and most need none of these.
 _MODULES = {
+    "api.inquiry": ["Inquiry", "Items"],
+    "api.requests": ["Abilities", "Call", "Generate", "Likelihood"],
     "cli.notebook": ["run"],
     "data.records": ["Dataset", "Record"],
     "errors": ["InputError", "StepError"],
@@ -38,7 +42,7 @@ _MODULES = {
     "judges.base": ["Judge", "judge"],
     "spec.judges": ["LocalJudge"],
     "spec.file": ["File"],
-    "tasks.backends": ["Abilities", "Backend", "backend"],
+    "tasks.backends": ["Backend", "backend"],
     "tasks.base": ["task"],
     "tasks.generative.task": ["GenerativeTask"],
 }

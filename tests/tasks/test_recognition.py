@@ -6,7 +6,6 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from idiomgrid.builtin.explain.recognition import LIKELIHOODS_FILE
 from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.data.pictures import open_picture
 from idiomgrid.models.signals import SignalEncoder
@@ -37,7 +36,7 @@ def run(folder, **settings):
     for step in missing_steps(cell, store):
         run_step(step, store)
     last = [step for step in cell.steps if step.name.startswith("swap test")][-1]
-    rows = pq.read_table(store.open(last.key) / LIKELIHOODS_FILE).to_pylist()
+    rows = pq.read_table(store.open(last.key) / "predictions.parquet").to_pylist()
     records = {record.id: record for record in cell.source.dataset.records}
     return cell.score.key, store, {records[row["id"]]: row for row in rows}
 

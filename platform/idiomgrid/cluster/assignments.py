@@ -25,6 +25,13 @@ class Assignment:
     """Whose backbone it loads, if any."""
     unjudged: frozenset[str] = frozenset()
     """For an early pass at a step: the keys of the steps that wait for a judge, and so are not waited for."""
+    members: tuple["Assignment", ...] = ()
+    """For a step that stands for several on one model: each of them, in the order in which they are done."""
+
+    @property
+    def model_key(self) -> str | None:
+        """Shared by the steps that one open model can answer."""
+        return self.step.settings.model_key if isinstance(self.step.settings, Inference) else None
 
     @property
     def key(self) -> str:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 
 from idiomgrid.cluster.assignments import Assignment, assignments_for, with_early_passes
 from idiomgrid.cluster.local import LocalWorkers, is_connected
+from idiomgrid.cluster.resources import Placement
+from idiomgrid.cluster.sharing import awaits_companions, with_companions
 from idiomgrid.cluster.workers import LostWorkerError, OutOfMemoryError, WorkerError
 from idiomgrid.pipeline.plan import PlannedCell
 from idiomgrid.store.artifacts import DamagedArtifactError, Store
@@ -28,9 +30,11 @@ class Runner:
             from idiomgrid.cluster.pool import RayWorkers
 
             self._workers = RayWorkers(store, share)
+        self._share = share
         self._waiting: dict[str, Assignment] = {}
         self._failures: Failures = {}
         self._tries: Counter[str] = Counter()
+        self._seen_done: set[str] = set()
 
     def complete(self, cells: Sequence[PlannedCell]) -> Failures:
         """Runs what the cells lack, and once more what turns out to be damaged."""
@@ -45,7 +49,7 @@ class Runner:
 
     def run(self, assignments: Sequence[Assignment]) -> Failures:
         self._waiting = {each.key: each for each in with_early_passes(assignments, self._store)}
-        self._failures, self._tries = {}, Counter()
+        self._failures, self._tries, self._seen_done = {}, Counter(), set()
         try:
             self._workers.open(assignments)
             while self._waiting or self._workers.running:
@@ -56,12 +60,24 @@ class Runner:
 
     def activity(self) -> tuple[list[str], list[str]]:
         """For another thread: the keys of the steps under way, and what others wait for."""
-        return [each.step.key for each in list(self._workers.running.values())], self._workers.obstacles
+        running = list(self._workers.running.values())
+        return [self._current(each).step.key for each in running], self._workers.obstacles
+
+    def _current(self, assignment: Assignment) -> Assignment:
+        """Of steps that share a model, the first that is not done."""
+        for member in assignment.members[:-1]:
+            if member.key not in self._seen_done and not self._store.has(member.key):
+                return member
+            self._seen_done.add(member.key)
+        return assignment.members[-1] if assignment.members else assignment
 
     def _advance(self) -> None:
-        unfinished = self._waiting.keys() | {each.key for each in self._workers.running.values()}
         waiting = list(self._waiting.values())
-        ready = [each for each in waiting if unfinished.isdisjoint(each.rests_on)]
+        running = [member for each in self._workers.running.values() for member in each.members or [each]]
+        unfinished = {each.key: each for each in [*waiting, *running]}
+        ready = [each for each in waiting if unfinished.keys().isdisjoint(each.rests_on)]
+        held_back = awaits_companions(waiting, unfinished)
+        ready = [each for each in ready if each.model_key not in held_back]
         unhosted = [each for each in ready if not each.is_hosted]
         if chosen := self._workers.choose(unhosted):
             del self._waiting[chosen.key]
@@ -69,14 +85,35 @@ class Runner:
             if self._store.has(chosen.step.key):
                 self._finish(chosen, None)
             else:
-                self._workers.start(chosen)
+                shared = with_companions(chosen, list(self._waiting.values()), unfinished, self._places(chosen))
+                for member in shared.members:
+                    self._waiting.pop(member.key, None)
+                self._workers.start(shared)
         elif unhosted or self._workers.running:
             for assignment, error in self._workers.collect(waiting, unhosted):
-                self._settle(assignment, error)
+                self._settle_members(assignment, error)
         else:
             # Hosted models come last and get every GPU, so one is enough. Judges wait for all that they will read.
             for step, error in self._workers.host([each for each in ready if not each.judges] or ready):
                 self._finish(self._waiting.pop(step.key), error)
+
+    def _places(self, assignment: Assignment) -> int:
+        """How many workers could do steps like this one at the same time."""
+        if not (assignment.model_key and is_connected()) or assignment.step.runs_on == "driver":
+            return 1
+        from idiomgrid.cluster.connection import live_nodes
+
+        nodes = live_nodes()
+        return max(1, int(Placement.of(assignment.resources, nodes).capacity(nodes) * self._share))
+
+    def _settle_members(self, assignment: Assignment, error: Exception | None) -> None:
+        """Steps that share a model stop at the first failure. Those after it wait again."""
+        members = assignment.members or (assignment,)
+        last = members.index(self._current(assignment)) if error and assignment.members else len(members) - 1
+        self._waiting = {member.key: member for member in members[last + 1 :]} | self._waiting
+        for member in members[:last]:
+            self._settle(member, None)
+        self._settle(members[last], error)
 
     def _settle(self, assignment: Assignment, error: Exception | None) -> None:
         """A lost step starts again, and resumes from what it saved. To a rank, the loss of another is any error."""

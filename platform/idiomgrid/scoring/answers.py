@@ -79,6 +79,11 @@ class Answers:
         assert manifest
         return manifest.meta
 
+    def results(self, name: str) -> list[dict[str, Any]]:
+        """Each record's result of the inquiry that the metric's `Needs.asks` has under this name."""
+        [file] = self.input(name).glob("*.parquet")
+        return self.table(name, file.name)
+
     def table(self, name: str, file: str = "verdicts.parquet") -> list[dict[str, Any]]:
         """The rows of an input's file, matched to the records by `id`."""
         by_id = {row["id"]: row for row in pq.read_table(self.input(name) / file).to_pylist()}

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
+from idiomgrid.api.inquiry import Inquiry
+from idiomgrid.api.requests import Abilities
 from idiomgrid.errors import suggest
 from idiomgrid.scoring.aggregators import AGGREGATORS, Array, ratio
 from idiomgrid.scoring.answers import Answers
@@ -64,6 +66,20 @@ class Unavailable(Exception):
 
 
 @dataclass(frozen=True)
+class ModelFacts:
+    """What a metric may know of the cell's model, to decide what it can ask of it."""
+
+    abilities: Abilities
+    inquiry: Inquiry
+    """How the task asks it for the predictions."""
+    protocol: dict[str, Any] | None
+    """What the task's `protocol` gave."""
+    is_trained: bool
+    method_answers: bool
+    """The cell's method does the asking for the predictions, in its own `answer`."""
+
+
+@dataclass(frozen=True)
 class Request:
     """What a metric is told when a score is planned."""
 
@@ -81,6 +97,8 @@ class Request:
     predictions: Step | None = None
     data_settings: Data = field(default_factory=Data)
     """How the gold was read, with or without a cell."""
+    model: ModelFacts | None = None
+    """None where no model can be asked: for predictions from elsewhere, and in a task that prompts none."""
 
     @property
     def options(self) -> Any:
@@ -98,6 +116,8 @@ class Needs:
     """Steps that run first, by names of the metric's choice, for `answers.input(name)`."""
     worker: bool = False
     """The work loads a model, so it runs on a worker."""
+    asks: Mapping[str, Inquiry] = field(default_factory=dict)
+    """Further passes of the cell's model over the items, by names of the metric's choice, for `answers.results`."""
 
 
 @dataclass(frozen=True)
@@ -110,6 +130,7 @@ class Baseline:
     statistics: Sequence[Statistics]
 
 
+NEEDS_THE_MODEL = "it needs the model, and only its answers are given"
 CHANCE = "the expected score of a random guess"
 MAJORITY = "the same labels for every item, those that score best on train"
 
@@ -180,6 +201,10 @@ class Metric(Description):
     def unread(self, answers: Answers) -> Sequence[Sequence[bool]] | None:
         """For each item, whether each of its replies could not be read. None if it reads no replies."""
         return None
+
+    def columns(self, answers: Answers) -> Mapping[str, Sequence[Any]]:
+        """Further columns of the stored items, each with a value for every record."""
+        return {}
 
     def warnings(self, answers: Answers) -> Sequence[str]:
         """About the answers as a whole. Only the headline metric is asked."""

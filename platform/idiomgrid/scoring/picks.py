@@ -22,6 +22,8 @@ class FloorPicks:
 
     meaning: str
     picks: Picks
+    is_fixed_rule: bool = False
+    """It always picks by one rule of thumb, such as the longest option."""
 
 
 class PickingMetric(Metric):

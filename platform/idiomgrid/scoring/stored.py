@@ -21,6 +21,8 @@ PREDICTION_PREFIX = "prediction."
 """Before a metric that reads the answers in its own way. `prediction` is what the headline metric scored."""
 PICKS_PREFIX = "picks."
 """Before each metric of a choice: the index of the picked option for each rotation and wording, or null for none."""
+CALLS_COLUMN = "calls"
+"""Where a method answers in its own way: each call that it made about the item, with the response."""
 GOLD_PREFIX = "gold."
 """Before each field of the record."""
 COLUMN_PREFIX = "column."
@@ -63,6 +65,8 @@ class Summary(BaseModel):
     """How many replies had to be read for an option or a label. Each rotation and wording is one."""
     unread: int = 0
     """Those of the replies in which none could be read. They count as wrong, and each item has its own `unread`."""
+    example: list[str] = Field(default_factory=list)
+    """The first item's requests, without the chat template. A scored continuation follows its prompt in «»."""
     cautions: dict[str, str] = Field(default_factory=dict)
     """Each score that should not be believed on this data, to the reason."""
     unreliable: list[str] = Field(default_factory=list)

@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import Field
 
+from idiomgrid.api.requests import Abilities, PairScorer
 from idiomgrid.data.records import Dataset
 from idiomgrid.errors import InputError
 from idiomgrid.models.interface import Model
@@ -23,18 +23,6 @@ Pin = Callable[[Checkpoint], Checkpoint]
 """Pins a checkpoint to its revision, and fetches its configuration."""
 
 
-@dataclass(frozen=True)
-class Abilities:
-    """A cell that needs what its model cannot do is refused when it is planned."""
-
-    trains: bool = False
-    """It runs the weights that `plan.weights` trains."""
-    builds: bool = False
-    """A method may change its layers, or give it soft tokens."""
-    likelihoods: bool = True
-    pictures: bool = False
-
-
 class Backend(ABC):
     name: str
     runs_on: ClassVar[Any] = "worker"
@@ -43,6 +31,8 @@ class Backend(ABC):
     """Without it a worker neither loads torch nor asks that it sees the GPU."""
     takes: ClassVar[tuple[str, ...]] = ()
     """The settings of a model's entry that it obeys, besides those that every model has. Any other is refused."""
+    loads_weights: ClassVar[bool] = True
+    """Opening a model is dear, so one answers all the steps that wait for it. Otherwise each step opens its own."""
 
     def resolve(self, entry: ModelEntry, store: Store, pin: Pin, *, ask: bool) -> ModelEntry:
         """Before planning: the entry with whatever has to be looked up. A server may be contacted only with `ask`."""
@@ -74,7 +64,11 @@ class Backend(ABC):
         return {}
 
     @abstractmethod
-    def open(self, job: Job[Any]) -> Model: ...
+    def open(self, job: Job[Any]) -> Model | PairScorer:
+        """The model that `settings` and `inputs` describe."""
+
+    def prepare(self, model: Any, job: Job[Any]) -> None:  # noqa: B027
+        """Before a model that is open answers another step, which may be about another data set."""
 
 
 BACKENDS = Registry[Backend]("engine")

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from idiomgrid.builtin.choice.orders import as_shown, reordered, reversed_order, rotations
+from idiomgrid.builtin.choice.protocol import ChoiceProtocol
 from idiomgrid.builtin.choice.questions import Question
 from idiomgrid.scoring.stored import read_items
 from idiomgrid.store.artifacts import Store
@@ -46,7 +47,7 @@ def test_an_option_means_the_same_in_every_order_that_is_shown(seed):
         options.insert(place, text)
         asked = question(options, context=str(draw.random()))
         shown = [reordered(asked, order) for order in [*rotations(asked), reversed_order(asked)]]
-        for one in [*shown, as_shown(asked, {"rotates": True})]:
+        for one in [*shown, as_shown(asked, ChoiceProtocol(rotates=True))]:
             assert one.description == asked.description
             if named:
                 assert [one.options[index] for index in named] == [options[index] for index in named], options

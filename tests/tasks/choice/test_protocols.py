@@ -10,9 +10,11 @@ import torch
 import transformers as hf
 from PIL import Image
 
+from idiomgrid.builtin.choice.letters import INSTRUCTION
 from idiomgrid.builtin.choice.orders import as_shown
+from idiomgrid.builtin.choice.protocol import ChoiceProtocol
 from idiomgrid.builtin.choice.questions import Question
-from idiomgrid.builtin.choice.task import INSTRUCTION, Choice
+from idiomgrid.builtin.choice.task import Choice
 from idiomgrid.errors import InputError
 from idiomgrid.scoring.answers import Answers
 from idiomgrid.scoring.registry import METRICS
@@ -218,7 +220,7 @@ def test_training_examples_put_the_right_option_in_every_place():
     questions = [
         Question(id="", language="en", context=str(at), options=("r", "x", "y"), answer=0) for at in range(300)
     ]
-    shown = [as_shown(question, {"rotates": True}) for question in questions]
+    shown = [as_shown(question, ChoiceProtocol(rotates=True)) for question in questions]
     assert {one.description for one in shown} == {"r"}
     assert min(np.bincount([one.answer for one in shown])) > 80
     task, protocol = Choice(), {"rotates": True, "lettered": True}

@@ -1,28 +1,24 @@
 """Encoders as rows: a cross-encoder scores each option with its head, and a dual encoder by cosine."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from functools import partial
-from itertools import chain
-from typing import Any, Self
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self, cast
 
 import numpy as np
 
-from idiomgrid.builtin.backends.transformers import Transformers
-from idiomgrid.builtin.choice.likelihoods import NO_PICTURE, OPTIONS_ONLY
-from idiomgrid.builtin.choice.picks import write_rows
+from idiomgrid.api.requests import PairScorer
 from idiomgrid.builtin.choice.questions import Question
 from idiomgrid.builtin.choice.settings import ChoiceSettings
-from idiomgrid.errors import InputError, StepError
+from idiomgrid.errors import InputError
 from idiomgrid.models.encoders.kinds import CrossEncoderSettings, encoder_kind, small_file
-from idiomgrid.models.interface import Part
+from idiomgrid.models.interface import Part, Prompt
 from idiomgrid.spec.base import Checkpoint, Settings
 from idiomgrid.spec.model import ModelEntry
 from idiomgrid.spec.training import Precision, Training
-from idiomgrid.store.progress import in_parts
 from idiomgrid.store.steps import Job, Step
-from idiomgrid.tasks.backends import Abilities, Backend, files_of
-from idiomgrid.tasks.generative.inputs import EvaluatedItems, partition_of, stored_data
+from idiomgrid.tasks.backends import BACKENDS, Abilities, Backend, backend, files_of
+from idiomgrid.tasks.generative.inputs import partition_of, stored_data
 from idiomgrid.tasks.generative.planning import CellPlan
 from idiomgrid.tasks.generative.prompts import Prompts, seeded_order
 from idiomgrid.tasks.generative.settings import Prompting
@@ -55,16 +51,17 @@ class EncoderTraining(Prompting):
     seed: int
 
 
-class EncoderBackend(Transformers):
-    """Plans an encoder's steps. These build the encoder themselves, since it is no Model."""
-
-    name = "transformers"
+@backend("encoder")
+class EncoderBackend(Backend):
+    """Takes the place of `transformers` for a checkpoint that is an encoder, and opens it as a PairScorer."""
 
     def abilities(self, entry: ModelEntry) -> Abilities:
         return Abilities(trains=True, builds=True, likelihoods=False, pictures=encoder_kind(files_of(entry)) in _CLIP)
 
     def check(self, plan: CellPlan) -> None:
         entry, settings, method = plan.cell.model, plan.cell.settings, plan.method
+        if entry.backend == self.name:
+            raise InputError(f"{entry.name}: an encoder is known by its files; leave out `engine: {self.name}`")
         if any(map(method.overrides, ("answer", "adapt", "soft_tokens", "loss"))):
             raise InputError(f"{entry.name} is an encoder, and {method.name} needs a language model")
         if method.trains and plan.abilities.pictures:
@@ -88,11 +85,17 @@ class EncoderBackend(Transformers):
     def inputs(self, plan: CellPlan, fold: int | None) -> dict[str, Step]:
         return {"weights": plan.weights(fold)} if plan.method.trains else {}
 
+    def open(self, job: Job[Any]) -> PairScorer:
+        encoder = job.settings.encoder
+        if isinstance(encoder, DualEncoderSettings):
+            return _ByCosine(encoder, job.settings.sees_pictures)
+        return _ByHead(encoder, job.input("weights") if "weights" in job.step.inputs else None)
+
 
 class EncoderPlan(CellPlan):
     @property
     def backend(self) -> Backend:
-        return EncoderBackend()
+        return BACKENDS["encoder"]
 
     def weights(self, fold: int | None) -> Step:
         if self.training:
@@ -132,44 +135,57 @@ def train(job: Job[EncoderTraining]) -> None:
     fit(job, model, SoftmaxObjective(), taught, validation, settings.training, settings.precision, settings.seed)
 
 
-def predict(job: Job[Any]) -> None:
-    items = EvaluatedItems(job)
-    scores = (_by_head if isinstance(job.settings.encoder, CrossEncoderSettings) else _by_cosine)(job, items)
-    if broken := [name for name, own in scores.items() if not np.isfinite(own).all()]:
-        raise StepError(f"the encoder gave no finite score for item {broken[0]}; lower training.learning_rate")
-    write_rows(job.output, items.records, {name: {"scores": own} for name, own in scores.items()})
+class _ByHead(PairScorer):
+    """A cross-encoder reads a prompt's text and an option together."""
+
+    def __init__(self, settings: CrossEncoderSettings, weights: Path | None) -> None:
+        from idiomgrid.models.device import default_device
+        from idiomgrid.models.encoders.cross import CrossEncoder
+        from idiomgrid.training.weights import load_weights
+
+        self._model = CrossEncoder(settings).to(default_device()).eval()
+        self._model.tokenizer.truncation_side = "left"
+        if weights:
+            load_weights(self._model, weights)
+
+    def score_pairs(self, pairs: Sequence[tuple[Prompt, Part]]) -> list[float]:
+        texts = [(prompt.texts[-1], str(option)) for prompt, option in pairs]
+        # In this order a batch has little padding.
+        ordered = sorted(set(texts), key=lambda pair: (len(self._model.tokens(*pair)["input_ids"]), pair))
+        scores = _in_batches(dict(zip(ordered, ordered, strict=True)), self._model.scores, "", PAIRS_A_BATCH)
+        return [scores[pair] for pair in texts]
 
 
-def _by_head(job: Job[Any], items: EvaluatedItems) -> dict[str, list[float]]:
-    """As a baseline's step, it shows no context."""
-    from idiomgrid.models.device import default_device
-    from idiomgrid.models.encoders.cross import CrossEncoder
-    from idiomgrid.training.weights import load_weights
+class _ByCosine(PairScorer):
+    """A dual encoder takes a prompt for the mean of its pictures or, without any, for its text."""
 
-    model = CrossEncoder(job.settings.encoder).to(default_device()).eval()
-    model.tokenizer.truncation_side = "left"
-    if "weights" in job.step.inputs:
-        load_weights(model, job.input("weights"))
-    shown = job.step.name != OPTIONS_ONLY
-    asked = {one.id: [(items.prompts.text(one) * shown, option) for option in one.options] for one in items.records}
-    # In this order a batch has little padding, and neither the items' order nor the options' decides who shares it.
-    pairs = sorted(set(chain(*asked.values())), key=lambda pair: (len(model.tokens(*pair)["input_ids"]), pair))
-    scores = in_parts(job, {str(at): pair for at, pair in enumerate(pairs)}, model.scores, "options", PAIRS_A_BATCH)
-    by_pair = dict(zip(pairs, scores.values(), strict=True))
-    return {name: [by_pair[pair] for pair in own] for name, own in asked.items()}
+    def __init__(self, settings: DualEncoderSettings, sees_pictures: bool) -> None:
+        from idiomgrid.models.encoders.dual import DualEncoder
+
+        self._encoder = DualEncoder(settings.backbone, cast(Any, settings.kind), _in_batches)
+        self._sees_pictures = sees_pictures
+        self._vectors: dict[Part, Any] = {}
+        """Kept, since a floor has the same options as the predictions."""
+
+    def score_pairs(self, pairs: Sequence[tuple[Prompt, Part]]) -> list[float]:
+        queries = [self._query(prompt) for prompt, _ in pairs]
+        parts = [*(part for query in queries for part in query), *(option for _, option in pairs)]
+        self._vectors |= self._encoder.vectors([part for part in parts if part not in self._vectors])
+        scores = []
+        for query, (_, option) in zip(queries, pairs, strict=True):
+            mean = np.mean([self._vectors[part] for part in query], axis=0)
+            scores.append(float(self._vectors[option] @ mean))
+        return scores
+
+    def _query(self, prompt: Prompt) -> Sequence[Part]:
+        return prompt.pictures if self._sees_pictures and prompt.pictures else prompt.texts
 
 
-def _by_cosine(job: Job[Any], items: EvaluatedItems) -> dict[str, list[float]]:
-    """A question with pictures is their mean, and any other its prompt."""
-    from idiomgrid.models.encoders.dual import DualEncoder
-
-    encoder = DualEncoder(job.settings.encoder.backbone, job.settings.encoder.kind, partial(in_parts, job))
-    queries: dict[str, Sequence[Part]] = {}
-    options: dict[str, Sequence[Part]] = {}
-    for one in items.records:
-        shown = items.prompts.of(one).pictures if job.settings.sees_pictures and job.step.name != NO_PICTURE else []
-        queries[one.id] = shown[: len(one.images)] or [items.prompts.text(one)]
-        options[one.id] = shown[len(one.images) :] if one.option_images else one.options
-    vectors = encoder.vectors([part for parts in (*queries.values(), *options.values()) for part in parts])
-    means = {name: np.mean([vectors[part] for part in parts], axis=0) for name, parts in queries.items()}
-    return {name: [float(vectors[option] @ means[name]) for option in own] for name, own in options.items()}
+def _in_batches(
+    inputs: Mapping[Any, Any], encode: Callable[[list[Any]], Sequence[Any]], unit: str, batch_size: int
+) -> dict[Any, Any]:
+    """The runner saves and shows the progress, so nothing is done with the `unit`."""
+    values, found = list(inputs.values()), list[Any]()
+    for start in range(0, len(values), batch_size):
+        found += encode(values[start : start + batch_size])
+    return dict(zip(inputs, found, strict=True))

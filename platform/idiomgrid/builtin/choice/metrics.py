@@ -9,7 +9,8 @@ import numpy as np
 
 from idiomgrid.builtin.choice import floors
 from idiomgrid.builtin.choice.answers import Written, named_options
-from idiomgrid.builtin.choice.likelihoods import NO_PICTURE, OPTIONS_ONLY
+from idiomgrid.builtin.choice.inquiries import ByEncoder, ByLikelihood, ChoiceInquiry, InBothOrders, LabelPriors, Shown
+from idiomgrid.builtin.choice.protocol import ChoiceProtocol
 from idiomgrid.builtin.choice.questions import Question
 from idiomgrid.builtin.choice.replies import read_option
 from idiomgrid.builtin.choice.trials import (
@@ -29,12 +30,10 @@ from idiomgrid.builtin.choice.trials import (
 from idiomgrid.data.problems import Problems
 from idiomgrid.data.replies import without_reasoning
 from idiomgrid.scoring.answers import Answers
-from idiomgrid.scoring.base import Baseline, Needs, Request, Statistics, Unavailable
+from idiomgrid.scoring.base import Baseline, ModelFacts, Needs, Request, Statistics, Unavailable
 from idiomgrid.scoring.picks import FloorPicks, PickingMetric, Picks
 from idiomgrid.scoring.registry import metric
 from idiomgrid.spec.base import Settings
-from idiomgrid.spec.benchmark import OUTSIDE
-from idiomgrid.tasks.base import TASKS
 
 NAMES = ("choice/accuracy", "accuracy_norm", "accuracy_mean", "circular_accuracy", "pair_accuracy", "choice/macro_f1")
 COLLAPSED_SHARE = 0.95
@@ -103,27 +102,27 @@ class Accuracy(PickingMetric):
     read_option = staticmethod(read_option)  # store/migrate.py reads old replies with it.
 
     def plan(self, request: Request) -> Needs:
-        task, plan, format = _planned(request)
-        is_headline = request.key == request.scoring.headline
+        model, is_headline = request.model, request.key == request.scoring.headline
         settings = PickSettings(first_option=request.data_settings.first_option, is_headline=is_headline)
-        likely = format == "continuation" and not (self.rule is less_prior and _rotates(plan))
-        if not (likely or self.rule is summed or is_headline):
+        rule_applies = self.rule is summed or bool(model and self._gets_its_likelihoods(model))
+        if not (rule_applies or is_headline):
             raise Unavailable(_NEEDS_LIKELIHOODS)
-        if not plan or format in ("method", "both orders"):
+        if model is None:
             return Needs(settings)
-        if self.rule is less_prior and likely:
-            labels = ("prior", "score", "likelihoods:predict_priors") if floors.are_labels(request.records) else ()
-            return Needs(settings, {"prior": task.asking(plan, *labels or (OPTIONS_ONLY, "score"))})
-        questions, inputs = request.records, {}
-        if request.scoring.baselines != "none":
-            sees = plan.abilities.pictures and plan.cell.model.sees_pictures
-            if sees and any(one.image for one in questions) and not any(one.option_images for one in questions):
-                inputs["no_picture"] = task.asking(plan, NO_PICTURE, "score")
-            # Where every question has a picture, the pass without it shows all that the options give away.
-            covered = "no_picture" in inputs and all(one.image for one in questions)
-            if not covered and (format in ("continuation", "letters") or (format == "encoder" and plan.method.trains)):
-                inputs["options_only"] = task.asking(plan, OPTIONS_ONLY, "score")
-        return Needs(settings, inputs)
+        if self.rule is less_prior and rule_applies:
+            prior = LabelPriors() if floors.are_labels(request.records) else ByLikelihood(shown=Shown.OPTIONS_ONLY)
+            return Needs(settings, asks={"prior": prior})
+        if request.scoring.baselines == "none":
+            return Needs(settings)
+        return Needs(settings, asks=_floor_inquiries(model, request.records))
+
+    def _gets_its_likelihoods(self, model: ModelFacts) -> bool:
+        """Whether the options' texts are scored. A method may score them, which shows only in its answers."""
+        protocol = ChoiceProtocol.of(model.protocol)
+        if not (isinstance(model.inquiry, ByLikelihood) and model.abilities.likelihoods) or protocol.lettered:
+            return False
+        # Options that the prompt shows have no likelihood without the item.
+        return not (self.rule is less_prior and protocol.rotates)
 
     def statistics(self, answers: Answers) -> list[Statistics]:
         return self.scored(self._picked(answers))
@@ -142,10 +141,12 @@ class Accuracy(PickingMetric):
         return [result.picks for result in self._picked(answers)]
 
     def floor_picks(self, answers: Answers) -> Mapping[str, FloorPicks]:
-        picks = _fixed_floors(answers)
+        found = {}
+        for name, picks in _fixed_floors(answers).items():
+            found[name] = FloorPicks(floors.MEANINGS[name], picks, is_fixed_rule=name != "chance")
         for name, results in self._model_floors(answers).items():
-            picks[name] = [result.picks for result in results]
-        return {name: FloorPicks(floors.MEANINGS[name], own) for name, own in picks.items()}
+            found[name] = FloorPicks(floors.MEANINGS[name], [result.picks for result in results])
+        return found
 
     def baselines(self, answers: Answers) -> Mapping[str, Baseline]:
         statistics = {}
@@ -164,6 +165,14 @@ class Accuracy(PickingMetric):
         if results[0].trials[0].has_numbers:
             return None
         return [[pick is None for pick in result.picks] for result in results]
+
+    def columns(self, answers: Answers) -> Mapping[str, Sequence[Any]]:
+        trials = answers.once(_trials)
+        if trials[0][0].has_numbers:
+            return {}
+        return {
+            "replies": [["\n\n".join(filter(None, [one.reply, one.second_reply])) for one in own] for own in trials]
+        }
 
     def notes(self, answers: Answers) -> list[str]:
         results = self._picked(answers)
@@ -209,15 +218,19 @@ class Accuracy(PickingMetric):
         if "prior" in answers.inputs:
             trials = _with_priors(answers, trials)
         is_headline = bool(answers.settings and answers.settings.is_headline)
-        if not (is_headline or self._rule_applies(answers.records, trials)):
-            raise Unavailable(_NEEDS_LIKELIHOODS)
+        if not self._rule_applies(answers.records, trials):
+            first = trials[0][0]
+            if self.rule is by_token and first.mean_log_probability and first.scores is None:
+                raise Unavailable("this model gives no likelihood for each token of the prompt")
+            if not is_headline:
+                raise Unavailable(_NEEDS_LIKELIHOODS)
         return self._by_rule(answers.records, trials)
 
     def _model_floors(self, answers: Answers) -> dict[str, list[Picked]]:
         found = {}
         for name in _FLOOR_INPUTS:
             if name in answers.inputs:
-                rows = answers.table(name, "predictions.parquet")
+                rows = answers.results(name)
                 found[name] = self._by_rule(answers.records, list(map(trials_of, answers.records, rows)))
         return found
 
@@ -234,16 +247,21 @@ class Accuracy(PickingMetric):
         ]
 
 
-def _planned(request: Request) -> tuple[Any, Any, str | None]:
-    """The task, the cell's plan and its format. Outside predictions have none."""
-    if not (cell := request.cell) or cell.variant == OUTSIDE:
-        return None, None, None
-    task: Any = TASKS[cell.settings.task]
-    return task, task.plan(cell, request.data, request.dataset), task.format(cell, request.dataset)
-
-
-def _rotates(plan: Any) -> bool:
-    return "rotates" in (plan.protocol or {})
+def _floor_inquiries(model: ModelFacts, questions: Sequence[Question]) -> dict[str, ChoiceInquiry]:
+    """The floors that ask the same model, with a part of each question left out."""
+    inquiry = model.inquiry
+    if model.method_answers or isinstance(inquiry, InBothOrders) or not isinstance(inquiry, ChoiceInquiry):
+        return {}
+    found = {}
+    pictured = [bool(question.image) for question in questions]
+    if model.abilities.pictures and any(pictured) and not any(question.option_images for question in questions):
+        found["no_picture"] = inquiry.showing(Shown.NO_PICTURE)
+    # Where every question has a picture, the pass without it shows all that the options give away.
+    is_covered = "no_picture" in found and all(pictured)
+    has_likings = isinstance(inquiry, ByLikelihood) or (isinstance(inquiry, ByEncoder) and model.is_trained)
+    if has_likings and not is_covered:
+        found["options_only"] = inquiry.showing(Shown.OPTIONS_ONLY)
+    return found
 
 
 @metric("circular_accuracy", label="Circular accuracy")
@@ -251,9 +269,9 @@ class CircularAccuracy(Accuracy):
     """The share of items that are right in every rotation of their lettered options."""
 
     def plan(self, request: Request) -> Needs:
-        plan = _planned(request)[1]
+        rotates = request.model and ChoiceProtocol.of(request.model.protocol).rotates
         # The order of the options cannot reach an encoder, and is unknown for outside predictions.
-        if not (plan and _rotates(plan)) and request.key != request.scoring.headline:
+        if not rotates and request.key != request.scoring.headline:
             raise Unavailable("it needs a prompt that shows the options; see choice.format")
         return super().plan(request)
 
@@ -354,7 +372,7 @@ def _trials(answers: Answers) -> list[list[Trial]]:
 
 def _with_priors(answers: Answers, trials: Sequence[Sequence[Trial]]) -> list[list[Trial]]:
     found = []
-    for question, own, row in zip(answers.records, trials, answers.table("prior", "predictions.parquet"), strict=True):
+    for question, own, row in zip(answers.records, trials, answers.results("prior"), strict=True):
         priors = trials_of(question, row)
         found.append([replace(trial, prior=prior.log_probability) for trial, prior in zip(own, priors, strict=True)])
     return found

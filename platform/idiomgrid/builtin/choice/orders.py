@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from idiomgrid.builtin.choice.protocol import ChoiceProtocol
 from idiomgrid.builtin.choice.questions import Question
 from idiomgrid.builtin.choice.references import movable_options
 from idiomgrid.spec.base import digest
@@ -43,14 +44,9 @@ def reversed_order(question: Question) -> Order:
     return movable[::-1] + fixed
 
 
-def orders(question: Question, protocol: dict[str, Any] | None) -> list[Order]:
-    """Every rotation where the prompt shows the options, and otherwise the given order alone."""
-    return rotations(question) if protocol and protocol.get("rotates") else [given_order(question)]
-
-
-def as_shown(question: Question, protocol: dict[str, Any] | None) -> Question:
+def as_shown(question: Question, protocol: ChoiceProtocol) -> Question:
     """A shot or a training example is shuffled by its content, since a file may always list the right option first."""
-    if isinstance(question, Reordered) or not (protocol and protocol.get("rotates")):
+    if isinstance(question, Reordered) or not protocol.rotates:
         return question
     names = question.option_images or question.options
     movable, fixed = _movable_and_fixed(question)

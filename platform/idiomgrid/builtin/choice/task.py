@@ -1,15 +1,18 @@
 """Choose among options: by their likelihood after a prompt, by letter, or by an encoder's scores."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import fields, replace
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal, cast
 
-from idiomgrid.builtin.choice import letters, likelihoods
+from idiomgrid.builtin.choice import letters
 from idiomgrid.builtin.choice.answers import LETTERS
 from idiomgrid.builtin.choice.encoders import EncoderPlan
+from idiomgrid.builtin.choice.inquiries import ByEncoder, ByLikelihood, ByReply, ChoiceInquiry, InBothOrders
+from idiomgrid.builtin.choice.letters import CUE, INSTRUCTION
 from idiomgrid.builtin.choice.metrics import NAMES
 from idiomgrid.builtin.choice.orders import as_shown
+from idiomgrid.builtin.choice.protocol import ChoiceProtocol
 from idiomgrid.builtin.choice.questions import Question, read_questions
 from idiomgrid.builtin.choice.references import has_references
 from idiomgrid.builtin.choice.settings import ChoiceSettings
@@ -17,23 +20,27 @@ from idiomgrid.data.records import Dataset
 from idiomgrid.errors import InputError, UnsuitedError
 from idiomgrid.models.encoders.kinds import encoder_kind
 from idiomgrid.models.folders import template_text
-from idiomgrid.models.interface import Part, Prompt
+from idiomgrid.models.interface import Part
 from idiomgrid.models.methods import METHODS
 from idiomgrid.scoring.scripts import main_script
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.spec.data import Data
-from idiomgrid.store.steps import Kind, Step
+from idiomgrid.store.steps import Step
 from idiomgrid.tasks.backends import backend_of, files_of
 from idiomgrid.tasks.base import task
 from idiomgrid.tasks.generative.planning import CellPlan
-from idiomgrid.tasks.generative.prompts import Prompts, used_fields
-from idiomgrid.tasks.generative.settings import TaskSettings
+from idiomgrid.tasks.generative.prompts import used_fields
 from idiomgrid.tasks.generative.task import GenerativeTask, Protocol
 
 Format = Literal["continuation", "letters", "generate", "both orders", "encoder", "method"]
-INSTRUCTION = "Reply with the letter of the best option alone."
-CUE = "Answer:"
-"""Stands before a scored letter. A model that opens its replies so has no useful likelihood for a bare one."""
+_INQUIRIES: dict[Format, type[ChoiceInquiry]] = {
+    "continuation": ByLikelihood,
+    "letters": ByLikelihood,
+    "method": ByLikelihood,
+    "generate": ByReply,
+    "both orders": InBothOrders,
+    "encoder": ByEncoder,
+}
 _UNSPACED = {"Chinese or Japanese", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan"}
 _PICTURE = "\ue003"
 """Stands for an option's picture in a prompt's text."""
@@ -99,32 +106,40 @@ class Choice(GenerativeTask):
         return prompt
 
     def protocol(self, cell: Cell, dataset: Dataset[Question]) -> Protocol:
-        """Only what differs from a trimmed prompt, a space and the option, so that other cells keep their keys."""
         prompt, format = self.prompt(cell, dataset), self.format(cell, dataset)
         if format == "encoder":
             return None
         if format == "both orders":
-            return {"keeps_references": True} if _has_references(dataset) else None
-        separator, ending = cell.settings.section(ChoiceSettings).separator, prompt.rpartition("}")[2]
-        flags = {
-            "as_typed": prompt != prompt.strip(),
-            "lettered": format in ("letters", "generate"),
-            "rotates": format != "method" and "options" in used_fields(prompt),
-        }
-        flags["keeps_references"] = flags["rotates"] and _has_references(dataset)
-        found: dict[str, object] = {name: on for name, on in flags.items() if on}
+            return ChoiceProtocol(keeps_references=_has_references(dataset)).stored()
+        lettered = format in ("letters", "generate")
+        rotates = format != "method" and "options" in used_fields(prompt)
+        given_separator, ending = cell.settings.section(ChoiceSettings).separator, prompt.rpartition("}")[2]
+        separator = unspaced_after = None
         if _has_template(cell):
-            if separator:
+            if given_separator:
                 raise InputError(f"choice.separator: {cell.model.name}'s chat template leaves no room; set chat: false")
-            found |= {"separator": f" {CUE} "} if format == "letters" else {}
-        elif separator is not None or prompt[-1].isspace():
-            found |= {"separator": separator or ""} if separator != " " else {}
-        elif not flags["lettered"] and any(_is_unspaced(question, ending) for question in dataset.records):
-            found["unspaced_after"] = ending
-        return found or None
+            separator = f" {CUE} " if format == "letters" else None
+        elif given_separator is not None or prompt[-1].isspace():
+            separator = None if given_separator == " " else given_separator or ""
+        elif not lettered and any(_is_unspaced(question, ending) for question in dataset.records):
+            unspaced_after = ending
+        return ChoiceProtocol(
+            as_typed=prompt != prompt.strip(),
+            lettered=lettered,
+            rotates=rotates,
+            keeps_references=rotates and _has_references(dataset),
+            separator=separator,
+            unspaced_after=unspaced_after,
+        ).stored()
+
+    def inquiry(self, cell: Cell, dataset: Dataset[Question]) -> ChoiceInquiry:
+        return _INQUIRIES[self.format(cell, dataset)]()
+
+    def other_prompts(self, cell: Cell) -> Sequence[str]:
+        return cell.settings.section(ChoiceSettings).other_prompts
 
     def prompt_fields(self, record: Question, protocol: Protocol) -> dict[str, str | None]:
-        shown = as_shown(record, protocol)
+        shown = as_shown(record, ChoiceProtocol.of(protocol))
         options = [_PICTURE] * len(shown.options) if shown.option_images else shown.options
         return super().prompt_fields(record, protocol) | {"options": letters.lettered(options)}
 
@@ -132,19 +147,21 @@ class Choice(GenerativeTask):
         self, record: Question, text: str, picture_file: Callable[[str], Path], protocol: Protocol
     ) -> list[Part]:
         """The question's pictures come first, so that all rotations share them. An option's follows its letter."""
-        options = list(map(picture_file, as_shown(record, protocol).option_images or ()))
+        options = list(map(picture_file, as_shown(record, ChoiceProtocol.of(protocol)).option_images or ()))
         first, *after = text.split(_PICTURE) if options else [text]
         shown = [part for pair in zip(options, after, strict=True) for part in pair] if after else options
         return [*map(picture_file, record.images), first, *(part for part in shown if part != "")]
 
     def target(self, record: Question, protocol: Protocol) -> str:
-        protocol = protocol or {}
-        unspaced = "unspaced_after" in protocol and _is_unspaced(record, protocol["unspaced_after"])
-        answer = LETTERS[as_shown(record, protocol).answer] if "lettered" in protocol else record.description
-        return protocol.get("separator", "" if unspaced else " ") + answer
+        own = ChoiceProtocol.of(protocol)
+        answer = LETTERS[as_shown(record, own).answer] if own.lettered else record.description
+        if own.separator is not None:
+            return own.separator + answer
+        is_unspaced = own.unspaced_after is not None and _is_unspaced(record, own.unspaced_after)
+        return answer if is_unspaced else f" {answer}"
 
-    def plan(self, cell: Cell, data: Step, dataset: Dataset[Question]) -> CellPlan:
-        plan = super().plan(cell, data, dataset)
+    def plan_wording(self, cell: Cell, data: Step, dataset: Dataset[Question]) -> CellPlan:
+        plan = super().plan_wording(cell, data, dataset)
         if self.format(cell, dataset) == "encoder":
             return EncoderPlan(*(getattr(plan, field.name) for field in fields(plan)))
         return plan
@@ -157,40 +174,12 @@ class Choice(GenerativeTask):
                 raise UnsuitedError(f"{plan.cell.model.name} cannot see pictures, and {cause}")
             if plan.cell.settings.shots:
                 raise UnsuitedError(f"shots are shown without pictures, and {cause}; set shots to 0")
-
-    def predictions(self, plan: CellPlan) -> Step:
-        return self.asking(plan)
-
-    def asking(self, plan: CellPlan, name: str = "", kind: Kind = "predict", work: str = "") -> Step:
-        """The step in which the model answers under each of the prompts. A baseline's step has a name of its own."""
-        cell, steps, prompts = plan.cell, [], []
-        for prompt in dict.fromkeys([cell.settings.prompt, *cell.settings.section(ChoiceSettings).other_prompts]):
-            worded = replace(cell, settings=cell.settings.model_copy(update={"prompt": prompt}))
-            own, format = self.plan(worded, plan.data, plan.dataset), self.format(worded, plan.dataset)
-            if kind == "predict":
-                self.check_prompt(own)
-            prompts.append(own.prompt)
-            usual_name, usual_work = {
-                "encoder": ("option scores", "encoders:predict"),
-                "generate": ("replies", "letters:ask"),
-                "both orders": (letters.BOTH_ORDERS, "letters:ask"),
-            }.get(format, ("likelihoods", "likelihoods:predict"))
-            generates = usual_work == "letters:ask"
-            steps.append(
-                own.on_model(name or usual_name, f"{__package__}.{work or usual_work}", kind, generates=generates)
-            )
-        if len({(step.name, "options" in used_fields(own)) for step, own in zip(steps, prompts, strict=True)}) > 1:
+        ways_to_ask = {
+            (self.format(wording.cell, plan.dataset), "options" in used_fields(wording.prompt))
+            for wording in (plan, *plan.other_wordings)
+        }
+        if len(ways_to_ask) > 1:
             raise InputError("choice.other_prompts: either all prompts show {options} or none does")
-        if len(steps) == 1:
-            return steps[0]
-        inputs = {"data": plan.data} | {f"prompt {number}": step for number, step in enumerate(steps)}
-        settings, join = TaskSettings(task=self.name), f"{__package__}.picks:join_prompts"
-        return Step(kind, f"{steps[0].name} of all prompts", join, settings, inputs, runs_on="driver")
-
-    def requests(self, step: Step, prompts: Prompts, record: Question) -> list[Prompt]:
-        if step.work.endswith("letters:ask"):
-            return letters.prompts_of(step, prompts, record)
-        return [prompt for prompt, _ in likelihoods.pairs_of(step, prompts, record)]
 
     def warnings(self, cell: Cell, dataset: Dataset[Question]) -> Sequence[str]:
         found, settings = list(super().warnings(cell, dataset)), cell.settings

@@ -5,27 +5,57 @@ The same words are scored each time, so their style and length cancel.
 
 from collections.abc import Sequence
 from statistics import fmean
+from typing import ClassVar
 
 from pydantic import Field
 
+from idiomgrid.api.inquiry import Inquiry, Items, Row
+from idiomgrid.api.requests import Call, Likelihood
 from idiomgrid.builtin.explain import form
 from idiomgrid.builtin.explain.contrast import DECOY_SIGNATURE, AgainstDecoys, decoys_of, share_beaten
+from idiomgrid.builtin.explain.decoys import Decoys
+from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.scoring.answers import Answers
-from idiomgrid.scoring.base import Baseline, Needs, Request, Statistics, Unavailable
+from idiomgrid.scoring.base import NEEDS_THE_MODEL, Baseline, Needs, Request, Statistics, Unavailable
 from idiomgrid.scoring.registry import metric
 from idiomgrid.spec.base import Settings
-from idiomgrid.spec.benchmark import OUTSIDE
-from idiomgrid.tasks.base import task_named
-from idiomgrid.tasks.generative.task import GenerativeTask
 
 KEY = "recognition"
-LIKELIHOODS_FILE = "likelihoods.parquet"
 TIED_NATS = 1e-4
 
 
 class RecognitionSettings(Settings):
     decoys: int = Field(default=4, gt=0)
     """With how many similar idioms each item's prompt is swapped."""
+
+
+class SwapTest(Inquiry):
+    """Scores each of an item's meanings after its own prompt, and then after each decoy's."""
+
+    generates: ClassVar[bool] = False
+    decoys: int
+
+    @property
+    def name(self) -> str:
+        return "swap test"
+
+    def requests(self, record: Idiom, items: Items) -> list[Likelihood]:
+        decoys = items.once(self._decoys_by_id)[record.id]
+        if not decoys:
+            return []
+        prompts = [items.prompts.of(shown) for shown in (record, *decoys)]
+        # The same words follow every prompt, so the longest prompt decides how many fit.
+        return [Likelihood(prompt, meaning, cut_to_fit=prompts) for meaning in record.meanings for prompt in prompts]
+
+    def read(self, record: Idiom, calls: Sequence[Call], items: Items) -> Row:
+        decoys = items.once(self._decoys_by_id)[record.id]
+        values, prompt_count = [float(call.response) for call in calls], 1 + len(decoys)
+        by_meaning = [values[start : start + prompt_count] for start in range(0, len(values), prompt_count)]
+        return {"decoys": [decoy.id for decoy in decoys], "log_likelihoods": by_meaning}
+
+    def _decoys_by_id(self, items: Items) -> dict[str, list[Idiom]]:
+        records, chosen = items.records, Decoys(items.records).few(self.decoys)
+        return {record.id: [records[index] for index in own] for record, own in zip(records, chosen, strict=True)}
 
 
 def _share(by_meaning: Sequence[Sequence[float]]) -> Statistics:
@@ -39,22 +69,17 @@ class Recognition(AgainstDecoys):
     """The share of similar idioms after whose prompt a meaning is less likely than after its own; 0.5 is chance."""
 
     def plan(self, request: Request) -> Needs:
-        cell, settings = request.cell, request.options
-        if not (cell and request.data) or cell.variant == OUTSIDE:
-            raise Unavailable("it needs the model, and only its answers are given")
-        if not isinstance(task := task_named(cell.settings.task), GenerativeTask):
-            raise Unavailable("it needs a task that prompts a language model")
+        if not request.model:
+            raise Unavailable(NEEDS_THE_MODEL)
         self.require_decoys(request)
-        plan = task.plan(cell, request.data, request.dataset)
-        if not plan.abilities.likelihoods:
+        if not request.model.abilities.likelihoods:
             raise Unavailable("it needs the model's probabilities, which this endpoint does not give")
-        if plan.method.overrides("answer"):
+        if request.model.method_answers:
             raise Unavailable("it reads the model's probabilities, and this method answers in its own way")
-        step = plan.on_model("swap test", f"{__package__}.swapping:swap", "score", decoys=settings.decoys)
-        return Needs(settings, {"likelihoods": step})
+        return Needs(request.options, asks={"likelihoods": SwapTest(decoys=request.options.decoys)})
 
     def statistics(self, answers: Answers) -> list[Statistics]:
-        return [_share(row["log_likelihoods"]) for row in answers.table("likelihoods", LIKELIHOODS_FILE)]
+        return [_share(row["log_likelihoods"]) for row in answers.results("likelihoods")]
 
     def signature(self, answers: Answers) -> str:
         return f"swaps:{answers.settings.decoys}|{DECOY_SIGNATURE}|references:mean"

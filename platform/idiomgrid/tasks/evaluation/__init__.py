@@ -7,13 +7,14 @@ the gold answers, lies in one more step, which they share.
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from pydantic import Field
 
+from idiomgrid.api.inquiry import Inquiry
 from idiomgrid.data.records import Dataset
 from idiomgrid.data.stored import with_columns
-from idiomgrid.scoring.base import Needs, Request, Unavailable
+from idiomgrid.scoring.base import ModelFacts, Needs, Request, Unavailable
 from idiomgrid.scoring.baselines import TEXT_BASELINES
 from idiomgrid.scoring.registry import METRICS, key_of
 from idiomgrid.spec.base import UNHASHED, Settings
@@ -21,6 +22,7 @@ from idiomgrid.spec.benchmark import Cell
 from idiomgrid.store.steps import Step
 from idiomgrid.tasks.base import TASKS, task_named
 from idiomgrid.tasks.evaluation.selection import select, versions
+from idiomgrid.tasks.generative.planning import CellPlan
 from idiomgrid.tasks.generative.settings import TaskSettings
 from idiomgrid.tasks.judging import verdict_step
 
@@ -69,6 +71,8 @@ def score_step(
     dataset: Dataset[Any],
     predictions: Step,
     *,
+    plan: CellPlan | None = None,
+    inquiry: Inquiry | None = None,
     notes: Sequence[str] = (),
     records: Sequence[Any] | None = None,
     split: str | None = None,
@@ -76,6 +80,7 @@ def score_step(
 ) -> Step:
     """Only the judges and models that the chosen metrics need become steps.
 
+    With the `plan` of a model and the `inquiry` that made the predictions, metrics may ask that model for more.
     A task that chooses the evaluated `records` itself names their `split`, and a `work` that calls `work.write`.
     """
     settings = cell.settings
@@ -83,7 +88,8 @@ def score_step(
     by_split = records is None
     records = [record for record in dataset.records if record.split == split] if records is None else records
     verdicts = cache(partial(_verdicts, cell, data, predictions))
-    request = Request("", records, settings.scoring, verdicts, cell, dataset, data, predictions, settings.data)
+    model = _model_facts(plan, inquiry) if plan and inquiry else None
+    request = Request("", records, settings.scoring, verdicts, cell, dataset, data, predictions, settings.data, model)
     selection = select(task_named(settings.task).metrics, request)
 
     stored = with_columns(data, dataset)
@@ -92,7 +98,10 @@ def score_step(
     if selection.picker and selection.picker_needs:
         planned[selection.picker] = selection.picker_needs
     for name, needs in planned.items():
-        inputs |= {role(name, OWN, input_name): step for input_name, step in needs.inputs.items()}
+        own_inputs = dict(needs.inputs)
+        for input_name, asked in needs.asks.items() if plan else ():
+            own_inputs[input_name] = cast(CellPlan, plan).asking(asked, name, predictions)
+        inputs |= {role(name, OWN, input_name): step for input_name, step in own_inputs.items()}
     # Where options are picked, the task's floors take the place of the text baselines.
     has_text_baselines = by_split and has_text(records) and not selection.picker
     if has_text_baselines and (shared := _shared_step(selection.needs, request, stored)):
@@ -106,6 +115,11 @@ def score_step(
         omitted=selection.omitted,
     )
     return _step("scores", work, scored, inputs, selection.needs)
+
+
+def _model_facts(plan: CellPlan, inquiry: Inquiry) -> ModelFacts:
+    abilities = replace(plan.abilities, pictures=plan.abilities.pictures and plan.cell.model.sees_pictures)
+    return ModelFacts(abilities, inquiry, plan.protocol, plan.method.trains, plan.method.overrides("answer"))
 
 
 def has_text(records: Sequence[Any]) -> bool:
@@ -156,6 +170,9 @@ def _shared_step(needs: Mapping[str, Needs], request: Request, stored: Mapping[s
     }
     inputs, systems = dict(stored), {}
     for name, metric in ((name, METRICS[name]) for name in needs):
+        # A metric that asks the model has no score for answers that no model gave.
+        if needs[name].asks:
+            continue
         if not metric.textual or (wanted == "none" and not metric.on_gold):
             continue
         baselines = [

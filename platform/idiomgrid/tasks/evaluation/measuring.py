@@ -74,11 +74,12 @@ class Picker:
         """Another metric's statistics of each floor's picks. A judge has not read those."""
         if METRICS[name].judged or not METRICS[name].textual:
             return {}
-        floors = self._metric.floor_picks(self.answers)
-        return {
-            floor: Baseline(picked.meaning, True, _measure_picks(name, answers, picked.picks))
-            for floor, picked in floors.items()
-        }
+        found = {}
+        for floor, picked in self._metric.floor_picks(self.answers).items():
+            # A rule of thumb can avoid one kind of mistake altogether, by making others. No model could beat that.
+            is_floor = METRICS[name].higher_is_better or not picked.is_fixed_rule
+            found[floor] = Baseline(picked.meaning, is_floor, _measure_picks(name, answers, picked.picks))
+        return found
 
     def _check_judged(self) -> None:
         shown = self._metric.predictions(self.answers)

@@ -7,7 +7,7 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 from idiomgrid.errors import InputError, suggest
-from idiomgrid.scoring.base import Metric, Needs, Request, Unavailable
+from idiomgrid.scoring.base import NEEDS_THE_MODEL, Metric, Needs, Request, Unavailable
 from idiomgrid.scoring.picks import PickingMetric
 from idiomgrid.scoring.registry import METRICS, ItemMetric, key_of
 from idiomgrid.scoring.stored import headline_of
@@ -43,6 +43,8 @@ def select(defaults: Sequence[str], request: Request) -> Selection:
         try:
             _check_fields(metric, request.records)
             planned = metric.plan(replace(request, key=key_of(name)))
+            if planned.asks and not request.model:
+                raise Unavailable(NEEDS_THE_MODEL)
             if metric.optional and not scoring.metrics and request.cell:
                 _check_models(planned, request)
             needs[name] = planned

@@ -16,6 +16,7 @@ from idiomgrid.scoring.baselines import evaluated
 from idiomgrid.scoring.picks import PickingMetric
 from idiomgrid.scoring.registry import METRICS, key_of
 from idiomgrid.scoring.stored import (
+    CALLS_COLUMN,
     COLUMN_PREFIX,
     GOLD_PREFIX,
     PICKS_PREFIX,
@@ -57,7 +58,7 @@ def write(
     own_baselines: dict[str, dict[str, Baseline]] = {}
     verdicts: dict[tuple[str | None, ...], None] = {}
 
-    picked_options = {}
+    further_columns: dict[str, Sequence[Any]] = {}
     picker_answers = as_seen_by(settings.picker, OWN, answers, job) if settings.picker else None
     picker = Picker(settings.picker, picker_answers) if settings.picker and picker_answers else None
     unread = None
@@ -79,8 +80,9 @@ def write(
         with blamed(name):
             picks[key], warnings[key] = reader.predictions(read), reader.warnings(read)
             unread = unread or reader.unread(read)
+            further_columns |= reader.columns(read)
             if isinstance(reader, PickingMetric):
-                picked_options[PICKS_PREFIX + key] = reader.picks(read)
+                further_columns[PICKS_PREFIX + key] = reader.picks(read)
             verdicts[tuple(metric.shown(seen))] = None
             own_baselines[key] = {}
             if settings.with_baselines and (followed or not metric.textual):
@@ -95,7 +97,10 @@ def write(
     if any(picks.values()):
         columns |= {PREDICTION_PREFIX + key: own or answers.predictions for key, own in picks.items()}
     columns["verdict"] = ["\n".join(dict.fromkeys(filter(None, read))) or None for read in zip(*verdicts, strict=True)]
-    columns |= picked_options
+    columns |= further_columns
+    calls = [row.get(CALLS_COLUMN) or [] for row in answers.rows]
+    if any(calls):
+        columns[CALLS_COLUMN] = calls
     if unread:
         columns["unread"] = [sum(own) for own in unread]
     refusals = [row.get("refusal") or None for row in answers.rows]
@@ -123,6 +128,7 @@ def write(
         refused=sum(map(bool, refusals)),
         replies=sum(map(len, unread or ())),
         unread=sum(map(sum, unread or ())),
+        example=job.input_meta("predictions").get("example", []),
         notes=[*settings.notes, *scores.notes, *shared.summary.notes],
         warnings=[*warnings[headline], *(degenerate.warnings(answers) if as_text else [])],
         cautions=scores.cautions,

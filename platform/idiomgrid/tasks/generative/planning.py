@@ -4,12 +4,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, cast
 
+from pydantic_core import to_jsonable_python
+
+from idiomgrid.api.inquiry import Inquiry
 from idiomgrid.data.records import Dataset
 from idiomgrid.data.splits import partitions
 from idiomgrid.data.stored import with_columns
+from idiomgrid.errors import InputError
 from idiomgrid.models.methods import METHODS, GenerativeMethod
 from idiomgrid.models.support import opens_reasoning
-from idiomgrid.spec.base import digest
+from idiomgrid.scoring.registry import METRICS, key_of
+from idiomgrid.spec.base import digest, recipe
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.spec.generative import Architecture, PromptLayout
 from idiomgrid.store.steps import Kind, Step
@@ -20,6 +25,7 @@ from idiomgrid.tasks.generative.settings import (
     Answering,
     Finetuning,
     Inference,
+    Joining,
     Shots,
     SignalFeatures,
     TaskSettings,
@@ -28,6 +34,7 @@ from idiomgrid.tasks.generative.settings import (
 )
 
 _HERE = __package__
+_ENGINE = "idiomgrid.engine"
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,8 @@ class CellPlan:
     protocol: dict[str, Any] | None = None
     training: "CellPlan | None" = None
     """With `data.train`: the same cell on the set that it learns from."""
+    other_wordings: tuple["CellPlan", ...] = ()
+    """The same cell under each further wording of its prompt."""
 
     @property
     def method(self) -> GenerativeMethod:
@@ -61,38 +70,69 @@ class CellPlan:
         architecture = self.method.architecture(entry.checkpoint, settings)
         return architecture.model_copy(update={"layout": None if layout == PromptLayout() else layout})
 
-    def on_model(self, name: str, work: str, kind: Kind = "predict", *, generates: bool = False, **own: Any) -> Step:
-        """A step whose work calls `open_model(job)` and writes Parquet files. `own` join its settings.
+    def asking(self, inquiry: Inquiry, metric: str | None = None, predictions: Step | None = None) -> Step:
+        """The step that puts an inquiry to the cell's model, with each fold's and each wording's results joined.
 
-        Under cross-validation it runs for each fold, and the step returned has their files joined.
+        Args:
+            metric: The registered name of the metric that asks. None for the task's predictions.
+            predictions: Their step, for an inquiry that reads them.
         """
-        cell, backend, answering = self.cell, self.backend, self._answering if kind == "predict" else None
-        shared = {
+        plans = [self, *self.other_wordings] if inquiry.in_every_wording else [self]
+        steps = [plan._asking_each_fold(inquiry, metric, predictions) for plan in plans]
+        if len(steps) == 1:
+            return steps[0]
+        inputs = {"data": self.data} | {f"prompt {number}": step for number, step in enumerate(steps)}
+        settings, work = Joining(**self._task, inquiry=inquiry), f"{_ENGINE}.results:join_wordings"
+        return Step(steps[0].kind, f"{inquiry.name} of all prompts", work, settings, inputs, runs_on="driver")
+
+    def _asking_each_fold(self, inquiry: Inquiry, metric: str | None, predictions: Step | None) -> Step:
+        cell, backend = self.cell, self.backend
+        kind: Kind = "score" if metric else "predict"
+        answering = None if metric else self._answering
+        settings = {
             "evaluation": cell.settings.evaluation,
             "engine": backend.name,
             "engine_source": BACKENDS.origin(backend.name),
             "answering": answering,
             "method": cell.method,
             "limits": cell.settings.generation,
-            **backend.settings(self, generates=generates or answering is not None),
-            **own,
+            "inquiry": inquiry,
+            "metric": metric and key_of(metric),
+            "metric_source": metric and METRICS.origin(metric),
+            "samples": bool(cell.model.temperature),
+            **backend.settings(self, generates=inquiry.generates or answering is not None),
         }
-        steps = [
-            Step(
-                kind,
-                name,
-                work,
-                Inference(**self.prompting(fold), **shared),
-                self._records | self._shots | backend.inputs(self, fold),
-                runs_on=backend.runs_on,
-                uses_torch=backend.uses_torch,
+        own_settings = {name: getattr(inquiry, name) for name in recipe(inquiry)}
+        if taken := own_settings.keys() & {*settings, *Inference.model_fields}:
+            raise InputError(f"the inquiry {inquiry.name} cannot have a field named {min(taken)}; choose another name")
+        inputs = self._records | self._shots
+        if inquiry.reads_predictions:
+            if predictions is None:
+                raise InputError(f"the inquiry {inquiry.name} makes the predictions, so it cannot read them")
+            inputs["predictions"] = predictions
+
+        steps = []
+        for fold in self._folds:
+            model_inputs = backend.inputs(self, fold)
+            inference = Inference(
+                **self.prompting(fold), **settings, **own_settings, model_key=self._model_key(model_inputs)
             )
-            for fold in self._folds
-        ]
+            place: dict[str, Any] = {"runs_on": backend.runs_on, "uses_torch": backend.uses_torch}
+            steps.append(Step(kind, inquiry.name, f"{_ENGINE}.asking:ask", inference, inputs | model_inputs, **place))
         if len(steps) == 1:
             return steps[0]
-        inputs, join = {f"fold {fold}": step for fold, step in enumerate(steps)}, f"{_HERE}.outputs:join_folds"
-        return Step(kind, f"{name} of all folds", join, TaskSettings(**self._task), inputs, runs_on="driver")
+        folds, work = {f"fold {fold}": step for fold, step in enumerate(steps)}, f"{_ENGINE}.results:join_folds"
+        return Step(kind, f"{inquiry.name} of all folds", work, TaskSettings(**self._task), folds, runs_on="driver")
+
+    def _model_key(self, model_inputs: dict[str, Step]) -> str | None:
+        """Of all that makes the model. Frozen features are left out, as they belong to a data set."""
+        backend = self.backend
+        if not backend.loads_weights:
+            return None
+        weights = {role: step.key for role, step in model_inputs.items() if step.kind != "encode"}
+        # Unhashed settings count too, such as the size of a batch.
+        settings = to_jsonable_python(backend.settings(self, generates=True), fallback=repr)
+        return digest([backend.name, settings, weights])
 
     @cached_property
     def features(self) -> dict[str, Step]:

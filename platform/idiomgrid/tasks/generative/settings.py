@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import ConfigDict, SerializeAsAny
+from pydantic import ConfigDict, Field, SerializeAsAny
 
+from idiomgrid.api.inquiry import Inquiry
 from idiomgrid.spec.base import UNHASHED, Checkpoint, Settings
 from idiomgrid.spec.benchmark import Evaluation
 from idiomgrid.spec.generative import Architecture, Generation, Pictures, PromptLayout, SignalEncoders
 from idiomgrid.spec.training import Precision, Training
-from idiomgrid.tasks.base import task_named
+from idiomgrid.tasks.base import METHODS, task_named
 
 
 class TaskSettings(Settings):
@@ -69,7 +70,7 @@ class Answering(Settings):
 
 
 class Inference(Prompting):
-    """A step that runs a cell's model on the evaluated records. It also has what the back end's `settings` gave."""
+    """A step that puts an inquiry to a cell's model. It also has the inquiry's fields and the back end's settings."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -81,6 +82,38 @@ class Inference(Prompting):
     method: Annotated[str, UNHASHED]
     limits: Annotated[Generation, UNHASHED]
     """The benchmark's `generation`. A back end that generates hashes it, in a form of its own."""
+    inquiry: Annotated[Inquiry, UNHASHED, Field(exclude=True)]
+    metric: Annotated[str | None, UNHASHED] = None
+    """The key of the metric that asks. None for the task's predictions."""
+    metric_source: str | None = None
+    """A digest of that metric's code, if it is a user's."""
+    samples: Annotated[bool, UNHASHED] = False
+    """The model's temperature is above 0, so each repeat of a prompt is another sample."""
+    model_key: Annotated[str | None, UNHASHED] = None
+    """Steps with the same key can be answered by one open model. None: the step opens its own."""
+
+    @property
+    def predicts(self) -> bool:
+        return self.metric is None
+
+    @property
+    def generates(self) -> bool:
+        return self.inquiry.generates or self.answering is not None
+
+    @property
+    def asker(self) -> str:
+        """The plug-in that the inquiry comes from, for messages."""
+        return f"the task {self.task}" if self.predicts else f"the metric {self.metric}"
+
+    @property
+    def method_source(self) -> str | None:
+        return METHODS.origin(self.method)
+
+
+class Joining(TaskSettings):
+    """A step that joins an inquiry's results under several wordings."""
+
+    inquiry: Annotated[Inquiry, UNHASHED, Field(exclude=True)]
 
 
 class Outside(TaskSettings):

@@ -2,10 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, cast
 
+from idiomgrid.api.inquiry import Inquiry, Items, WriteAnswer
 from idiomgrid.data.predictions import read_predictions
 from idiomgrid.data.reading import read_records
 from idiomgrid.data.records import Dataset
@@ -67,21 +69,36 @@ class GenerativeTask(Task):
         """What follows the prompt in a training example or a shot."""
         return " " * self.continues_prompt + record.description
 
+    def inquiry(self, cell: Cell, dataset: Dataset[Any]) -> Inquiry:
+        """How the cell's model is asked for its predictions. By default it writes a text after each prompt."""
+        return WriteAnswer()
+
+    def other_prompts(self, cell: Cell) -> Sequence[str]:
+        """Further wordings of the benchmark's `prompt`, for an inquiry that runs in every wording."""
+        return ()
+
     def requests(self, step: Step, prompts: Prompts, record: Any) -> list[Prompt]:
         """What a step asks about a record, for an estimate of its cost."""
-        return [prompts.of(record)]
+        settings: Any = step.settings
+        return [
+            one.prompt for one in settings.inquiry.requests(record, Items([record], [], prompts, settings.protocol))
+        ]
 
     def needs_pictures(self, dataset: Dataset[Any]) -> bool:
         """Whether the items cannot be answered without their pictures."""
         return False
 
     def plan(self, cell: Cell, data: Step, dataset: Dataset[Any]) -> CellPlan:
-        prompt, protocol = self.prompt(cell, dataset), self.protocol(cell, dataset)
-        training = self.plan(cell, *dataset.training) if dataset.training else None
-        return CellPlan(cell, data, dataset, prompt, self.continues_prompt, protocol, training)
+        wordings = []
+        for prompt in dict.fromkeys([cell.settings.prompt, *self.other_prompts(cell)]):
+            worded = replace(cell, settings=cell.settings.model_copy(update={"prompt": prompt}))
+            wordings.append(self.plan_wording(worded, data, dataset))
+        return replace(wordings[0], other_wordings=tuple(wordings[1:]))
 
-    def predictions(self, plan: CellPlan) -> Step:
-        return plan.on_model("predictions", f"{__package__}.predicting:predict", generates=True)
+    def plan_wording(self, cell: Cell, data: Step, dataset: Dataset[Any]) -> CellPlan:
+        prompt, protocol = self.prompt(cell, dataset), self.protocol(cell, dataset)
+        training = self.plan_wording(cell, *dataset.training) if dataset.training else None
+        return CellPlan(cell, data, dataset, prompt, self.continues_prompt, protocol, training)
 
     def check_prompt(self, plan: CellPlan) -> list[str]:
         # It reads every record, and a grid's cells mostly share their data and prompt.
@@ -117,9 +134,10 @@ class GenerativeTask(Task):
         _check_rows(cell, dataset)
         plan = self.plan(cell, data, dataset)
         self.check_model(plan)
-        for asked in filter(None, [plan.training, plan]):
+        for asked in filter(None, [plan.training, plan, *plan.other_wordings]):
             self.check_prompt(asked)
-        return score_step(cell, data, dataset, self.predictions(plan))
+        inquiry = self.inquiry(cell, dataset)
+        return score_step(cell, data, dataset, plan.asking(inquiry), plan=plan, inquiry=inquiry)
 
     def outside_steps(self, cell: Cell, data: Step, dataset: Dataset[Any], predictions: Path) -> Step:
         _check_rows(cell, dataset)
@@ -136,7 +154,7 @@ class GenerativeTask(Task):
             file=predictions,
             evaluation=evaluation,
         )
-        work = f"{__package__}.outputs:import_predictions"
+        work = "idiomgrid.engine.results:import_predictions"
         step = Step("predict", "outside predictions", work, settings, {"data": data}, runs_on="driver")
         return score_step(cell, data, dataset, step)
 

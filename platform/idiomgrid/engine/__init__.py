@@ -1,0 +1,1 @@
+"""Turns what tasks and metrics ask for into steps, and answers their requests."""

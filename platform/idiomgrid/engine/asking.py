@@ -1,0 +1,163 @@
+"""The step that puts an inquiry to a cell's model: its predictions, or what a metric or a floor needs."""
+
+import random
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, fields, replace
+from typing import Any, cast
+
+import numpy as np
+
+from idiomgrid.api.inquiry import Items, Row
+from idiomgrid.api.requests import Call, Generate, Request
+from idiomgrid.data.records import Dataset
+from idiomgrid.engine.methods import method_results
+from idiomgrid.engine.results import as_example, check_result, read_results, write_results
+from idiomgrid.engine.runner import Runner
+from idiomgrid.errors import StepError
+from idiomgrid.models.interface import Prompt
+from idiomgrid.models.methods import METHODS, GenerativeMethod
+from idiomgrid.plugins import blaming
+from idiomgrid.store.cost import measured
+from idiomgrid.store.steps import Job, Step, run_step
+from idiomgrid.tasks.generative.inputs import EvaluatedItems, partition_of, stored_data
+from idiomgrid.tasks.generative.prompts import Prompts
+from idiomgrid.tasks.generative.settings import Inference
+
+MOST_ROUNDS = 16
+"""Of requests and their follow-ups. An inquiry that goes on longer is taken never to end."""
+
+
+def ask(job: Job[Inference]) -> None:
+    """Writes each evaluated item's result. `job.service` is the Runner, where several steps share one."""
+    settings, evaluated = job.settings, EvaluatedItems(job)
+    items = _items(job, evaluated)
+    with nullcontext(job.service) if isinstance(job.service, Runner) else Runner() as runner:
+        runner.begin(job)
+        if settings.answering:
+            _seed_generators(job.step)
+            results, example = method_results(job, evaluated, runner)
+        else:
+            results, example = _results(settings, items, runner)
+        method = cast(GenerativeMethod, METHODS.named(settings.method))
+        if job.step.kind == "predict" and method.overrides("diagnose"):
+            with blaming(f"the method {method.name}", settings.method_source):
+                job.output.meta |= method.diagnose(evaluated.blinded(items.records), runner.model)
+    with _blaming_asker(settings):
+        write_results(job.output, settings.inquiry, items.records, results)
+    job.output.meta["example"] = example
+
+
+def _items(job: Job[Inference], evaluated: EvaluatedItems) -> Items:
+    settings = job.settings
+    train = partition_of(stored_data(job).records, settings.evaluation.split, settings.fold).train
+    predictions = {}
+    if settings.inquiry.reads_predictions:
+        predictions = {item: result["prediction"] for item, result in read_results(job.input("predictions")).items()}
+    return Items(evaluated.records, train, evaluated.prompts, settings.protocol, predictions)
+
+
+def _results(settings: Inference, items: Items, runner: Runner) -> tuple[list[Row], list[str]]:
+    """Asks in rounds, each with the requests of all items. Gives the results, and the first item's requests."""
+    inquiry = settings.inquiry
+    calls: dict[str, list[Call]] = {record.id: [] for record in items.records}
+    asking = list(items.records)
+    for round_number in range(1, MOST_ROUNDS + 2):
+        waiting = {}
+        for record in asking:
+            with _blaming_asker(settings, record):
+                if round_number == 1:
+                    requests = inquiry.requests(record, items)
+                else:
+                    requests = inquiry.follow_up(record, calls[record.id], items)
+                waiting[record.id] = _checked(requests, settings, record)
+        asking = [record for record in asking if waiting[record.id]]
+        if not asking:
+            break
+        if round_number > MOST_ROUNDS:
+            raise StepError(f"{settings.asker} still asks about item {asking[0].id} after {MOST_ROUNDS} rounds")
+        unit = "prompts" if round_number == 1 else f"prompts of round {round_number}"
+        for item, responses in runner.answer_in_parts(waiting, unit).items():
+            calls[item] += map(Call, waiting[item], responses)
+
+    results = []
+    for record in items.records:
+        with _blaming_asker(settings, record):
+            result = inquiry.read(record, calls[record.id], items)
+        check_result(result, f"{settings.asker}, on item {record.id},", needs_prediction=settings.predicts)
+        results.append(result)
+    return results, as_example(calls[items.records[0].id])
+
+
+def _checked(requests: Any, settings: Inference, record: Any) -> list[Request]:
+    who = f"{settings.asker}, on item {record.id},"
+    if isinstance(requests, str | Mapping) or not hasattr(requests, "__iter__"):
+        raise StepError(f"{who} gave {requests!r:.60} in place of a list of requests")
+    listed = list(requests)
+    for request in listed:
+        if not isinstance(request, Request):
+            raise StepError(f"{who} asked {request!r:.60}, which is no Generate, Likelihood or PairScore")
+        if isinstance(request, Generate) and not settings.generates:
+            raise StepError(f"{who} asked for a text, but its inquiry has `generates = False`")
+    return listed
+
+
+@contextmanager
+def _blaming_asker(settings: Inference, record: Any = None) -> Iterator[None]:
+    where = f", on item {record.id}," if record else ""
+    with blaming(settings.asker + where, settings.metric_source or settings.task_source):
+        yield
+
+
+def _seed_generators(step: Step) -> None:
+    """What a method draws must not depend on which steps its worker has done since it loaded the model."""
+    if step.runs_on == "worker":
+        random.seed(0)
+        np.random.seed(0)
+        if "torch" in sys.modules:
+            sys.modules["torch"].manual_seed(0)
+
+
+def planned_prompts(step: Step, dataset: Dataset[Any]) -> list[Prompt]:
+    """The prompt of each distinct request that a step begins with, for an estimate of its cost."""
+    settings = cast(Inference, step.settings)
+    if settings.inquiry.reads_predictions:
+        return []
+    partition = partition_of(dataset.records, settings.evaluation.split, settings.fold)
+    shots_from = partition_of(dataset.training.dataset.records, "test", None) if dataset.training else partition
+    items = Items(partition.evaluated, partition.train, Prompts(settings, shots_from.train), settings.protocol)
+    requests: list[Request] = []
+    for record in items.records:
+        with _blaming_asker(settings, record):
+            requests += _checked(settings.inquiry.requests(record, items), settings, record)
+    return [request.prompt for request in (requests if settings.samples else dict.fromkeys(requests))]
+
+
+@dataclass(frozen=True, eq=False)
+class _SharedStep(Step):
+    """The last of several steps that share a model. It does the others first, and each writes its own artifact."""
+
+    earlier: tuple[Step, ...] = ()
+
+
+def together(steps: Sequence[Step]) -> Step:
+    """One step for a worker, which does all of these in their order with one Runner, and stops at the first failure.
+
+    A call to the model holds the requests of one step only, so that a bad item fails its own cell and no other.
+    """
+    last = {field.name: getattr(steps[-1], field.name) for field in fields(Step)}
+    last["work"] = f"{__name__}:ask_together"
+    return _SharedStep(**last, earlier=tuple(steps[:-1]))
+
+
+def ask_together(job: Job[Inference]) -> None:
+    """The work of a step that `together` has made."""
+    with Runner() as runner:
+        for step in cast(_SharedStep, job.step).earlier:
+            # Another job on this store may have made it meanwhile.
+            if not job.store.has(step.key):
+                run_step(step, job.store, runner)
+        with measured(on_worker=job.step.runs_on == "worker") as own_cost:
+            ask(replace(job, service=runner))
+    job.output.meta = own_cost | job.output.meta
