@@ -12,6 +12,7 @@ from idiomgrid.scoring.answers import Answers
 from idiomgrid.spec.base import Settings
 from idiomgrid.spec.benchmark import Benchmark, Cell
 from idiomgrid.store.steps import Step, run_step
+from idiomgrid.tasks.base import task_named
 from idiomgrid.tasks.evaluation import score_step
 
 
@@ -31,7 +32,8 @@ def plan(records, predictions="some", *, pictures=None, unavailable=None, **sett
     cell = replace(Cell(benchmark, benchmark.models[0], "finetune", 0), unavailable=unavailable or {})
     dataset = Dataset(records, pictures or {})
     data = Step("data", content_digest(dataset), "", Settings())
-    return score_step(cell, data, dataset, Step("predict", repr(predictions), "", Settings()))
+    made = Step("predict", repr(predictions), "", Settings())
+    return score_step(cell, data, dataset, made, plan=task_named(benchmark.task).plan(cell, data, dataset))
 
 
 def run(store, records, predictions, *, judge=None, pictures=None, **settings):

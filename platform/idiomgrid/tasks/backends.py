@@ -12,6 +12,7 @@ from idiomgrid.errors import InputError
 from idiomgrid.models.interface import Model
 from idiomgrid.plugins import Registry
 from idiomgrid.spec.base import Checkpoint
+from idiomgrid.spec.generative import Architecture
 from idiomgrid.spec.model import ModelEntry
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.steps import Job, Step
@@ -40,6 +41,10 @@ class Backend(ABC):
 
     def abilities(self, entry: ModelEntry) -> Abilities:
         return Abilities()
+
+    def suited(self, architecture: Architecture, entry: ModelEntry) -> Architecture:
+        """The architecture with what only the model's own files can tell, such as whether it reasons."""
+        return architecture
 
     def check(self, plan: "CellPlan") -> None:  # noqa: B027
         """Raises InputError for a cell that it cannot run, for a cause that `abilities` does not cover."""

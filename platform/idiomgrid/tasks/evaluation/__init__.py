@@ -11,7 +11,6 @@ from typing import Annotated, Any, cast
 
 from pydantic import Field
 
-from idiomgrid.api.inquiry import Inquiry
 from idiomgrid.data.records import Dataset
 from idiomgrid.data.stored import with_columns
 from idiomgrid.scoring.base import ModelFacts, Needs, Request, Unavailable
@@ -72,7 +71,6 @@ def score_step(
     predictions: Step,
     *,
     plan: CellPlan | None = None,
-    inquiry: Inquiry | None = None,
     notes: Sequence[str] = (),
     records: Sequence[Any] | None = None,
     split: str | None = None,
@@ -80,7 +78,7 @@ def score_step(
 ) -> Step:
     """Only the judges and models that the chosen metrics need become steps.
 
-    With the `plan` of a model and the `inquiry` that made the predictions, metrics may ask that model for more.
+    With the `plan` of a model that made the predictions, metrics may ask that model for more.
     A task that chooses the evaluated `records` itself names their `split`, and a `work` that calls `work.write`.
     """
     settings = cell.settings
@@ -88,7 +86,7 @@ def score_step(
     by_split = records is None
     records = [record for record in dataset.records if record.split == split] if records is None else records
     verdicts = cache(partial(_verdicts, cell, data, predictions))
-    model = _model_facts(plan, inquiry) if plan and inquiry else None
+    model = _model_facts(plan) if plan else None
     request = Request("", records, settings.scoring, verdicts, cell, dataset, data, predictions, settings.data, model)
     selection = select(task_named(settings.task).metrics, request)
 
@@ -117,9 +115,9 @@ def score_step(
     return _step("scores", work, scored, inputs, selection.needs)
 
 
-def _model_facts(plan: CellPlan, inquiry: Inquiry) -> ModelFacts:
+def _model_facts(plan: CellPlan) -> ModelFacts:
     abilities = replace(plan.abilities, pictures=plan.abilities.pictures and plan.cell.model.sees_pictures)
-    return ModelFacts(abilities, inquiry, plan.protocol, plan.method.trains, plan.method.overrides("answer"))
+    return ModelFacts(abilities, plan.inquiry, plan.protocol, plan.method.trains, plan.method.overrides("answer"))
 
 
 def has_text(records: Sequence[Any]) -> bool:

@@ -12,13 +12,12 @@ from idiomgrid.data.splits import partitions
 from idiomgrid.data.stored import with_columns
 from idiomgrid.errors import InputError
 from idiomgrid.models.methods import METHODS, GenerativeMethod
-from idiomgrid.models.support import opens_reasoning
 from idiomgrid.scoring.registry import METRICS, key_of
 from idiomgrid.spec.base import digest, recipe
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.spec.generative import Architecture, PromptLayout
 from idiomgrid.store.steps import Kind, Step
-from idiomgrid.tasks.backends import BACKENDS, Abilities, Backend, backend_of, files_of
+from idiomgrid.tasks.backends import BACKENDS, Abilities, Backend, backend_of
 from idiomgrid.tasks.base import TASKS
 from idiomgrid.tasks.generative.prompts import used_fields
 from idiomgrid.tasks.generative.settings import (
@@ -42,6 +41,8 @@ class CellPlan:
     cell: Cell
     data: Step
     dataset: Dataset[Any]
+    inquiry: Inquiry
+    """How the task asks for the predictions."""
     prompt: str
     continues_prompt: bool = False
     protocol: dict[str, Any] | None = None
@@ -65,10 +66,10 @@ class CellPlan:
     @cached_property
     def architecture(self) -> Architecture:
         entry, settings = self.cell.model, self.cell.settings
-        reasoning = (settings.chat and opens_reasoning(files_of(entry))) or None
-        layout = PromptLayout(chat=settings.chat, continues_prompt=self.continues_prompt, reasoning=reasoning)
+        layout = PromptLayout(chat=settings.chat, continues_prompt=self.continues_prompt)
         architecture = self.method.architecture(entry.checkpoint, settings)
-        return architecture.model_copy(update={"layout": None if layout == PromptLayout() else layout})
+        architecture = architecture.model_copy(update={"layout": None if layout == PromptLayout() else layout})
+        return self.backend.suited(architecture, entry)
 
     def asking(self, inquiry: Inquiry, metric: str | None = None, predictions: Step | None = None) -> Step:
         """The step that puts an inquiry to the cell's model, with each fold's and each wording's results joined.

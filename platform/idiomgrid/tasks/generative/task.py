@@ -98,7 +98,9 @@ class GenerativeTask(Task):
     def plan_wording(self, cell: Cell, data: Step, dataset: Dataset[Any]) -> CellPlan:
         prompt, protocol = self.prompt(cell, dataset), self.protocol(cell, dataset)
         training = self.plan_wording(cell, *dataset.training) if dataset.training else None
-        return CellPlan(cell, data, dataset, prompt, self.continues_prompt, protocol, training)
+        return CellPlan(
+            cell, data, dataset, self.inquiry(cell, dataset), prompt, self.continues_prompt, protocol, training
+        )
 
     def check_prompt(self, plan: CellPlan) -> list[str]:
         # It reads every record, and a grid's cells mostly share their data and prompt.
@@ -136,8 +138,7 @@ class GenerativeTask(Task):
         self.check_model(plan)
         for asked in filter(None, [plan.training, plan, *plan.other_wordings]):
             self.check_prompt(asked)
-        inquiry = self.inquiry(cell, dataset)
-        return score_step(cell, data, dataset, plan.asking(inquiry), plan=plan, inquiry=inquiry)
+        return score_step(cell, data, dataset, plan.asking(plan.inquiry), plan=plan)
 
     def outside_steps(self, cell: Cell, data: Step, dataset: Dataset[Any], predictions: Path) -> Step:
         _check_rows(cell, dataset)
