@@ -14,6 +14,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 class Routes:
+    scores_next_tokens = True
+    """Older servers ignore `logprob_token_ids`."""
+
     def __init__(self, folder):
         import transformers as hf
 
@@ -49,12 +52,21 @@ class Routes:
                 table = model(**inputs).logits[0].log_softmax(-1)
             found = [{token: {"logprob": float(row[token])}} for row, token in zip(table, ids[1:], strict=False)]
             scored = {"prompt_token_ids": ids, "prompt_logprobs": [None, *found]}
-            return scored if "messages" in body else {"choices": [scored]}
+            asked = body.get("logprob_token_ids", ()) if self.scores_next_tokens else ()
+            named = {f"token_id:{token}": float(table[-1, token]) for token in asked}
+            if "messages" not in body:
+                return {"choices": [scored | {"logprobs": {"top_logprobs": [named]}}]}
+            listed = [{"token": token, "logprob": value} for token, value in named.items()]
+            return scored | {"choices": [{"logprobs": {"content": [{"top_logprobs": listed}]}}]}
         ends = [self.tokenizer.eos_token_id, *body.get("stop_token_ids", ())]
         limit = body["max_tokens"]
         new = model.generate(**inputs, max_new_tokens=limit, do_sample=False, eos_token_id=ends)[0, len(ids) :].tolist()
-        message = {"content": self.tokenizer.decode(new, skip_special_tokens=True)}
-        return {"choices": [{"message": message, "finish_reason": "stop" if new[-1] in ends else "length"}]}
+        stopped = new[-1] in ends
+        text = self.tokenizer.decode(
+            new[: len(new) - stopped], skip_special_tokens=body.get("skip_special_tokens", True)
+        )
+        said = {"message": {"content": text}} if "messages" in body else {"text": text}
+        return {"choices": [said | {"finish_reason": "stop" if stopped else "length"}]}
 
     def _inputs(self, body):
         import torch
@@ -83,7 +95,7 @@ class Routes:
         )
         options = {"add_special_tokens": body.get("add_special_tokens", False), "return_tensors": "pt"}
         if pictures:
-            return self.processor(text=[text], images=pictures, **options, **body.get("mm_processor_kwargs", {}))
+            return self.processor(text=[text], images=[pictures], **options, **body.get("mm_processor_kwargs", {}))
         return self.tokenizer([text], **options)
 
 

@@ -9,6 +9,7 @@ import transformers as hf
 from PIL import Image
 
 from idiomgrid.errors import InputError, StepError
+from idiomgrid.models.chat import FIXED_DATE
 from idiomgrid.models.endpoint.model import EndpointModel
 from idiomgrid.models.interface import Prompt
 from idiomgrid.models.local import LocalModel
@@ -17,8 +18,9 @@ from idiomgrid.spec.endpoint import Endpoint
 from idiomgrid.spec.generative import Generation, PromptLayout
 from idiomgrid.store.artifacts import Store
 from tests import grids, tiny
-from tests.endpoint.fake_vllm import fake_vllm
+from tests.endpoint.fake_vllm import Routes, fake_vllm
 from tests.judges.scripted import completion, scripted_endpoint
+from tests.tiny_current import real_template
 
 PAIRS = [
     ("He is a night owl, so", " the day starts late"),
@@ -154,3 +156,25 @@ def test_a_folder_of_the_same_name_does_not_change_the_name_that_is_sent(tmp_pat
     with scripted_endpoint(lambda body: names.add(body["model"]) or completion("A")) as url:
         choice(grids.run_here, {"id": "far", "base_url": url})
     assert names == {"far"}
+
+
+@pytest.mark.parametrize("scores_next_tokens", [True, False])
+@pytest.mark.parametrize("pictured", [False, True])
+def test_letters_take_one_request_for_each_prompt(tmp_path, monkeypatch, pictured, scores_next_tokens):
+    monkeypatch.setattr(Routes, "scores_next_tokens", scores_next_tokens)
+    folder, picture = tiny.qwen(tmp_path / "model"), tmp_path / "red.png"
+    Image.new("RGB", (64, 64), "red").save(picture)
+    pairs = [([*[picture] * pictured, text], letter) for text in ("Which one?", "And now?") for letter in "ABCD"]
+    with fake_vllm(folder) as (url, calls):
+        model = EndpointModel(Endpoint(base_url=url, model="m", concurrency=1), Store(tmp_path / "store"))
+        assert_same(model.loglikelihood(pairs), local(folder, PromptLayout()).loglikelihood(pairs))
+    assert sum(path.endswith("completions") for path in calls) == (2 if scores_next_tokens else 1 + 8)
+
+
+@pytest.mark.parametrize("template", ["qwen3_thinking_2507", "gptoss"])
+def test_a_server_skips_reasoning_as_transformers_does(tmp_path, template):
+    folder = tiny.causal_lm(tmp_path / "model")
+    (tmp_path / "model" / "chat_template.jinja").write_text(FIXED_DATE + real_template(template))
+    with fake_vllm(folder) as (url, _):
+        model = EndpointModel(Endpoint(base_url=url, model="m"), Store(tmp_path / "store"))
+        assert_same(model.loglikelihood(PAIRS[:1]), local(folder, PromptLayout()).loglikelihood(PAIRS[:1]))

@@ -236,3 +236,23 @@ def test_what_a_cell_will_spend_is_planned_and_what_it_spent_is_kept_across_a_fa
     spent = Store(tmp_path / "store").manifest(step.key).meta["usage"]
     assert len(seen) == 8 and spent == {"requests": 8, "prompt_tokens": 80, "completion_tokens": 48}
     assert all(body["top_p"] == 0.5 for body in seen)
+
+
+def test_a_deprecated_temperature_is_named_and_without_it_each_repeat_is_a_sample(asked):
+    def provider(body):
+        return refusing("`temperature` is deprecated for this model.") if "temperature" in body else obliging(body)
+
+    [answer], _, _ = asked(provider, lambda model: model.answers(["a"]))
+    assert "extra_body: {temperature: null}" in answer.error
+    _, answered, _ = asked(provider, lambda model: model.generate(["a", "a"]), extra_body={"temperature": None})
+    assert len(answered) == 2
+
+
+@pytest.mark.parametrize(("extra_body", "asked_apart"), [({"top_p": 1}, 1), ({"temperature": None}, 3)])
+def test_seeds_are_asked_apart_where_the_server_samples(tmp_path, extra_body, asked_apart):
+    model = {"id": "m", "base_url": "http://127.0.0.1/v1", "extra_body": extra_body}
+    grids.corpus(tmp_path)
+    settings = {"data": {"path": "idioms.csv"}, "models": [model], "variants": ["zero_shot"], "seeds": [0, 1, 2]}
+    (tmp_path / "b.yaml").write_text(json.dumps(settings | {"scoring": {"metrics": ["chrf"]}}))
+    cells = grids.planned(tmp_path / "b.yaml", tmp_path / "store")
+    assert len({key for cell in cells for key in cell.record.artifacts("predict")}) == asked_apart

@@ -122,6 +122,14 @@ def test_a_cell_answers_as_in_transformers_and_is_not_trained_again(tmp_path, ma
     assert not (tmp_path / "store" / "answers").exists()
 
 
+def test_text_is_sent_as_tokens_which_no_renderer_can_pass_over(tmp_path):
+    folder = tiny.llava(tmp_path / "model")
+    pairs = both_ways(tmp_path, "explain", {"id": folder}, variants=["zero_shot"])
+    with fake_vllm(folder) as (url, calls):
+        compare(pairs, Store(tmp_path / "store"), SimpleNamespace(url=url, key="key"))
+    assert set(calls) == {"/v1/completions"}
+
+
 def test_an_adapter_that_the_server_passes_over_fails_its_cell(tmp_path, monkeypatch):
     folder = tiny.causal_lm(tmp_path / "model")
     [(_, step)] = both_ways(tmp_path, "choice", {"id": folder}, variants=["finetune"])

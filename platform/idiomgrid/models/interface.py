@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -49,6 +49,13 @@ class Prompt:
     def all_pictures(self) -> list[Path]:
         """Those of its shots, and then its own."""
         return [picture for asked, _ in self.shots for picture in Prompt.of(asked).pictures] + self.pictures
+
+    def without_pictures(self) -> "Prompt":
+        shots = tuple(
+            (asked if isinstance(asked, str) else Prompt.of(asked).without_pictures(), answer)
+            for asked, answer in self.shots
+        )
+        return replace(self, parts=tuple(self.texts), shots=shots)
 
 
 PromptLike = str | Sequence[Part] | Prompt

@@ -55,17 +55,26 @@ class VllmModel(EndpointModel):
         if self._adapter:
             self._adapter.cleanup()
 
-    def laid_out(self, prompt: Prompt, continuation: str | None = None) -> dict[str, Any]:
-        """The request's template writes our text, and its message brings the pictures."""
-        text = self._prompter.text(prompt, continuation, may_reason=self._opened and continuation is None)
-        options = self._prompter.family.picture_options(self._architecture.pictures.tiling)
+    def laid_out(self, prompt: Prompt) -> dict[str, Any]:
+        """Text goes as token ids. Some models' chats have a renderer of their own, which would not read our layout."""
+        prompter, may_reason = self._prompter, self._adapter is None
+        if prompt.all_pictures:
+            request = self.as_chat(prompt, prompter.text(prompt, may_reason=may_reason))
+        else:
+            request = {"prompt": prompter.example(prompt, None, may_reason=may_reason)["input_ids"].tolist()}
+        # The marks around reasoning may be special tokens. `_within` drops the others.
+        keeping = {"skip_special_tokens": False, "spaces_between_special_tokens": False}
+        return request | {"stop_token_ids": [prompter.stop_token]} | (keeping if prompter.has_reasoning_tokens else {})
+
+    def as_chat(self, prompt: Prompt, text: str) -> dict[str, Any]:
+        """Only a chat takes pictures. The request's template writes our text, and its message brings the pictures."""
         return {
-            "messages": messages_of([("user", prompt.pictures)], self._max_pixels),
+            "messages": messages_of([("user", prompt.all_pictures)], self._max_pixels),
             "chat_template": "{{ text }}",
             "chat_template_kwargs": {"text": text},
             "add_special_tokens": self._prompter.adds_special_tokens(text),
-            "stop_token_ids": [self._prompter.stop_token],
-        } | ({"mm_processor_kwargs": options} if prompt.pictures else {})
+            "mm_processor_kwargs": self._prompter.family.picture_options(self._architecture.pictures.tiling),
+        }
 
     async def _load_adapter(self) -> None:
         """vLLM passes over the weights whose names it does not know, so the adapter must be seen to act."""
@@ -90,6 +99,8 @@ class VllmModel(EndpointModel):
     def _within(self, completion: Completion, limit: int) -> tuple[str, bool]:
         text = without_reasoning(completion.content) or ""
         ids = self._prompter.tokenizer.encode(text, add_special_tokens=False)
+        if self._prompter.has_reasoning_tokens:
+            text = self._prompter.decode(ids).strip()
         if completion.had_room and len(ids) > limit:
             return self._prompter.decode(ids[:limit]), True
         return text, completion.cut_off
@@ -108,9 +119,9 @@ class _Likelihoods(Likelihoods):
         return self._prompter.example(prompt, None)["input_ids"].tolist()
 
     async def joined_ids(self, prompt: Prompt, continuation: str) -> tuple[int, list[int]]:
-        if self._owner._adapter or prompt.pictures:
+        if self._owner._adapter or prompt.all_pictures:
             return 0, self._prompter.answer_ids(prompt, continuation)
         return self._prompter.joined_ids(prompt, continuation)
 
-    def with_pictures(self, prompt: Prompt, continuation: str) -> dict[str, Any]:
-        return self._owner.laid_out(prompt, continuation)
+    def with_pictures(self, prompt: Prompt, continuation: str | None) -> dict[str, Any]:
+        return self._owner.as_chat(prompt, self._prompter.text(prompt, continuation))

@@ -26,6 +26,11 @@ def _not_ours(fields: dict[str, JsonValue]) -> dict[str, JsonValue]:
     return fields
 
 
+def is_greedy(temperature: float, extra_body: dict[str, JsonValue] | None) -> bool:
+    """A server that is sent no temperature samples at one of its own."""
+    return not temperature and "temperature" not in (extra_body or {})
+
+
 ExtraBody = Annotated[dict[str, JsonValue], AfterValidator(_not_ours)]
 Url = Annotated[str, AfterValidator(_plain_url)]
 VariableName = Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")]
@@ -52,6 +57,10 @@ class Chat(Requests):
     """Sent to the server, which may or may not repeat its samples by it."""
     extra_body: ExtraBody | None = None
     """Fields to add to each request, or with `null` to leave out."""
+
+    @property
+    def is_greedy(self) -> bool:
+        return is_greedy(self.temperature, self.extra_body)
 
 
 class Endpoint(Chat):

@@ -12,7 +12,7 @@ from idiomgrid.models.endpoint.messages import PICTURES_NEED_CHAT, turns_of
 from idiomgrid.models.endpoint.model import EndpointModel
 from idiomgrid.models.interface import Model, Prompt
 from idiomgrid.spec.base import digest
-from idiomgrid.spec.endpoint import Endpoint, Requests
+from idiomgrid.spec.endpoint import Endpoint, Requests, is_greedy
 from idiomgrid.spec.generative import PromptLayout
 from idiomgrid.spec.model import ModelEntry
 from idiomgrid.store.artifacts import Store
@@ -56,11 +56,13 @@ class EndpointBackend(Backend):
 
     def settings(self, plan: CellPlan, *, generates: bool) -> dict[str, Any]:
         model, settings, layout = plan.cell.model, plan.cell.settings, _layout(plan)
+        seed = None if is_greedy(model.temperature, model.extra_body) else plan.cell.seed
         sampling = {
             "max_tokens": settings.generation.max_new_tokens,
             "reasoning_tokens": settings.generation.reasoning_tokens,
             "temperature": model.temperature,
-            "seed": plan.cell.seed if model.temperature else None,
+            # Without a temperature, seed 0 is not sent either, and has the answers that a store holds without a seed.
+            "seed": seed if model.temperature else seed or None,
             "extra_body": model.extra_body or None,
         }
         only_chats = generates and layout.chat and not plan.method.overrides("answer")

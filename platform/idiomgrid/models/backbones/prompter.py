@@ -62,6 +62,7 @@ class Prompter:
         self.opens_reasoning = self._opening.opens_reasoning
         tags = " ".join([*REASONING_TAGS, *REASONING_TAGS.values()])
         self._tag_tokens = {token: text for text, token in self.control_tokens.items() if text in tags}
+        self.has_reasoning_tokens = bool(self._tag_tokens)
         turn_ends = [token for text, token in self.control_tokens.items() if ending.lstrip().startswith(text)]
         self.stop_token: int = turn_ends[0] if turn_ends else self.tokenizer.eos_token_id
         if self.stop_token is None:

@@ -10,7 +10,8 @@ from idiomgrid.models.endpoint.http import Connection, RequestError
 logger = logging.getLogger(__name__)
 
 _UNKNOWN = re.compile(
-    r"unsupported|not support|unknown (name|field|param)|unrecogni[sz]ed|extra_forbidden|not permitted|unavailable",
+    r"unsupported|not support|unknown (name|field|param)|unrecogni[sz]ed|extra_forbidden|not permitted|unavailable"
+    r"|deprecated",
     re.I,
 )
 _RENAMED = {"max_tokens": "max_completion_tokens", "seed": "random_seed"}

@@ -1,7 +1,9 @@
 """Likelihoods from a server that tokenises and gives its prompts' log-probabilities, as vLLM's does."""
 
+import asyncio
 import json
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import Any
@@ -15,6 +17,8 @@ from idiomgrid.models.interface import Prompt
 from idiomgrid.models.prefix_tree import common_prefix
 from idiomgrid.spec.generative import PromptLayout
 
+_MOST_NEXT_TOKENS = 128
+"""vLLM's limit on `logprob_token_ids`."""
 _OTHER_TEXT = "\ue002"
 _ASKED = [{"role": "user", "content": "?"}]
 _NO_THINKING = {"chat_template_kwargs": {"enable_thinking": False}}
@@ -25,6 +29,8 @@ class Likelihood(BaseModel):
     total: float
     per_token: float
     tokens: int = 0
+    shared: bool = False
+    """It came with the reply to another continuation's request."""
 
 
 class Likelihoods:
@@ -33,38 +39,75 @@ class Likelihoods:
     def __init__(self, connection: Connection, model: str, layout: PromptLayout, max_pixels: int | None) -> None:
         self._connection, self._model, self._layout, self._max_pixels = connection, model, layout, max_pixels
         self._known: dict[str, Any] = {}
+        self._together: dict[Prompt, asyncio.Task[dict[str, Likelihood]]] = {}
+        self._scores_next_tokens = True
 
-    async def of(self, prompt: Prompt, continuation: str) -> Likelihood:
-        words = replace(prompt, parts=tuple(prompt.texts))
-        ids, (changed, added) = await self.prompt_ids(words), await self.joined_ids(prompt, continuation)
+    async def of(self, prompt: Prompt, continuation: str, among: Sequence[str] = ()) -> Likelihood:
+        """`among` are all the prompt's continuations. If each is one token, as a letter is, one request does."""
+        if 1 < len(among) <= _MOST_NEXT_TOKENS:
+            if prompt not in self._together:
+                self._together[prompt] = asyncio.create_task(self._of_single_tokens(prompt, among))
+            found = await self._together[prompt]
+            if found:
+                return found[continuation]
+        return await self._of_one(prompt, continuation)
+
+    async def _of_single_tokens(self, prompt: Prompt, continuations: Sequence[str]) -> dict[str, Likelihood]:
+        """Empty where a continuation is no single token, or where the server cannot score given next tokens."""
+        joined = [await self.joined_ids(prompt, continuation) for continuation in continuations]
+        if not self._scores_next_tokens or any(changed or len(added) != 1 for changed, added in joined):
+            return {}
+        tokens, own = [added[0] for _, added in joined], await self._own_tokens(prompt)
+        ids = await self.prompt_ids(prompt.without_pictures())
+        request = self.with_pictures(prompt, None) if prompt.all_pictures else {"prompt": ids}
+        request |= {"logprobs": 1 if "prompt" in request else True, "return_tokens_as_token_ids": True}
+        try:
+            reply = await self._read(request | {"logprob_token_ids": sorted(set(tokens))})
+            offered = _next_tokens(reply)
+        except RequestError as error:
+            if error.status not in (400, 422):
+                raise
+            reply, offered = {}, {}
+        if not offered.keys() >= set(tokens):
+            self._scores_next_tokens = False
+            return {}
+        read, values = _prompt_values(reply)
+        if read[len(read) - own :] != ids[len(ids) - own :]:
+            return {}
+        found = {}
+        for continuation, token in zip(continuations, tokens, strict=True):
+            mean = fmean([*values[max(0, len(values) - own) :], offered[token]])
+            found[continuation] = Likelihood(total=offered[token], per_token=mean, tokens=len(read), shared=bool(found))
+        return found
+
+    async def _own_tokens(self, prompt: Prompt) -> int:
+        """How many of the prompt's tokens come after its shots and pictures."""
+        texts = "".join(prompt.texts[-1:]), _OTHER_TEXT
+        last, other = [await self.prompt_ids(replace(prompt.without_pictures(), parts=(one,))) for one in texts]
+        return len(last) - common_prefix(last, other)
+
+    async def _of_one(self, prompt: Prompt, continuation: str) -> Likelihood:
+        ids, (changed, added) = (
+            await self.prompt_ids(prompt.without_pictures()),
+            await self.joined_ids(prompt, continuation),
+        )
         if not added:
             raise RequestError("the continuation has no tokens")
-        texts = "".join(words.texts[-1:]), _OTHER_TEXT
-        last, other = [await self.prompt_ids(replace(words, parts=(one,))) for one in texts]
-        own = max(0, len(last) - common_prefix(last, other) - changed)
+        own = max(0, await self._own_tokens(prompt) - changed)
         whole = ids[: len(ids) - changed] + added
-        request = self.with_pictures(prompt, continuation) if prompt.pictures else {"prompt": whole}
-        read, values = await self._scored(request)
+        request = self.with_pictures(prompt, continuation) if prompt.all_pictures else {"prompt": whole}
+        read, values = _prompt_values(await self._read(request))
         if read[-len(added) - 1 :] != whole[-len(added) - 1 :]:
             raise RequestError("the server lays out a prompt with pictures otherwise than one without")
         # Where a token spans the join, the likelihood is that of the whole text less that of the prompt.
-        replaced = sum((await self._scored({"prompt": ids}))[1][-changed:]) if changed else 0
+        replaced = sum(_prompt_values(await self._read({"prompt": ids}))[1][-changed:]) if changed else 0
         total = sum(values[-len(added) :]) - replaced
         return Likelihood(total=total, per_token=fmean(values[-own - len(added) :]), tokens=len(read))
 
-    async def _scored(self, request: dict[str, Any]) -> tuple[list[int], list[float]]:
-        """The tokens that the server read, and the log-probability of each but the first."""
+    async def _read(self, request: dict[str, Any]) -> dict[str, Any]:
+        """Has the server read a text, and give its tokens with their log-probabilities."""
         asked = {"max_tokens": 1, "temperature": 0, "prompt_logprobs": 0, "return_token_ids": True}
-        reply = await self._post("/completions" if "prompt" in request else "/chat/completions", **request, **asked)
-        try:
-            reply = reply["choices"][0] if "prompt" in request else reply
-            read = list(zip(reply["prompt_token_ids"], reply["prompt_logprobs"], strict=True))
-            values = [float(found[str(token)]["logprob"]) for token, found in read[1:]]
-        except (KeyError, IndexError, TypeError, ValueError):
-            raise RequestError("the reply has no log-probabilities of the prompt") from None
-        if not all(map(math.isfinite, values)):
-            raise RequestError("the model gave no finite likelihood")
-        return reply["prompt_token_ids"], values
+        return await self._post("/completions" if "prompt" in request else "/chat/completions", **request, **asked)
 
     async def prompt_ids(self, prompt: Prompt) -> list[int]:
         if not await self._has_template():
@@ -87,7 +130,7 @@ class Likelihoods:
             text, more = await self._opening() + turn.to_answer, turn.gap + continuation.strip()
         else:
             # Tokenisers join a space to the word after it, so a prompt's last spaces are read with the continuation.
-            whole = plain_text(replace(prompt, parts=tuple(prompt.texts)), self._layout)
+            whole = plain_text(prompt.without_pictures(), self._layout)
             text = whole.rstrip(" ")
             more = whole[len(text) :] + (continuation if self._layout.continues_prompt else continuation.strip())
             first, both = await self._spelt(text), await self._spelt(text + more)
@@ -100,10 +143,12 @@ class Likelihoods:
                 return 0, both[len(first) :]
         return 0, await self._spelt(more)
 
-    def with_pictures(self, prompt: Prompt, continuation: str) -> dict[str, Any]:
-        """Only the chat route takes pictures."""
+    def with_pictures(self, prompt: Prompt, continuation: str | None) -> dict[str, Any]:
+        """Only the chat route takes pictures. Without a continuation, the request ends where an answer begins."""
         if not self._layout.chat:
             raise RequestError(PICTURES_NEED_CHAT)
+        if continuation is None:
+            return {"messages": messages_of(turns_of(prompt), self._max_pixels), **_NO_THINKING}
         turns = [*turns_of(prompt), ("assistant", [continuation])]
         return {"messages": messages_of(turns, self._max_pixels), **_CONTINUING}
 
@@ -146,3 +191,30 @@ class Likelihoods:
             return dict(json.loads(raw))
         except (TypeError, ValueError):
             raise RequestError(f"the reply from {route} is no JSON object", raw) from None
+
+
+def _prompt_values(reply: dict[str, Any]) -> tuple[list[int], list[float]]:
+    """The tokens that the server read, and the log-probability of each but the first."""
+    try:
+        # The chat route has them at the top of its reply, and the other in its choice.
+        part = reply if "prompt_logprobs" in reply else reply["choices"][0]
+        read = list(zip(part["prompt_token_ids"], part["prompt_logprobs"], strict=True))
+        values = [float(found[str(token)]["logprob"]) for token, found in read[1:]]
+    except (KeyError, IndexError, TypeError, ValueError):
+        raise RequestError("the reply has no log-probabilities of the prompt") from None
+    if not all(map(math.isfinite, values)):
+        raise RequestError("the model gave no finite likelihood")
+    return part["prompt_token_ids"], values
+
+
+def _next_tokens(reply: dict[str, Any]) -> dict[int, float]:
+    """The log-probabilities of the tokens that could come next, by id. Empty if the reply has none."""
+    try:
+        given = reply["choices"][0]["logprobs"]
+        if "content" in given:
+            named = {one["token"]: one["logprob"] for one in given["content"][0]["top_logprobs"]}
+        else:
+            named = given["top_logprobs"][0]
+        return {int(name.removeprefix("token_id:")): float(value) for name, value in named.items()}
+    except (KeyError, IndexError, TypeError, ValueError):
+        return {}

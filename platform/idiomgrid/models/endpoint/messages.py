@@ -44,7 +44,7 @@ def messages_of(turns: Sequence[Turn], max_pixels: int | None) -> list[dict[str,
 
 def plain_text(prompt: Prompt, layout: PromptLayout) -> str:
     """The prompt without a chat template, as a local model reads it."""
-    if prompt.pictures:
+    if prompt.all_pictures:
         raise StepError(PICTURES_NEED_CHAT)
     turns = [("\n".join(Prompt.of(asked).texts), answer) for asked, answer in (*prompt.shots, (prompt, ""))]
     texts = [one + other if layout.continues_prompt else f"{one.strip()}\n{other.strip()}" for one, other in turns]

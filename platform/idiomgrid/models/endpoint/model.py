@@ -2,10 +2,10 @@
 
 import asyncio
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import aclosing, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, TypeVar
 
@@ -107,7 +107,8 @@ class EndpointModel(Model):
         settings = self.endpoint.model_dump(include={"base_url", "model", "revision"}) | {"layout": self._layout}
         with self._stored(settings, Likelihood) as stored:
             found = wait_for(lambda: self._score_all(stored, dict(zip(keys, shown, strict=True))))
-        self.usage.update(requests=len(found), prompt_tokens=sum(one.tokens for one in found.values()))
+        paid = [one for one in found.values() if not one.shared]
+        self.usage.update(requests=len(paid), prompt_tokens=sum(one.tokens for one in paid))
         return [LogLikelihood(found[key].total, found[key].per_token) for key in keys]
 
     def answers(
@@ -123,10 +124,10 @@ class EndpointModel(Model):
         endpoint = self.endpoint.model_copy(update={name: new for name, new in changes.items() if new is not None})
         requests, form = {}, schema and schema.model_json_schema()
         for index, prompt in enumerate(map(self._shown, prompts)):
-            # Above temperature 0, each repeat of a prompt is a new sample.
+            # Where the server samples, each repeat of a prompt is a new sample.
             key = digest([self._said(prompt), form])
-            sample = self._samples[key] if endpoint.temperature else 0
-            self._samples[key] += bool(endpoint.temperature)
+            sample = 0 if endpoint.is_greedy else self._samples[key]
+            self._samples[key] += not endpoint.is_greedy
             requests[index] = f"{key}-{sample}" if sample else key, _Request(endpoint, prompt, schema, sample)
         settings = recipe(endpoint.model_copy(update={"reasoning_tokens": None}))
         settings |= {} if self._layout.chat else {"layout": self._layout}
@@ -155,7 +156,7 @@ class EndpointModel(Model):
 
     def _shown(self, prompt: PromptLike) -> Prompt:
         prompt = Prompt.of(prompt)
-        return prompt if self._sees_pictures else replace(prompt, parts=tuple(prompt.texts))
+        return prompt if self._sees_pictures else prompt.without_pictures()
 
     def _said(self, prompt: Prompt) -> list[Any]:
         """A picture counts by its content, wherever it lies."""
@@ -213,9 +214,12 @@ class EndpointModel(Model):
         self, stored: Cache[Likelihood], pairs: dict[str, tuple[Prompt, str]]
     ) -> dict[str, Likelihood]:
         found = stored.find(pairs)
+        options = defaultdict[Prompt, list[str]](list)
+        for key, (prompt, continuation) in pairs.items():
+            options[prompt] += [] if key in found else [continuation]
 
         async def score(key: str) -> None:
-            found[key] = await likelihoods.of(*pairs[key])
+            found[key] = await likelihoods.of(*pairs[key], among=options[pairs[key][0]])
             await stored.add({key: found[key]})
 
         async with aclosing(self._connect()) as connection:
