@@ -1,6 +1,7 @@
 """`idiomgrid report`"""
 
 import argparse
+import math
 import re
 import sys
 from dataclasses import replace
@@ -17,17 +18,23 @@ if TYPE_CHECKING:
     from idiomgrid.report.document import Report
 
 _MARKER = ".idiomgrid"
-FORMATS = ("table", "json", "csv", "markdown", "latex", "html", "yaml")
+FORMATS = ("table", "json", "csv", "markdown", "latex", "html", "yaml", "eee")
 
 
 def register(commands: argparse._SubParsersAction) -> None:
     parser = commands.add_parser("report", help="write the leaderboard to standard output")
     add_cells(parser)
-    parser.add_argument("--format", choices=FORMATS, help="yaml is a benchmark that repeats the rows (table)")
+    help = "yaml is a benchmark that repeats the rows, and eee is Every Eval Ever's format (table)"
+    parser.add_argument("--format", choices=FORMATS, help=help)
     parser.add_argument("--metric", metavar="KEY", help="order and compare rows by this (the task's headline)")
     parser.add_argument("--metrics", metavar="A,B", help="show only these, ordered by the first (all)")
-    help = "also score and test each language, tone, sense, or value of a column of your file; may be repeated"
+    help = (
+        "also score each language, tone, sense, or value of a column of your file, and test them against each other; "
+        "numbers are cut into quartiles, or into N quantiles by COLUMN:N; may be repeated"
+    )
     parser.add_argument("--by", metavar="COLUMN", action="append", default=[], help=help)
+    help = "say how many items each board needs to show this difference in its ranking metric, such as 0.02"
+    parser.add_argument("--power", type=float, metavar="DIFFERENCE", help=help)
     parser.add_argument("--baselines", action="store_true", help="add their rows to JSON and CSV too")
     parser.add_argument("--fragment", action="store_true", help="the scores as LaTeX to \\input, without a preamble")
     parser.add_argument("--label", help="of that fragment's first table (tab:BENCHMARK)")
@@ -56,7 +63,7 @@ def chosen_cells(store: Store, args: argparse.Namespace) -> list[CellRecord]:
 
 
 def report(args: argparse.Namespace) -> int:
-    from idiomgrid.report import benchmark_file, data_formats, latex, markdown, paper, terminal
+    from idiomgrid.report import benchmark_file, data_formats, eee, latex, markdown, paper, terminal
     from idiomgrid.report.findings import finding, is_on_floor
     from idiomgrid.report.naming import slug
 
@@ -64,6 +71,11 @@ def report(args: argparse.Namespace) -> int:
         raise InputError(f"--label {args.label}: use letters, digits, colons, hyphens and underscores")
     if (args.fragment or args.label) and args.format not in (None, "latex"):
         raise InputError("--fragment and --label are for LaTeX; leave out --format")
+    if args.power is not None and not 0 < args.power < math.inf:
+        raise InputError(f"--power {args.power:g}: give a difference above 0, such as 0.02")
+    extras = [f"--{name}" for name in ("by", "power", "baselines", "published") if getattr(args, name)]
+    if extras and args.format in ("yaml", "eee"):
+        raise InputError(f"--format {args.format} has no place for {extras[0]}; leave it out")
     store = Store(args.out)
     records = chosen_cells(store, args)
     content = _content(store, records, args)
@@ -97,6 +109,7 @@ def report(args: argparse.Namespace) -> int:
         "latex": lambda: latex.as_latex(content.tables(), content.opening),
         "fragment": lambda: latex.as_fragment(content.tables(scores_only=True), label, content.opening),
         "yaml": lambda: benchmark_file.as_yaml(content.boards),
+        "eee": lambda: eee.as_eee(content),
     }
     sys.stdout.buffer.write(writers[kind]().encode())
     return 0
@@ -104,6 +117,7 @@ def report(args: argparse.Namespace) -> int:
 
 def _content(store: Store, records: list[CellRecord], args: argparse.Namespace) -> "Report":
     from idiomgrid.report.document import read_report
+    from idiomgrid.report.parts import column_and_count
     from idiomgrid.report.published import read_published
     from idiomgrid.report.results import BREAKDOWNS
 
@@ -121,7 +135,7 @@ def _content(store: Store, records: list[CellRecord], args: argparse.Namespace) 
         if key is not None and key not in keys:
             raise InputError(f"{option} {key}: no row has it; {suggest(key, keys)}")
     columns = {*BREAKDOWNS, *(by for board in found for by in board.breakdowns)}
-    if unknown := [by for by in args.by if by not in columns]:
+    if unknown := [by for by in args.by if column_and_count(by, columns)[0] not in columns]:
         raise InputError(f"--by {unknown[0]}: the scored items have no such column; {suggest(unknown[0], columns)}")
     return replace(
         content,
@@ -129,6 +143,7 @@ def _content(store: Store, records: list[CellRecord], args: argparse.Namespace) 
         by=list(dict.fromkeys(args.by)),
         published=read_published(records, keys) if args.published else [],
         baselines=args.baselines,
+        power=args.power,
     )
 
 

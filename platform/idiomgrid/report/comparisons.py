@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 from cachetools import LRUCache, cached
 
 from idiomgrid.report.leaderboard import Board
-from idiomgrid.report.pairs import Family, row_families
+from idiomgrid.report.pairs import Family, family_of, row_families
 from idiomgrid.report.rows import Row, merit, paired_totals
 from idiomgrid.scoring import significance
 from idiomgrid.scoring.significance import ALPHA, pooled
@@ -75,13 +75,50 @@ class Comparison(Generic[T]):
 @cached(LRUCache(64))
 def compare(board: Board, key: str) -> list[Comparison[Row]]:
     """The tests between a board's rows in one metric, those of the best row first."""
-    merits = {
+    merits = rivals(board, key)
+    found = tested(row_families(list(merits), merits.__getitem__), lambda one, other: _test(key, one, other))
+    return sorted(found, key=lambda test: (-merits[test.first], abs(test.difference)))
+
+
+def rivals(board: Board, key: str) -> dict[Row, float]:
+    """The rows that may be compared in this metric, each with a number that is larger for a better score."""
+    return {
         row: merit(board.metrics[key], score.value)
         for row in board.rows
         if board.is_ranked and (score := row.scores.get(key)) and score.ranked and score.reliable
     }
-    found = tested(row_families(list(merits), merits.__getitem__), lambda one, other: _test(key, one, other))
-    return sorted(found, key=lambda test: (-merits[test.first], abs(test.difference)))
+
+
+def compare_parts(board: Board, key: str, by: str) -> dict[Row, list[Comparison[str]]]:
+    """For each row, the tests between its scores on the parts, such as Bengali against English."""
+    parts = board.parts(by)
+    found = {}
+    for place, row in enumerate(board.rows):
+        if key in row.scores and row.scores[key].ranked and row.scores[key].reliable:
+            own = {name: part.rows[place] for name, part in parts.items() if key in part.rows[place].scores}
+            found[row] = _between_parts(key, row, own)
+    return found
+
+
+def _between_parts(key: str, row: Row, parts: dict[str, Row]) -> list[Comparison[str]]:
+    metric, statistics = row.description(key), row.statistics(key)
+    merits = {name: merit(metric, part.scores[key].value) for name, part in parts.items()}
+
+    def test(first: str, second: str) -> Comparison[str] | None:
+        if merits[first] < merits[second]:
+            first, second = second, first
+        ours, theirs = parts[first], parts[second]
+        assert statistics is not None and ours.places is not None and theirs.places is not None
+        found = significance.between_parts(metric, statistics, row.groups, ours.places, theirs.places)
+        if found is None:
+            return None
+        bounds, differs = significance.reconciled(found.bounds, 0, found.p)
+        # Each seed has a score on both parts, so the seeds' gaps are tested against none.
+        gaps = [one - other for one, other in zip(over_seeds(ours, key), over_seeds(theirs, key), strict=False)]
+        return Comparison(first, second, found.gap, bounds, differs, found.groups, found.p, (gaps, (0, 0)), None)
+
+    tests = tested([family_of(list(parts), merits.__getitem__)], test)
+    return sorted(tests, key=lambda one: (-merits[one.first], -merits[one.second]))
 
 
 def tested(families: Iterable[Family[T]], test: Callable[[T, T], Comparison[T] | None]) -> list[Comparison[T]]:

@@ -7,12 +7,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from idiomgrid.report.comparisons import Comparison, by_first, compare
+from idiomgrid.report.comparisons import Comparison, by_first, compare, compare_parts
 from idiomgrid.report.document import Report
 from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.overview import Overview
 from idiomgrid.report.rows import Row
+from idiomgrid.report.sensitivity import sensitivity
 from idiomgrid.report.tables import COSTS
+
+_POWER = ("least_difference", "least_difference_corrected", "items_needed", "items_needed_corrected")
 
 
 def as_json(report: Report) -> str:
@@ -30,13 +33,14 @@ def as_csv(report: Report) -> str:
         last["sample"] = entry.get("sample")
         last["warnings"] = "; ".join(entry.get("warnings", ()))
         last |= {"unfinished": entry.get("unfinished")} if report.unfinished else {}
-        replies = {name: entry[name] for name in ("unread", "replies") if entry.get("replies")}
-        lines.append(names | {"part": "all"} | _flat(entry["metrics"]) | entry.get("cost", {}) | last | replies)
+        whole = {name: entry[name] for name in ("unread", "replies") if entry.get("replies")}
+        whole |= {name: entry.get(name) for name in _POWER if report.power}
+        lines.append(names | {"part": "all"} | _flat(entry["metrics"]) | entry.get("cost", {}) | last | whole)
         for by, parts in entry.get("by", {}).items():
             for name, part in parts.items():
                 place = {"part_rank": entry["parts"][by][name]["rank"]}
                 lines.append(names | {"rank": None, "part": f"{by}: {name}"} | _flat(part) | last | place)
-    late = ["baseline", "warnings", "part_rank", "sample", "unfinished", "unread", "replies"]
+    late = ["baseline", "warnings", "part_rank", "sample", "unfinished", "unread", "replies", *_POWER]
     found = dict.fromkeys(name for line in lines for name in line)
     header = sorted(found, key=lambda name: (name in late, name in COSTS))
     return csv_text([header, *([line.get(name) for name in header] for line in lines)]) if lines else ""
@@ -80,6 +84,8 @@ def entries(report: Report, *, tested: bool) -> Iterator[dict[str, Any]]:
     for number, board in enumerate(report.boards, 1):
         standings = _standings(board, tested=tested)
         parts = {by: _parts(board, by, baselines=report.baselines, tested=tested) for by in report.by}
+        between = {by: compare_parts(board, board.headline, by) for by in report.by if tested}
+        power = _power(board, report.power)
         for row in [row for _, row in board.ranking] + (board.baselines if report.baselines else []):
             yield {
                 **_entry(board, row),
@@ -87,7 +93,9 @@ def entries(report: Report, *, tested: bool) -> Iterator[dict[str, Any]]:
                 "board": number,
                 "by": {by: {name: _metrics(own) for name, own, _ in parts[by][row]} for by in parts},
                 "parts": {by: {name: standing for name, _, standing in parts[by][row]} for by in parts},
+                "between_parts": {by: list(map(_between_parts, tests.get(row, ()))) for by, tests in between.items()},
                 "means": means[row],
+                **power,
                 "unfinished": not row.baseline and (row.record.benchmark, *row.names) in awaited,
             }
     yield from (entry for paper in report.published for entry in paper.entries)
@@ -125,9 +133,30 @@ def _means(overviews: Sequence[Overview]) -> dict[Row, list[dict[str, Any]]]:
     return found
 
 
+def _power(board: Board, difference: float | None) -> dict[str, Any]:
+    """For two rows alone, and with the board's correction for its number of pairs."""
+    found = sensitivity(board)
+    figures = {
+        "least_difference": found and found.least_difference(),
+        "least_difference_corrected": found and found.least_difference(found.pairs),
+    }
+    if difference:
+        figures["items_needed"] = found and found.items_needed(difference)
+        figures["items_needed_corrected"] = found and found.items_needed(difference, found.pairs)
+    return figures
+
+
 def _comparison(test: Comparison[Any], against: Row) -> dict[str, Any]:
+    return {"against": row_names(against), **_test(test)}
+
+
+def _between_parts(test: Comparison[str]) -> dict[str, Any]:
+    return {"ahead": test.first, "behind": test.second, **_test(test)}
+
+
+def _test(test: Comparison[Any]) -> dict[str, Any]:
     figures = {name: getattr(test, name) for name in ("difference", "p", "p_holm", "p_welch")}
-    return {"against": row_names(against), **figures, **_bounds(test.bounds), "verdict": test.conclusion}
+    return {**figures, **_bounds(test.bounds), "verdict": test.conclusion}
 
 
 def _standings(board: Board, *, tested: bool) -> dict[Row, dict[str, Any]]:

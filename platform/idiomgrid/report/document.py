@@ -31,6 +31,8 @@ class Report:
     """A message for each file of the store that could not be read."""
     unfinished: Sequence[CellRecord] = ()
     """The cells that have no score yet."""
+    power: float | None = None
+    """A difference for which each board is to say how many items would show it."""
 
     @property
     def notices(self) -> list[str]:
@@ -53,6 +55,10 @@ class Report:
         """Each board's name in addresses and files."""
         return dict(zip(self.boards, unique([slug(short_name(one.newest.record)) for one in self.boards]), strict=True))
 
+    @property
+    def power_tables(self) -> list[Table]:
+        return [tables.power_table(self.boards, self.power)] if self.power else []
+
     def board_tables(self, board: Board, *, scores_only: bool = False) -> list[Table]:
         """With `scores_only`, without the baselines, the tests and the cost."""
         scores = tables.score_table(board)
@@ -62,6 +68,7 @@ class Report:
         meanings = {row.record.variant: row.meaning for row in board.rows if row.meaning}
         scores = replace(scores, notes=[*scores.notes, *(f"{name}: {text}" for name, text in meanings.items())])
         tests = [tables.comparison_table(board, board.headline, by) for by in ("", *self.by)]
+        tests += [tables.parts_comparison_table(board, board.headline, by) for by in self.by]
         return list(filter(None, [scores, tables.baseline_table(board), *parts, *tests, tables.cost_table(board)]))
 
     def tables(self, *, scores_only: bool = False) -> list[Table]:
@@ -70,7 +77,7 @@ class Report:
         for overview in reversed(self.overviews):
             found += filter(None, [None if scores_only else mean_comparison_table(overview)])
             found += overview_tables(overview)
-        return [*explained(found), *(paper.table for paper in self.published)]
+        return [*explained([*found, *self.power_tables]), *(paper.table for paper in self.published)]
 
 
 def read_report(store: Store, records: Sequence[CellRecord], headline: str | None = None) -> Report:

@@ -11,7 +11,8 @@ import numpy as np
 from idiomgrid.errors import InputError
 from idiomgrid.report.differences import differences
 from idiomgrid.report.identity import cell_identity, grouped
-from idiomgrid.report.results import MIN_COVERAGE, Result, places_by_value, read_result, read_results
+from idiomgrid.report.parts import column_and_count, in_quantiles, numbers_of, places_by_value
+from idiomgrid.report.results import MIN_COVERAGE, Result, read_result, read_results
 from idiomgrid.report.rows import Floor, Row, merit
 from idiomgrid.scoring.base import Description
 from idiomgrid.store.artifacts import Store
@@ -138,7 +139,7 @@ class Board:
                 baseline.differences = baseline.suffix = {"for": self.label(row)}
         return sorted((baseline for baseline, _ in found), key=lambda baseline: not baseline.ignores_input)
 
-    @property
+    @cached_property
     def breakdowns(self) -> dict[str, Result]:
         """What the items can be split by, to the newest result that has it."""
         results = [result for row in self.rows for results in row.sources.values() for result in results]
@@ -153,9 +154,13 @@ class Board:
         return places_by_value([next((one for one in order if one in values), None) for values in columns])
 
     def parts(self, by: str) -> dict[str, "Board"]:
-        """The same rows on each language, tone, or value of a column."""
+        """The same rows on each language, tone, value of a column, or quantile of a numeric one."""
         if by not in self._parts:
-            parts = self.places(by)
+            column, count = column_and_count(by, self.breakdowns)
+            values = self.places(column)
+            if count is not None and values and (count < 2 or not numbers_of(values)):
+                raise InputError(f"--by {by}: quantiles need a column of numbers, and a count of 2 or more")
+            parts = in_quantiles(values, count)
             if len(parts) > MOST_PARTS:
                 raise InputError(f"--by {by}: it has {len(parts):,} values; pick a column with {MOST_PARTS:,} at most")
             self._parts[by] = {

@@ -23,6 +23,8 @@ def counted(count: int, noun: str) -> str:
 
 
 def language_name(code: str) -> str:
+    if code == "bn":
+        return "Bengali"  # As its data sets and papers call it. Unicode's name is Bangla.
     return langcodes.get(code).display_name() if langcodes.tag_is_valid(code) else code
 
 

@@ -7,6 +7,7 @@ from idiomgrid.report.identity import grouped
 from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.results import MIN_COVERAGE
 from idiomgrid.report.rows import Row, Score
+from idiomgrid.report.sensitivity import sensitivity_note
 
 MARKS: dict[str, tuple[Callable[[Score], bool], str]] = {
     "°": (
@@ -63,6 +64,7 @@ def _reading(board: Board) -> Iterator[str]:
         yield f"Lower is better in {', '.join(lower)}."
     if board.groups < FEW_GROUPS:
         yield f"Too small a test set to tell any but large differences: {board.groups} independent items."
+    yield from sensitivity_note(board)
     if board.rows[0].summary.average_languages:
         yield "Each score is the mean of the languages' scores."
     if not board.baselines:

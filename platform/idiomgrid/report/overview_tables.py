@@ -11,7 +11,6 @@ from idiomgrid.report.naming import listed, set_name
 from idiomgrid.report.notes import mark_notes
 from idiomgrid.report.overview import Group, Overview
 from idiomgrid.report.tables import Entry, Table, interval_text
-from idiomgrid.report.unfinished import unfinished_notice
 
 MOST_SYSTEMS_ACROSS = 8
 """More systems than this get a line each, and not a column."""
@@ -135,7 +134,7 @@ def mean_entries(group: Group, *, brief: bool) -> dict[System, Entry]:
 
 def _notes(overview: Overview, scores: Sequence[Entry]) -> list[str]:
     marks = mark_notes(entry.text for entry in scores)
-    return [*unfinished_notice(overview.unfinished), *_about_sets(overview), *about_systems(overview), *marks]
+    return [*_about_sets(overview), *about_systems(overview), *marks]
 
 
 def _about_sets(overview: Overview) -> Iterator[str]:

@@ -3,10 +3,13 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from importlib import resources
 from itertools import chain
 
+from idiomgrid.errors import InputError
 from idiomgrid.report import latex
+from idiomgrid.report.by_part import board_by_part, overview_by_part, part_groups
 from idiomgrid.report.document import Report
 from idiomgrid.report.editions import editions_of, line_ups
 from idiomgrid.report.identity import grouped
@@ -15,6 +18,7 @@ from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.naming import sample, set_name, short_name, slug
 from idiomgrid.report.notes import mark_notes
 from idiomgrid.report.overview_tables import mean_comparison_table, overview_tables
+from idiomgrid.report.sensitivity import sensitivity_note
 from idiomgrid.report.tables import Entry, Table, score_table
 from idiomgrid.report.unfinished import unfinished_notice
 from idiomgrid.scoring.base import Description
@@ -24,12 +28,10 @@ FIGURE_KINDS = ("pdf", "png")
 
 
 def paper_files(report: Report, label: str) -> Iterator[tuple[str, bytes]]:
-    from idiomgrid.report.plots import interval_plot, loss_plots, overview_plot
+    from idiomgrid.report.plots import loss_plots
 
-    overview = max((one for one in report.overviews if not one.line_up), key=lambda one: len(one.sets), default=None)
-    board = main_board(report.boards)
-    main = overview_tables(overview, brief=True) if overview else [_main_table(board)]
-    yield "main.tex", latex.as_fragment(main, label, [] if overview else unfinished_notice(report.unfinished)).encode()
+    main, draw = _main_table_and_plot(report)
+    yield "main.tex", latex.as_fragment(main, label, unfinished_notice(report.unfinished)).encode()
     references = _References()
     yield "methods.tex", _methods(report, references).encode()
     yield "references.bib", "".join(f"{entry}\n\n" for entry in references.cited.values()).encode()
@@ -38,6 +40,7 @@ def paper_files(report: Report, label: str) -> Iterator[tuple[str, bytes]]:
     appendix = (
         {"overview": list(filter(None, overviews))} | appendix | {"published": [one.table for one in report.published]}
     )
+    appendix["power"] = report.power_tables
     parts = {name: latex.labelled_floats(tables, f"{label}-{name}") for name, tables in appendix.items() if tables}
     for name, floats in {
         **{f"appendix/{name}": parts[name] for name in parts},
@@ -45,10 +48,32 @@ def paper_files(report: Report, label: str) -> Iterator[tuple[str, bytes]]:
     }.items():
         yield f"{name}.tex", (latex.NEEDS + latex.with_page_breaks(floats)).encode()
     for kind in FIGURE_KINDS:
-        yield f"overview.{kind}", overview_plot(overview, kind) if overview else interval_plot(board, kind)
+        yield f"overview.{kind}", draw(kind)
     for board, name in report.slugs.items():
         for model, loss, plot in loss_plots(board, "pdf"):
             yield f"appendix/{name}-{loss}-{slug(model)}.pdf", plot
+
+
+def _main_table_and_plot(report: Report) -> tuple[list[Table], Callable[[str], bytes]]:
+    """Of the largest overview, or else of one board. With `--by`, of the models on each part of that."""
+    from idiomgrid.report import plots
+
+    overview = max((one for one in report.overviews if not one.line_up), key=lambda one: len(one.sets), default=None)
+    board = main_board(report.boards)
+    if not report.by:
+        if overview:
+            return overview_tables(overview, brief=True), partial(plots.overview_plot, overview)
+        return [_main_table(board)], partial(plots.interval_plot, board)
+    by = report.by[0]
+    groups = part_groups(overview, by) if overview else []
+    sets = {one.benchmark for group in groups for one in group.sets}
+    if overview and len(sets) > 1:
+        return [overview_by_part(overview, groups, by)], partial(plots.groups_plot, overview, groups)
+    having = [one for one in report.boards if one.parts(by)]
+    if not having:
+        raise InputError(f"--by {by}: no scored item has a value there")
+    board = main_board(having)
+    return [board_by_part(board, by)], partial(plots.parts_plot, board, by)
 
 
 def main_board(boards: Sequence[Board]) -> Board:
@@ -62,7 +87,7 @@ def _main_table(board: Board) -> Table:
     table = score_table(board.showing(board.keys))
     first = table.parts(latex.width, latex.PAGE)[0]
     marks = mark_notes(entry.text for row in first.rows for entry in row[first.names :])
-    return replace(first, notes=["Brackets hold 95% intervals over items.", *marks])
+    return replace(first, notes=["Brackets hold 95% intervals over items.", *marks, *sensitivity_note(board)])
 
 
 def _signatures(board: Board) -> Table:
@@ -144,6 +169,8 @@ def _methods(report: Report, references: _References) -> str:
         f"permutation test agree ($p<{ALPHA}$; between systems with Holm's correction, and with Welch's test over "
         "seeds where there are several). An interval that would exclude the floor, or zero, against that test is "
         "widened to reach it.",
+        "A system's scores on two parts of a set are compared by Welch's test over groups of items, with Agresti and "
+        "Caffo's adjustment and Holm's correction." * bool(report.by),
     ]
     return "{\\sloppy\n" + "\n".join(filter(None, sentences)) + "\\par}\n"
 

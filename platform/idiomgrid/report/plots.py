@@ -3,10 +3,10 @@
 import io
 import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import cycle, product
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -14,13 +14,14 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.rcsetup import cycler
 
-from idiomgrid.report.editions import System
 from idiomgrid.report.identity import grouped
 from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.naming import set_name
-from idiomgrid.report.overview import Overview
+from idiomgrid.report.overview import Group, Overview
 from idiomgrid.report.overview_tables import mean_name
 from idiomgrid.report.rows import Row
+from idiomgrid.report.tables import part_label
+from idiomgrid.scoring.significance import Interval
 
 COLOURS = ["#2563a8", "#d9730d", "#2e8b57", "#b83b5e", "#7a5cb8", "#8a6d3b", "#1f9fb5", "#666666"]
 MOST_MODELS = 12
@@ -41,6 +42,7 @@ _STYLE = {
     "svg.hashsalt": "idiomgrid",
     "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
 }
+_SCALED = "floor = 0, best = 1"
 _HOLLOW = Line2D([], [], linestyle="", marker="o", markersize=4, color="#666666", mfc="white")
 _UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
@@ -61,7 +63,7 @@ def rendered(figure: Figure, kind: str) -> bytes:
 
 def interval_plot(board: Board, kind: str) -> bytes:
     """Each row's headline and interval against its floor, as wide as a column."""
-    key, metric = board.headline, board.metrics[board.headline]
+    key = board.headline
     rows = [row for place, row in board.ranking if place]
     with new_figure(COLUMN_INCHES, 0.8 + 0.3 * len(rows)) as figure:
         panel = figure.subplots()
@@ -70,8 +72,7 @@ def interval_plot(board: Board, kind: str) -> bytes:
             if score.floor:
                 panel.plot([score.floor.value] * 2, [place - 0.5, place + 0.5], color=COLOURS[3], linewidth=1)
         panel.set_yticks(range(len(rows)), [_row_label(board, row) for row in rows])
-        lower = ", lower is better" * (not metric.higher_is_better)
-        panel.set(xlabel=f"{metric.label}{lower}", ylim=(max(len(rows), 1) - 0.5, -0.5))
+        panel.set(xlabel=_axis_name(board), ylim=(max(len(rows), 1) - 0.5, -0.5))
         if any(row.scores[key].floor for row in rows):
             keys = [Line2D([], [], color=COLOURS[3], linewidth=1), _HOLLOW]
             figure.legend(keys, ["floor", "not shown to be above it"], loc="outside upper right", ncols=2)
@@ -82,37 +83,91 @@ def _row_label(board: Board, row: Row) -> str:
     return "\n".join([textwrap.fill(board.label(row), 22), *row.unread_details])
 
 
+class _Point(NamedTuple):
+    value: float
+    bounds: Interval | None
+    hollow: bool
+
+
+class _Band(NamedTuple):
+    """A stripe of a plot, with a point for each system."""
+
+    name: str
+    points: Mapping[str, _Point]
+    floor: float | None = 0
+    bold: bool = False
+
+
 def overview_plot(overview: Overview, kind: str) -> bytes:
-    """Each system on each test set and group, scaled from the floor to 1, as wide as a column."""
-    lines: list[tuple[str, bool, dict[System, Any]]] = []
+    """Each system on each test set and group, scaled from the floor to 1."""
+    bands = []
     for group in overview.groups:
         for one in group.scaled:
-            scores = {system: score for system in overview.labels if (score := one.score(system))}
-            points = {name: (*one.scaled(each.value, each.bounds), each.above_floor) for name, each in scores.items()}
-            lines.append((set_name(one.result.record), False, points))
-        means = {system: (mean.value, mean.bounds, mean.above_floor) for system, mean in group.means.items()}
-        lines += [(mean_name(group), True, means)] * bool(means)
-    count = len(overview.labels)
-    with new_figure(COLUMN_INCHES, min(8, 0.7 + 0.16 * count + len(lines) * (0.17 + 0.03 * count))) as figure:
-        panel, keys = figure.subplots(), []
-        for number, (system, colour, marker) in enumerate(zip(overview.labels, cycle(COLOURS), cycle("os^Dv"))):
-            keys.append(Line2D([], [], linestyle="", marker=marker, markersize=4, color=colour))
-            for place, (value, bounds, above) in (
-                (at, line[2][system]) for at, line in enumerate(lines) if system in line[2]
-            ):
-                level = place + 0.8 * ((number + 0.5) / count - 0.5)
-                _point(panel, level, value, bounds, colour, hollow=not above, marker=marker)
-        panel.set_yticks(range(len(lines)), [textwrap.fill(name, 24) for name, _, _ in lines])
-        for place, (text, (_, is_mean, _)) in enumerate(zip(panel.get_yticklabels(), lines, strict=True)):
-            text.set_fontweight("bold" if is_mean else "normal")
-            panel.axhspan(
-                place - 0.5, place + 0.5, color="#dfe5ec" if is_mean else "#f4f4f4" if place % 2 else "w", zorder=0
-            )
-        panel.axvline(0, color=COLOURS[3], linewidth=0.8)
+            points = {
+                label: _Point(*one.scaled(score.value, score.bounds), not score.above_floor)
+                for system, label in overview.labels.items()
+                if (score := one.score(system))
+            }
+            bands.append(_Band(set_name(one.result.record), points))
+        if group.means:
+            bands.append(_Band(mean_name(group), _means(overview, group), bold=True))
+    return _bands_plot(bands, list(overview.labels.values()), _SCALED, kind)
+
+
+def groups_plot(overview: Overview, groups: Sequence[Group], kind: str) -> bytes:
+    """Each system's mean in each of these groups, such as a suite's languages."""
+    bands = [_Band(group.name, _means(overview, group)) for group in groups]
+    return _bands_plot(bands, list(overview.labels.values()), _SCALED, kind)
+
+
+def parts_plot(board: Board, by: str, kind: str) -> bytes:
+    """Each row's headline on each part of a board, such as its languages."""
+    key, bands = board.headline, []
+    for name, part in board.parts(by).items():
+        scores = {part.label(row): row.scores[key] for row in part.rows if key in row.scores}
+        points = {label: _Point(one.value, one.bounds, one.above_floor is False) for label, one in scores.items()}
+        bands.append(_Band(part_label(by, name), points, part.floors[key][0].value if part.floors[key] else None))
+    return _bands_plot(bands, [board.label(row) for _, row in board.ranking], _axis_name(board), kind)
+
+
+def _means(overview: Overview, group: Group) -> dict[str, _Point]:
+    return {
+        overview.labels[one.system]: _Point(one.value, one.bounds, not one.above_floor) for one in group.means.values()
+    }
+
+
+def _axis_name(board: Board) -> str:
+    metric = board.metrics[board.headline]
+    return metric.label if metric.higher_is_better else f"{metric.label}, lower is better"
+
+
+def _bands_plot(bands: Sequence[_Band], labels: Sequence[str], axis_name: str, kind: str) -> bytes:
+    """As wide as a column."""
+    count = len(labels)
+    with new_figure(COLUMN_INCHES, min(8, 0.9 + 0.16 * count + len(bands) * (0.17 + 0.05 * count))) as figure:
+        panel, keys = figure.subplots(), {}
+        for number, (label, colour, marker) in enumerate(zip(labels, cycle(COLOURS), cycle("os^Dv"))):
+            # Matplotlib leaves a name that begins with an underscore out of a legend.
+            keys[f" {label}"] = Line2D([], [], linestyle="", marker=marker, markersize=4, color=colour)
+            for place, band in enumerate(bands):
+                if label in band.points:
+                    value, bounds, hollow = band.points[label]
+                    level = place + 0.8 * ((number + 0.5) / count - 0.5)
+                    _point(panel, level, value, bounds, colour, hollow=hollow, marker=marker)
+        panel.set_yticks(range(len(bands)), [textwrap.fill(band.name, 24) for band in bands])
+        for place, (text, band) in enumerate(zip(panel.get_yticklabels(), bands, strict=True)):
+            text.set_fontweight("bold" if band.bold else "normal")
+            shade = "#dfe5ec" if band.bold else "#f4f4f4" if place % 2 else "w"
+            panel.axhspan(place - 0.5, place + 0.5, color=shade, zorder=0)
+            if band.floor is not None:
+                [keys[" floor"]] = panel.plot(
+                    [band.floor] * 2, [place - 0.5, place + 0.5], color=COLOURS[3], linewidth=0.8
+                )
+        if " floor" in keys:
+            keys[" not shown to be above the floor"] = _HOLLOW
         panel.yaxis.grid(False)
-        panel.set(xlabel="floor = 0, best = 1", ylim=(max(len(lines), 1) - 0.5, -0.5))
-        labels = [*(f" {label}" for label in overview.labels.values()), " not shown to be above the floor"]
-        figure.legend([*keys, _HOLLOW], labels, loc="outside lower center")
+        panel.set(xlabel=axis_name, ylim=(max(len(bands), 1) - 0.5, -0.5))
+        figure.legend(keys.values(), keys, loc="outside lower center")
         return rendered(figure, kind)
 
 

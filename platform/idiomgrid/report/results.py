@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +18,7 @@ from cachetools import LRUCache, cached
 
 from idiomgrid.report.identity import made_with
 from idiomgrid.report.naming import sample
+from idiomgrid.report.parts import places_by_value
 from idiomgrid.scoring import stored
 from idiomgrid.scoring.aggregators import Array
 from idiomgrid.scoring.stored import COLUMN_PREFIX, GOLD_PREFIX, ITEMS_FILE, PICKS_PREFIX, PREDICTION_PREFIX
@@ -225,16 +226,6 @@ class Result:
         advice = "the training loss stayed high, so this may be no test of the model; try another learning rate"
         unread = f"{self.summary.unread:,} of {self.summary.replies:,} replies could not be read, and count as wrong"
         return [*[unread] * bool(self.summary.unread), *self.summary.warnings, *counted, *[advice] * stalled]
-
-
-def places_by_value(column: Sequence[Any]) -> dict[str, np.ndarray]:
-    """An item counts under each value of a list, such as its tones, and under none if it has none."""
-    places = defaultdict(list)
-    for place, entry in enumerate(column):
-        for value in dict.fromkeys(map(str, entry if isinstance(entry, list) else [entry])):
-            if entry is not None and value:
-                places[value].append(place)
-    return {name: np.array(places[name]) for name in sorted(places)}
 
 
 def read_result(store: Store, record: CellRecord) -> Result | None:

@@ -7,13 +7,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from idiomgrid.report.comparisons import CONCLUSIONS, Comparison, compare
+from idiomgrid.report.comparisons import CONCLUSIONS, Comparison, compare, compare_parts
 from idiomgrid.report.findings import finding
 from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.naming import language_name
 from idiomgrid.report.notes import MARKS, board_notes, mark_notes, marks
 from idiomgrid.report.pairs import MOST_IN_PAIRS
 from idiomgrid.report.rows import Row
+from idiomgrid.report.sensitivity import sensitivity
+from idiomgrid.scoring.power import POWER
 
 T = TypeVar("T")
 
@@ -186,6 +188,50 @@ def comparison_table(board: Board, key: str, by: str = "") -> Table | None:
         notes = ["Each part is corrected by itself."]
         table = Table(f"{title}, by {by}", header, rows, 3, notes, name=f"differences-by-{by}")
     return table if rows else None
+
+
+def parts_comparison_table(board: Board, key: str, by: str) -> Table | None:
+    """Each row's tests between its parts, such as Bengali against English."""
+    metric, tests = board.metrics[key], compare_parts(board, key, by)
+    rows = [
+        [Entry(board.label(row)), *comparison_entries(test, lambda name: part_label(by, name), metric.decimals)]
+        for _, row in board.ranking
+        for test in tests.get(row, ())
+    ]
+    header = [row_heading(board), *("p" if name == "Paired p" else name for name in TEST_HEADER)]
+    notes = [
+        "Parts have different items, so a gap may come from harder items or another floor.",
+        "Each row is corrected by itself.",
+    ]
+    notes += [_MANY_ROWS.replace("rows", "parts").replace(" that ran", "")] * (len(board.parts(by)) > MOST_IN_PAIRS)
+    title = f"{by.capitalize()} against {by}, in {metric.label}"
+    return Table(title, header, rows, 3, notes, name=f"between-{by}") if rows else None
+
+
+def part_label(by: str, name: str) -> str:
+    return language_name(name) if by == "language" else name
+
+
+def power_table(boards: Sequence[Board], difference: float) -> Table:
+    """For each board, the least difference that it could show, and the items that this one needs."""
+
+    def entry(value: float | None, digits: int = 0) -> Entry:
+        return Entry("-") if value is None else Entry(f"{value:,.{digits}f}", value=value)
+
+    rows = []
+    for board in boards:
+        found, metric = sensitivity(board), board.metrics[board.headline]
+        figures = [Entry("-")] * 4
+        if found:
+            needed = [entry(found.items_needed(difference, pairs)) for pairs in (1, found.pairs)]
+            figures = [entry(found.least_difference(), metric.decimals), needed[0], entry(found.pairs), needed[1]]
+        rows.append([Entry(", ".join(board.benchmarks), link=board), Entry(metric.label), entry(board.items), *figures])
+    header = ["Test set", "Metric", "Items", "Least difference", "Items needed", "Pairs", "Needed with correction"]
+    notes = [
+        f"For {POWER:.0%} power between two rows that vary from item to item as the board's best do. The last column "
+        "allows for Holm's correction of that many pairs. The spread of seeds is not counted."
+    ]
+    return Table(f"Items needed to show a difference of {difference:g}", header, rows, 2, notes, name="power")
 
 
 def cost_table(board: Board) -> Table | None:

@@ -14,7 +14,9 @@ from idiomgrid.report.document import read_report
 from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.notes import left_out, mark_notes
 from idiomgrid.report.overview_tables import overview_tables
+from idiomgrid.report.sensitivity import sensitivity_note
 from idiomgrid.report.tables import Entry, Table, one_line, score_table, wrapped
+from idiomgrid.report.unfinished import unfinished_notice
 from idiomgrid.store.artifacts import DEFAULT_LOCATION, Store
 from idiomgrid.store.cells import CellRecord
 
@@ -34,7 +36,7 @@ def print_leaderboard(store: Store, records: Sequence[CellRecord]) -> None:
         out = ["--out", store.files.location] * (store.files.location != Store(DEFAULT_LOCATION).files.location)
         command = shlex.join(["idiomgrid", "report", *(names if len(names) == 1 else ()), *out])
         tables[-1].notes.append(f"Every metric and test: {command}   (--format html for a page)")
-        print_tables(tables)
+        print_tables(tables, unfinished_notice(report.unfinished))
 
 
 def _headline(board: Board) -> Table:
@@ -45,7 +47,7 @@ def _headline(board: Board) -> Table:
         return [*row[:-1], replace(row[-1], details=()), Entry(" ".join(row[-1].details))]
 
     floors = list(map(line, table.baselines))
-    notes = [*mark_notes(row[-1].text for row in table.rows), *left_out(board)]
+    notes = [*mark_notes(row[-1].text for row in table.rows), *sensitivity_note(board), *left_out(board)]
     header = [*table.header, "95% interval"]
     return replace(table, header=header, rows=list(map(line, table.rows)), baselines=floors, notes=notes)
 

@@ -22,6 +22,7 @@ TERMS = {
         "The p-value, raised to allow for the number of pairs compared. The conclusion goes by it.",
     ),
     "Welch p": (r"^Welch p$", "The p-value of the difference between the seeds' scores."),
+    "Power": (r"% power", "The chance that a test on this many items finds a difference that is really there."),
     "ROUGE": (
         r"ROUGE|\bR-[12L]",
         "Recall-Oriented Understudy for Gisting Evaluation (R): words shared with the gold answer.",

@@ -53,6 +53,11 @@ def interval(metric: Description, totals: Array) -> Interval | None:
     return mean_interval(metric, group_scores(metric, totals)) if totals.shape[1] > 1 else None
 
 
+def interval_method(metric: Description) -> str:
+    """The name of the kind of interval that this metric gets."""
+    return f"{'Gaffke' if _ends(metric) else 'Student t'}, over independent groups of items"
+
+
 def mean_interval(metric: Description, scores: Array) -> Interval | None:
     if ends := _ends(metric):
         return _within(
@@ -72,9 +77,7 @@ def difference_interval(metric: Description, first: Array, second: Array) -> Int
     gaps = group_gaps(metric, first, second)
     if np.abs(gaps).max() <= 1e-9:
         return None
-    ends = _ends(metric)
-    limits = (ends[0] - ends[1], ends[1] - ends[0]) if ends else (-np.inf, np.inf)
-    return _within(limits, gaps[:-2].mean(), *_student(gaps))
+    return _within(_gap_limits(metric), gaps[:-2].mean(), *_student(gaps))
 
 
 def group_gaps(metric: Description, first: Array, second: Array) -> Array:
@@ -85,6 +88,51 @@ def group_gaps(metric: Description, first: Array, second: Array) -> Array:
     if ends := _ends(metric):
         largest = min(round(max(ours.max(), theirs.max()) - ends[0], 9) or np.inf, ends[1] - ends[0])
     return np.append(gaps, [largest, -largest])
+
+
+class PartGap(NamedTuple):
+    gap: float
+    bounds: Interval
+    p: float
+    groups: int
+    """Of the smaller part."""
+
+
+def between_parts(
+    metric: Description, statistics: Array, groups: np.ndarray, first: np.ndarray, second: np.ndarray
+) -> PartGap | None:
+    """One system's score on the items at the places `first`, less its score on those at `second`, by Welch's test.
+
+    A bounded metric gets one more group at each end of its range in each part, which on yes-or-no scores is Agresti
+    and Caffo's adjustment. A group that has items in both parts counts in their covariance. `statistics` have the
+    shape [seeds, items, strata, numbers]. None if a part has fewer than two groups, or no score varies.
+    """
+    scored = np.asarray(statistics[..., -1].any(axis=(0, 2)))
+    names, values, centres, deviations = [], [], [], []
+    for places in (first[scored[first]], second[scored[second]]):
+        names.append(np.unique(groups[places]))
+        if len(names[-1]) < 2:
+            return None
+        scores = group_scores(metric, by_group(statistics[:, places], groups[places]))
+        values.append(scores.mean())
+        scores = np.append(scores, _ends(metric) or ())
+        centres.append(scores.mean())
+        deviations.append((scores - scores.mean()) / np.sqrt(len(scores) * (len(scores) - 1)))
+    _, ours, theirs = np.intersect1d(names[0], names[1], return_indices=True)
+    variances = np.array([np.square(one).sum() for one in deviations])
+    variance = variances.sum() - 2 * deviations[0][ours] @ deviations[1][theirs]
+    if variance < 1e-18:
+        return None
+    freedom = variances.sum() ** 2 / (variances**2 / [len(one) - 1 for one in deviations]).sum()
+    gap, centre, error = float(values[0] - values[1]), centres[0] - centres[1], np.sqrt(variance)
+    reach = special.stdtrit(freedom, 1 - ALPHA / 2) * error
+    bounds = _within(_gap_limits(metric), gap, centre - reach, centre + reach)
+    return PartGap(gap, bounds, float(2 * special.stdtr(freedom, -abs(centre) / error)), min(map(len, names)))
+
+
+def _gap_limits(metric: Description) -> Interval:
+    ends = _ends(metric)
+    return (ends[0] - ends[1], ends[1] - ends[0]) if ends else (-np.inf, np.inf)
 
 
 def _ends(metric: Description) -> Interval | None:

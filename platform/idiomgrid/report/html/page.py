@@ -27,7 +27,7 @@ from idiomgrid.report.plots import COLOURS, LOSSES, MOST_MODELS
 from idiomgrid.report.results import BREAKDOWNS
 from idiomgrid.report.sweeps import read_sweeps, sweep_plot, trial_table
 from idiomgrid.report.tables import Table
-from idiomgrid.report.terms import Glossary
+from idiomgrid.report.terms import Glossary, explained
 from idiomgrid.report.tracking import Tracker
 from idiomgrid.report.tracking.contents import experiment_name
 from idiomgrid.scoring.base import Description
@@ -57,6 +57,7 @@ def as_html(report: Report, store: Store, records: Sequence[CellRecord]) -> str:
         opening=report.opening,
         overviews=list(map(_overview, report.overviews)),
         boards=[_board(board, report.by) | {"slug": name} for board, name in report.slugs.items()],
+        power=explained(report.power_tables),
         sweeps=sweeps,
         published=[paper.table for paper in report.published],
     )
@@ -106,7 +107,7 @@ def _board(board: Board, asked: Sequence[str]) -> dict[str, Any]:
         "metrics": dict(zip(meanings, board.keys, strict=True)) if scores.ranked_by else {},
         "baselines": _narrow(baselines, notes=True) if baselines else [],
         "variants": variants | glossary.new_terms(variants.values()),
-        "terms": glossary.new_terms([*scores.header, *meanings.values()]),
+        "terms": glossary.new_terms([*scores.header, *meanings.values(), *scores.notes]),
         "views": {key: _view(board, key, asked) for key in board.keys},
         "cost": tables.cost_table(board),
         "curves": _curves(board),
@@ -170,13 +171,18 @@ def _view(whole: Board, key: str, asked: Sequence[str]) -> dict[str, Any]:
             {
                 "table": table,
                 "open": by in opened,
-                "tests": tables.comparison_table(alone, key, by) if by in asked else None,
+                "tests": _part_tests(alone, by) if by in asked else [],
             }
             for by in dict.fromkeys([*opened, *BREAKDOWNS])
             if (table := tables.breakdown_table(alone, by))
         ],
         **_differences(tables.comparison_table(board, key), compare(board, key)),
     }
+
+
+def _part_tests(board: Board, by: str) -> list[Table]:
+    between_parts = tables.parts_comparison_table(board, board.headline, by)
+    return explained(list(filter(None, [between_parts, tables.comparison_table(board, board.headline, by)])))
 
 
 def _intervals(board: Board, key: str) -> dict[str, Any] | None:
