@@ -192,8 +192,8 @@ def test_another_set_of_pictures_reuses_the_features_that_the_store_has(tmp_path
     from idiomgrid.models.backbones import PictureEncoder
 
     file, encoded = grids.benchmark(tmp_path, variants=["zero_shot"]), []
-    encode = PictureEncoder.encode
-    monkeypatch.setattr(PictureEncoder, "encode", lambda *arguments: encoded.append(1) or encode(*arguments))
+    encode = PictureEncoder.encode_batch
+    monkeypatch.setattr(PictureEncoder, "encode_batch", lambda *arguments: encoded.append(1) or encode(*arguments))
     grids.run_here(file, tmp_path / "store", **{"data.limit": 12})
     first = len(encoded)
     [reused] = grids.run_here(file, tmp_path / "store").values()

@@ -1,5 +1,6 @@
 """The frozen text and picture encoders whose token states feed HybridMoE."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -23,27 +24,43 @@ class SignalEncoder:
         self._encoders, self._device = encoders, device
 
     def text(self, text: str) -> dict[str, Tensor]:
-        tokenizer, model = self._text
-        limit = min(tokenizer.model_max_length, model.config.max_position_embeddings)
-        inputs = tokenizer(text, truncation=True, max_length=limit, return_tensors="pt")
-        return {"text_states": self._states(model, inputs)}
+        return self.texts([text])[0]
 
     def picture(self, picture: Image) -> dict[str, Tensor]:
-        processor, model = self._picture
-        return {"picture_states": self._states(model, processor(picture.convert("RGB"), return_tensors="pt"))}
+        return self.pictures([self.pixels(picture)])[0]
 
     @torch.no_grad()
-    def _states(self, model: PreTrainedModel, inputs: Any) -> Tensor:
-        return model(**inputs.to(self._device)).last_hidden_state[0].cpu().contiguous()
+    def texts(self, texts: Sequence[str]) -> list[dict[str, Tensor]]:
+        """Each text's `text_states`, from one pass."""
+        tokenizer, model = self._text
+        limit = min(tokenizer.model_max_length, model.config.max_position_embeddings)
+        inputs = tokenizer(list(texts), truncation=True, max_length=limit, padding=len(texts) > 1, return_tensors="pt")
+        is_token = inputs["attention_mask"].bool()
+        states = model(**inputs.to(self._device)).last_hidden_state.cpu()
+        return [{"text_states": row[kept]} for row, kept in zip(states, is_token, strict=True)]
+
+    def pixels(self, picture: Image) -> Tensor:
+        """What `pictures` takes of a picture. This needs no GPU, and may run in any thread."""
+        return self._processor(picture.convert("RGB"), return_tensors="pt")["pixel_values"]
+
+    @torch.no_grad()
+    def pictures(self, pixels: Sequence[Tensor]) -> list[dict[str, Tensor]]:
+        """Each picture's `picture_states`, from one pass."""
+        states = self._picture_model(torch.cat(list(pixels)).to(self._device)).last_hidden_state.cpu()
+        return [{"picture_states": row.contiguous()} for row in states]
 
     @cached_property
     def _text(self) -> tuple[Any, PreTrainedModel]:
-        return self._load(self._encoders.text, AutoTokenizer)
+        checkpoint = self._encoders.text
+        return AutoTokenizer.from_pretrained(checkpoint.id, **checkpoint.loading), self._load(checkpoint)
 
     @cached_property
-    def _picture(self) -> tuple[Any, PreTrainedModel]:
-        return self._load(self._encoders.image, AutoImageProcessor)
+    def _processor(self) -> Any:
+        return AutoImageProcessor.from_pretrained(self._encoders.image.id, **self._encoders.image.loading)
 
-    def _load(self, checkpoint: Checkpoint, reader: Any) -> tuple[Any, PreTrainedModel]:
-        model = AutoModel.from_pretrained(checkpoint.id, dtype=torch.float32, **checkpoint.loading)
-        return reader.from_pretrained(checkpoint.id, **checkpoint.loading), model.to(self._device)
+    @cached_property
+    def _picture_model(self) -> PreTrainedModel:
+        return self._load(self._encoders.image)
+
+    def _load(self, checkpoint: Checkpoint) -> PreTrainedModel:
+        return AutoModel.from_pretrained(checkpoint.id, dtype=torch.float32, **checkpoint.loading).to(self._device)

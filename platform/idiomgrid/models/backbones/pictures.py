@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -13,6 +14,7 @@ from idiomgrid.models.backbones.inserts import decoder_inputs, features_in
 from idiomgrid.models.backbones.parts import decoder_layers, path_of
 from idiomgrid.models.backbones.weights import free, load_backbone
 from idiomgrid.models.examples import ALIGNED, Example, grid_of, pixels_of
+from idiomgrid.models.vision_windows import fuse_windows
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.training import Precision
 
@@ -36,8 +38,10 @@ def batch_features(model: PreTrainedModel, examples: Sequence[Example]) -> list[
         "input_ids": pad_sequence(prompts, batch_first=True),
         "attention_mask": pad_sequence([torch.ones_like(ids) for ids in prompts], batch_first=True),
     }
+    # Joined on the device, which spares a copy of all the pixels in main memory.
+    device = model.get_input_embeddings().weight.device
     for key in pixels_of(examples[0]) | grid_of(examples[0]):
-        inputs[key] = torch.cat([example[key] for example in examples])
+        inputs[key] = torch.cat([example[key].to(device) for example in examples])
     family = family_of(model.config)
     is_picture = (inputs["input_ids"] == model.config.image_token_id) & inputs["attention_mask"].bool()
     inputs |= family.attention_inputs(is_picture, inputs["attention_mask"].bool())
@@ -60,6 +64,7 @@ class PictureEncoder:
             del decoder_layers(model.get_submodule(family.decoder(model)))[:]
             free(model, [path_of(model, model.get_output_embeddings())])
             model.to(device)
+        self._has_run = False
 
     def encode(self, example: Example) -> dict[str, Tensor]:
         """Features that depend on the pictures alone. There are none without a picture, or where none can be cached."""
@@ -74,6 +79,10 @@ class PictureEncoder:
                 alike[tuple((key, pixels[key].shape[1:]) for key in sorted(pixels))].append(index)
         encoded: list[dict[str, Tensor]] = [{} for _ in examples]
         for indices in alike.values():
+            assert self._model is not None
+            if not self._has_run:
+                fuse_windows(self._model, partial(picture_features, self._model, examples[indices[0]]))
+                self._has_run = True
             found = batch_features(self._model, [examples[index] for index in indices])
             for index, features in zip(indices, found, strict=True):
                 encoded[index] = {"picture_features": features.to("cpu", copy=True)} | grid_of(examples[index])

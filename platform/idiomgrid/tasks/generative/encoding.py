@@ -1,7 +1,6 @@
 """Work that is done once and shared by every epoch, variant and seed: tokens and frozen features."""
 
 from collections import defaultdict
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from idiomgrid.data.stored import StoredData
 from idiomgrid.errors import InputError
 from idiomgrid.models.backbones import Example, PictureEncoder, Prompter, without_pixels
 from idiomgrid.models.device import default_device
+from idiomgrid.models.feature_files import FeatureWriter, picture_writer
 from idiomgrid.models.features import Features, picture_file, text_file
 from idiomgrid.models.signals import SignalEncoder
 from idiomgrid.store.artifacts import DamagedArtifactError, Manifest, is_cache
@@ -40,36 +40,38 @@ def encode_pictures(job: Job[VisionFeatures]) -> None:
     """Leaves an empty artifact for a model whose features are not cached, or that has no vision tower."""
     settings = job.settings
     prompter = Prompter(settings.backbone, settings.pictures)
-    if not prompter.family.tower:
+    if not prompter.sees_pictures or prompter.family.plain:
         return
     encoder = PictureEncoder(settings.backbone, settings.precision, default_device())
-    earlier = _earlier_caches(job)
+    writer, earlier = picture_writer(prompter, encoder), _earlier_caches(job)
 
     def encode(pictures: list[Path]) -> None:
+        missing = {}
         for picture in pictures:
             file = job.output.folder / picture_file(picture)
-            with suppress(KeyError, DamagedArtifactError):
+            try:
                 file.write_bytes(job.store.read(earlier[file.name], file.name))
-                continue
-            save_file(encoder.encode(prompter.example("?", None, open_picture(picture))), file)
+            except (KeyError, DamagedArtifactError):
+                missing[file] = picture
+        writer.write(missing)
 
-    in_parts(job, _pictures(stored_data(job)), encode, "pictures")
+    in_parts(job, _pictures(stored_data(job)), encode, "pictures", writer.part_size)
 
 
 def encode_signals(job: Job[SignalFeatures]) -> None:
     data, folder = stored_data(job), job.output.folder
     encoder = SignalEncoder(job.settings.signal_encoders, default_device())
+    text_writer = FeatureWriter[str](str, encoder.texts)
+    image_writer = FeatureWriter[Path](lambda picture: encoder.pixels(open_picture(picture)), encoder.pictures)
 
     def encode_texts(texts: list[str]) -> None:
-        for text in texts:
-            save_file(encoder.text(text), folder / text_file(text))
+        text_writer.write({folder / text_file(text): text for text in texts})
 
     def encode_images(pictures: list[Path]) -> None:
-        for picture in pictures:
-            save_file(encoder.picture(open_picture(picture)), folder / picture_file(picture))
+        image_writer.write({folder / picture_file(picture): picture for picture in pictures})
 
-    in_parts(job, {record.text: record.text for record in data.records}, encode_texts, "texts")
-    in_parts(job, _pictures(data), encode_images, "pictures")
+    in_parts(job, {record.text: record.text for record in data.records}, encode_texts, "texts", text_writer.part_size)
+    in_parts(job, _pictures(data), encode_images, "pictures", image_writer.part_size)
 
 
 def tokenise(job: Job[Tokenisation]) -> None:
