@@ -181,7 +181,7 @@ def test_plain_peft_loads_the_exported_adapter(plain, checkpoint, family, tmp_pa
     export.export(export.Pipeline(build(settings, keep_vision_tower=False), settings, "{text}", Generation()), tmp_path)
     adapted = PeftModel.from_pretrained(load_backbone(settings.backbone, "fp32"), tmp_path)
     inputs = processed(settings, family, *ITEMS[0])
-    assert torch.equal(adapted(**inputs).logits, plain.backbone(**inputs).logits)
+    assert_close(adapted(**inputs).logits, plain.backbone(**inputs).logits)
 
 
 def test_bf16_is_close_to_fp32(network, settings, batch):

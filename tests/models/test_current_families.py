@@ -16,22 +16,22 @@ from tests.models.support import architecture, build, examples, loss_and_gradien
 
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation:DeprecationWarning")
 CLOSE = {"atol": 3e-4, "rtol": 3e-4}
-BOTH, BATCHES = {"batches", "trees"}, {"batches"}
+ALL, BATCHES = {"batches", "layouts", "trees"}, {"batches"}
 SHORTCUTS = {
-    "qwen3_vl": BOTH,
+    "qwen3_vl": ALL,
     "qwen3_5": BATCHES,
-    "gemma4": BOTH,
-    "gemma4_two_way": BOTH,
-    "internvl": BOTH,
-    "aya_vision": BOTH,
-    "onevision": BOTH,
-    "smolvlm2": BOTH,
-    "mistral3": BOTH,
+    "gemma4": ALL,
+    "gemma4_two_way": {"batches", "trees"},  # Its pictures are longer than its window.
+    "internvl": ALL,
+    "aya_vision": ALL,
+    "onevision": ALL,
+    "smolvlm2": ALL,
+    "mistral3": ALL,
     "mllama": {"left_to_right"},
     "falcon_h1": BATCHES,
-    "gemma3n_text": BOTH,
-    "gpt_oss": BOTH,
-    "qwen3_moe": BOTH,
+    "gemma3n_text": ALL,
+    "gpt_oss": {"batches", "trees"},
+    "qwen3_moe": ALL,
 }
 TEXT_ONLY = ("falcon_h1", "gemma3n_text", "gpt_oss", "qwen3_moe")
 ANSWERS = ("up late", "up early")

@@ -26,6 +26,11 @@ class Batch:
     is_picture: Tensor
     is_soft: Tensor
 
+    def packed(self) -> "Batch":
+        """The same tokens in one row, without the padding."""
+        places = self.is_token.flatten().nonzero()[:, 0]
+        return Batch(**{name: part.flatten(-2)[..., None, places] for name, part in vars(self).items()})
+
 
 def collate(
     examples: Sequence[Example],
@@ -42,11 +47,13 @@ def collate(
 
     rows, positions, prompts = [], [], []
     for example in examples:
-        before, after = example["input_ids"].tensor_split([int(example["soft_tokens_at"])])
-        row = torch.cat([before, torch.full((soft_tokens,), _SOFT), after])
+        row = example["input_ids"]
+        if soft_tokens:
+            before, after = row.tensor_split([int(example["soft_tokens_at"])])
+            row = torch.cat([before, torch.full((soft_tokens,), _SOFT), after])
         rows.append(row)
         positions.append(family.positions(model, example, row == picture_token).movedim(-1, 0))
-        prompts.append(torch.arange(len(row)) < example["prompt_length"] + soft_tokens)
+        prompts.append(torch.arange(len(row)) < int(example["prompt_length"]) + soft_tokens)
     ids = pad(rows, _PADDING)
     return Batch(
         ids=ids.clamp(min=0),

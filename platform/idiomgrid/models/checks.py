@@ -7,7 +7,6 @@ import json
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
 from typing import Any
@@ -20,11 +19,11 @@ from transformers import PreTrainedModel
 
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.models.agreement import TOLERANCES, relative_error
+from idiomgrid.models.attention import can_take_layouts
 from idiomgrid.models.backbones.families import is_encoder_decoder
 from idiomgrid.models.backbones.inserts import DecoderInputs, changing_inputs
 from idiomgrid.models.backbones.pictures import picture_features
 from idiomgrid.models.backbones.prompter import Prompter
-from idiomgrid.models.decoding import Decoding, Hypothesis
 from idiomgrid.models.examples import Example, pixels_of, with_features
 from idiomgrid.models.generative_model import GenerativeModel
 from idiomgrid.models.likelihood import token_log_probabilities
@@ -114,7 +113,19 @@ def _trees(network: GenerativeModel, probes: Probes) -> float | None:
     return float(np.max(errors))
 
 
-SHORTCUTS: dict[str, Callable[[GenerativeModel, Probes], float | None]] = {"batches": _batches, "trees": _trees}
+def _layouts(network: GenerativeModel, probes: Probes) -> float | None:
+    """Packed rows for the loss and for prompts, and decoding with a static cache."""
+    config = network.backbone.config.get_text_config()
+    if not (takes_trees(network.language_model) and can_take_layouts(config) and network.can_pack(probes.examples)):
+        return None
+    return _batches(network, probes)
+
+
+SHORTCUTS: dict[str, Callable[[GenerativeModel, Probes], float | None]] = {
+    "batches": _batches,
+    "layouts": _layouts,
+    "trees": _trees,
+}
 """Each gives its relative error, or None where it does not apply to the model.
 
 Its network takes that shortcut and those before it that have passed.
@@ -231,25 +242,21 @@ def _without_encoders(network: GenerativeModel) -> Iterator[None]:
         put(encoders)
 
 
-@dataclass
-class _Dictated(Hypothesis):
-    """Writes a given answer, and keeps the logits that it was offered for each token."""
-
-    answer: Sequence[int] = ()
-    offered: list[Tensor] = field(default_factory=list)
-
-    def sample(self, logits: Tensor) -> int:
-        self.offered.append(logits.clone())
-        return self.answer[len(self.offered) - 1]
-
-
 def decoded_logits(network: GenerativeModel, probes: Probes) -> list[Tensor]:
-    """For each example, the logits that the decoding loop computes for the first tokens of its answer."""
-    hypotheses = []
-    for index, answer in enumerate(probes.answers):
-        # The first row ends early, so that the batch shrinks.
-        tokens = min(len(answer), _DECODED_TOKENS - (index == 0))
-        decoding = Decoding(tokens, temperature=1.0)
-        hypotheses.append(_Dictated(decoding, network.prompter, set(), room=tokens, answer=answer.tolist()))
-    network._decode(probes.examples, list(hypotheses))
-    return [torch.stack(hypothesis.offered) for hypothesis in hypotheses]
+    """For each example, the logits that decoding computes for the first tokens of its answer."""
+    # The first row ends early, so that the batch shrinks.
+    answers = [answer[: _DECODED_TOKENS - (row == 0)] for row, answer in enumerate(probes.answers)]
+    offered: list[list[Tensor]] = [[] for _ in answers]
+    rows = list(range(len(answers)))
+    steps, logits = network.read_prompts(probes.examples, _DECODED_TOKENS)
+    for place in range(_DECODED_TOKENS):
+        for row, own_logits in zip(rows, logits.clone(), strict=True):
+            offered[row].append(own_logits)
+        going = [index for index, row in enumerate(rows) if place + 1 < len(answers[row])]
+        if not going:
+            break
+        if len(going) < len(rows):
+            steps.keep_rows(going)
+            rows = [rows[index] for index in going]
+        logits = steps.step(torch.stack([answers[row][place] for row in rows]).to(logits.device))
+    return [torch.stack(own) for own in offered]

@@ -11,17 +11,23 @@ from torch.nn.functional import cross_entropy, pad
 from transformers import PreTrainedModel
 
 from idiomgrid.errors import StepError
+from idiomgrid.models.attention import choose_attention, layout_inputs
 from idiomgrid.models.backbones.families import Family, family_of
 from idiomgrid.models.backbones.inserts import decoder_inputs, pictures_at, soft_tokens_at
 from idiomgrid.models.backbones.pictures import picture_features
 from idiomgrid.models.backbones.prompter import Prompter
 from idiomgrid.models.batches import Batch, collate
-from idiomgrid.models.decoding import Decoding, Hypothesis, extend
+from idiomgrid.models.decoding import Decoding, Hypothesis
+from idiomgrid.models.device import default_device
 from idiomgrid.models.examples import Example, answer_tokens
+from idiomgrid.models.fusion import fuse
+from idiomgrid.models.generation import Steps, decode, read_into_own_cache, read_into_static_cache
 from idiomgrid.models.interface import Reply
 from idiomgrid.models.lora import merge_lora
+from idiomgrid.models.lora_layers import add_in_place
 from idiomgrid.models.lora_targets import merge_experts
-from idiomgrid.models.tree_attention import LAYER_KINDS, shared_answer_logits
+from idiomgrid.models.packed_rows import KeepStates, PackedRows
+from idiomgrid.models.tree_attention import LAYER_KINDS, shared_answer_logits, sliding_window
 
 _DROPOUT_RATES = ("p", "dropout", "attention_dropout")
 _SUMMED = partial(cross_entropy, reduction="sum")
@@ -49,8 +55,17 @@ class GenerativeModel(nn.Module):
         self._decoder_path = self.family.decoder(backbone)
         self.two_way_layers = self._find_two_way_layers()
         """The kinds of layer in which the tokens of a picture, or of a prompt, see those that follow them."""
+        choose_attention(backbone.config.get_text_config(), takes_layouts="layouts" in shortcuts)
 
     answer_tokens = staticmethod(answer_tokens)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    @property
+    def soft_token_count(self) -> int:
+        return 0 if self.soft_tokens is None else self.soft_tokens.count
 
     @property
     def language_model(self) -> PreTrainedModel:
@@ -71,6 +86,27 @@ class GenerativeModel(nn.Module):
         """A method may have hung something on the layers that takes a row for one text."""
         return "trees" in self.shortcuts and not self.has_own_layers
 
+    def can_pack(self, examples: Sequence[Example]) -> bool:
+        """Whether these may go through the model in one row without padding, and be decoded with a static cache."""
+        if "layouts" not in self.shortcuts or self.has_own_layers:
+            return False
+        window = sliding_window(self.backbone.config.get_text_config())
+        if not (window and self.two_way_layers):
+            return True
+        # Families disagree on how a window cuts a run of tokens that all see each other.
+        return all(self._two_way_tokens(example) <= window for example in examples)
+
+    def _two_way_tokens(self, example: Example) -> int:
+        if self.family.reads_prompt_both_ways:
+            return int(example["prompt_length"]) + self.soft_token_count
+        return int((example["input_ids"] == self.prompter.picture_token).sum())
+
+    def looks_ahead(self, batch: Batch) -> Tensor:
+        """The tokens that, in the two-way layers, also see the rest of their run."""
+        if not self.two_way_layers:
+            return torch.zeros_like(batch.is_token)
+        return batch.is_prompt if self.family.reads_prompt_both_ways else batch.is_picture
+
     @cached_property
     def _drops_out(self) -> bool:
         """Examples that shared a prefix would share its dropout."""
@@ -87,9 +123,10 @@ class GenerativeModel(nn.Module):
 
     def forward(self, examples: Sequence[Example]) -> Tensor:
         """The method's loss: by default the sum of the answer tokens' cross-entropies."""
-        logits = self.answer_logits(examples)
         answers = torch.cat([example["input_ids"][int(example["prompt_length"]) :] for example in examples])
-        return self._loss(logits.float(), answers.to(logits.device))
+        # Moved first, since a copy to a GPU waits for all that was launched before it.
+        answers = answers.to(self.device)
+        return self._loss(self.answer_logits(examples).float(), answers)
 
     def answer_logits(self, examples: Sequence[Example]) -> Tensor:
         """The logits that predict each answer token, example after example: [answer tokens, vocabulary]."""
@@ -100,6 +137,8 @@ class GenerativeModel(nn.Module):
         # A stop token predicts nothing, so it is not fed in.
         batch = self.collate([example | {"input_ids": example["input_ids"][:-1]} for example in examples], "right")
         predicts_answer = batch.is_token & ~pad(batch.is_prompt[:, 1:], (0, 1))
+        if self.can_pack(examples):
+            return self.read_packed(examples, batch, predicts_answer)
         # No token looks ahead at padding on its right, and without a mask attention takes its fastest path.
         positions = {"position_ids": batch.positions} if batch.positions.ndim == 3 else {}
         return self.read(examples, batch, predicts_answer, use_cache=False, **positions).logits[0]
@@ -107,7 +146,7 @@ class GenerativeModel(nn.Module):
     @torch.no_grad()
     def generate(self, examples: Sequence[Example], decoding: Decoding, seeds: Sequence[int] = ()) -> list[Reply]:
         """`seeds`, one for each example, decide the samples at a temperature above 0."""
-        stops, extra = self._stop_tokens(), 0 if self.soft_tokens is None else self.soft_tokens.count
+        stops, extra = self._stop_tokens(), self.soft_token_count
         rooms = [self.prompter.context - extra - int(example["prompt_length"]) for example in examples]
         hypotheses = [
             Hypothesis(decoding, self.prompter, stops, room, seed)
@@ -118,55 +157,57 @@ class GenerativeModel(nn.Module):
         return [hypothesis.reply() for hypothesis in hypotheses]
 
     def _decode(self, examples: Sequence[Example], hypotheses: list[Hypothesis]) -> None:
-        """A row leaves the batch when it is done."""
+        steps, logits = self.read_prompts(examples, hypotheses[0].decoding.max_new_tokens)
+        decode(steps, logits, hypotheses)
+
+    def read_prompts(self, examples: Sequence[Example], new_tokens: int) -> tuple[Steps, Tensor]:
+        """Gives what takes the next tokens, of which about `new_tokens` are expected, and the logits for the first."""
         prompts = [example | {"input_ids": example["input_ids"][: example["prompt_length"]]} for example in examples]
-        batch = self.collate(prompts, "left")
-        mask, positions = batch.is_token.long(), batch.positions
-        is_last = pad(torch.ones_like(batch.is_token[:, :1]), (mask.shape[1] - 1, 0))
-        output = self.read(prompts, batch, is_last, attention_mask=mask, position_ids=positions, use_cache=True)
-        cache = getattr(output, "past_key_values", None)
-        if cache is None:
-            raise StepError(f"{self.backbone.name_or_path} has no key-value cache; choose a transformer as backbone")
-        while True:
-            tokens = extend(hypotheses, output.logits.flatten(0, 1))[:, None]
-            going = [row for row, hypothesis in enumerate(hypotheses) if not hypothesis.done]
-            if not going:
-                return
-            if len(going) < len(hypotheses):
-                cache.reorder_cache(torch.tensor(going, device=mask.device))
-                hypotheses = [hypotheses[row] for row in going]
-                tokens, mask, positions = tokens[going], mask[going], positions[..., going, :]
-            mask, positions = pad(mask, (0, 1), value=1), positions[..., -1:] + 1
-            output = self.language_model(
-                input_ids=tokens, attention_mask=mask, position_ids=positions, past_key_values=cache, use_cache=True
-            )
+        if self.can_pack(prompts):
+            return read_into_static_cache(self, prompts, new_tokens)
+        return read_into_own_cache(self, prompts)
 
     def merge_lora(self) -> None:
         """Makes generation faster. The model can then be neither trained nor exported."""
         if not self.has_own_layers:
             merge_experts(self.backbone)
             merge_lora(self.backbone)
+            add_in_place(self.backbone)
 
-    def collate(self, examples: Sequence[Example], side: str, family: Family | None = None) -> Batch:
+    def speed_up_training(self) -> None:
+        """Not under ZeRO-3, whose hooks need each module to be called."""
+        if self.has_own_layers:
+            return
+        add_in_place(self.backbone)
+        if default_device().type == "cuda":
+            fuse(self.decoder)
+
+    def collate(
+        self, examples: Sequence[Example], side: str, family: Family | None = None, device: torch.device | None = None
+    ) -> Batch:
+        """By default with this model's family, and on its device."""
         return collate(
             examples,
             self.backbone,
             family or self.family,
             picture_token=self.prompter.picture_token,
-            soft_tokens=0 if self.soft_tokens is None else self.soft_tokens.count,
+            soft_tokens=self.soft_token_count,
             side=side,
-            device=next(self.parameters()).device,
+            device=device or self.device,
         )
 
     def read(self, examples: Sequence[Example], batch: Batch, wanted: Tensor, **inputs: Any) -> Any:
         """Runs the model, with logits at the wanted tokens only, as [1, wanted, vocabulary]."""
         pictures, soft_tokens = self.inserts(examples)
-        inputs |= self.family.attention_inputs(batch.is_picture, batch.is_prompt)
+        if "layout" not in inputs:
+            inputs |= self.family.attention_inputs(batch.is_picture, batch.is_prompt)
+        # Found now, since indexing by a mask would wait for the GPU at the end of the pass.
+        places = wanted.flatten().nonzero()[:, 0]
         # A hook, so that what a model does after its head, such as capping logits, still happens.
         head = self.language_model.get_output_embeddings()
         with (
             self.inserting(batch.is_picture, pictures, batch.is_soft, soft_tokens),
-            head.register_forward_pre_hook(lambda _, arguments: arguments[0][wanted][None]),
+            head.register_forward_pre_hook(lambda _, arguments: arguments[0].flatten(0, 1)[None, places]),
         ):
             return self.language_model(input_ids=batch.ids, **inputs)
 
@@ -204,6 +245,15 @@ class GenerativeModel(nn.Module):
             if isinstance(mask, Tensor) and mask.ndim == 4 and mask[0, 0, 0, 1] == mask[0, 0, 0, 0]:
                 kinds.add(kind)
         return frozenset(kinds)
+
+    def read_packed(
+        self, examples: Sequence[Example], batch: Batch, wanted: Tensor, keep: KeepStates | None = None
+    ) -> Tensor:
+        """The logits at the wanted tokens of a batch that is padded on the right, computed without the padding."""
+        layout = PackedRows(batch.is_token, self.looks_ahead(batch), self.two_way_layers, keep)
+        packed = batch.packed()
+        inputs = layout_inputs(layout, self.device)
+        return self.read(examples, packed, wanted[batch.is_token], position_ids=packed.positions, **inputs).logits[0]
 
     def _shows_picture(self, example: Example) -> bool:
         return bool((example["input_ids"] == self.prompter.picture_token).any())

@@ -29,6 +29,7 @@ from idiomgrid.models.tree_attention import LAYER_KINDS, additive_mask, logits_o
 
 # A CPU is saturated by few tokens, and attention within a pass costs their square.
 _TOKENS_AT_ONCE = {"cpu": 256, "cuda": 2048}
+_ROWS_TO_COLLATE = 256
 
 
 def continued(prompt: Example, tokens: Sequence[int]) -> Example:
@@ -54,7 +55,7 @@ def token_log_probabilities(
     if not (starts and network.scores_prompts):
         starts = [int(example["prompt_length"]) for example in examples]
     contents = _Contents(network)
-    rows = [_Row.of(network, *pair, contents) for pair in zip(examples, starts, strict=True)]
+    rows = _rows(network, [contents.with_features(example) for example in examples], starts, contents)
     # A pass rounds each place in it differently, which must not part two equal texts.
     keys = [(row.prompt, tuple(row.keys), row.is_read.tobytes()) for row in rows]
     distinct = dict(zip(keys, rows, strict=True))
@@ -117,10 +118,10 @@ class _Row:
     """Runs of tokens that all see each other."""
 
     @classmethod
-    def of(cls, network: GenerativeModel, example: Example, start: int, contents: _Contents) -> "_Row":
-        example = contents.with_features(example)
-        batch = network.collate([example], "right")
-        ids, is_picture, is_soft = (part[0].cpu().numpy() for part in (batch.ids, batch.is_picture, batch.is_soft))
+    def of(cls, example: Example, collated: dict[str, NDArray[Any]], start: int, contents: _Contents) -> "_Row":
+        """`collated` has the example's ids, positions and masks, without padding."""
+        ids, positions = collated["ids"], collated["positions"]
+        is_picture, is_soft = collated["is_picture"], collated["is_soft"]
         keys, is_text = ids.copy(), ~(is_picture | is_soft)
         words = example["input_ids"][: int(example["prompt_length"])].numpy().tobytes()
         prompt = contents.number((words, contents.of(example, sorted(example.keys() - {"input_ids"}))))
@@ -128,14 +129,28 @@ class _Row:
         is_read = is_text & (np.cumsum(~is_soft) > max(start, 1))
 
         blocks, at = [], 0
-        two_way = batch.is_prompt[0] if network.family.reads_prompt_both_ways else batch.is_picture[0]
-        for looks_ahead, run in groupby(two_way.tolist() if network.two_way_layers else ()):
+        for looks_ahead, run in groupby(collated["looks_ahead"].tolist()):
             block = slice(at, at := at + len(list(run)))
             if looks_ahead:
                 keys[block], is_read[block] = contents.number(keys[block].tobytes()), False
                 blocks.append(block)
-        positions = batch.positions[..., 0, :].cpu().numpy()
         return cls(example, prompt, keys.tolist(), ids, positions, is_picture, is_soft, is_read, blocks)
+
+
+def _rows(
+    network: GenerativeModel, examples: Sequence[Example], starts: Sequence[int], contents: _Contents
+) -> list[_Row]:
+    """Collated in batches and on the CPU, since a trip to a GPU for each row takes longer than scoring it there."""
+    rows = []
+    for first in range(0, len(examples), _ROWS_TO_COLLATE):
+        chosen = examples[first : first + _ROWS_TO_COLLATE]
+        batch = network.collate(chosen, "right", device=torch.device("cpu"))
+        padded = {name: part.numpy() for name, part in vars(batch).items()}
+        padded["looks_ahead"] = network.looks_ahead(batch).numpy()
+        for line, length in enumerate(padded["is_token"].sum(1)):
+            collated = {name: part[..., line, :length] for name, part in padded.items()}
+            rows.append(_Row.of(chosen[line], collated, starts[first + line], contents))
+    return rows
 
 
 def _can_share(network: GenerativeModel, rows: Sequence[_Row]) -> bool:
@@ -169,12 +184,14 @@ def _shared(network: GenerativeModel, rows: Sequence[_Row], size: int) -> list[N
     for nodes in tree.inner_nodes(size, block):
         # Of all that came before, only the first node's ancestors can matter from here on.
         kept = np.flatnonzero(tree.end[cached] > nodes[0])
+        kept_places = tensor(kept)
         for layer in cache.layers:
-            layer.keys, layer.values = layer.keys[:, :, tensor(kept)], layer.values[:, :, tensor(kept)]
+            layer.keys, layer.values = layer.keys[:, :, kept_places], layer.values[:, :, kept_places]
         cached = np.concatenate([cached[kept], nodes])
         ancestors = tensor(tree.is_ancestor(nodes, cached))
-        same_block = tensor((block[nodes, None] == block[cached]) & (block[cached] > 0))
-        distance = tensor(tree.depth[nodes, None] - tree.depth[cached])
+        # The squares are made on the device.
+        same_block = (tensor(block[nodes, None]) == tensor(block[cached])) & tensor(block[cached] > 0)
+        distance = tensor(tree.depth[nodes, None]) - tensor(tree.depth[cached])
         masks = _masks(network, ancestors, same_block, distance, dtype)
         pictures, soft_tokens = _inserts(network, rows, tree, nodes[is_picture[nodes] | is_soft[nodes]])
 

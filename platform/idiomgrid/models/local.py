@@ -8,6 +8,7 @@ from functools import cache, lru_cache, partial
 from typing import Self
 
 from idiomgrid.errors import InputError, StepError
+from idiomgrid.models.ahead import map_ahead
 from idiomgrid.models.backbones import without_pixels
 from idiomgrid.models.building import pretrained_network
 from idiomgrid.models.decoding import Decoding
@@ -24,6 +25,8 @@ from idiomgrid.spec.generative import Architecture, Generation, Pictures, Prompt
 from idiomgrid.spec.training import Precision
 
 _OTHER_TEXT = "\ue002"
+# A GPU's step takes hardly longer for hundreds of rows than for one. The number is halved until the rows fit.
+_ROWS_AT_ONCE = {"cpu": 16, "cuda": 512}
 
 
 class LocalModel(Model):
@@ -39,9 +42,9 @@ class LocalModel(Model):
     ) -> None:
         """A trained model has learnt to answer at once, so it is not left to reason."""
         self.network, self.features, self._prompter = network.to(default_device()).eval(), features, network.prompter
-        self.batch_size: int = generation.batch_size
+        self.batch_size: int = generation.batch_size or _ROWS_AT_ONCE[default_device().type]
         self._generation, self._temperature, self._seed, self._trained = generation, temperature, seed, is_trained
-        self._batches = ShrinkingBatches(generation.batch_size)
+        self._batches = ShrinkingBatches(self.batch_size)
         self._samples: Counter[str] = Counter()
         self._tokens = lru_cache(maxsize=4096)(self._tokenise)
         network.merge_lora()
@@ -75,7 +78,7 @@ class LocalModel(Model):
         stop: Sequence[str] = (),
     ) -> list[Reply]:
         asked = [Prompt.of(prompt) for prompt in prompts]
-        tokens = [self._tokens(prompt, not self._trained) for prompt in asked]
+        tokens = list(map_ahead(lambda prompt: self._tokens(prompt, not self._trained), asked))
         seeds = list(map(self._seed_of, tokens))
         temperature = self._temperature if temperature is None else temperature
         stops = [stop] if isinstance(stop, str) else stop

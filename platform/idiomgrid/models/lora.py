@@ -7,26 +7,18 @@ from typing import Any
 import torch
 from peft import LoraConfig, inject_adapter_in_model
 from peft.tuners import lora
-from torch import Tensor, nn
+from torch import nn
 from transformers import PreTrainedModel
 
 from idiomgrid.errors import InputError, suggest
 from idiomgrid.models.backbones.families import family_of
+from idiomgrid.models.lora_layers import ScaledEarly
 from idiomgrid.models.lora_targets import expert_options, linear_names
 from idiomgrid.models.support import TARGET_OPTIONS
 from idiomgrid.spec.training import Lora
 
 _NEEDS_MORE = ("alora_invocation_tokens", "arrow_config", "megatron_config", "monteclora_config", "use_qalora")
 _NEEDS_CALIBRATION = ("astra", "corda", "eva", "loftq", "lora_ga")
-
-
-class _ScaledEarly(lora.Linear):
-    """PEFT's layer, but scaling the narrow vector between A and B, which saves two passes over the wide output."""
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        down, up = self.lora_A["default"], self.lora_B["default"]
-        narrow = down(self.lora_dropout["default"](inputs.to(next(down.parameters()).dtype)))
-        return (self.base_layer(inputs) + up(narrow * self.scaling["default"])).to(inputs.dtype)
 
 
 def peft_config(settings: Lora, **defaults: Any) -> LoraConfig:
@@ -76,7 +68,7 @@ def attach_lora(model: PreTrainedModel, settings: Lora, *, experts: bool = False
         # DoRA and its kin have a forward pass of their own, and B's bias is scaled too.
         ordinary = type(layer) is lora.Linear and not layer.lora_variant and not config.lora_bias
         if ordinary and isinstance(layer.base_layer, nn.Linear):
-            layer.__class__ = _ScaledEarly
+            layer.__class__ = ScaledEarly
     for parameter in model.parameters():
         if parameter.requires_grad:
             parameter.data = parameter.data.float()

@@ -52,9 +52,11 @@ class PlainModel(GenerativeModel):
         with self._reading(example | {"input_ids": example["input_ids"][:-1]}) as (model, inputs):
             return model(**inputs, use_cache=False).logits[0]
 
-    def collate(self, examples: Sequence[Example], side: str, family: Family | None = None) -> Batch:
+    def collate(
+        self, examples: Sequence[Example], side: str, family: Family | None = None, device: torch.device | None = None
+    ) -> Batch:
         """The model works out its own positions, so those of a text model stand in."""
-        return super().collate(examples, side, Family())
+        return super().collate(examples, side, Family(), device)
 
     def _decode(self, examples: Sequence[Example], hypotheses: list[Hypothesis]) -> None:
         waiting = iter(hypotheses)

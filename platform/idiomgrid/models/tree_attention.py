@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
+from idiomgrid.models.attention import additive
 from idiomgrid.models.examples import Example
 from idiomgrid.models.prefix_tree import PrefixTree
 
@@ -16,6 +17,8 @@ LAYER_KINDS = ("full_attention", "sliding_attention")
 """The kinds of layer whose masks a tree can stand in for."""
 _LEAST_SAVING = 0.15
 """A masked pass over all tokens at once is slower for each token, so it has to spare this share of them."""
+_MOST_NODES = 4096
+"""Attention within the tree costs the square of its size."""
 
 
 def takes_trees(model: PreTrainedModel) -> bool:
@@ -40,7 +43,7 @@ def sliding_window(config: Any) -> int | None:
 
 
 def additive_mask(sees: Tensor, dtype: torch.dtype) -> Tensor:
-    return torch.zeros_like(sees, dtype=dtype).masked_fill_(~sees, torch.finfo(dtype).min)[None, None]
+    return additive(sees, dtype)[None, None]
 
 
 def logits_only_at(model: Any, wanted: Tensor) -> AbstractContextManager[Any]:
@@ -50,11 +53,11 @@ def logits_only_at(model: Any, wanted: Tensor) -> AbstractContextManager[Any]:
 def shared_answer_logits(model: PreTrainedModel, examples: Sequence[Example]) -> Tensor | None:
     """The logits that predict each answer token, with what the texts begin with in common computed once.
 
-    None where a plain batch is as fast, or where a sliding window would hide part of a text.
+    None where packed rows are as fast, or where a sliding window would hide part of a text.
     """
     texts = [example["input_ids"][:-1].tolist() for example in examples]
     tree, longest = PrefixTree(texts), max(map(len, texts))
-    if len(tree) > (1 - _LEAST_SAVING) * longest * len(texts):
+    if len(tree) > min((1 - _LEAST_SAVING) * sum(map(len, texts)), _MOST_NODES):
         return None
     if longest > (sliding_window(model.config.get_text_config()) or longest):
         return None

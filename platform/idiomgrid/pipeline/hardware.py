@@ -180,5 +180,8 @@ def _batchings(settings: Benchmark) -> Iterator[Benchmark]:
     given = settings.training.model_fields_set
     for size, checkpointing in _BATCHINGS:
         chosen = {"micro_batch_size": size, "activation_checkpointing": checkpointing}
+        if settings.training.zero_stage == 2 and size == Training().micro_batch_size:
+            # Where the default fits, more may. The engine finds out how many.
+            del chosen["micro_batch_size"]
         training = settings.training.model_copy(update={name: chosen[name] for name in chosen.keys() - given})
         yield settings.model_copy(update={"training": training})

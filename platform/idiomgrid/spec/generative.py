@@ -35,8 +35,9 @@ class Generation(Settings):
     """For the answer. Reasoning does not count."""
     reasoning_tokens: int | None = Field(default=None, gt=0)
     """For a model that reasons before it answers. Default: 8,192."""
-    batch_size: Annotated[int, UNHASHED] = Field(default=16, gt=0)
-    """Prompts in one pass. In bf16 rounding depends on it, so there it is shown beside a row that changes it."""
+    batch_size: Annotated[int | None, UNHASHED] = Field(default=None, gt=0)
+    """Prompts that are answered together. In bf16 rounding depends on it, so there it is shown beside a row that sets
+    it. Default: 16 on a CPU, and on a GPU as many as fit, up to 512."""
 
     @property
     def reasoning_allowance(self) -> int:

@@ -65,7 +65,7 @@ class Transformers(Backend):
         cell, found = plan.cell, dict[str, Any](architecture=plan.architecture)
         if generates:
             generation = found["generation"] = cell.settings.generation
-            if plan.architecture.precision == "bf16" and generation.batch_size != Generation().batch_size:
+            if plan.architecture.precision == "bf16" and generation.batch_size:
                 found["bf16_batch_size"] = generation.batch_size
             if cell.model.temperature:
                 found |= {"temperature": cell.model.temperature, "seed": cell.seed}

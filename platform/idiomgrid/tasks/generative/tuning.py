@@ -68,7 +68,11 @@ def finetune(job: Job[Finetuning]) -> None:
             keep_vision_tower=False,
             activation_checkpointing=training.activation_checkpointing,
             sharded=training.zero_stage == 3,
+            store=job.store,
         )
+        objective.features.suit(model)
         if not trainable(model):
             raise InputError(f"the method {architecture.variant} has no parameter to train; give it `trains = False`")
+        if training.zero_stage == 2:
+            model.speed_up_training()
         fit(job, model, objective, train, validation, training, architecture.precision, settings.seed)
