@@ -6,7 +6,7 @@ UV := uv==0.13.15
 # DeepSpeed and Ray look for ninja and python on the PATH.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: install run test quick lint speed gpu-check docs lock
+.PHONY: install run test quick lint speed gpu-speed docs lock
 
 install: .venv/installed
 
@@ -35,8 +35,8 @@ lint: install
 speed: install
 	$(BIN)/python -m benchmarks.speed
 
-gpu-check: install
-	$(BIN)/python -m benchmarks.speed.gpu_check
+gpu-speed: install
+	$(BIN)/python -m benchmarks.speed.gpu
 
 docs: install
 	$(BIN)/python docs/write_settings.py

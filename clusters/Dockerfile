@@ -11,7 +11,7 @@ RUN apt-get update \
 ENV VIRTUAL_ENV=/opt/venv PATH=/opt/venv/bin:$PATH UV_NO_CACHE=1
 WORKDIR /opt/idiomgrid
 
-# boto3 is for the cloud launcher's autoscaler, and trl for benchmarks.speed.gpu_check.
+# boto3 is for the cloud launcher's autoscaler, and trl for benchmarks.speed.gpu.
 COPY pyproject.toml requirements.lock ./
 RUN python3 -m venv /opt/venv \
     && pip install --no-cache-dir uv==0.13.15 \

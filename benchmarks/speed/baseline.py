@@ -165,8 +165,9 @@ def _train_and_predict(run: _Run) -> None:
     trainer.train()
     trainer.save_model()
     model, rows = trainer.model.merge_and_unload().eval(), run.rows(settings.evaluation.split)
-    for start in range(0, len(rows), settings.generation.batch_size):
-        batch = rows[start : start + settings.generation.batch_size]
+    batch_size = settings.generation.batch_size or 16
+    for start in range(0, len(rows), batch_size):
+        batch = rows[start : start + batch_size]
         inputs = run.processor(
             text=[row["prompt"] for row in batch],
             images=[row["images"] for row in batch],
