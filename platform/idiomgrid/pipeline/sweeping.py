@@ -14,7 +14,7 @@ from idiomgrid.scoring.registry import METRICS
 from idiomgrid.spec.base import Overrides
 from idiomgrid.spec.sweep import VALIDATION_LOSS, Sweep
 from idiomgrid.store.artifacts import Store
-from idiomgrid.store.curves import read_curve
+from idiomgrid.store.curves import best_point, read_curve
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,9 @@ class Trial:
     def kept_validation_loss(self, store: Store) -> float:
         """The mean loss of the weights that were kept."""
         keeps_best = self.cells[0].cell.settings.training.keep == "best"
-        return fmean(min(losses) if keeps_best else losses[-1] for losses in self._losses(store))
+        curves = [read_curve(store, key) for key in self.training_keys]
+        kept = [(keeps_best and best_point(curve)) or curve[-1] for curve in curves]
+        return fmean(point[VALIDATION_LOSS] for point in kept)
 
 
 def plan_trials(

@@ -5,9 +5,22 @@ import json
 from idiomgrid.store.artifacts import DamagedArtifactError, Store
 
 Point = dict[str, float]
-"""`step`, `steps`, `epoch`, `seconds` and `loss`; an epoch's last point adds `validation_loss`."""
+"""`step`, `steps`, `epoch`, `seconds` and `loss`; an epoch's last point adds `validation_loss`.
+
+A ranker that keeps its best epoch also adds `validation_mrr`, the mean reciprocal rank of the right options.
+"""
 
 CURVE_FILE = "curve.json"
+
+
+def best_point(curve: list[Point]) -> Point | None:
+    """The end of the epoch that did best on the validation data. A ranker goes by its mean reciprocal rank."""
+    ranked = [point for point in curve if "validation_mrr" in point]
+    if ranked:
+        # Of epochs that rank alike the later is kept, as it has learnt more. Rounding hides the order of the sums.
+        return max(ranked, key=lambda point: (round(point["validation_mrr"], 9), point["step"]))
+    validated = [point for point in curve if "validation_loss" in point]
+    return min(validated, key=lambda point: point["validation_loss"], default=None)
 
 
 def describe_losses(point: Point) -> str:

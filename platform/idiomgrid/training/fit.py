@@ -18,13 +18,13 @@ from torch import nn
 from idiomgrid.errors import StepError
 from idiomgrid.spec.training import Precision, Training
 from idiomgrid.store.cost import gpu_count
-from idiomgrid.store.curves import CURVE_FILE, Point, describe_losses, stop_requested, write_live_curve
+from idiomgrid.store.curves import CURVE_FILE, Point, best_point, describe_losses, stop_requested, write_live_curve
 from idiomgrid.store.progress import Progress
 from idiomgrid.store.steps import Job
 from idiomgrid.training.batches import epoch_batches, learning_rate
 from idiomgrid.training.checkpoints import Checkpoints, Snapshot
 from idiomgrid.training.engine import Engine, start_engine
-from idiomgrid.training.objective import Objective
+from idiomgrid.training.objective import Objective, RankingObjective
 from idiomgrid.training.weights import WEIGHTS_FILE
 
 E = TypeVar("E")
@@ -52,12 +52,18 @@ def fit(
     if settings.keep == "best" and not validation:
         raise StepError("training.keep is best, but there is no validation data to judge the epochs on")
     with closing(start_engine(model, objective, settings, precision)) as engine:
-        curve = _train(job, engine, train, validation, settings, seed)
+        curve = _train(job, engine, objective, train, validation, settings, seed)
     job.output.meta["stalled"] = has_stalled([point["loss"] for point in curve], blind_loss)
 
 
 def _train(
-    job: Job[Any], engine: Engine[E], train: Sequence[E], validation: Sequence[E], settings: Training, seed: int
+    job: Job[Any],
+    engine: Engine[E],
+    objective: Objective[E],
+    train: Sequence[E],
+    validation: Sequence[E],
+    settings: Training,
+    seed: int,
 ) -> list[Point]:
     started = last_saved = last_told = time.monotonic()
     leads = engine.rank == 0
@@ -81,11 +87,13 @@ def _train(
         point: Point = {"step": step, "steps": steps, "epoch": epoch, "loss": loss}
         if validation and (step == steps or schedule[step][0] != epoch):
             point["validation_loss"] = engine.evaluate(validation)
+            if settings.keep == "best" and isinstance(objective, RankingObjective):
+                point["validation_mrr"] = engine.evaluate(validation, objective.reciprocal_ranks)
         if not all(map(math.isfinite, point.values())):
             raise StepError(f"the loss or its gradient stopped being a number at step {step} of {steps}. {_ADVICE}")
         point["seconds"] = seconds_before + time.monotonic() - started
         curve.append(point)
-        if settings.keep == "best" and _best_point(curve) is point:
+        if settings.keep == "best" and best_point(curve) is point:
             best = engine.weights()
         tells = (
             job.store.files.is_local or "validation_loss" in point or time.monotonic() - last_told >= _BUCKET_SECONDS
@@ -109,8 +117,9 @@ def _train(
                 raise StepError(f"stopped on request after step {step} of {steps}")
 
     # A step's loss is taken before its update, so the last update has not been seen yet.
-    kept = _best_point(curve) if best else curve[-1]
-    first, last = curve[0]["loss"], kept["validation_loss"] if best and kept else engine.evaluate(schedule[0][1])
+    kept = best_point(curve) if best else curve[-1]
+    first = curve[0]["loss"]
+    last = min(point.get("validation_loss", math.inf) for point in curve) if best else engine.evaluate(schedule[0][1])
     if not last <= first + abs(first) + 1:
         raise StepError(f"training diverged: the loss was {first:.3g} before it, and is {last:.3g} now. {_ADVICE}")
     weights = best or engine.weights()
@@ -162,8 +171,3 @@ def _seed_step(seed: int, step: int, rank: int) -> None:
 
 def _random_state() -> torch.Tensor:
     return torch.cat([torch.get_rng_state(), *([torch.cuda.get_rng_state()] if gpu_count() else [])])
-
-
-def _best_point(curve: list[Point]) -> Point | None:
-    validated = [point for point in curve if "validation_loss" in point]
-    return min(validated, key=lambda point: point["validation_loss"], default=None)

@@ -1,7 +1,7 @@
 """What the training loop needs to know of a task."""
 
 from collections.abc import Sequence
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeVar, runtime_checkable
 
 from torch import Tensor, nn
 
@@ -21,3 +21,15 @@ class Objective(Protocol[E]):
         Reach parameters only by calling `model(...)`, equally often for any examples, or ZeRO-3 hangs. In validation
         `model.training` is off, and the loss should not be random.
         """
+
+
+@runtime_checkable
+class RankingObjective(Objective[E], Protocol):
+    """An objective whose model puts options in order.
+
+    Its loss cannot tell the best epoch: a model that gives every option one score has a lower loss than one that ranks
+    better but is sometimes sure and wrong.
+    """
+
+    def reciprocal_ranks(self, model: nn.Module, examples: Sequence[E]) -> Tensor:
+        """The sum over the examples' terms of 1 / the right option's place. An option that ties with it is ahead."""

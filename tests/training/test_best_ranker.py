@@ -1,0 +1,59 @@
+"""`keep: best` for a model that ranks. Its scores on the validation rows are scripted, epoch by epoch."""
+
+import pytest
+import torch
+from torch import nn
+
+from idiomgrid.models.encoders.cross import MarginObjective, RankedExample, SoftmaxObjective
+from idiomgrid.spec.base import Settings
+from idiomgrid.spec.training import Training
+from idiomgrid.store.artifacts import Store
+from idiomgrid.store.curves import read_curve
+from idiomgrid.store.steps import Step, run_step
+from idiomgrid.training.fit import fit
+
+# Four rows of three options, the right one first.
+BY_EPOCH = [
+    [[0, 1, 1], [0, 1, -1], [1, 0, 0], [0, 1, 1]],  # Places 3, 2, 1 and 3.
+    [[9, 0, 0], [9, 0, 0], [9, 0, 0], [0, 20, -1]],  # Three are right, and one is sure and wrong.
+    [[0, 0, 0], [0, 0, 0], [0, 0, 0], [0, 0, 0]],  # Collapsed.
+]
+OBJECTIVES = {
+    "hardest": MarginObjective(0.5, True),
+    "random": MarginObjective(0.5, False),
+    "softmax": SoftmaxObjective(),
+}
+
+
+class Scripted(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight, self.epochs = nn.Parameter(torch.zeros(1)), 0
+
+    def forward(self, pairs):
+        if pairs[0][0] != "train":
+            return torch.tensor([float(BY_EPOCH[self.epochs - 1][row][option]) for row, option in pairs])
+        self.epochs += torch.is_grad_enabled()  # An epoch is one step.
+        return self.weight * torch.tensor([float(option == 0) for _, option in pairs])
+
+
+class Ranking(Settings):
+    objective: str
+
+
+def work(job):
+    train, *validation = (RankedExample([[(row, option) for option in range(3)]], 1) for row in ["train", 0, 1, 2, 3])
+    training = Training(epochs=3, learning_rate=0.01, keep="best")
+    fit(job, Scripted(), OBJECTIVES[job.settings.objective], [train], validation, training, "fp32", seed=0)
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES)
+def test_the_epoch_that_ranks_best_is_kept_though_the_collapsed_one_has_the_least_loss(tmp_path, objective):
+    step = Step("train", "ranker", f"{__name__}:work", Ranking(objective=objective), runs_on="trainers")
+    store = Store(tmp_path)
+    run_step(step, store)
+    curve = read_curve(store, step.key)
+    assert min(curve, key=lambda point: point["validation_loss"])["epoch"] == 3
+    by_hand = [(1 / 3 + 1 / 2 + 1 + 1 / 3) / 4, (3 + 1 / 2) / 4, 1 / 3]
+    assert [point["validation_mrr"] for point in curve] == pytest.approx(by_hand)
+    assert store.manifest(step.key).meta["kept_epoch"] == 2
