@@ -1,13 +1,14 @@
 """The store of release 9da3074 is run again. Its endpoint is gone, so any new request fails the test."""
 
 import json
-import shutil
 
 import pytest
 
+from idiomgrid.pipeline.plan import missing_steps
 from idiomgrid.scoring.stored import read_summary
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import read_cells
+from idiomgrid.store.curves import read_curve
 from tests import grids
 from tests.release.hub import tiny_hub
 from tests.release.rerun import run_benchmarks
@@ -37,9 +38,14 @@ def is_corrected(benchmark, model, *rest):
     return (benchmark, model) in CORRECTED or (benchmark, rest[-1]) in CORRECTED
 
 
-def test_no_training_is_left_to_do(released):
+def test_no_training_is_left_to_do_but_that_of_the_collapsed_ranker(released):
     project = released("9da3074")
     assert {name for name in TRAINING for _, kind in to_do(project, name) if kind == "train"} == set()
+    for variant, redone in {"idiomranker_x": True, "last": False}.items():
+        [cell] = [
+            one for one in grids.planned(project / "best_epoch.yaml", project / "store") if one.cell.variant == variant
+        ]
+        assert ("train" in [step.kind for step in missing_steps(cell, Store(project / "store"))]) == redone
 
 
 def test_stored_replies_are_read_again_without_a_request(released):
@@ -50,9 +56,6 @@ def test_stored_replies_are_read_again_without_a_request(released):
 
     project = released("9da3074")
     assert accuracies(json.loads((project / "report.json").read_bytes())) == [("plain", 1), ("wordy", 0)]
-    for key in Store(project / "store").files.names("artifacts"):
-        if key.startswith("score-"):
-            shutil.rmtree(project / "store/artifacts" / key)
     grids.run_here(project / "replies.yaml", project / "store")
     assert accuracies(report(project)) == [("plain", 1), ("wordy", 1)]
 
@@ -68,9 +71,11 @@ def test_predicting_anew_from_its_trainings_and_answers_gives_its_scores(release
             store.discard(key)
     trainings = {key: store.manifest(key).attempt for key in store.files.names("artifacts") if key.startswith("train-")}
 
-    run_benchmarks(project, RERUN, tiny_hub(tmp_path / "hub"))
+    run_benchmarks(project, [*RERUN, "best_epoch"], tiny_hub(tmp_path / "hub"))
 
-    assert trainings == {key: store.manifest(key).attempt for key in store.files.names("artifacts") if "train-" in key}
+    made = [key for key in store.files.names("artifacts") if "train-" in key]
+    [redone] = [key for key in made if store.manifest(key).attempt != trainings.get(key)]
+    assert store.has(redone) and "validation_mrr" in read_curve(store, redone)[-1]
     today = scores_by_cell(store)
     expected = {names: value for names, value in as_released.items() if not is_corrected(*names)}
     assert {names[0] for names in expected} == set(RERUN)

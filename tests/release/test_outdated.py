@@ -138,15 +138,65 @@ def test_scores_without_descriptions_get_them_and_only_corrected_ones_are_marked
     ("gold", "prediction", "as_released", "outdated"),
     [
         ("it is so", "it is so", {"rouge1": [1], "bleu1": [3, 3]}, []),
-        ("it's so", "it’s so", {"rouge1": [1], "bleu1": [1, 2]}, ["bleu1"]),
+        ("it's so", "it’s so", {"rouge1": [1], "bleu1": [1, 2]}, ["rouge1", "bleu1"]),
         ("Entailment. Fits", "Entailment. Fits", {"accuracy": [1], "rouge1": [1]}, []),
         ("Entailment. Fits", "Fits. Label: entailment", {"accuracy": [0], "rouge1": [0.5]}, ["accuracy", "rouge1"]),
     ],
 )
-def test_a_text_score_is_marked_only_where_its_value_changes(released, gold, prediction, as_released, outdated):
+def test_a_text_score_is_marked_only_where_its_value_may_change(released, gold, prediction, as_released, outdated):
     store = Store(released("0e3d074") / "store")
     key = next(cell.score for cell in read_cells(store) if cell.task == "entail")
     item = {"gold": gold, "prediction": prediction} | {f"statistics.{name}": one for name, one in as_released.items()}
     pq.write_table(pa.Table.from_pylist([item]), store.open(key) / "items.parquet")
     edit_manifest(store, key, lambda one: one["meta"].update(signatures=dict.fromkeys(as_released, "")))
     assert read_summary(store, key).outdated == outdated
+
+
+@pytest.fixture
+def latest(released):
+    return Store(released("9da3074") / "store")
+
+
+def test_of_9da3074_only_misread_replies_users_metrics_and_collapsed_rankers_are_marked(latest):
+    outdated = {
+        (cell.benchmark, cell.model, cell.variant): read_summary(latest, cell.score).outdated
+        for cell in read_cells(latest)
+    }
+    lettered = ["accuracy", "circular_accuracy", "macro_f1"]
+    assert {names: keys for names, keys in outdated.items() if keys} == {
+        ("replies", "wordy", "zero_shot"): lettered,
+        ("undecided", "undecided", "zero_shot"): lettered,
+        ("plugins", "lm", "smoothed"): ["words"],
+        ("plugins", "lm", "paraphrase_first"): ["words"],
+        ("best_epoch", "bert", "idiomranker_x"): ["top1", "dcg", "ndcg", "spearman"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("option", "wrong"), [("Both A and B", True), ("All of the above", True), ("Above all", False)]
+)
+def test_options_that_refer_to_others_are_marked_where_they_were_rotated(latest, option, wrong):
+    for benchmark in ("letters", "choice"):
+        key = cell_of(latest, benchmark, "lm").score
+        rewrite(latest, key, "items", **{"gold.options": lambda old: [[*each[:-1], option] for each in old]})
+        assert bool(read_summary(latest, key).outdated) == (wrong and benchmark == "letters")
+
+
+@pytest.mark.parametrize(
+    ("cell", "keep", "losses", "redone"),
+    [
+        (("best_epoch", "bert", "idiomranker_x"), "best", [0.53, 0.50, 0.77], True),  # The margin is 0.5.
+        (("best_epoch", "bert", "idiomranker_x"), "best", [0.53, 0.30, 0.77], False),
+        (("best_epoch", "bert", "idiomranker_x"), "best", [0.53], False),
+        (("best_epoch", "bert", "idiomranker_x"), "last", [0.53, 0.50, 0.77], False),
+        (("encoders", "bert", "finetune"), "best", [1.10, 1.40], True),  # A guess among three costs 1.099.
+        (("encoders", "bert", "finetune"), "best", [1.10, 0.60], False),
+        (("letters", "lm", "finetune"), "best", [5.0, 6.0], False),
+    ],
+)
+def test_only_a_ranker_that_kept_a_collapsed_epoch_is_trained_again(latest, cell, keep, losses, redone):
+    cell = cell_of(latest, *cell)
+    key = cell.artifacts("train")[0]
+    (latest.open(key) / "curve.json").write_text(json.dumps([{"loss": 1, "validation_loss": one} for one in losses]))
+    edit_manifest(latest, key, lambda one: one["recipe"]["settings"]["training"].update(keep=keep))
+    assert outdated_kinds(latest, cell) == ({"train", "predict", "score"} if redone else set())

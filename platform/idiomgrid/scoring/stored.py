@@ -7,8 +7,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel, Field
 
-from idiomgrid.data.text import canonical
-from idiomgrid.scoring.answers import Answers
 from idiomgrid.scoring.base import Baseline, Calibration, Description, Statistics, coverage
 from idiomgrid.scoring.registry import METRICS
 from idiomgrid.spec.base import digest
@@ -148,7 +146,7 @@ def write_scores(
 
 def read_summary(store: Store, key: str) -> Summary:
     """Of a score artifact that any release wrote. Runs no user's plug-in."""
-    return Summary.model_validate(migrate.summary(store, _manifest(store, key), _TODAY))
+    return Summary.model_validate(migrate.summary(store, _manifest(store, key)))
 
 
 def added_columns(store: Store, key: str) -> dict[str, pa.Array]:
@@ -166,6 +164,3 @@ def _manifest(store: Store, key: str) -> Manifest:
     if (manifest := store.manifest(key)) is None:
         raise DamagedArtifactError(f"artifact {key} is missing from the store; `idiomgrid run` makes it again")
     return manifest
-
-
-_TODAY = migrate.Today(METRICS, lambda records, predictions: Answers(records, []).saying(predictions), canonical)

@@ -8,7 +8,6 @@ import hashlib
 import json
 import os
 import shutil
-import sys
 import tempfile
 import time
 import uuid
@@ -19,40 +18,15 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-from pydantic import BaseModel, ValidationError
 
 from idiomgrid.errors import InputError
-from idiomgrid.store.files import Files, file_digest, writing
+from idiomgrid.store.files import file_digest, writing
+from idiomgrid.store.manifests import MANIFEST_FORMAT, DamagedArtifactError, Manifest, StoreReader
 from idiomgrid.store.migrate import is_outdated
 
 FORMAT_VERSION = 1
-MANIFEST_FORMAT = 2
 DEFAULT_LOCATION = "idiomgrid-store"
 _COSTS = ("seconds", "gpu_hours", "peak_memory_bytes")
-
-
-class DamagedArtifactError(InputError):
-    """An artifact is missing, or its files are not what was written. The next run makes it again."""
-
-
-class Manifest(BaseModel):
-    key: str
-    attempt: str
-    """Names the folder of files, and changes whenever the artifact is made again."""
-    recipe: dict[str, Any]
-    meta: dict[str, Any]
-    partial: bool
-    """Usable, but the next run tries to do better: some verdicts failed."""
-    sizes: dict[str, int]
-    digests: dict[str, str]
-    format: int = 1
-    """Tells `migrate` which artifacts are older than a fix."""
-    modified: int | None = None
-    """The time that a cache's files are given once checked. While they keep it, they are not hashed again."""
-
-    @property
-    def folder(self) -> str:
-        return f"artifacts/{self.key}/{self.attempt}"
 
 
 @dataclass
@@ -74,14 +48,13 @@ def progress_folder(key: str) -> str:
     return f"progress/{key}"
 
 
-class Store:
+class Store(StoreReader):
     """Reading changes nothing in it, unless it `mends`, as it does for a run: then a damaged artifact is discarded."""
 
     def __init__(self, location: str | Path = DEFAULT_LOCATION, mends: bool = False) -> None:
-        self.files, self.mends = Files(str(location)), mends
+        super().__init__(str(location))
+        self.mends = mends
         self.files.was_reached = mends  # A run's workers open a store that its driver has reached.
-        self.damage: dict[str, str] = {}
-        """A message for each damaged file that reading has gone round."""
         self._verified: set[str] = set()
         try:
             marker = self.files.read("store.json")
@@ -99,25 +72,10 @@ class Store:
     def __reduce__(self) -> tuple[type["Store"], tuple[str, bool]]:
         return Store, (self.files.location, self.mends)
 
-    def warn_of_damage(self, path: str, consequence: str) -> None:
-        """Once for each file."""
-        if path not in self.damage:
-            self.damage[path] = f"{self.files.shown(path)} is damaged. {consequence}"
-            print(f"warning: {self.damage[path]}", file=sys.stderr, flush=True)
-
     def initialise(self) -> None:
         self.files.write("store.json", json.dumps({"format": FORMAT_VERSION}).encode())
         self.exists = self.mends = self.files.was_reached = True
         self.damage.pop("store.json", None)
-
-    def manifest(self, key: str) -> Manifest | None:
-        path = f"artifacts/{key}/manifest.json"
-        content = self.files.read(path)
-        try:
-            return None if content is None else Manifest.model_validate_json(content)
-        except ValidationError:
-            self.warn_of_damage(path, "The artifact counts as missing; `idiomgrid run` makes it again")
-            return None
 
     def cost(self, key: str) -> dict[str, Any]:
         """The `seconds`, `gpu_hours` and `peak_memory_bytes` of a step, where known, even if its cache is deleted."""
@@ -177,12 +135,6 @@ class Store:
         if content is None or hashlib.sha256(content).hexdigest() != manifest.digests[name]:
             raise self._damaged(manifest, name)
         return content
-
-    def required(self, key: str) -> Manifest:
-        manifest = self.manifest(key)
-        if manifest is None:
-            raise DamagedArtifactError(f"artifact {key} is missing from the store; `idiomgrid run` makes it again")
-        return manifest
 
     def _damaged(self, manifest: Manifest, name: str) -> DamagedArtifactError:
         if self.mends:

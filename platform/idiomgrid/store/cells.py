@@ -5,8 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
-from idiomgrid.store.artifacts import Store
-from idiomgrid.store.steps import Kind
+from idiomgrid.store.manifests import Kind, StoreReader
 
 
 class DataDescription(BaseModel):
@@ -86,16 +85,21 @@ class CellRecord(BaseModel):
         return [key for key, step_kind in self.steps.items() if step_kind == kind]
 
     @property
+    def label(self) -> str:
+        """Names the cell for users, with the id that `--only cell=ID` takes."""
+        return f"{self.id}  {self.benchmark}: {self.model} {self.variant} seed {self.seed}"
+
+    @property
     def score(self) -> str:
         return self.artifacts("score")[-1]
 
 
-def save_cell(store: Store, record: CellRecord) -> None:
+def save_cell(store: StoreReader, record: CellRecord) -> None:
     store.files.write(f"cells/{record.id}.json", record.model_dump_json().encode())
     store.damage.pop(f"cells/{record.id}.json", None)
 
 
-def read_cell(store: Store, cell_id: str) -> CellRecord | None:
+def read_cell(store: StoreReader, cell_id: str) -> CellRecord | None:
     path = f"cells/{cell_id}.json"
     content = store.files.read(path)
     try:
@@ -109,7 +113,7 @@ def read_cell(store: Store, cell_id: str) -> CellRecord | None:
         return None
 
 
-def read_cells(store: Store) -> list[CellRecord]:
+def read_cells(store: StoreReader) -> list[CellRecord]:
     """Every cell that was ever started, finished or not, oldest first."""
     records = (read_cell(store, name.removesuffix(".json")) for name in store.files.names("cells"))
     return sorted(filter(None, records), key=lambda record: record.created)

@@ -15,9 +15,9 @@ from idiomgrid.spec.base import Settings, digest, recipe
 from idiomgrid.store.artifacts import Draft, Store
 from idiomgrid.store.cost import ADDED_UP, measured
 from idiomgrid.store.curves import clear_training
+from idiomgrid.store.manifests import Kind
 
 S = TypeVar("S", bound=Settings)
-Kind = Literal["data", "encode", "train", "predict", "judge", "score"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -99,7 +99,6 @@ class Accuracy(PickingMetric):
     rule: Rule = summed
     textual: bool = False
     version: int = 2
-    read_option = staticmethod(read_option)  # store/migrate.py reads old replies with it.
 
     def plan(self, request: Request) -> Needs:
         model, is_headline = request.model, request.key == request.scoring.headline
