@@ -70,6 +70,16 @@ def test_remove_says_what_will_go_and_leaves_what_another_cell_needs(out, capsys
     assert [record.id for record in read_cells(Store(out))] == ["idb"]
 
 
+@pytest.mark.parametrize("arguments", [["clean", "--caches"], ["remove", "--only", "variant=a"]])
+def test_a_dry_run_writes_nothing_so_it_needs_no_write_access(out, arguments):
+    def everything():
+        return {path: path.stat().st_mtime_ns for path in [out, *out.rglob("*")]}
+
+    before = everything()
+    assert command(out, *arguments, "--dry-run") == 0
+    assert everything() == before
+
+
 def test_what_a_running_job_needs_stays_until_its_lease_ends(out, capsys, monkeypatch):
     with holding(Store(out), ["train-a", "score-b"]):
         assert command(out, "remove", "--only", "variant=b") == 2

@@ -15,6 +15,8 @@ _FOLDER = "leases"
 
 @contextmanager
 def holding(store: Store, keys: Collection[str]) -> Iterator[None]:
+    """Keeps these artifacts from being deleted until the block ends."""
+
     def lease() -> bytes:
         return json.dumps({"renewed": time.time(), "keys": sorted(keys)}).encode()
 
@@ -24,10 +26,19 @@ def holding(store: Store, keys: Collection[str]) -> Iterator[None]:
         yield
 
 
+def leased_keys(store: Store) -> set[str]:
+    """What running jobs need at this moment. It writes nothing."""
+    keys = set()
+    for name in store.files.names(_FOLDER):
+        content = store.files.read(f"{_FOLDER}/{name}")
+        lease = json.loads(content) if content else None
+        if lease and time.time() - lease["renewed"] < LEASE_SECONDS:
+            keys.update(lease["keys"])
+    return keys
+
+
 @contextmanager
 def held_keys(store: Store) -> Iterator[set[str]]:
     """What running jobs need. No job starts until the block ends."""
     with store.files.lock(_FOLDER):
-        contents = (store.files.read(f"{_FOLDER}/{name}") for name in store.files.names(_FOLDER))
-        leases = [json.loads(content) for content in contents if content]
-        yield {key for lease in leases if time.time() - lease["renewed"] < LEASE_SECONDS for key in lease["keys"]}
+        yield leased_keys(store)
