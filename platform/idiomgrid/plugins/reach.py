@@ -178,7 +178,7 @@ def _is_own_name(node: ast.AST) -> bool:
 
 def _import_aliases(module: ast.Module) -> dict[str, str]:
     """Each name that an import binds, to what it stands for: `{"loaded": "sys.modules"}`."""
-    aliases = {}
+    aliases: dict[str, str] = {}
     for node in ast.walk(module):
         if isinstance(node, ast.Import):
             aliases |= {alias.asname: alias.name for alias in node.names if alias.asname}
