@@ -14,7 +14,7 @@ def test_the_light_commands_import_neither_torch_nor_ray(tmp_path):
     script = (
         "import sys; from idiomgrid.cli import main;"
         f"main(['plan']); main(['data', 'explain', {STARTER!r}]); main(['report']);"
-        "sys.exit(str(sys.modules.keys() & {'torch', 'ray', 'transformers', 'mlflow'} or '') or None)"
+        "sys.exit(str(sys.modules.keys() & {'torch', 'ray', 'transformers', 'mlflow', 'datasets'} or '') or None)"
     )
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -21,5 +21,7 @@ MODULES = (
     "entail.task",
     "admire.task",
     "choice.task",
+    "choice.kinds",
+    "literal_trap.task",
 )
 """Those that register something. None of them imports torch."""

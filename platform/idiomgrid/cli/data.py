@@ -16,7 +16,15 @@ from idiomgrid.spec.data import data_location
 from idiomgrid.tasks.base import TASKS
 from idiomgrid.tasks.generative.task import GenerativeTask
 
-_IF_SET = ("fold", "validation_folds", "other_meanings", "other_explanations", "more_images", "option_images")
+_IF_SET = (
+    "fold",
+    "validation_folds",
+    "other_meanings",
+    "other_explanations",
+    "more_images",
+    "option_images",
+    "option_kinds",
+)
 
 
 def register(commands: argparse._SubParsersAction) -> None:

@@ -22,7 +22,7 @@ from idiomgrid.data.languages import language_code
 from idiomgrid.data.problems import Problems
 from idiomgrid.data.readers import files_for_reader, run_reader
 from idiomgrid.data.records import Dataset, R, Record, SplitName
-from idiomgrid.data.selection import split_records
+from idiomgrid.data.selection import seeded_splits, split_records
 from idiomgrid.data.splits import SPLIT_SPELLINGS, parse_split
 from idiomgrid.data.tables import TableRow, read_table
 from idiomgrid.data.text import check_intact, match_key
@@ -258,15 +258,18 @@ class TableReader(Generic[R]):
             cause = f"{len(unsplit)} rows from here on have no split, while others do; {advice}"
             self.problems.add(unsplit[0].where, cause)
 
-    def dataset(self, records: Sequence[R], *, add_splits: bool = True) -> Dataset[R]:
-        """The file's ids are kept if every record has one of its own. Otherwise ids are made from content."""
+    def dataset(self, records: Sequence[R], *, add_splits: bool = True, split: bool = True) -> Dataset[R]:
+        """The file's ids are kept if every record has one of its own. Otherwise ids are made from content.
+
+        Without `split`, all records are given as they are, for a task that makes its own items from them.
+        """
         lacks_ids = len({record.id for record in records} - {""}) < len(records)
         if lacks_ids:
             records = with_content_ids(records)
-        given = {record.split for record in records} | ({"test"} if self._settings.held_out_language else set())
-        records = split_records(records, self._settings, self.warnings, add_splits=add_splits)
-        made = {record.split for record in records}
-        seeded = frozenset(made - given if len(made) > 1 else ())
+        given = records
+        if split:
+            records = split_records(given, self._settings, self.warnings, add_splits=add_splits)
+        seeded = seeded_splits(given, records, self._settings)
         named = {name for record in records for name in record.picture_names}
         files = {name: path for name, path in self.pictures.files.items() if name in named}
         if self.pictures.incomplete and self._layout.pictures_identify and (lacks_ids or seeded):

@@ -49,6 +49,13 @@ def split_records(records: Sequence[R], settings: Data, warnings: list[str], *, 
     return [one for part in parts for one in _sample(list(map(GroupedRow, part, record_groups(part))), settings)]
 
 
+def seeded_splits(given: Sequence[R], split: Sequence[R], settings: Data) -> frozenset[str | None]:
+    """The splits that are a share of our choosing, from the records before and after `split_records`."""
+    own = {record.split for record in given} | ({"test"} if settings.held_out_language else set())
+    made = {record.split for record in split}
+    return frozenset(made - own if len(made) > 1 else ())
+
+
 def _lacking(records: Sequence[R], settings: Data) -> list[SplitName]:
     """The splits to take out of the train rows."""
     given = {record.split for record in records} | ({"test"} if settings.held_out_language else set())

@@ -107,6 +107,8 @@ class Data(Settings):
     """Read these sheets of a workbook, as one table."""
     first_option: Literal[0, 1] | None = None
     """In the choice task, the number by which `answer` names the first option."""
+    without_pictures: bool = False
+    """In the literal trap, ask the same questions without the corpus's pictures."""
     answers_are_gold: bool = False
     """Take the orders in an AdMIRe file as gold, though the file looks like a system's submission."""
     split: Split = Split()

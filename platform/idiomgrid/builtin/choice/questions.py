@@ -6,12 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from idiomgrid.builtin.choice.answers import LETTERS, Written, named_options
 from idiomgrid.data.embedded import is_picture
 from idiomgrid.data.reading import Layout, TableReader
 from idiomgrid.data.records import Dataset, Record
 from idiomgrid.data.tables import TableRow, as_list
-from idiomgrid.data.text import canonical, clean, match_key, match_keys
+from idiomgrid.data.text import canonical, clean, keyword, match_key, match_keys
 from idiomgrid.errors import InputError
 from idiomgrid.spec.base import digest
 from idiomgrid.spec.data import Data
@@ -33,6 +35,8 @@ class Question(Record):
     """The question's pictures after the first."""
     option_images: tuple[str, ...] | None = None
     """Where the options are pictures: one for each. `options` then holds labels that no model may be shown."""
+    option_kinds: tuple[str, ...] | None = Field(default=None, title="kinds of options")
+    """What each option is, such as `literal`. Reports give each kind's share of the picks."""
 
     @property
     def images(self) -> tuple[str, ...]:
@@ -122,6 +126,13 @@ def _answer(row: TableRow, options: Sequence[str]) -> str:
     return answers[0]
 
 
+def _kinds(row: TableRow, count: int) -> list[str] | None:
+    kinds = [keyword(kind) for kind in row.texts("option_kinds")]
+    if kinds and len(kinds) != count:
+        raise InputError(f'option_kinds has {len(kinds)} kinds for {count} options; write a list, as ["a", "literal"]')
+    return kinds or None
+
+
 def _headings(row: TableRow) -> dict[str, str]:
     """The file's own heading for each of our columns that it has."""
     return {name: clean(row.header[position]) for name, position in row.positions.items()}
@@ -152,6 +163,7 @@ def _fields(row: TableRow) -> dict[str, Any]:
         "idiom": row.text("idiom") or None,
         "more_images": more_images or None,
         "option_images": options if pictured else None,
+        "option_kinds": _kinds(row, len(options)),
         "columns": renamed | dict(zip(shown, options, strict=False)),
     }
 
@@ -159,7 +171,7 @@ def _fields(row: TableRow) -> dict[str, Any]:
 LAYOUT = Layout(
     Question,
     required=["context", "answer"],
-    optional=["options", *OPTION_COLUMNS, "pair", "idiom", "image", *_MORE_IMAGE_COLUMNS],
+    optional=["options", *OPTION_COLUMNS, "option_kinds", "pair", "idiom", "image", *_MORE_IMAGE_COLUMNS],
     aliases={
         "answer": ["label", "labels"],
         "options": ["choices"],

@@ -68,8 +68,11 @@ LAYOUT = Layout(
 )
 
 
-def read_corpus(path: Path, settings: Data, *, decode_pictures: bool) -> Dataset[Idiom]:
-    """Checked and split idioms, in the files' order. A folder holds one table, or one for each split."""
+def read_corpus(path: Path, settings: Data, *, decode_pictures: bool, split: bool = True) -> Dataset[Idiom]:
+    """Checked and split idioms, in the files' order. A folder holds one table, or one for each split.
+
+    Without `split`, all idioms are given, with no split but the files' own.
+    """
     if not (settings.files or settings.reader):
         _check_is_one_corpus(find_tables(path, settings, []))
     table = TableReader(path, settings, LAYOUT, decode_pictures=decode_pictures)
@@ -82,7 +85,7 @@ def read_corpus(path: Path, settings: Data, *, decode_pictures: bool) -> Dataset
     table.check_splits()
     table.problems.check()
     table.warnings += _warnings(table.tables.files[0].path, table.rows, table.records)
-    return table.dataset(_with_blank_tones(table.rows, table.records, table.warnings), add_splits=False)
+    return table.dataset(_with_blank_tones(table.rows, table.records, table.warnings), add_splits=False, split=split)
 
 
 def _check_is_one_corpus(tables: Tables) -> None:
