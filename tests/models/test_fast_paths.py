@@ -10,6 +10,7 @@ from torch import nn
 from torch.testing import assert_close
 from transformers.models.gemma2.modeling_gemma2 import eager_attention_forward
 
+from benchmarks.speed.gpu.counts import counting
 from idiomgrid.models import generation
 from idiomgrid.models.attention import additive, capped_attention, choose_attention
 from idiomgrid.models.decoding import Decoding, Hypothesis
@@ -63,6 +64,18 @@ def test_the_same_tokens_when_rows_stop_early_and_the_cache_grows(fast_and_plain
     fast, plain = map(tokens, fast_and_plain)
     assert fast == plain
     assert list(map(len, fast)) == [3, 20, 1, 18]
+
+
+def test_a_decoding_step_never_waits_for_the_host(fast_and_plain, family):
+    """A step that does cannot be replayed as a CUDA graph."""
+    if family in NOT_PACKED:
+        pytest.skip("it decodes with its own cache")
+    network, _ = fast_and_plain
+    with torch.no_grad():
+        steps, logits = network.read_prompts(examples(network), 2)
+        with counting(network) as counts:
+            steps.step(logits.argmax(-1))
+    assert (counts.passes, counts.waits) == (1, 0)
 
 
 def test_no_layer_is_given_padding(checkpoint):

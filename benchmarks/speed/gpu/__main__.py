@@ -67,6 +67,7 @@ def _against_lm_eval(workspace: Workspace) -> Figures:
 PARTS: dict[str, Callable[[Workspace], Figures]] = {
     "trl": _against_trl,
     "steps": _steps,
+    "counts": lambda workspace: alone("counts:qwen", workspace),
     "nf4": lambda workspace: {"nf4_steps": alone("our_steps:in_nf4", workspace)},
     "answers": lambda workspace: alone("inference:answers", workspace),
     "pictures": lambda workspace: alone("inference:pictures", workspace),
@@ -86,7 +87,7 @@ def main() -> None:
     args = parser.parse_args()
     if unknown := set(args.parts) - PARTS.keys():
         parser.error(f"there is no part {', '.join(sorted(unknown))}")
-    if not args.small and not local_gpu():
+    if not (args.small or args.parts == ["counts"] or local_gpu()):
         parser.error("this machine has no GPU; give --small")
     figures: Figures = {"small": args.small, **dict.fromkeys(HEADLINES)}
     with TemporaryDirectory(prefix="idiomgrid-speed-") as scratch:
