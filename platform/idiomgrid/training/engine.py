@@ -16,17 +16,9 @@ from idiomgrid.models.out_of_memory import ShrinkingBatches
 from idiomgrid.spec.training import Precision, Training
 from idiomgrid.training.batches import MicroBatch, micro_batches
 from idiomgrid.training.flat_parameters import FlatParameters, flatten
+from idiomgrid.training.library import deepspeed, zero
 from idiomgrid.training.objective import Objective
 from idiomgrid.training.weights import check_names, trainable
-
-if not torch.cuda.is_available():
-    os.environ["DS_ACCELERATOR"] = "cpu"
-
-import deepspeed
-from deepspeed import utils as zero
-
-# Only inference uses this operator, and compiling it takes a minute on each new machine.
-deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
 
 E = TypeVar("E")
 Tensors = dict[str, Tensor]
