@@ -4,8 +4,8 @@ import re
 import pytest
 
 from idiomgrid.errors import InputError
-from idiomgrid.judges.memory import check_fit, serving_gib
-from idiomgrid.models.memory import RESERVE_GIB, decoder_of
+from idiomgrid.judges.memory import RESERVE_GIB, check_fit, serving_gib
+from idiomgrid.models.sizes import size_of
 from idiomgrid.spec.judges import Judges
 from idiomgrid.spec.loading import overridden, parse_yaml
 
@@ -16,7 +16,7 @@ def test_the_default_tone_judge_is_estimated_at_its_weights_and_one_full_text():
     judge = Judges(**PAPER).tone
     # 14.77 billion parameters in bf16; and 48 layers of 8 heads of 128 for keys and for values, over 8,192 tokens.
     expected = (2 * 14.77e9 + 2 * 48 * 8 * 128 * 2 * 8192) / 2**30
-    assert serving_gib(decoder_of(judge.model), judge) - RESERVE_GIB == pytest.approx(expected, rel=0.01)
+    assert serving_gib(size_of(judge.model), judge) - RESERVE_GIB == pytest.approx(expected, rel=0.01)
 
 
 def test_on_24_gib_it_is_refused_with_settings_that_fit():
@@ -42,7 +42,7 @@ def test_what_takes_no_gpu_here_or_lays_out_its_own_memory_is_not_refused():
 
 
 def test_a_model_is_sized_from_its_configuration(tmp_path):
-    config = {"hidden_size": 5120, "num_hidden_layers": 48, "intermediate_size": 13824, "rms_norm_eps": 1e-5}
+    config = {"model_type": "qwen2", "hidden_size": 5120, "num_hidden_layers": 48, "intermediate_size": 13824}
     config |= {"num_attention_heads": 40, "num_key_value_heads": 8}
     judges = Judges(tone=None, iv={"engine": "vllm", "model": str(tmp_path)})
     (tmp_path / "config.json").write_text(json.dumps(config))

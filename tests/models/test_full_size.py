@@ -8,7 +8,6 @@ from benchmarks.speed.architectures import CONFIGS
 from idiomgrid.builtin.hybrid_moe.settings import HybridMoe
 from idiomgrid.models.backbones.families import family_of
 from idiomgrid.models.building import adapt
-from idiomgrid.models.memory import PAPERS_MODELS, from_config
 from tests.models.support import architecture
 
 
@@ -19,12 +18,6 @@ def test_lora_touches_every_linear_layer_of_the_decoder_and_nothing_else(checkpo
     settings = architecture(checkpoint, "base_lm").model_copy(update={"hybrid_moe": HybridMoe()})
     with torch.device("meta"):
         model = AutoModelForImageTextToText.from_config(config).requires_grad_(False)
-        held = sum(
-            one.numel() for path, one in model.named_parameters() if not path.startswith(family_of(config).tower)
-        )
-        for decoder in (PAPERS_MODELS[name], from_config(config.to_dict())):
-            assert decoder.parameters == pytest.approx(held, rel=0.005)
-            assert decoder.picture_tokens == PAPERS_MODELS[name].picture_tokens
         soft_tokens = adapt(model, settings, embedding_scale=1.0)
         tokens = soft_tokens([{"text_states": torch.empty(5, 32)}])
     text, family = config.text_config, family_of(config)

@@ -6,7 +6,14 @@ import pytest
 
 from idiomgrid.cli import main
 from idiomgrid.pipeline.hardware import Gpu, local_gpu
-from tests import grids, tiny
+from idiomgrid.errors import InputError
+from idiomgrid.pipeline.demand import Demand
+from idiomgrid.pipeline.grid import Grid
+from idiomgrid.pipeline.plan import Planner
+from idiomgrid.spec.file import find_document
+from idiomgrid.store.artifacts import Store
+from idiomgrid.tasks.generative.encoding import read_tokens
+from tests import grids, tiny, tiny_current
 
 QWEN, GEMMA = "Qwen/Qwen2.5-VL-7B-Instruct", "google/gemma-3-12b-pt"
 
@@ -77,3 +84,24 @@ def test_a_judge_that_cannot_fit_is_refused_before_any_training(plan):
     settings = {"scoring": {"metrics": ["idio_tone"]}, "judges": {"tone": {"engine": "vllm"}}}
     assert "judges.tone" in plan(QWEN, **settings)
     assert not plan(QWEN, 80, **settings)["done"]
+
+
+def test_a_gpu_without_bf16_is_not_advised_to_use_it(tmp_path):
+    file = str(grids.benchmark(tmp_path, variants=["zero_shot"], models=[QWEN]))
+
+    def plan_on_a_t4(**changes):
+        planner = Planner(Store(tmp_path / "store"), ask_hub=False, gpu=lambda: Gpu(15, has_bf16=False))
+        planner.plan(Grid(find_document(file), changes).cells())
+
+    with pytest.raises(InputError, match=r"It would fit with quantization: nf4\."):
+        plan_on_a_t4()
+    with pytest.raises(InputError, match="has no bf16"):
+        plan_on_a_t4(precision="bf16", models=[{"id": QWEN, "engine": "vllm"}])
+
+
+def test_lengths_are_those_of_the_data_and_of_the_models_own_processor(tmp_path):
+    file = grids.benchmark(tmp_path, variants=["finetune"], models=[tiny_current.onevision(tmp_path / "model")])
+    cell = grids.run_here(file, tmp_path / "store", **{"training.epochs": 1})["finetune"]
+    [tokens] = [step for step in cell.steps if step.name == "tokens"]
+    longest = max(len(one["input_ids"]) for one in read_tokens(Store(tmp_path / "store").open(tokens.key)).values())
+    assert Demand.of(cell, cell.steps).lengths.whole == pytest.approx(longest, rel=0.15)

@@ -1,28 +1,30 @@
 """Refuses a vLLM judge that cannot fit its GPUs. Judges start last, so it would fail only after all the training."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from idiomgrid.errors import InputError
-from idiomgrid.models.folders import read_config
-from idiomgrid.models.memory import GIB, RESERVE_GIB, Decoder, decoder_of, weights_gib
+from idiomgrid.models.memory import GIB, weights_gib
+from idiomgrid.models.sizes import NF4_BYTES, ModelSize, size_of
 from idiomgrid.spec.judges import JUDGES, Judges, VllmJudge
 
 USABLE_SHARE = 0.9
 """Of a card, which is what vLLM takes."""
+RESERVE_GIB = 2
+"""For CUDA's context, and for what vLLM computes in a pass."""
 _OWN_LAYOUT = re.compile(r"offload|memory.utilization|kv.cache|pipeline.parallel")
 
 
-def serving_gib(decoder: Decoder, judge: VllmJudge) -> float:
+def serving_gib(size: ModelSize, judge: VllmJudge) -> float:
     """On each GPU: the weights, and the keys and values of one text of full length, without which vLLM stops."""
-    arguments, config = " ".join(judge.arguments), read_config(judge.model) or {}
+    arguments = " ".join(judge.arguments)
     quantization = re.search(r"(?:--quantization|(?<!\S)-q)[= ](\S+)", arguments)
-    method = quantization[1] if quantization else config.get("quantization_config", {}).get("quant_method")
-    weights = weights_gib(decoder, "fp32" if re.search(r"dtype[= ]float32", arguments) else "bf16", method)
-    if method == "fp8":
-        weights = weights_gib(decoder, "bf16") - decoder.linear_parameters / GIB
-    keys = decoder.layers * (decoder.query_width or decoder.width) * decoder.key_share * judge.max_model_len
-    return (weights + 4 * keys / GIB) / judge.tensor_parallel + RESERVE_GIB
+    if quantization and size.linear_bytes is None:
+        packed = 1.0 if quantization[1] == "fp8" else NF4_BYTES
+        size = replace(size, linear_bytes=packed, expert_bytes=packed)
+    weights = weights_gib(size, "fp32" if re.search(r"dtype[= ]float32", arguments) else "bf16")
+    return (weights + 2 * size.cache * judge.max_model_len / GIB) / judge.tensor_parallel + RESERVE_GIB
 
 
 def check_fit(judges: Judges, card_gib: float) -> None:
@@ -35,13 +37,15 @@ def check_fit(judges: Judges, card_gib: float) -> None:
     for role, judge in () if judges.url else judges.by_role.items():
         if not isinstance(judge, VllmJudge) or not judge.replica_gpus or _OWN_LAYOUT.search(" ".join(judge.arguments)):
             continue
-        if not (decoder := decoder_of(judge.model)) or (needed := serving_gib(decoder, judge)) <= room(judge):
+        size = size_of(judge.model)
+        needed = serving_gib(size, judge) if size else 0
+        if size is None or needed <= room(judge):
             continue
         tried: dict[str, list[Any]] = {"gpus": [1], "arguments": [[*judge.arguments, "--quantization=fp8"]]}
         remedies = []
         for name, values in (tried | {"tensor_parallel": [2, 4, 8]} if judge.gpus is None else tried).items():
             changed = [judge.model_copy(update={name: value}) for value in values]
-            fitting = [getattr(each, name) for each in changed if serving_gib(decoder, each) <= room(each)]
+            fitting = [getattr(each, name) for each in changed if serving_gib(size, each) <= room(each)]
             remedies += [f"judges.{role}.{name}={value}" for value in fitting[:1]]
         remedies += [f"judges.{role}.engine={name}" for name in JUDGES[role].engines if name != judge.engine]
         problems.append(

@@ -15,6 +15,7 @@ from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.generative import Architecture
 
 ADAPTER_FILE, PEFT_PREFIX = "adapter_model.safetensors", "base_model.model."
+SOFT_TOKENS_FILE = "hybrid_moe.safetensors"
 _LOW_RANK = re.compile(r"backbone\.(?P<layer>.+)\.(?P<matrix>lora_[AB])\.default\.weight")
 
 

@@ -1,13 +1,17 @@
 """Builds a cell's model from its architecture."""
 
 from functools import partial
+from pathlib import Path
 from typing import cast
 
 import torch
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
 from torch import nn
 from transformers import PreTrainedModel
 
 from idiomgrid.errors import InputError
+from idiomgrid.models.adapters import SOFT_TOKENS_FILE
 from idiomgrid.models.backbones.families import family_of
 from idiomgrid.models.backbones.parts import decoder_layers
 from idiomgrid.models.backbones.prompter import Prompter
@@ -18,7 +22,7 @@ from idiomgrid.models.generative_model import GenerativeModel
 from idiomgrid.models.lora import attach_lora
 from idiomgrid.models.methods import METHODS, Backbone, GenerativeMethod
 from idiomgrid.models.plain import PlainModel
-from idiomgrid.spec.base import Settings
+from idiomgrid.spec.base import Checkpoint, Settings
 from idiomgrid.spec.generative import Architecture
 from idiomgrid.store.artifacts import Store
 
@@ -48,6 +52,8 @@ def build_model(
         torch.arange(0, embed.num_embeddings, 1 + embed.num_embeddings // 4096, device=embed.weight.device)
     ).double()
     soft_tokens = adapt(backbone, architecture, embedding_scale=float(sample.square().mean().sqrt()))
+    if architecture.exported and soft_tokens is not None:
+        soft_tokens.load_state_dict(load_file(_exported_file(architecture.backbone.itself, SOFT_TOKENS_FILE)))
     if activation_checkpointing:
         # Only the reentrant kind finds frozen weights again once ZeRO-3 has sharded them.
         language_model.gradient_checkpointing_enable({"use_reentrant": sharded})
@@ -74,8 +80,16 @@ def _checked_backbone(
     if architecture.quantization:
         backbone = load_quantized(architecture.backbone, architecture.precision)
     else:
-        backbone = load_backbone(architecture.backbone, architecture.precision).to(device or default_device())
+        # A new LoRA starts from merged weights.
+        merges = architecture.precision == "fp32" or architecture.lora is not None
+        backbone = load_backbone(architecture.backbone, architecture.precision, merges=merges)
+        backbone = backbone if getattr(backbone, "is_quantized", False) else backbone.to(device or default_device())
     return backbone, prompter, checked_shortcuts(backbone, prompter, architecture, store)
+
+
+def _exported_file(export: Checkpoint, name: str) -> Path:
+    revision = export.loading["revision"]
+    return Path(export.id, name) if export.is_local else Path(hf_hub_download(export.id, name, revision=revision))
 
 
 def _network_type(shortcuts: frozenset[str]) -> type[GenerativeModel]:

@@ -14,21 +14,22 @@ from torch import Tensor
 
 from idiomgrid.data.text import match_key
 from idiomgrid.errors import InputError, StepError
-from idiomgrid.models.adapters import ADAPTER_FILE, PEFT_PREFIX, save_tensors, write_adapter
+from idiomgrid.models.adapters import ADAPTER_FILE, PEFT_PREFIX, SOFT_TOKENS_FILE, save_tensors, write_adapter
 from idiomgrid.models.backbones.families import is_encoder_decoder
 from idiomgrid.models.building import build_model
 from idiomgrid.models.decoding import Decoding
 from idiomgrid.models.device import default_device
+from idiomgrid.models.folders import EXPORT_SETTINGS
 from idiomgrid.models.generative_model import GenerativeModel
 from idiomgrid.models.interface import Prompt
 from idiomgrid.models.methods import METHODS, GenerativeMethod
 from idiomgrid.models.signals import SignalEncoder
 from idiomgrid.models.templates import fill
 from idiomgrid.plugins import PluginFile, PluginFiles
-from idiomgrid.spec.base import Settings
+from idiomgrid.spec.base import Settings, checkpoints_in
 from idiomgrid.spec.generative import Architecture, Generation
 
-_SETTINGS, _SOFT_TOKENS, _METHOD = "idiomgrid.json", "hybrid_moe.safetensors", "method.safetensors"
+_METHOD = "method.safetensors"
 
 
 class Shot(Settings):
@@ -100,14 +101,14 @@ def export(pipeline: Pipeline, folder: str | Path, plugins: Sequence[PluginFile]
         config = replace(network.backbone.peft_config["default"], **_auto_class(network))
         write_adapter(adapter, config, architecture.backbone, folder)
     if network.soft_tokens is not None:
-        save_tensors(network.soft_tokens.state_dict(), folder / _SOFT_TOKENS)
+        save_tensors(network.soft_tokens.state_dict(), folder / SOFT_TOKENS_FILE)
     if architecture.method_source:
         save_tensors(_trained(network), folder / _METHOD)
     for file in plugins:
         (folder / file.name).write_text(file.source, encoding="utf-8")
     shared = {field.name: getattr(pipeline, field.name) for field in fields(pipeline) if field.name != "network"}
     settings = _Exported(**shared, plugins=tuple(file.name for file in plugins))
-    (folder / _SETTINGS).write_text(settings.model_dump_json(indent=2), encoding="utf-8")
+    (folder / EXPORT_SETTINGS).write_text(settings.model_dump_json(indent=2), encoding="utf-8")
 
 
 def _auto_class(network: GenerativeModel) -> dict[str, Any]:
@@ -128,11 +129,11 @@ def _trained(network: GenerativeModel) -> dict[str, Tensor]:
 def load(folder: str | Path, *, device: torch.device | None = None, trust_remote_code: bool = False) -> Pipeline:
     """A folder may come from anyone, so it cannot allow a checkpoint's own code to run: only the caller can."""
     folder = Path(folder)
-    if not (folder / _SETTINGS).is_file():
-        raise InputError(f"{folder} is not an exported cell: it has no {_SETTINGS}")
-    settings = _Exported.model_validate_json((folder / _SETTINGS).read_bytes())
+    if not (folder / EXPORT_SETTINGS).is_file():
+        raise InputError(f"{folder} is not an exported cell: it has no {EXPORT_SETTINGS}")
+    settings = _Exported.model_validate_json((folder / EXPORT_SETTINGS).read_bytes())
     architecture = settings.architecture
-    for checkpoint in architecture.checkpoints:
+    for checkpoint in checkpoints_in(architecture):
         if checkpoint.trust_remote_code and not trust_remote_code:
             raise InputError(f"{checkpoint.id} runs code of its own; pass trust_remote_code=True to allow it")
     if settings.plugins:
@@ -149,7 +150,7 @@ def load(folder: str | Path, *, device: torch.device | None = None, trust_remote
             raise InputError(f"{folder / ADAPTER_FILE} does not fit {architecture.backbone.id}")
         set_peft_model_state_dict(network.backbone, adapter)
     if network.soft_tokens is not None:
-        network.soft_tokens.load_state_dict(load_file(folder / _SOFT_TOKENS))
+        network.soft_tokens.load_state_dict(load_file(folder / SOFT_TOKENS_FILE))
     if architecture.method_source:
         weights = load_file(folder / _METHOD)
         if weights.keys() != _trained(network).keys():

@@ -10,10 +10,9 @@ from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 from idiomgrid.models.backbones.families import family_of
+from idiomgrid.models.support import MAMBA_TYPES
 from idiomgrid.spec.training import Lora
 
-# Mamba's kernels read these layers' weights without calling the layers, so PEFT refuses them in these models.
-_MAMBA_TYPES = ("falcon_h1", "falcon_mamba", "mamba", "mamba2", "nemotron_h")
 _READ_BY_MAMBA = ("out_proj", "dt_proj")
 
 
@@ -26,7 +25,7 @@ def linear_names(model: PreTrainedModel) -> list[str]:
                 steps = path.split(".")
                 # A bare number would name a decoder layer too.
                 names.add(".".join(steps[-2:]) if steps[-1].isdigit() else steps[-1])
-    if model.config.get_text_config().model_type in _MAMBA_TYPES:
+    if model.config.get_text_config().model_type in MAMBA_TYPES:
         names -= set(_READ_BY_MAMBA)
     return sorted(names)
 

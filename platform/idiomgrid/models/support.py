@@ -1,17 +1,21 @@
-"""What a checkpoint can do, before anything runs. Torch is loaded only where its files leave that in doubt."""
+"""What a checkpoint can do, before anything runs. Importing this does not import torch."""
 
-import json
+from importlib.util import find_spec
+from pathlib import Path
 
 from idiomgrid.data.replies import REASONING_TAGS
 from idiomgrid.errors import InputError
 from idiomgrid.models.chat import TurnOpening, opening_of
-from idiomgrid.models.folders import local_folder, read_config
+from idiomgrid.models.folders import local_folder, read_config, template_text
+from idiomgrid.models.inspection import inspected
 from idiomgrid.spec.base import Checkpoint
-from idiomgrid.spec.generative import Pictures, PromptLayout
+from idiomgrid.spec.generative import Architecture, Pictures, PromptLayout
 from idiomgrid.spec.training import Lora
 
 TARGET_OPTIONS = frozenset({"target_modules", "layers_to_transform", "target_parameters"})
 """With any of these of PEFT's options, the user chooses what LoRA reaches."""
+MAMBA_TYPES = ("falcon_h1", "falcon_mamba", "mamba", "mamba2", "nemotron_h")
+"""The models in which PEFT refuses LoRA on the layers whose weights Mamba's kernels read without calling them."""
 _SWITCHES = ("use_dora", "use_rslora")
 
 
@@ -22,24 +26,26 @@ def is_encoder_decoder(checkpoint: Checkpoint) -> bool:
 
 def check_backbone(checkpoint: Checkpoint) -> None:
     """Raises InputError for a model that cannot be a backbone."""
-    config = read_config(checkpoint)
-    if config is None or checkpoint.trust_remote_code:
+    config, folder = read_config(checkpoint), local_folder(checkpoint)
+    if config is None or folder is None or checkpoint.trust_remote_code:
         return
     classes = "".join(config.get("architectures") or ())
     describes_pictures = classes.endswith("ForConditionalGeneration") and "vision_config" in config
-    if describes_pictures or classes.endswith(("ForCausalLM", "LMHeadModel", "T5ForConditionalGeneration")):
+    writes = describes_pictures or classes.endswith(("ForCausalLM", "LMHeadModel", "T5ForConditionalGeneration"))
+    if writes and _is_in_transformers(config.get("model_type", "")):
         return
-
-    from transformers import AutoConfig
-
-    from idiomgrid.models.backbones.families import family_of
-
     try:
-        loaded = AutoConfig.from_pretrained(local_folder(checkpoint), trust_remote_code=False)
-    except ValueError as error:
-        raise InputError(f"{checkpoint.id}: {' '.join(str(error).split())}") from None
-    loaded.name_or_path = checkpoint.id
-    family_of(loaded)
+        inspected("is_backbone", folder)
+    except InputError as error:
+        raise InputError(str(error).replace(str(folder), checkpoint.root.id)) from None
+
+
+def _is_in_transformers(model_type: str) -> bool:
+    """True for most of the types that it knows, by the folders of its source."""
+    package = find_spec("transformers")
+    assert package and package.origin
+    names = {model_type.replace("-", "_"), model_type.removesuffix("_text")} - {""}
+    return any((Path(package.origin).with_name("models") / name).is_dir() for name in names)
 
 
 def sees_pictures(checkpoint: Checkpoint) -> bool:
@@ -56,7 +62,7 @@ def opens_reasoning(checkpoint: Checkpoint) -> bool:
 
 def _opening_with_reasoning(checkpoint: Checkpoint) -> TurnOpening | None:
     """Rendering takes a second to import, so a template that knows of no reasoning is not rendered."""
-    template = chat_template(checkpoint)
+    template = template_text(checkpoint)
     return opening_of(template) if any(tag in template for tag in REASONING_TAGS) else None
 
 
@@ -67,7 +73,7 @@ def layout_of(checkpoint: Checkpoint, layout: PromptLayout, pictures: Pictures) 
     reasons = bool(opening and opening.opens_reasoning)
     was_wrong = (
         (opening and reasons and opening.closes_itself)  # The block of reasoning was closed twice.
-        or (model_type.startswith("gemma4") and not layout.chat and chat_template(checkpoint))  # It got no BOS.
+        or (model_type.startswith("gemma4") and not layout.chat and template_text(checkpoint))  # It got no BOS.
         or (model_type == "smolvlm" and not pictures.tiling)  # Its pictures were tiled nonetheless.
         or model_type == "llava_onevision"  # Each of several pictures was tiled as if it were alone.
     )
@@ -86,20 +92,29 @@ def has_experts(checkpoint: Checkpoint) -> bool:
     return any(name.endswith("_experts") and isinstance(count, int) and count > 1 for name, count in config.items())
 
 
-def chat_template(checkpoint: Checkpoint) -> str:
-    """The source of the template that transformers would use, as far as it is on this machine. Empty for none."""
-    folder = local_folder(checkpoint)
-    if folder is None:
-        return ""
-    if (folder / "chat_template.jinja").is_file():
-        return (folder / "chat_template.jinja").read_text(encoding="utf-8")
-    for name in ("chat_template.json", "tokenizer_config.json"):
-        found = json.loads((folder / name).read_bytes()).get("chat_template") if (folder / name).is_file() else None
-        if isinstance(found, list):
-            found = next((one["template"] for one in found if one["name"] == "default"), None)
-        if found:
-            return str(found)
-    return ""
+def trained_parts(architecture: Architecture, checkpoint: Checkpoint) -> str:
+    """What a cell with this architecture trains, in words."""
+    parts = []
+    if architecture.lora:
+        parts.append(f"LoRA of rank {architecture.lora.rank} on {_lora_targets(architecture, checkpoint)}")
+    if architecture.signal_encoders:
+        parts.append("soft tokens")
+    if architecture.method_source:
+        parts.append(f"whatever {architecture.variant} adds")
+    return "; ".join(parts)
+
+
+def _lora_targets(architecture: Architecture, checkpoint: Checkpoint) -> str:
+    assert architecture.lora
+    chosen = {name: value for name, value in (architecture.lora.model_extra or {}).items() if name in TARGET_OPTIONS}
+    if chosen:
+        return ", ".join(f"{name} {value}" for name, value in chosen.items())
+    targets = "the language model's linear layers"
+    if (read_config(checkpoint) or {}).get("model_type") in MAMBA_TYPES:
+        targets += " (but not Mamba's out_proj)"
+    if has_experts(checkpoint):
+        targets += " and its experts" if architecture.lora_on_experts else ", but not on its experts"
+    return targets
 
 
 def check_lora(lora: Lora) -> None:

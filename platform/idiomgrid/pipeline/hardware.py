@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from idiomgrid.errors import InputError
 from idiomgrid.judges.memory import check_fit
-from idiomgrid.models.memory import PIXELS_A_TOKEN, RESERVE_GIB, Decoder, decoder_of, training_gib, weights_gib
+from idiomgrid.pipeline.demand import PIXELS_A_TOKEN, Demand, area_decides_tokens
 from idiomgrid.spec.benchmark import Benchmark, Cell
 from idiomgrid.spec.training import Resources, Training
 from idiomgrid.store.artifacts import Store
@@ -78,8 +78,10 @@ class Hardware:
         planned = plan(cells[min(self._chosen[row], len(cells) - 1)])
         if gpu and gpu.memory_gib:
             missing = [step for step in planned.steps if step.kind != "encode" and not self._store.has(step.key)]
-            if demand := Demand.of(planned, missing):
-                planned = plan(demand.fitted(planned.cell, gpu.memory_gib))
+            _check_bf16(planned.cell, missing, gpu)
+            demand = Demand.of(planned, missing)
+            if demand:
+                planned = plan(_fitted(demand, planned.cell, gpu, gpu.memory_gib))
         return planned
 
     def check_judges(self, planned: "PlannedCell") -> None:
@@ -99,81 +101,54 @@ class Hardware:
         return found
 
 
+def _check_bf16(cell: Cell, missing: Sequence[Step], gpu: Gpu) -> None:
+    """torch imitates bf16 on an older GPU, but vLLM refuses to start, and would do so only after all the training."""
+    if not gpu.has_bf16 and cell.settings.precision == "bf16" and any(step.runs_on == "served" for step in missing):
+        raise InputError(f"{cell.model.name}: this GPU has no bf16, which vLLM insists on; use the engine transformers")
+
+
 def _costly(planned: "PlannedCell") -> set[str]:
     return {step.key for step in planned.steps if step.kind in ("train", "predict")}
 
 
 def _with_defaults(cell: Cell, gpu: Gpu | None, has_pictures: bool) -> Iterator[Cell]:
     """The cell with the defaults that suit its GPU and its model, and then with each way of doing without them."""
-    settings, decoder = cell.settings, decoder_of(files_of(cell.model))
+    settings = cell.settings
     precisions: list[dict[str, Any]] = [{}]
     if gpu and gpu.has_bf16 and "precision" not in settings.model_fields_set:
         precisions.insert(0, {"precision": "bf16"})
     caps: list[dict[str, Any]] = [{}]
-    if (
-        has_pictures
-        and decoder
-        and decoder.picture_tokens is None
-        and "max_pixels" not in settings.pictures.model_fields_set
-    ):
+    is_open = "max_pixels" not in settings.pictures.model_fields_set
+    if has_pictures and is_open and area_decides_tokens(files_of(cell.model)):
         caps.insert(0, {"pictures": settings.pictures.model_copy(update={"max_pixels": DEFAULT_MAX_PIXELS})})
     for precision in precisions:
         for cap in caps:
             yield replace(cell, settings=settings.model_copy(update=precision | cap))
 
 
-@dataclass(frozen=True)
-class Demand:
-    """What a cell's model asks of a GPU."""
+def _fitted(demand: Demand, cell: Cell, gpu: Gpu, memory_gib: float) -> Cell:
+    """With the fastest batching that fits, where the user left that open. Raises InputError if none does."""
+    fastest = next(_batchings(cell.settings))
+    settings = fastest if demand.roughly().gib(fastest) <= memory_gib else _fitting(demand, cell.settings, memory_gib)
+    if settings:
+        return replace(cell, settings=settings)
+    open_batching = Training(
+        **cell.settings.training.model_dump(exclude={"micro_batch_size", "activation_checkpointing"})
+    )
+    remedies = {"training.micro_batch_size and activation_checkpointing left unset": {"training": open_batching}}
+    remedies |= {name: change for name, change in _REMEDIES.items() if gpu.has_bf16 or "precision" not in change}
+    tried = {name: cell.settings.model_copy(update=change) for name, change in remedies.items()}
+    remedy = next((name for name, settings in tried.items() if _fitting(demand, settings, memory_gib)), None)
+    least = min(map(demand.gib, _batchings(cell.settings)))
+    raise InputError(
+        f"{cell.model.name} {cell.variant} needs about {least:.0f} GiB, and a worker's GPU has {memory_gib:.0f}. "
+        + (f"It would fit with {remedy}" if remedy else "It needs a larger GPU, or several with `engine: vllm`")
+        + ". If the GPU is larger, say so with resources.gpu_memory_gib"
+    )
 
-    decoder: Decoder
-    trains: bool
-    has_pictures: bool
 
-    @classmethod
-    def of(cls, planned: "PlannedCell", steps: Sequence[Step]) -> Self | None:
-        """Of these steps of the cell. None if no worker loads its model for them, or its size is unknown."""
-        loading = [
-            step for step in steps if step.runs_on in ("worker", "trainers") and "architecture" in dict(step.settings)
-        ]
-        decoder = decoder_of(files_of(planned.cell.model)) if loading else None
-        trains = any(step.runs_on == "trainers" for step in loading)
-        return cls(decoder, trains, bool(planned.source.dataset.pictures)) if decoder else None
-
-    def gib(self, settings: Benchmark) -> float:
-        if not self.trains:
-            return weights_gib(self.decoder, settings.precision, settings.quantization) + RESERVE_GIB
-        return training_gib(
-            self.decoder,
-            settings.precision,
-            settings.quantization,
-            settings.training,
-            pictures=settings.pictures if self.has_pictures else None,
-            rank=settings.lora.rank,
-            workers=settings.resources.workers,
-        )
-
-    def fitted(self, cell: Cell, memory_gib: float) -> Cell:
-        """With the fastest batching that fits, where the user left that open. Raises InputError if none does."""
-        if settings := self._fitting(cell.settings, memory_gib):
-            return replace(cell, settings=settings)
-        open_batching = Training(
-            **cell.settings.training.model_dump(exclude={"micro_batch_size", "activation_checkpointing"})
-        )
-        remedies = {"training.micro_batch_size and activation_checkpointing left unset": {"training": open_batching}}
-        tried = {name: cell.settings.model_copy(update=change) for name, change in (remedies | _REMEDIES).items()}
-        remedy = next((name for name, settings in tried.items() if self._fitting(settings, memory_gib)), None)
-        least = min(map(self.gib, _batchings(cell.settings)))
-        raise InputError(
-            f"{cell.model.name} {cell.variant} needs about {least:.0f} GiB, and a worker's GPU has {memory_gib:.0f}. "
-            + (f"It would fit with {remedy}" if remedy else "It needs a larger GPU, or several with `engine: vllm`")
-            + ". If the GPU is larger, say so with resources.gpu_memory_gib"
-        )
-
-    def _fitting(self, settings: Benchmark, memory_gib: float) -> Benchmark | None:
-        # Predicting holds the whole model, however training has sharded it.
-        whole = replace(self, trains=False)
-        return next((one for one in _batchings(settings) if max(self.gib(one), whole.gib(one)) <= memory_gib), None)
+def _fitting(demand: Demand, settings: Benchmark, memory_gib: float) -> Benchmark | None:
+    return next((one for one in _batchings(settings) if demand.gib(one) <= memory_gib), None)
 
 
 def _batchings(settings: Benchmark) -> Iterator[Benchmark]:

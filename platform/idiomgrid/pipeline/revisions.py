@@ -7,13 +7,14 @@ from typing import Any, TypeVar, cast
 from pydantic import BaseModel
 
 from idiomgrid.errors import InputError
-from idiomgrid.models.folders import fetch_description
+from idiomgrid.models.checkpoints import GGUF_ADVICE, name_problem, named_base
+from idiomgrid.models.folders import ADAPTER_CONFIG, EXPORT_SETTINGS, fetch_description
 from idiomgrid.spec.base import Checkpoint, Settings, digest
 from idiomgrid.spec.folders import model_files
 from idiomgrid.store.artifacts import Store
 
 T = TypeVar("T")
-_CONFIG_FILES = ("config.json", "open_clip_config.json")
+_CONFIG_FILES = ("config.json", "open_clip_config.json", ADAPTER_CONFIG, EXPORT_SETTINGS)
 
 
 def reach(checkpoint: Checkpoint) -> str:
@@ -35,6 +36,8 @@ def reach(checkpoint: Checkpoint) -> str:
             continue
         except (errors.HfHubHTTPError, errors.HFValidationError):
             break
+    if "gguf" in name.lower():
+        raise InputError(f"{name} has no config.json. If it holds GGUF files, {GGUF_ADVICE}")
     raise InputError(
         f"{name} is neither a folder nor a model that the hub or the local cache gives. Check the name and the "
         "network, and set HF_TOKEN if it is private or gated"
@@ -53,12 +56,7 @@ class Revisions:
         """The same settings with every checkpoint pinned."""
         pinned: Any = value
         if isinstance(value, Checkpoint):
-            plain = Checkpoint(id=value.id, revision=value.revision)
-            if plain not in self._known:
-                self._known[plain] = self._revision(plain)
-                if self.ask_hub:
-                    fetch_description(Checkpoint(id=value.id, revision=self._known[plain]))
-            pinned = value.model_copy(update={"revision": self._known[plain]})
+            pinned = self._pin_checkpoint(value)
         elif isinstance(value, BaseModel):
             pinned = value.model_copy(update={name: self.pin(entry) for name, entry in value})
             if isinstance(pinned, Settings):
@@ -69,7 +67,32 @@ class Revisions:
             pinned = type(value)(map(self.pin, value))
         return cast(T, pinned)
 
+    def _pin_checkpoint(self, checkpoint: Checkpoint, adapters: tuple[str, ...] = ()) -> Checkpoint:
+        """An adapter gets its base, which is pinned too. `adapters` are those that lie on this checkpoint."""
+        if checkpoint.id in adapters:
+            raise InputError(f"{checkpoint.id} is an adapter that names itself as its base; give the model as `base:`")
+        plain = Checkpoint(id=checkpoint.id, revision=checkpoint.revision)
+        if plain not in self._known:
+            self._known[plain] = self._revision(plain)
+            if self.ask_hub:
+                fetch_description(Checkpoint(id=plain.id, revision=self._known[plain]))
+        pinned = checkpoint.model_copy(update={"revision": self._known[plain]})
+        base = checkpoint.base or named_base(pinned)
+        if base is None:
+            return pinned
+        # An adapter may come from anyone, so only the user's own setting lets its base run code.
+        is_users = checkpoint.base is not None and not adapters
+        trusted = checkpoint.trust_remote_code or (is_users and base.trust_remote_code)
+        base = self._pin_checkpoint(base.model_copy(update={"trust_remote_code": trusted}), (*adapters, checkpoint.id))
+        if base.id in self.unavailable and "`base:`" not in self.unavailable[base.id]:
+            self.unavailable[base.id] += f". It is the base of {checkpoint.id}; give another as `base:`"
+        return pinned.model_copy(update={"base": base})
+
     def _revision(self, checkpoint: Checkpoint) -> str | None:
+        problem = name_problem(checkpoint)
+        if problem:
+            self.unavailable[checkpoint.id] = problem
+            return None
         files = model_files(Path(checkpoint.id)) if checkpoint.is_local else {}
         if checkpoint.is_local and not files:
             self.unavailable[checkpoint.id] = f"{checkpoint.id}: no such model folder, or it is empty"

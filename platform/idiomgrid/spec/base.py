@@ -36,6 +36,8 @@ class Checkpoint(Settings):
     id: str = Field(min_length=1)
     revision: str | None = None
     trust_remote_code: bool = False
+    base: "Checkpoint | None" = Field(default=None, exclude_if=lambda base: base is None)
+    """For a PEFT adapter, the model that it was trained on. Default: the one that the adapter names."""
 
     @model_validator(mode="before")
     @classmethod
@@ -56,6 +58,16 @@ class Checkpoint(Settings):
     def is_local(self) -> bool:
         return Path(self.id).is_absolute()
 
+    @property
+    def itself(self) -> Self:
+        """An adapter's own files, without its base."""
+        return self.model_copy(update={"base": None})
+
+    @property
+    def root(self) -> "Checkpoint":
+        """The whole model beneath any adapters."""
+        return self.base.root if self.base else self
+
     def folder_revision(self) -> str:
         return digest(file_digests(model_files(Path(self.id))))
 
@@ -65,6 +77,8 @@ class Checkpoint(Settings):
 
         Every load passes here, so this is where a folder that differs from the pinned one is refused.
         """
+        if self.base:
+            raise InputError(f"{self.id} is an adapter, which only a generative model on transformers can be")
         if self.is_local and self.revision and self.folder_revision() != self.revision:
             raise InputError(
                 f"{self.id} on {socket.gethostname()} is missing, or has changed since this cell was made. "
@@ -76,6 +90,7 @@ class Checkpoint(Settings):
 def checkpoints_in(value: Any) -> Iterator[Checkpoint]:
     if isinstance(value, Checkpoint):
         yield value
+        yield from checkpoints_in(value.base)
     elif isinstance(value, BaseModel | Mapping):
         yield from checkpoints_in(list(dict(value).values()))
     elif isinstance(value, list | tuple):
@@ -90,7 +105,8 @@ def recipe(value: Any) -> Any:
     """
     if isinstance(value, Checkpoint):
         by_content = value.is_local and value.revision
-        return {"revision": value.revision} if by_content else {"id": value.id, "revision": value.revision}
+        own = {"revision": value.revision} if by_content else {"id": value.id, "revision": value.revision}
+        return own | ({"base": recipe(value.base)} if value.base else {})
     if isinstance(value, BaseModel):
         fields = {name: getattr(value, name) for name in type(value).model_fields} | (value.model_extra or {})
         unhashed = {name for name, field in type(value).model_fields.items() if UNHASHED in field.metadata}

@@ -76,8 +76,5 @@ class Architecture(WithSections):
     """The method's own settings."""
     method_source: str | None = None
     """A digest of the method's code, if it is a user's."""
-
-    @property
-    def checkpoints(self) -> list[Checkpoint]:
-        encoders = self.signal_encoders
-        return [self.backbone, *([encoders.text, encoders.image] if encoders else [])]
+    exported: bool | None = None
+    """True where the backbone is an exported cell, whose soft tokens are read from its folder."""

@@ -58,4 +58,4 @@ class ModelEntry(Checkpoint, Vllm):
 
     @property
     def checkpoint(self) -> Checkpoint:
-        return Checkpoint(id=self.id, revision=self.revision, trust_remote_code=self.trust_remote_code)
+        return Checkpoint(id=self.id, revision=self.revision, trust_remote_code=self.trust_remote_code, base=self.base)

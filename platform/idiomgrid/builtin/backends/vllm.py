@@ -32,6 +32,8 @@ class VllmBackend(Transformers):
         super().check(plan)
         entry, lora = plan.cell.model, plan.architecture.lora
         config, refused = read_config(files_of(entry)) or {}, f"{entry.name} cannot run on the engine {self.name}"
+        if files_of(entry).base:
+            raise InputError(f"{refused}: it is an adapter; merge it into its base, or use the engine transformers")
         if config.get("is_encoder_decoder") or config.get("model_type") == "paligemma":
             raise InputError(f"{refused}: it reads its prompt in both directions, so an answer's tokens would leak")
         if lora and (

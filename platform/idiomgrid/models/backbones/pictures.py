@@ -63,7 +63,8 @@ class PictureEncoder:
         if self._model is not None:
             del decoder_layers(model.get_submodule(family.decoder(model)))[:]
             free(model, [path_of(model, model.get_output_embeddings())])
-            model.to(device)
+            if not getattr(model, "is_quantized", False):  # That is on its device already.
+                model.to(device)
         self._has_run = False
 
     def encode(self, example: Example) -> dict[str, Tensor]:

@@ -18,6 +18,7 @@ from idiomgrid.errors import InputError
 from idiomgrid.models.backbones.families import family_of, is_encoder_decoder
 from idiomgrid.models.chat import FIXED_DATE, TurnOpening
 from idiomgrid.models.examples import ALIGNED, SOFT_TOKENS, Example
+from idiomgrid.models.folders import fetch_description, tokenizer_source
 from idiomgrid.models.interface import Prompt, PromptLike
 from idiomgrid.models.prefix_tree import common_prefix
 from idiomgrid.spec.base import Checkpoint
@@ -31,12 +32,16 @@ _Shot = tuple[tuple[str | None, ...], str]
 
 class Prompter:
     def __init__(self, checkpoint: Checkpoint, pictures: Pictures, layout: PromptLayout | None = None) -> None:
-        config = AutoConfig.from_pretrained(checkpoint.id, **checkpoint.loading)
+        config = AutoConfig.from_pretrained(checkpoint.root.id, **checkpoint.root.loading)
         self._name, self._pictures, self.family = checkpoint.id, pictures, family_of(config)
         self.sees_pictures = self.family.sees_pictures
         self._encoder_decoder = is_encoder_decoder(config)
         loader = AutoProcessor if self.sees_pictures else AutoTokenizer
-        self._processor = loader.from_pretrained(checkpoint.id, **checkpoint.loading)
+        if checkpoint.base:  # Which of the two has the tokenizer shows in their files.
+            fetch_description(checkpoint.itself)
+            fetch_description(checkpoint.root)
+        source = tokenizer_source(checkpoint)
+        self._processor = loader.from_pretrained(source.id, **source.loading)
         self.tokenizer = getattr(self._processor, "tokenizer", self._processor)
         picture_token = getattr(config, "image_token_id", None)
         self.picture_token: int = picture_token if self.sees_pictures and picture_token is not None else -1

@@ -27,7 +27,7 @@ def trained_network(
     """`training` is the key of the train step, if there is one."""
     # As in training, since a method may draw values that are neither trained nor stored.
     torch.manual_seed(_training_seed(store, training))
-    network = build_model(architecture, keep_vision_tower=keep_vision_tower)
+    network = build_model(architecture, keep_vision_tower=keep_vision_tower, store=store)
     if training:
         load_weights(network, store.open(training))
     return network
