@@ -5,12 +5,11 @@ import json
 import pytest
 
 from idiomgrid.cli import main
-from idiomgrid.pipeline.hardware import Gpu, local_gpu
 from idiomgrid.errors import InputError
 from idiomgrid.pipeline.demand import Demand
-from idiomgrid.pipeline.grid import Grid
+from idiomgrid.pipeline.grid import Grid, find_document
+from idiomgrid.pipeline.hardware import Gpu, local_gpu
 from idiomgrid.pipeline.plan import Planner
-from idiomgrid.spec.file import find_document
 from idiomgrid.store.artifacts import Store
 from idiomgrid.tasks.generative.encoding import read_tokens
 from tests import grids, tiny, tiny_current

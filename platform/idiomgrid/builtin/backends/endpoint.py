@@ -16,7 +16,7 @@ from idiomgrid.spec.endpoint import Endpoint, Requests, is_greedy
 from idiomgrid.spec.generative import PromptLayout
 from idiomgrid.spec.model import ModelEntry
 from idiomgrid.store.artifacts import Store
-from idiomgrid.store.cells import read_cells
+from idiomgrid.store.migrate import was_asked_for_letters
 from idiomgrid.store.steps import Job, Step
 from idiomgrid.tasks.backends import Abilities, Backend, Pin, backend
 from idiomgrid.tasks.base import task_named
@@ -42,7 +42,10 @@ class EndpointBackend(Backend):
         path = f"pins/{digest([entry.base_url, entry.id, entry.revision, 'likelihoods'])}"
         if pinned := store.files.read(path):
             return entry.model_copy(update={"likelihoods": pinned == b"True"})
-        found = None if not ask else False if _has_lettered_rows(entry, store) else wait_for(lambda: _probe(entry))
+        found = None
+        if ask:
+            is_lettered = was_asked_for_letters(store, entry.base_url, entry.id, entry.revision)
+            found = False if is_lettered else wait_for(lambda: _probe(entry))
         if found is not None:
             found = store.files.write_once(path, str(found).encode()) == b"True"
         return entry.model_copy(update={"likelihoods": found})
@@ -103,16 +106,6 @@ def _layout(plan: CellPlan) -> PromptLayout:
     """Where there are no likelihoods to continue a prompt with, the question is put in a chat."""
     asked_in_chat = plan.continues_prompt and not plan.cell.model.likelihoods
     return PromptLayout(chat=plan.cell.settings.chat or asked_in_chat, continues_prompt=plan.continues_prompt)
-
-
-def _has_lettered_rows(entry: ModelEntry, store: Store) -> bool:
-    address = {"endpoint.base_url": entry.base_url, "endpoint.model": entry.id, "endpoint.revision": entry.revision}
-    own = [cell for cell in read_cells(store) if all(cell.settings.get(name) == address[name] for name in address)]
-    return any(
-        (manifest := store.manifest(key)) and manifest.recipe["name"] == "letters"
-        for cell in own
-        for key in cell.artifacts("predict")
-    )
 
 
 async def _probe(entry: ModelEntry) -> bool | None:
