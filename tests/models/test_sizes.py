@@ -66,7 +66,6 @@ def test_the_estimate_is_near_the_measured_peak(name):
     picture, peak = MEASURED[name]
     estimate = training_gib(shipped_sizes()[name], "bf16", None, Training(), Lengths(picture + 49, 25), Trained())
     assert 0.98 * peak < estimate < 1.15 * peak + 1
-    print("RATIO", name, estimate, estimate / peak)
 
 
 def test_nf4_leaves_the_experts_of_a_mixture_as_they_are(tmp_path):

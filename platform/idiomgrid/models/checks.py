@@ -42,6 +42,8 @@ _VERSION = 1
 _TEXTS = (("Why so?", "an owl at night"), ("Why so?", "an old hat"))
 _PICTURED = ("What?", "a red sky")
 _DECODED_TOKENS = 3
+_MOST_FROM_LATER_TOKENS = 0.01
+"""Not 0, since experts round differently when a later token joins their batch."""
 
 
 class Probes:
@@ -192,7 +194,7 @@ def _reads_left_to_right(probes: Probes) -> bool:
     changed = example["input_ids"].clone()
     changed[last] = changed[last + 1]
     before, after = (probes.reference.token_logits(one) for one in (example, example | {"input_ids": changed}))
-    return relative_error(after[:last], before[:last]) <= TOLERANCES[torch.float32]
+    return relative_error(after[:last], before[:last]) <= _MOST_FROM_LATER_TOKENS
 
 
 @contextmanager

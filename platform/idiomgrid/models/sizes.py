@@ -86,7 +86,7 @@ class ModelSize:
                 counts["activations"] += _KEPT_FOR_A_NORM * shape[0] if re.search(r"(norm|ln)\w*\.weight", name) else 0
         vocabulary = max((shape[0] for shape in tables), default=0)
         width = min((shape[1] for shape in tables if shape[0] == vocabulary), default=0)
-        return cls(**counts, layers=max(1, len(layers)), width=width, vocabulary=vocabulary)  # type: ignore[arg-type]
+        return cls(**counts, layers=max(1, len(layers)), width=width, vocabulary=vocabulary)
 
 
 def _cached_values(name: str, shape: Sequence[int]) -> int:
@@ -126,7 +126,8 @@ def shipped_sizes() -> dict[str, ModelSize]:
 
 def _stored_shapes(folder: Path) -> Shapes | None:
     """None unless all the weights are here, as safetensors."""
-    index, shapes = folder / "model.safetensors.index.json", {}
+    index = folder / "model.safetensors.index.json"
+    shapes: dict[str, Sequence[int]] = {}
     try:
         names = set(json.loads(index.read_bytes())["weight_map"].values()) if index.is_file() else {"model.safetensors"}
         for name in names:

@@ -74,7 +74,7 @@ class Likelihoods:
         read, values = _prompt_values(reply)
         if read[len(read) - own :] != ids[len(ids) - own :]:
             return {}
-        found = {}
+        found: dict[str, Likelihood] = {}
         for continuation, token in zip(continuations, tokens, strict=True):
             mean = fmean([*values[max(0, len(values) - own) :], offered[token]])
             found[continuation] = Likelihood(total=offered[token], per_token=mean, tokens=len(read), shared=bool(found))
