@@ -6,7 +6,7 @@ import pytest
 
 from idiomgrid.cli import main
 from idiomgrid.errors import InputError
-from idiomgrid.pipeline.demand import Demand
+from idiomgrid.pipeline.demand import Demand, trained_by
 from idiomgrid.pipeline.grid import Grid, find_document
 from idiomgrid.pipeline.hardware import Gpu, local_gpu
 from idiomgrid.pipeline.plan import Planner
@@ -104,3 +104,18 @@ def test_lengths_are_those_of_the_data_and_of_the_models_own_processor(tmp_path)
     [tokens] = [step for step in cell.steps if step.name == "tokens"]
     longest = max(len(one["input_ids"]) for one in read_tokens(Store(tmp_path / "store").open(tokens.key)).values())
     assert Demand.of(cell, cell.steps).lengths.whole == pytest.approx(longest, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("entry", "lora", "said"),
+    [
+        ({}, {}, "linear layers and its experts"),
+        ({}, {"dropout": 0.1}, "linear layers, but not on its experts"),
+        ({"engine": "vllm", "gpus": 0}, {}, "linear layers, but not on its experts"),
+        ({}, {"target_modules": ["q_proj"]}, "on target_modules ['q_proj']"),
+    ],
+)
+def test_it_is_said_whether_experts_are_trained(tmp_path, entry, lora, said):
+    model = {"id": tiny_current.text_model(tmp_path / "model", "qwen3_moe"), **entry}
+    [cell] = grids.planned(grids.benchmark(tmp_path, models=[model], variants=["finetune"], lora=lora), tmp_path / "s")
+    assert trained_by(cell).endswith(said)

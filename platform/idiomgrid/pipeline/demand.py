@@ -14,6 +14,7 @@ from idiomgrid.models.folders import local_folder, own_file, read_config, tokeni
 from idiomgrid.models.inspection import inspected
 from idiomgrid.models.memory import Lengths, Trained, predicting_gib, training_gib
 from idiomgrid.models.sizes import ModelSize, shipped_sizes, size_of
+from idiomgrid.models.support import trained_parts
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.benchmark import Benchmark
 from idiomgrid.spec.generative import Architecture, Pictures
@@ -39,6 +40,15 @@ def area_decides_tokens(checkpoint: Checkpoint) -> bool:
         shipped = shipped_sizes().get(checkpoint.root.id)
         return shipped is not None and shipped.picture_tokens is None
     return "spatial_merge_size" in (config.get("vision_config") or {})
+
+
+def trained_by(planned: "PlannedCell") -> str | None:
+    """What the cell trains of a generative model, in words."""
+    for step in planned.steps:
+        architecture = dict(step.settings).get("architecture")
+        if step.runs_on == "trainers" and isinstance(architecture, Architecture):
+            return trained_parts(architecture, files_of(planned.cell.model))
+    return None
 
 
 @dataclass(frozen=True)
