@@ -8,12 +8,12 @@ import pyarrow.parquet as pq
 from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.data.records import Dataset
 from idiomgrid.data.stored import content_digest, save, save_columns
+from idiomgrid.engine.plan import plan_cell
+from idiomgrid.engine.scoring.steps import score_step
 from idiomgrid.scoring.answers import Answers
 from idiomgrid.spec.base import Settings
 from idiomgrid.spec.benchmark import Benchmark, Cell
 from idiomgrid.store.steps import Step, run_step
-from idiomgrid.tasks.base import task_named
-from idiomgrid.tasks.evaluation import score_step
 
 
 def answers_to(golds, predictions):
@@ -33,7 +33,7 @@ def plan(records, predictions="some", *, pictures=None, unavailable=None, **sett
     dataset = Dataset(records, pictures or {})
     data = Step("data", content_digest(dataset), "", Settings())
     made = Step("predict", repr(predictions), "", Settings())
-    return score_step(cell, data, dataset, made, plan=task_named(benchmark.task).plan(cell, data, dataset))
+    return score_step(cell, data, dataset, made, plan=plan_cell(cell, data, dataset))
 
 
 def run(store, records, predictions, *, judge=None, pictures=None, **settings):

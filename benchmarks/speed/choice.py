@@ -70,16 +70,16 @@ def _timed(work: Any) -> tuple[Any, dict[str, float]]:
 def ours(overrides: dict[str, Any], location: str) -> dict[str, Any]:
     import torch
 
-    from idiomgrid.builtin.choice.likelihoods import score_options
+    from idiomgrid.engine.asking import ask
+    from idiomgrid.engine.runner import Runner
     from idiomgrid.models.kernels import use_fastest_kernels
     from idiomgrid.store.cost import peak_memory_bytes
-    from idiomgrid.tasks.generative.predicting import open_model
 
     use_fastest_kernels()
     job = predict_job("fig-qa", overrides, Path(location))
-    with job.store.create(job.step.key, job.step.recipe) as draft:
-        model = open_model(job)
-        _, times = _timed(lambda: score_options(replace(job, output=draft), model))
+    with job.store.create(job.step.key, job.step.recipe) as draft, Runner() as runner:
+        runner.begin(job)
+        _, times = _timed(lambda: ask(replace(job, output=draft, service=runner)))
     values = {id_: row["log_probability"] for id_, row in stored_answers(Path(location), job.step.key).items()}
     return times | {
         "values": values,

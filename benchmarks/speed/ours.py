@@ -6,6 +6,7 @@ from typing import Any
 
 from benchmarks.speed.sides import Turns
 from benchmarks.speed.workload import Workload
+from idiomgrid.engine.cells import cell_steps
 from idiomgrid.pipeline.importing import Source
 from idiomgrid.pipeline.plan import PlannedCell
 from idiomgrid.pipeline.preflight import writable_store
@@ -13,14 +14,13 @@ from idiomgrid.spec.benchmark import Cell
 from idiomgrid.store.artifacts import Draft, Store
 from idiomgrid.store.cost import peak_memory_bytes
 from idiomgrid.store.steps import Job, run_step
-from idiomgrid.tasks.base import task_named
 
 
 def _up_to_predictions(cell: Cell, store: Store) -> PlannedCell:
     """Judging and scoring are no part of the comparison, so their models need not be at hand."""
     source = Source(cell.settings.task, cell.settings.data)
     source.import_into(store)
-    chain = task_named(cell.settings.task).steps(cell, source.step, source.dataset).chain()
+    chain = cell_steps(cell, source.step, source.dataset).chain()
     return PlannedCell(cell, source, next(step for step in chain if step.kind == "predict"))
 
 

@@ -13,8 +13,7 @@ from typing import Any
 
 from benchmarks.speed.commands import add_data, agreement, idiomgrid_run, print_figures, race
 from benchmarks.speed.questions import best, predict_job, stored_answers
-from idiomgrid.builtin.choice.likelihoods import prompt_of
-from idiomgrid.builtin.choice.orders import orders
+from idiomgrid.api.inquiry import Items
 from idiomgrid.errors import InputError
 from idiomgrid.tasks.generative.inputs import EvaluatedItems
 
@@ -24,10 +23,11 @@ def compare(args: argparse.Namespace, scratch: Path) -> dict[str, Any]:
     settings |= {"data.path": str(args.data)} if args.data else {}
     settings |= {} if args.floors else {"scoring.baselines": "none"}
     job = predict_job("columbus", settings, scratch / "items")
-    items, rows = EvaluatedItems(job), []
+    evaluated, inquiry, rows = EvaluatedItems(job), job.settings.inquiry, []
+    items = Items(evaluated.records, [], evaluated.prompts, job.settings.protocol)
     for question in items.records:
-        for order in orders(question, job.settings.protocol):
-            prompt = prompt_of(job.step, items.prompts, question, order)
+        for order in inquiry.orders(question, items):
+            prompt = inquiry.prompt(question, order, items)
             rows.append({"picture": str(prompt.pictures[0]), "text": prompt.texts[0]})
     letters = ascii_uppercase[: len(items.records[0].options)]
     asked = {"model": args.model, "precision": args.precision, "batch_size": args.batch_size, "letters": letters}

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from idiomgrid.api.inquiry import Inquiry, Items
+    from idiomgrid.api.panels import Panel
     from idiomgrid.api.requests import Abilities, Call, Generate, Likelihood
+    from idiomgrid.builtin.admire.ranker import Ranker
     from idiomgrid.cli.notebook import run
     from idiomgrid.data.records import Dataset, Record
     from idiomgrid.errors import InputError, StepError
@@ -28,6 +30,8 @@ if TYPE_CHECKING:
 _MODULES = {
     "api.inquiry": ["Inquiry", "Items"],
     "api.requests": ["Abilities", "Call", "Generate", "Likelihood"],
+    "api.panels": ["Panel"],
+    "builtin.admire.ranker": ["Ranker"],
     "cli.notebook": ["run"],
     "data.records": ["Dataset", "Record"],
     "errors": ["InputError", "StepError"],

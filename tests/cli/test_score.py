@@ -102,7 +102,7 @@ def test_reasoning_in_a_file_of_predictions_is_not_scored():
 def test_scoring_choices_imports_no_slow_library(tmp_path):
     (tmp_path / "gold.csv").write_text("id,language,context,option1,option2,answer\na,en,Time flew.,short,long,short")
     (tmp_path / "pred.csv").write_text("id,prediction\na,short")
-    program = """import sys, idiomgrid, idiomgrid.tasks.evaluation.work
+    program = """import sys, idiomgrid, idiomgrid.engine.scoring.work
 print(idiomgrid.score("choice", "gold.csv", "pred.csv")["accuracy"], *sys.modules)"""
     accuracy, *modules = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True).split()
     assert accuracy == "1.0"

@@ -315,3 +315,33 @@ def test_a_task_asks_in_rounds(project):
 def test_a_task_that_asks_or_reads_wrongly_fails_its_cell_and_is_named_with_the_item(project, fault, message):
     _, [failure] = project.run(ASKING_TASK.format(**SOUND | fault), task="own")
     assert "the task own" in failure and "item a" in failure and message in failure
+
+
+REPORTING = """
+@idiomgrid.metric("lengths", glossary={"Brevity": "How short the picks are."})
+class Lengths(idiomgrid.Metric):
+    def statistics(self, answers):
+        return [[len(text)] for text in answers.predictions]
+
+    def panels(self, answers):
+        return [idiomgrid.Panel(title="Brevity", columns=["items"], rows=[[len(answers.records)]])]
+
+
+@idiomgrid.method("watched")
+class Watched(idiomgrid.GenerativeMethod):
+    trains = False
+
+    def diagnose(self, items, model):
+        return {"seen": idiomgrid.Panel(title="Seen", columns=["id"], rows=[[item.id] for item in items])}
+"""
+
+
+def test_a_metric_and_a_method_add_panels_and_terms(project):
+    [cell], _ = project.run(REPORTING, variants=["watched"], scoring={"metrics": ["lengths"]})
+    PluginFiles().load()
+    summary = project.summary(cell)
+    assert [(panel.title, panel.rows) for panel in summary.panels] == [
+        ("Seen", [["a"], ["b"], ["c"]]),
+        ("Brevity", [[3]]),
+    ]
+    assert summary.terms == {"Brevity": "How short the picks are."}

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.data.records import Dataset
 from idiomgrid.data.stored import save
+from idiomgrid.engine.scoring.judging import verdict_step
 from idiomgrid.judges.engines import load_engine
 from idiomgrid.judges.server import bound_socket, running
 from idiomgrid.judges.service import Service
@@ -15,7 +16,6 @@ from idiomgrid.spec.base import Settings
 from idiomgrid.spec.judges import Judges
 from idiomgrid.spec.scoring import Scoring
 from idiomgrid.store.steps import Step
-from idiomgrid.tasks.judging import verdict_step
 
 LOCAL_JUDGE = """
 import os

@@ -6,9 +6,9 @@ import re
 
 import pytest
 
+from idiomgrid.engine.scoring.judging import run_judge_steps
 from idiomgrid.spec.judges import Judges
 from idiomgrid.store.artifacts import Store
-from idiomgrid.tasks.judging import run_judge_steps
 from tests.judges.steps import judge_step, read_verdicts
 
 pytestmark = pytest.mark.optin

@@ -11,6 +11,7 @@ import idiomgrid
 from idiomgrid.scoring.stored import read_summary
 from idiomgrid.store.artifacts import Store
 from tests import grids
+from tests.admire_files import WORDS, release
 from tests.judges.scripted import completion, scripted_endpoint
 
 QUESTIONS = "context,option1,option2,answer,split\naaaa aaaa,aaaa,zzzz,option1,test\nzzzz zzzz,aaaa,zzzz,option2,test\n"
@@ -110,3 +111,32 @@ def test_a_model_that_cannot_do_what_a_cell_needs_is_refused(tmp_path, run, mode
     (tmp_path / "questions.csv").write_text(QUESTIONS + "yyyy,yyyy,zzzz,option1,train")
     with pytest.raises(idiomgrid.InputError, match=message):
         run("bigrams", grids.planned, models=[{"id": "letters", "engine": "bigrams"} | model], variants=[variant])
+
+
+def test_a_metric_has_the_model_score_its_own_answer(tmp_path, tiny_settings, run):
+    (tmp_path / "one.csv").write_text("idiom,language,meaning,split\nnight owl,en,up late,test")
+    settings = {"task": "explain", "data": {"path": "one.csv"}, "prompt": "{text}", "generation": {"max_new_tokens": 2}}
+    cell = run("confidence", variants=["zero_shot"], scoring={"metrics": ["confidence"]}, **settings)["zero_shot"]
+    [answer], [folder] = grids.predictions(tmp_path / "store", cell).values(), tiny_settings["models"]
+    tokenizer, model = hf.AutoTokenizer.from_pretrained(folder), hf.AutoModelForCausalLM.from_pretrained(folder)
+    turn = [{"role": "user", "content": "night owl"}]
+    prompt, own = tokenizer.apply_chat_template(turn, add_generation_prompt=True).input_ids, tokenizer.encode(answer)
+    logits = model(torch.tensor([prompt + own])).logits[0, len(prompt) - 1 : -1].detach()
+    expected = logits.log_softmax(-1)[range(len(own)), own].sum().exp().item()
+    summary = read_summary(Store(tmp_path / "store"), cell.score.key)
+    assert own and summary.scores["confidence"] == pytest.approx(expected, rel=1e-3)
+    assert summary.panels[0].rows == [pytest.approx([expected] * 2, rel=1e-3)]
+
+
+def test_a_ranker_orders_the_captions(tmp_path, run):
+    settings = {"task": "admire", "data": {"path": str(release(tmp_path / "admire"))}, "scoring": {"metrics": ["top1"]}}
+    cell = run("shared_words", **settings)["shared_words"]
+    orders = grids.predictions(tmp_path / "store", cell)
+    counts = []
+    for row in (row for row in cell.source.dataset.records if row.id in orders):
+        captions = {one.name: one.caption for one in row.candidates}
+        counts.append(
+            [sum(word in row.sentence and word in captions[name] for word in WORDS) for name in orders[row.id]]
+        )
+    assert any(len(set(own)) > 1 for own in counts)
+    assert all(own == sorted(own, reverse=True) for own in counts)

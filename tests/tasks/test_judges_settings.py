@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 from pydantic import ValidationError
 
+from idiomgrid.engine.scoring.judging import needs_cluster, verdict_step
 from idiomgrid.judges.base import signature
 from idiomgrid.judges.engines import sharing_models
 from idiomgrid.models.vllm import server_arguments
@@ -15,7 +16,6 @@ from idiomgrid.spec.base import UNHASHED, Settings, digest
 from idiomgrid.spec.judges import Judges
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.steps import Step, run_step
-from idiomgrid.tasks.judging import needs_cluster, verdict_step
 from tests.judges.scripted import faithful, scripted_endpoint
 from tests.judges.steps import ROLES, endpoint_judges, idiom, judge_step, read_verdicts, serving
 

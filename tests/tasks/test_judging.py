@@ -7,6 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from idiomgrid.cli import main
+from idiomgrid.engine.scoring.judging import Pool, in_process, run_judge_steps
 from idiomgrid.errors import StepError
 from idiomgrid.judges.base import signature
 from idiomgrid.spec.base import digest
@@ -14,7 +15,6 @@ from idiomgrid.store import cache
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.files import Files
 from idiomgrid.store.steps import run_step
-from idiomgrid.tasks.judging import Pool, in_process, run_judge_steps
 from tests import grids
 from tests.judges.scripted import completion, faithful, judged_text, scripted_endpoint
 from tests.judges.steps import ROLES, endpoint_judges, idiom, judge_step, read_verdicts, serving

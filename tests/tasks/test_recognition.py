@@ -123,12 +123,13 @@ def test_a_trained_model_reads_each_decoy_with_its_own_soft_tokens(tmp_path):
     settings |= {"scoring": {"metrics": ["recognition"]}, "training": settings["training"] | {"epochs": 1}}
     settings["data"] |= {"languages": ["hi"], "split": {"train": 0.5, "validation": 0, "test": 0.5}}
     _, store, found = run(tmp_path, **settings)
-    cell = load_cell(store, planned(tmp_path, **settings)[0].record)
+    plan, _ = planned(tmp_path, **settings)
+    cell, files = load_cell(store, plan.record), plan.source.dataset.pictures
     signals = SignalEncoder(cell.architecture.signal_encoders, torch.device("cpu"))
 
     @torch.no_grad()
     def likelihood(shown: Idiom, meaning):
-        picture = open_picture(tmp_path / shown.image)
+        picture = open_picture(files[shown.image])
         example = cell.network.prompter.example(PROMPT.format(text=shown.idiom), meaning, picture)
         example |= {"input_ids": example["input_ids"][:-1]} | signals.text(shown.idiom) | signals.picture(picture)
         return -cell.network([example]).item()

@@ -3,9 +3,9 @@
 import pytest
 
 from idiomgrid.builtin.explain.records import Idiom
+from idiomgrid.engine.scoring import measuring
 from idiomgrid.scoring.stored import read_summary
 from idiomgrid.store.artifacts import Store
-from idiomgrid.tasks.evaluation import measuring
 from tests.scoring import run
 
 RECORDS = [Idiom(id=id_, language="en", idiom=id_, meaning="a secret", tones=("Fear",), split="test") for id_ in "ab"]

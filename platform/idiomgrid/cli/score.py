@@ -6,13 +6,13 @@ from pathlib import Path
 
 from idiomgrid.cli import options
 from idiomgrid.data.splits import parse_split
+from idiomgrid.engine.scoring.measuring import Scores
 from idiomgrid.errors import InputError
 from idiomgrid.pipeline.grid import Grid
 from idiomgrid.pipeline.score_files import all_warnings, score_paths
 from idiomgrid.spec.benchmark import OUTSIDE, Cell
 from idiomgrid.spec.data import data_location
 from idiomgrid.spec.model import ModelEntry
-from idiomgrid.tasks.evaluation.measuring import Scores
 
 CAUTION = "!"
 

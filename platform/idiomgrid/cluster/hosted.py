@@ -55,6 +55,8 @@ def server_for(steps: Sequence[Step], store: Store) -> "partial[CellServer]":
     first = settings[0].architecture
     dtype = "bfloat16" if first.precision == "bf16" else "float32"
     arguments = ["--trust-request-chat-template", "--trust-request-mm-kwargs", f"--dtype={dtype}"]
+    # Mistral's and others' own formats have renderers that refuse or ignore our layout of a prompt.
+    arguments += ["--tokenizer-mode=hf", "--config-format=hf", "--load-format=hf"]
     if ranks := [each.architecture.lora.rank for each in settings if each.architecture.lora]:
         arguments += ["--enable-lora", f"--max-lora-rank={next((r for r in _RANKS if r >= max(ranks)), max(ranks))}"]
         # Left to itself vLLM also wraps the output layer, which crashes on a prompt's log-probabilities.

@@ -10,10 +10,10 @@ from pathlib import Path
 from idiomgrid.cluster.assignments import Assignment
 from idiomgrid.cluster.resources import Placement
 from idiomgrid.cluster.workers import HUGE_PAGES, environment, work_on
+from idiomgrid.engine.scoring.judging import needs_cluster, run_judge_steps
 from idiomgrid.pipeline.hardware import Gpu, local_gpu
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.steps import Step, run_step
-from idiomgrid.tasks.judging import needs_cluster, run_judge_steps
 
 Outcome = Future[Exception | None]
 MOST_THREADS = 2

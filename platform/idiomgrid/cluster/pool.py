@@ -17,12 +17,12 @@ from idiomgrid.cluster.local import MOST_THREADS, LocalWorkers, Outcome
 from idiomgrid.cluster.resources import Placement, describe
 from idiomgrid.cluster.weights import start_downloads
 from idiomgrid.cluster.workers import WorkerError
+from idiomgrid.engine.scoring.judging import needs_cluster
 from idiomgrid.errors import StepError
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.training import Resources
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.steps import Step
-from idiomgrid.tasks.judging import needs_cluster
 
 _LOOK_AGAIN_SECONDS = 10  # For nodes that have joined.
 _CLOSING_SECONDS = 60

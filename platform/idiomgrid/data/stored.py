@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from idiomgrid.data.records import Dataset, R
 from idiomgrid.spec.base import Settings, digest
-from idiomgrid.store.steps import Job, Step
+from idiomgrid.store.steps import Job
 
 RECORDS_FILE = "records.parquet"
 _COLUMNS_FILE = "columns.json"
@@ -36,7 +36,8 @@ def save(dataset: Dataset[Any], folder: Path) -> None:
         shutil.copyfile(path, folder / "pictures" / digests[name])
 
 
-def _columns(dataset: Dataset[Any]) -> dict[str, dict[str, dict[str, str]]]:
+def other_columns(dataset: Dataset[Any]) -> dict[str, dict[str, dict[str, str]]]:
+    """What is kept apart from each record, by its id."""
     return {
         record.id: {"columns": record.columns, "line_breaks": record.line_breaks}
         for record in dataset.records
@@ -45,18 +46,7 @@ def _columns(dataset: Dataset[Any]) -> dict[str, dict[str, dict[str, str]]]:
 
 
 def save_columns(dataset: Dataset[Any], folder: Path) -> None:
-    (folder / _COLUMNS_FILE).write_text(json.dumps(_columns(dataset)), encoding="utf-8")
-
-
-def with_columns(data: Step, dataset: Dataset[Any]) -> dict[str, Step]:
-    """The inputs of a step that needs the records' `columns` or `line_breaks`, and reads with `StoredData.of`.
-
-    Not for steps that train, predict or judge: editing a column of notes would redo them.
-    """
-    if not (columns := _columns(dataset)):
-        return {"data": data}
-    content = Content(digest=digest(columns))
-    return {"data": data, "columns": Step("data", "columns", "", content, {"data": data}, runs_on="driver")}
+    (folder / _COLUMNS_FILE).write_text(json.dumps(other_columns(dataset)), encoding="utf-8")
 
 
 class StoredData(Generic[R]):

@@ -10,6 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from idiomgrid.api.inquiry import Items, Row
+from idiomgrid.api.panels import Panel
 from idiomgrid.api.requests import Call, Generate, Request
 from idiomgrid.data.records import Dataset
 from idiomgrid.engine.methods import method_results
@@ -43,10 +44,17 @@ def ask(job: Job[Inference]) -> None:
         method = cast(GenerativeMethod, METHODS.named(settings.method))
         if job.step.kind == "predict" and method.overrides("diagnose"):
             with blaming(f"the method {method.name}", settings.method_source):
-                job.output.meta |= method.diagnose(evaluated.blinded(items.records), runner.model)
+                job.output.meta |= _as_meta(method.diagnose(evaluated.blinded(items.records), runner.model))
     with _blaming_asker(settings):
         write_results(job.output, settings.inquiry, items.records, results)
     job.output.meta["example"] = example
+
+
+def _as_meta(diagnosis: Mapping[str, Any]) -> dict[str, Any]:
+    """A method's figures as they are stored. Those that are panels are listed together, for the report."""
+    figures = {name: value for name, value in diagnosis.items() if not isinstance(value, Panel)}
+    panels = [value.model_dump() for value in diagnosis.values() if isinstance(value, Panel)]
+    return figures | {"panels": panels}
 
 
 def _items(job: Job[Inference], evaluated: EvaluatedItems) -> Items:

@@ -69,7 +69,7 @@ def import_predictions(job: Job[Outside]) -> None:
 
 
 def join_folds(job: Job[Any]) -> None:
-    """Joins the results of the folds. A method's diagnosis stays with them, since each fold has a model of its own."""
+    """Joins the results of the folds. A method's figures stay apart, since each fold has a model of its own."""
     folds = list(job.step.inputs)
     results = {item: result for fold in folds for item, result in read_results(job.input(fold)).items()}
     names = dict.fromkeys(name for result in results.values() for name in result)
@@ -82,7 +82,16 @@ def join_folds(job: Job[Any]) -> None:
     for name in diagnostics[0]:
         weights = [size / sum(sizes) if name.endswith("_share") else 1 for size in sizes]
         joined[name] = sum(weight * own.get(name, 0) for weight, own in zip(weights, diagnostics, strict=True))
-    job.output.meta |= {"diagnostics": joined, "example": job.input_meta(folds[0]).get("example", [])}
+    example = job.input_meta(folds[0]).get("example", [])
+    job.output.meta |= {"diagnostics": joined, "example": example, "panels": _panels(job, folds)}
+
+
+def _panels(job: Job[Any], inputs: Sequence[str]) -> list[dict[str, Any]]:
+    """The panels of each input, with the input's name in their titles."""
+    found = []
+    for name in inputs:
+        found += [panel | {"title": f"{panel['title']} ({name})"} for panel in job.input_meta(name).get("panels", [])]
+    return found
 
 
 def join_wordings(job: Job[Joining]) -> None:
@@ -94,3 +103,4 @@ def join_wordings(job: Job[Joining]) -> None:
     write_results(job.output, inquiry, records, results)
     examples = [job.input_meta(wording).get("example", []) for wording in wordings]
     job.output.meta["example"] = [text for example in examples for text in example]
+    job.output.meta["panels"] = _panels(job, wordings)

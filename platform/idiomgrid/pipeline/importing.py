@@ -13,6 +13,7 @@ from idiomgrid.data import hub, stored
 from idiomgrid.data.downloads import MissingDataError, fetch, find
 from idiomgrid.data.records import Dataset, TrainingSet
 from idiomgrid.data.sources import read_data
+from idiomgrid.engine.data_steps import data_step, with_columns
 from idiomgrid.errors import InputError
 from idiomgrid.spec.data import Data
 from idiomgrid.store.artifacts import Store
@@ -29,10 +30,6 @@ _KEPT_AS_STORED = {
 }
 
 
-def _data_step(dataset: Dataset[Any]) -> Step:
-    return Step("data", "data", "", stored.Content(digest=stored.content_digest(dataset)), runs_on="driver")
-
-
 def _in_order(dataset: Dataset[Any], ids: Sequence[str]) -> Dataset[Any]:
     by_id = {record.id: record for record in dataset.records}
     return replace(dataset, records=[by_id[id_] for id_ in ids])
@@ -43,7 +40,7 @@ def _as_stored(dataset: Dataset[Any], store: Store) -> Dataset[Any] | None:
     ids = sorted(record.id for record in dataset.records)
     orders = chain([[record.id for record in dataset.records], ids], (order for _, order in stored_orders(store)))
     for order in islice(orders, 1 if dataset.order_matters else None):
-        if sorted(order) == ids and has_used(store, _data_step(found := _in_order(dataset, order)).key):
+        if sorted(order) == ids and has_used(store, data_step(found := _in_order(dataset, order)).key):
             return found
     return None
 
@@ -151,7 +148,7 @@ class Source:
 
     @cached_property
     def step(self) -> Step:
-        return _data_step(self.dataset)
+        return data_step(self.dataset)
 
     @property
     def content(self) -> stored.Content:
@@ -159,7 +156,7 @@ class Source:
 
     @cached_property
     def _inputs(self) -> dict[str, Step]:
-        return stored.with_columns(self.step, self.dataset)
+        return with_columns(self.step, self.dataset)
 
     def import_into(self, store: Store) -> None:
         if self.training:

@@ -13,6 +13,7 @@ from idiomgrid.data.downloads import MissingDataError, NotDownloadedError
 from idiomgrid.data.duplicates import leak_warnings, leaks
 from idiomgrid.data.records import Record
 from idiomgrid.data.splits import Partition, partitions
+from idiomgrid.engine.cells import cell_steps, outside_steps
 from idiomgrid.errors import InputError, UnsuitedError
 from idiomgrid.pipeline.grid import GridCell
 from idiomgrid.pipeline.hardware import Gpu, Hardware, local_gpu
@@ -75,7 +76,7 @@ class PlannedCell:
             folds=data.cross_validation,
             trained_on=source.training.title if source.training and self.learns else None,
             near_duplicates=len(self.leaks),
-            location=str(data.path or data.url),
+            location=str(source.pinned_path or data.url),
         )
 
     @cached_property
@@ -185,9 +186,9 @@ class Planner:
 
         def plan(cell: Cell) -> PlannedCell:
             if outside:
-                score = task_named(task).outside_steps(cell, source.step, source.dataset, outside)
+                score = outside_steps(cell, source.step, source.dataset, outside)
             else:
-                score = task_named(task).steps(cell, source.step, source.dataset)
+                score = cell_steps(cell, source.step, source.dataset)
             return PlannedCell(cell, source, self._pinned(score, cell.plugins), sweep)
 
         if outside:

@@ -11,12 +11,13 @@ from idiomgrid.data.in_memory import SUFFIX, Table, as_files
 from idiomgrid.data.predictions import UnmatchedError
 from idiomgrid.data.remote import local_copy
 from idiomgrid.data.splits import parse_split
+from idiomgrid.engine.scoring.files import score_files
+from idiomgrid.engine.scoring.measuring import Scores
 from idiomgrid.errors import InputError
 from idiomgrid.pipeline.grid import Grid, default_document, find_document
 from idiomgrid.spec.benchmark import Benchmark
 from idiomgrid.spec.data import Data, data_location
 from idiomgrid.tasks.base import task_named
-from idiomgrid.tasks.evaluation.measuring import Scores
 
 
 def score(
@@ -59,12 +60,10 @@ def score(
 
 
 def score_paths(settings: Benchmark, gold: Path | str, pred: Path, split: str | None) -> Scores:
-    # A task of a user's may give a plain dict, and know nothing of splits.
-    chosen = {"split": parse_split(split)} if split else {}
+    chosen = parse_split(split) if split else None
 
     def scored(path: Path, data: Data) -> Scores:
-        scores = task_named(settings.task).score_files(path, pred, settings.scoring, data, **chosen)
-        return scores if isinstance(scores, Scores) else Scores(scores)
+        return score_files(task_named(settings.task), path, pred, settings.scoring, data, chosen)
 
     with local_copy(gold, settings.data) as copy:
         try:

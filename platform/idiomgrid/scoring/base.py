@@ -12,7 +12,9 @@ import numpy as np
 from pydantic import BaseModel
 
 from idiomgrid.api.inquiry import Inquiry
+from idiomgrid.api.panels import Panel
 from idiomgrid.api.requests import Abilities
+from idiomgrid.api.work import Features
 from idiomgrid.errors import suggest
 from idiomgrid.scoring.aggregators import AGGREGATORS, Array, ratio
 from idiomgrid.scoring.answers import Answers
@@ -74,6 +76,8 @@ class ModelFacts:
     """How the task asks it for the predictions."""
     protocol: dict[str, Any] | None
     """What the task's `protocol` gave."""
+    needs_pictures: bool
+    """The items cannot be answered without their pictures."""
     is_trained: bool
     method_answers: bool
     """The cell's method does the asking for the predictions, in its own `answer`."""
@@ -91,10 +95,8 @@ class Request:
     verdicts: Callable[[str], Step]
     """The step in which the judge of this role reads the predictions. Raises Unavailable if there is no such judge."""
     cell: Cell | None = None
-    """This and the rest are None when files are scored without a store."""
+    """This and the data set are None when files are scored without a store."""
     dataset: Any = None
-    data: Step | None = None
-    predictions: Step | None = None
     data_settings: Data = field(default_factory=Data)
     """How the gold was read, with or without a cell."""
     model: ModelFacts | None = None
@@ -112,8 +114,8 @@ class Needs:
 
     settings: Any = None
     """Hashed, with every Checkpoint in them pinned, and given back as `answers.settings`."""
-    inputs: Mapping[str, Step] = field(default_factory=dict)
-    """Steps that run first, by names of the metric's choice, for `answers.input(name)`."""
+    inputs: Mapping[str, Step | Features] = field(default_factory=dict)
+    """What `request.verdicts` gave, and features of the data, each under a name for `answers.input(name)`."""
     worker: bool = False
     """The work loads a model, so it runs on a worker."""
     asks: Mapping[str, Inquiry] = field(default_factory=dict)
@@ -165,12 +167,15 @@ class Metric(Description):
     """Unless a benchmark names it, it is left out when its model cannot be had."""
     on_gold: bool = False
     """The gold answers are scored too, which shows what its judge can reach."""
+    glossary: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """Terms that its label, notes or panels use, each with a sentence by which a report explains it."""
 
     @property
     def description(self) -> Description:
         return Description(**{one.name: getattr(self, one.name) for one in fields(Description)})
 
     def plan(self, request: Request) -> Needs:
+        """What it needs in order to score. Raises Unavailable to be left out."""
         return Needs(request.options)
 
     def statistics(self, answers: Answers) -> Sequence[Statistics]:
@@ -192,6 +197,7 @@ class Metric(Description):
         return {}
 
     def notes(self, answers: Answers) -> Sequence[str]:
+        """Sentences that a reader of this score should know."""
         return ()
 
     def predictions(self, answers: Answers) -> Sequence[Any] | None:
@@ -205,6 +211,10 @@ class Metric(Description):
     def columns(self, answers: Answers) -> Mapping[str, Sequence[Any]]:
         """Further columns of the stored items, each with a value for every record."""
         return {}
+
+    def panels(self, answers: Answers) -> Sequence[Panel]:
+        """Tables about these answers, which the page shows with their row."""
+        return ()
 
     def warnings(self, answers: Answers) -> Sequence[str]:
         """About the answers as a whole. Only the headline metric is asked."""

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel, Field
 
+from idiomgrid.api.panels import Panel
 from idiomgrid.scoring.base import Baseline, Calibration, Description, Statistics, coverage
 from idiomgrid.scoring.registry import METRICS
 from idiomgrid.spec.base import digest
@@ -65,6 +66,10 @@ class Summary(BaseModel):
     """Those of the replies in which none could be read. They count as wrong, and each item has its own `unread`."""
     example: list[str] = Field(default_factory=list)
     """The first item's requests, without the chat template. A scored continuation follows its prompt in «»."""
+    panels: list[Panel] = Field(default_factory=list)
+    """Tables that the metrics and the method have added."""
+    terms: dict[str, str] = Field(default_factory=dict)
+    """The metrics' glossaries: each term, to a sentence that explains it."""
     cautions: dict[str, str] = Field(default_factory=dict)
     """Each score that should not be believed on this data, to the reason."""
     unreliable: list[str] = Field(default_factory=list)

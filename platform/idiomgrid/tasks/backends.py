@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from pydantic import Field
 
 from idiomgrid.api.requests import Abilities, PairScorer
+from idiomgrid.api.work import Fitting
 from idiomgrid.data.records import Dataset
 from idiomgrid.errors import InputError
 from idiomgrid.models.interface import Model
@@ -18,13 +19,15 @@ from idiomgrid.store.artifacts import Store
 from idiomgrid.store.steps import Job, Step
 
 if TYPE_CHECKING:
-    from idiomgrid.tasks.generative.planning import CellPlan
+    from idiomgrid.engine.plan import CellPlan
 
 Pin = Callable[[Checkpoint], Checkpoint]
 """Pins a checkpoint to its revision, and fetches its configuration."""
 
 
 class Backend(ABC):
+    """Says what a kind of model can do, and opens it. A subclass needs only `open`."""
+
     name: str
     runs_on: ClassVar[Any] = "worker"
     """As in Step. `driver` suits a model that is only called."""
@@ -63,6 +66,10 @@ class Backend(ABC):
     def inputs(self, plan: "CellPlan", fold: int | None) -> dict[str, Step]:
         """The steps that a fold's model is made of, such as its training."""
         return {}
+
+    def fitting(self, plan: "CellPlan", fold: int | None) -> Fitting | None:
+        """The training behind `plan.weights`, for a model that is not tuned as a language model is."""
+        return None
 
     def planned_usage(self, step: Step, dataset: Dataset[Any]) -> dict[str, int]:
         """For a paid model: the `requests`, and about how many `prompt_tokens` and at most `completion_tokens`."""

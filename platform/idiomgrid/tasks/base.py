@@ -1,10 +1,12 @@
 """What the pipeline needs of a task. Importing a task imports no torch."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
+from idiomgrid.api.work import Prediction
 from idiomgrid.data.records import Dataset, Record
 from idiomgrid.data.splits import Partition, partitions
 from idiomgrid.models.methods import METHODS, Method, method
@@ -12,12 +14,14 @@ from idiomgrid.plugins import Registry
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.spec.data import Data
 from idiomgrid.spec.scoring import Scoring
-from idiomgrid.store.steps import Step
+from idiomgrid.store.steps import Job
 
-__all__ = ["METHODS", "TASKS", "Method", "Task", "method", "task", "task_named"]
+__all__ = ["METHODS", "TASKS", "ComputedTask", "Evaluated", "Method", "Task", "method", "task", "task_named"]
 
 
 class Task(ABC):
+    """What all tasks have. Subclass GenerativeTask, or ComputedTask."""
+
     name: str
     record_type: ClassVar[type[Record]]
     method_type: ClassVar[type[Method]]
@@ -40,20 +44,6 @@ class Task(ABC):
     def read(self, path: Path, settings: Data, *, decode_pictures: bool) -> Dataset[Any]:
         """Checked and split records. Decoding finds broken pictures, and is skipped for data already stored."""
 
-    @abstractmethod
-    def steps(self, cell: Cell, data: Step, dataset: Dataset[Any]) -> Step:
-        """The cell's score step, from which all its other steps hang. Raises InputError if the cell cannot run."""
-
-    @abstractmethod
-    def outside_steps(self, cell: Cell, data: Step, dataset: Dataset[Any], predictions: Path) -> Step:
-        """The same for predictions that were made elsewhere."""
-
-    @abstractmethod
-    def score_files(
-        self, gold: Path, predictions: Path, scoring: Scoring, data: Data, split: str | None = None
-    ) -> dict[str, float]:
-        """Scores anyone's predictions: all of them, or those of one split."""
-
     def partitions(self, cell: Cell, dataset: Dataset[Any]) -> Sequence[Partition[Any]]:
         """The rows that each of the cell's models is trained, validated and evaluated on."""
         return partitions(dataset.records, cell.settings.evaluation.split)
@@ -61,6 +51,40 @@ class Task(ABC):
     def warnings(self, cell: Cell, dataset: Dataset[Any]) -> Sequence[str]:
         """What a user should know before trusting this cell's scores."""
         return []
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    """The rows that a cell is scored on, for a task that chooses them itself."""
+
+    records: Sequence[Any]
+    split: str
+    """What reports call them."""
+    notes: Sequence[str]
+    score: Callable[[Job[Any]], None]
+    """The work of the score step. It says how reports show each item, and calls `engine.scoring.work.write`."""
+
+
+class ComputedTask(Task):
+    """A task whose methods compute their predictions themselves, as rankers do, and prompt no model of the cell's."""
+
+    @abstractmethod
+    def prediction(self, cell: Cell, dataset: Dataset[Any]) -> Prediction:
+        """The work that makes the cell's predictions. Raises InputError if the cell cannot run."""
+
+    @abstractmethod
+    def outside_prediction(self, cell: Cell, dataset: Dataset[Any], file: Path) -> Prediction:
+        """The work that stores predictions which were made elsewhere."""
+
+    @abstractmethod
+    def evaluated(self, cell: Cell, dataset: Dataset[Any]) -> Evaluated:
+        """The rows that the cell is scored on."""
+
+    @abstractmethod
+    def score_files(
+        self, gold: Path, predictions: Path, scoring: Scoring, data: Data, split: str | None = None
+    ) -> dict[str, float]:
+        """Scores anyone's predictions without a store: all of them, or those of one split."""
 
 
 TASKS = Registry[Task]("task")

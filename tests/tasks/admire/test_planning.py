@@ -3,6 +3,7 @@ import pytest
 
 from idiomgrid.builtin.admire.ranker import orders_by, soft_vote
 from idiomgrid.builtin.admire.rows import UNSEEN, seen_rows, split_fold
+from idiomgrid.engine.cells import cell_steps
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.pipeline.importing import Source
 from idiomgrid.tasks.base import TASKS
@@ -17,7 +18,7 @@ def data(tmp_path_factory):
 def planned(cell):
     source = Source("admire", cell.settings.data)
     admire = TASKS["admire"]
-    return admire.steps(cell, source.step, source.dataset).chain(), admire.rows(cell, source.dataset)
+    return cell_steps(cell, source.step, source.dataset).chain(), admire.rows(cell, source.dataset)
 
 
 def origins(rows):

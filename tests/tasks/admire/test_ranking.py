@@ -219,8 +219,7 @@ def test_an_encoder_keeps_its_ranking_head_and_can_rank_untrained(cells, run, da
 
 
 PLUGIN = """
-from idiomgrid.builtin.admire.ranker import Ranker
-from idiomgrid.tasks.base import method
+from idiomgrid import Ranker, method
 
 @method("last_letter")
 class LastLetter(Ranker):

@@ -18,6 +18,7 @@ from idiomgrid.pipeline.preflight import writable_store
 from idiomgrid.scoring.answers import Answers
 from idiomgrid.scoring.registry import METRICS
 from idiomgrid.scoring.stored import read_summary
+from idiomgrid.store.files import file_digest
 from idiomgrid.store.steps import run_step
 from tests import tiny
 from tests.judges.scripted import completion, scripted_endpoint
@@ -56,6 +57,11 @@ def run(folder, **settings):
     rows = pq.read_table(store.open(cell.score.inputs["predictions"].key) / "predictions.parquet").to_pylist()
     questions = {question.id: question for question in cell.source.dataset.records}
     return read_summary(store, cell.score.key), [(questions[row["id"]], row) for row in rows]
+
+
+def picture(folder, name):
+    """The file of a record's picture, which is named after its content."""
+    return next(file for file in folder.rglob("*.png") if name == f"picture-{file_digest(file)[:16]}")
 
 
 @torch.no_grad()

@@ -21,7 +21,7 @@ from idiomgrid.spec.training import Lora
 from idiomgrid.store.artifacts import Store
 from tests import grids, tiny
 from tests.admire_files import siglip
-from tests.tasks.choice.test_choice_task import planned, run
+from tests.tasks.choice.test_choice_task import picture, planned, run
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +65,7 @@ def test_siglip_compares_the_picture_with_each_option(tmp_path, models):
         hf.AutoModel.from_pretrained(models["siglip"]),
     )
     for question, row in rows:
-        shown = {"images": Image.open(tmp_path / question.image), "text": list(question.options)}
+        shown = {"images": Image.open(picture(tmp_path, question.image)), "text": list(question.options)}
         found = network(**processor(**shown, padding="max_length", max_length=64, return_tensors="pt"))
         assert row["scores"] == pytest.approx((found.text_embeds @ found.image_embeds[0]).tolist(), abs=1e-5)
 

@@ -23,7 +23,7 @@ from idiomgrid.store.artifacts import Store
 from tests import grids, tiny
 from tests.admire_files import siglip
 from tests.judges.scripted import completion, scripted_endpoint
-from tests.tasks.choice.test_choice_task import WORDS, by_transformers, lettered
+from tests.tasks.choice.test_choice_task import WORDS, by_transformers, lettered, picture
 
 LETTERS = {"choice": {"format": "letters"}}
 
@@ -91,7 +91,7 @@ def test_lettered_picture_questions_agree_with_plain_transformers_in_every_rotat
         assert [trial["order"] for trial in row["trials"]] == [[0, 1, 2], [1, 2, 0], [2, 0, 1]]
         for trial in row["trials"]:
             order, text = trial["order"], text_of(question, trial["order"])
-            expected = letter_scores(vlm, [tmp_path / question.image, text])
+            expected = letter_scores(vlm, [picture(tmp_path, question.image), text])
             assert [trial["log_probability"][at] for at in order] == pytest.approx(expected, abs=1e-3)
             right["seen"].append(order[np.argmax(expected)] == question.answer)
             right["unseen"].append(order[np.argmax(letter_scores(vlm, [text]))] == question.answer)
@@ -123,7 +123,7 @@ def pictures_as_options(monkeypatch):
 
 def test_several_pictures_and_pictures_as_options(tmp_path, vlm, pictures_as_options):
     summary, [(question, row), *_] = run(table(tmp_path, pictures=True), models=[vlm])
-    own, options = ([tmp_path / name for name in names] for names in (question.images, question.option_images))
+    own, options = ([picture(tmp_path, name) for name in names] for names in (question.images, question.option_images))
     parts = [*own, f"{question.context}\nA. ", options[1], "\nB. ", options[2], "\nC. ", options[0], f"\n{INSTRUCTION}"]
     assert np.roll(row["trials"][1]["log_probability"], -1) == pytest.approx(letter_scores(vlm, parts), abs=1e-3)
     assert set(summary.baselines) == {"chance", "majority", "options_only"}
@@ -133,7 +133,7 @@ def test_several_pictures_and_pictures_as_options(tmp_path, vlm, pictures_as_opt
 def test_a_dual_encoder_takes_them_too(tmp_path, pictures_as_options):
     folder = siglip(tmp_path / "siglip")
     _, [(question, row), *_] = run(table(tmp_path, pictures=True), models=[folder], **LETTERS)
-    shown = [Image.open(tmp_path / name) for name in question.picture_names]
+    shown = [Image.open(picture(tmp_path, name)) for name in question.picture_names]
     pixels = hf.AutoProcessor.from_pretrained(folder)(images=shown, return_tensors="pt")
     vectors = torch.nn.functional.normalize(
         hf.AutoModel.from_pretrained(folder).get_image_features(**pixels).pooler_output

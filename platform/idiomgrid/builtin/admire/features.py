@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
+from idiomgrid.api import work
 from idiomgrid.builtin.admire.models.glosses import Glossing, write_glosses
 from idiomgrid.builtin.admire.models.linear import Features
 from idiomgrid.builtin.admire.ranker import RankRequest, stored_data
@@ -17,7 +18,7 @@ from idiomgrid.errors import InputError
 from idiomgrid.models.encoders.kinds import own_pooling
 from idiomgrid.spec.base import Checkpoint, Settings
 from idiomgrid.store.progress import in_parts
-from idiomgrid.store.steps import Job, Step
+from idiomgrid.store.steps import Job
 
 FEATURES_FILE = "features.safetensors"
 GLOSSES_FILE = "glosses.json"
@@ -34,11 +35,10 @@ class Encoding(Settings):
         pooling = own_pooling(self.encoder, ask_hub=ask_hub) if self.features in ("text", "gloss") else None
         return self.model_copy(update={"pooling": pooling})
 
-    def step(self, data: Step) -> Step:
-        inputs = {"data": data}
-        if self.glossing:
-            inputs["glosses"] = Step("encode", "glosses", f"{__name__}:gloss", self.glossing, {"data": data})
-        return Step("encode", f"{self.features} features", f"{__name__}:encode", self, inputs)
+    def described(self) -> work.Features:
+        """The work that computes these features, after the glosses if it reads any."""
+        inputs = {"glosses": work.Features("glosses", gloss, self.glossing)} if self.glossing else {}
+        return work.Features(f"{self.features} features", encode, self, inputs)
 
     def compute(self, request: RankRequest, glosses: Mapping[str, str]) -> Features:
         from idiomgrid.builtin.admire.models import features

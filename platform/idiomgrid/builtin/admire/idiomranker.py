@@ -5,7 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from idiomgrid.builtin.admire.ranker import PREDICT, Orders, Ranker, RankRequest, orders_by, soft_vote, stored_data
+from idiomgrid.api.work import Fitting, Prediction
+from idiomgrid.builtin.admire.ranker import Orders, Ranker, RankRequest, orders_by, predict, soft_vote, stored_data
 from idiomgrid.builtin.admire.records import CANDIDATES, RankingItem
 from idiomgrid.builtin.admire.rows import CellRows, Items, RankerPrediction, RankerTraining, split_fold
 from idiomgrid.builtin.admire.settings import Admire, Negative, Part
@@ -14,7 +15,7 @@ from idiomgrid.models.encoders.kinds import CrossEncoderSettings, encoder_kind
 from idiomgrid.models.folders import read_config
 from idiomgrid.models.methods import method
 from idiomgrid.spec.training import Precision, Training
-from idiomgrid.store.steps import Job, Step
+from idiomgrid.store.steps import Job
 from idiomgrid.tasks.backends import files_of
 
 
@@ -42,12 +43,12 @@ class IdiomRanker(Ranker):
     negative: ClassVar[Negative] = "random"
     prediction_type = IdiomRankerPrediction
 
-    def predictions(self, rows: CellRows, data: Step) -> Step:
+    def prediction(self, rows: CellRows) -> Prediction:
         cell, benchmark, own = rows.cell, rows.cell.settings, rows.cell.settings.section(Admire).idiomranker
         lora = benchmark.lora if self.train_on and (self.lora if own.lora is None else own.lora) else None
         architecture = CrossEncoderSettings(backbone=cell.model.checkpoint, lora=lora, max_tokens=own.max_tokens)
         architecture.check()
-        inputs = {"data": data}
+        inputs = {}
         for training, trained in zip(rows.trainings, rows.trained, strict=True):
             split_fold(trained, own.folds, cell.seed, 0)  # Refuses too few compounds now, not on a worker.
             for fold in range(own.folds)[: own.trained_folds]:
@@ -62,11 +63,9 @@ class IdiomRanker(Ranker):
                     seed=cell.seed,
                     **dict(training),
                 )
-                inputs[f"model {training.round}.{fold}"] = Step(
-                    "train", f"fold {fold + 1}", f"{__name__}:train", settings, {"data": data}, runs_on="trainers"
-                )
+                inputs[f"model {training.round}.{fold}"] = Fitting(f"fold {fold + 1}", train, settings)
         prediction = IdiomRankerPrediction(architecture=architecture, **dict(rows.prediction))
-        return Step("predict", "voted orders", PREDICT, prediction, inputs)
+        return Prediction("voted orders", predict, prediction, inputs)
 
     def rank(self, request: RankRequest) -> Orders:
         from idiomgrid.models.device import default_device
@@ -107,11 +106,11 @@ class UntrainedCrossEncoder(IdiomRanker):
 
     train_on = ()
 
-    def predictions(self, rows: CellRows, data: Step) -> Step:
+    def prediction(self, rows: CellRows) -> Prediction:
         files = files_of(rows.cell.model)
         if read_config(files) and encoder_kind(files) != "head":
             raise InputError(f"{rows.cell.label}: this model has no ranking or entailment head, so it must be trained")
-        return super().predictions(rows, data)
+        return super().prediction(rows)
 
 
 def _pairs(row: RankingItem, order: Iterable[int]) -> list[tuple[str, str]]:

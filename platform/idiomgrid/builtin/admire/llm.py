@@ -5,14 +5,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, field_validator
 
-from idiomgrid.builtin.admire.ranker import PREDICT, Orders, Ranker, RankRequest
+from idiomgrid.api.work import Prediction
+from idiomgrid.builtin.admire.ranker import Orders, Ranker, RankRequest, predict
 from idiomgrid.builtin.admire.records import CANDIDATES, RankingItem
 from idiomgrid.builtin.admire.rows import CellRows, RankerPrediction
 from idiomgrid.builtin.admire.settings import Admire
 from idiomgrid.errors import StepError
 from idiomgrid.models.methods import method
 from idiomgrid.spec.endpoint import Endpoint
-from idiomgrid.store.steps import Step
 
 logger = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ class Llm(Ranker):
     remote = True
     prediction_type = LlmPrediction
 
-    def predictions(self, rows: CellRows, data: Step) -> Step:
+    def prediction(self, rows: CellRows) -> Prediction:
         model, own = rows.cell.model, rows.cell.settings.section(Admire).llm
         if own.pictures:
             rows.require_pictures()
@@ -65,7 +65,7 @@ class Llm(Ranker):
         seed = rows.cell.seed if model.temperature else None
         endpoint = Endpoint(model=model.id, max_tokens=own.max_tokens, seed=seed, **given)
         settings = LlmPrediction(endpoint=endpoint, pictures=own.pictures, **dict(rows.prediction))
-        return Step("predict", "orders by a chat model", PREDICT, settings, {"data": data}, runs_on="driver")
+        return Prediction("orders by a chat model", predict, settings, light=True)
 
     def rank(self, request: RankRequest) -> Orders:
         """A row that fails a turn is not asked further."""

@@ -1,4 +1,4 @@
-"""What every ranker is: a method that plans a predict step, and orders stored or new rows with the same code."""
+"""What every ranker is: a method that describes its work, and orders stored or new rows with the same code."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from numpy.typing import ArrayLike, NDArray
 from tqdm import tqdm
 
+from idiomgrid.api.work import Prediction
 from idiomgrid.builtin.admire.records import CANDIDATES, RankingItem
 from idiomgrid.builtin.admire.rows import CellRows, Items, RankerPrediction
 from idiomgrid.builtin.admire.settings import Part
@@ -20,7 +21,7 @@ from idiomgrid.models.methods import METHODS, Method
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.progress import in_parts
-from idiomgrid.store.steps import Job, Step
+from idiomgrid.store.steps import Job
 
 Orders = dict[str, list[str]]
 """A row's id to its pictures' names, best first."""
@@ -28,7 +29,6 @@ PictureFile = Callable[[str], Path]
 """From a candidate's `picture` to its file."""
 
 ORDERS_FILE = "predictions.parquet"
-PREDICT = f"{__name__}:predict"
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class ScoredPrediction(RankerPrediction):
 
 
 class Ranker(Method):
-    """A ranker that does not train needs only `scores`. One that does overrides `predictions` and `rank`."""
+    """A ranker that does not train needs only `scores`. One that does overrides `prediction` and `rank`."""
 
     train_on: ClassVar[tuple[Part, ...]] = ()
     """The default of `admire.train_on`. Empty if it does not train."""
@@ -77,13 +77,11 @@ class Ranker(Method):
         """A number for each of `row.candidates`, highest for the best. The row comes without its labels."""
         raise NotImplementedError
 
-    def predictions(self, rows: CellRows, data: Step) -> Step:
-        """The cell's predict step. Its trained models are the inputs `model ROUND.MEMBER`."""
+    def prediction(self, rows: CellRows) -> Prediction:
+        """The work that orders the rows, by `predict`. Its trained models are the inputs `model ROUND.MEMBER`."""
         model, options = rows.cell.model.checkpoint, rows.cell.settings.options_of(self.name, self.Options)
         own = {"method": self.name, "model": model, "options": options.model_dump(mode="json")}
-        return Step(
-            "predict", "orders by scores", PREDICT, ScoredPrediction(**own, **dict(rows.prediction)), {"data": data}
-        )
+        return Prediction("orders by scores", predict, ScoredPrediction(**own, **dict(rows.prediction)))
 
     def rank(self, request: RankRequest) -> Orders:
         """A row that it leaves out stays unscored, and is tried again by the next run."""

@@ -12,12 +12,12 @@ from idiomgrid.builtin.admire.rows import EXPOSURES, RankerPrediction, RankerTra
 from idiomgrid.builtin.admire.submissions import read_gold, read_submission
 from idiomgrid.data.splits import Partition
 from idiomgrid.data.stored import StoredData
+from idiomgrid.engine.scoring.files import Scores, score_answers
+from idiomgrid.engine.scoring.steps import Scored
 from idiomgrid.scoring.stored import ITEMS_FILE, Summary, statistics_column
 from idiomgrid.spec.data import Data
 from idiomgrid.spec.scoring import Scoring
 from idiomgrid.store.steps import Job
-from idiomgrid.tasks.evaluation import Scored
-from idiomgrid.tasks.evaluation.files import Scores, score_answers
 
 
 def score_submission(metrics: Sequence[str], gold: Path, submission: Path, scoring: Scoring, data: Data) -> Scores:
@@ -35,7 +35,7 @@ def score_submission(metrics: Sequence[str], gold: Path, submission: Path, scori
 
 
 def score(job: Job[Scored]) -> None:
-    from idiomgrid.tasks.evaluation.work import write
+    from idiomgrid.engine.scoring.work import write
 
     data, orders, predictions = stored_data(job), read_orders(job.input("predictions")), job.step.inputs["predictions"]
     seen: dict[str, int] = {}

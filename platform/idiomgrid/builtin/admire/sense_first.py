@@ -5,17 +5,18 @@ import json
 import numpy as np
 from safetensors.numpy import load_file
 
+from idiomgrid.api.work import Fitting, Prediction, Work
 from idiomgrid.builtin.admire.features import Encoding, features_of, save_arrays, stored_features
 from idiomgrid.builtin.admire.models.glosses import Glossing
 from idiomgrid.builtin.admire.models.linear import similarity
-from idiomgrid.builtin.admire.ranker import PREDICT, Orders, Ranker, RankRequest, orders_by, soft_vote, stored_data
+from idiomgrid.builtin.admire.ranker import Orders, Ranker, RankRequest, orders_by, predict, soft_vote, stored_data
 from idiomgrid.builtin.admire.records import SENSES
 from idiomgrid.builtin.admire.rows import CellRows, RankerPrediction, RankerTraining
 from idiomgrid.builtin.admire.settings import Admire
 from idiomgrid.errors import InputError
 from idiomgrid.models.methods import method
 from idiomgrid.spec.benchmark import Cell
-from idiomgrid.store.steps import Job, Step, stored_settings
+from idiomgrid.store.steps import Job, stored_settings
 
 MODEL_FILE = "model.safetensors"
 COMPOUNDS_FILE = "compounds.json"
@@ -33,11 +34,10 @@ class Similarity(Ranker):
 
     prediction_type = SimilarityPrediction
 
-    def predictions(self, rows: CellRows, data: Step) -> Step:
+    def prediction(self, rows: CellRows) -> Prediction:
         encoding = Encoding(features="text", encoder=rows.cell.model.checkpoint)
         settings = SimilarityPrediction(encoding=encoding, **dict(rows.prediction))
-        inputs = {"data": data, "text": encoding.step(data)}
-        return Step("predict", "orders by similarity", PREDICT, settings, inputs, runs_on="driver")
+        return Prediction("orders by similarity", predict, settings, {"text": encoding.described()}, light=True)
 
     def rank(self, request: RankRequest) -> Orders:
         features = features_of(request, [request.settings.encoding])
@@ -71,17 +71,16 @@ class SenseFirst(Ranker):
             * (self.glosses and self.pictures),
         )
 
-    def predictions(self, rows: CellRows, data: Step) -> Step:
+    def prediction(self, rows: CellRows) -> Prediction:
         if any({row.sense for row in trained} != set(SENSES) for trained in rows.trained):
             raise InputError(f"{rows.cell.label} needs the sentence_type of every training row, and rows of both types")
         encodings = self.encodings(rows.cell)
-        sources = {"data": data} | {encoding.features: encoding.step(data) for encoding in encodings}
-        inputs = dict(sources)
+        features: dict[str, Work] = {encoding.features: encoding.described() for encoding in encodings}
+        inputs = dict(features)
         for training in rows.trainings:
             settings = SenseFirstTraining(encodings=encodings, **dict(training))
-            step = Step("train", "sense and roles", f"{__name__}:train", settings, sources, runs_on="driver")
-            inputs[f"model {training.round}.0"] = step
-        return Step("predict", "orders by sense", PREDICT, rows.prediction, inputs, runs_on="driver")
+            inputs[f"model {training.round}.0"] = Fitting("sense and roles", train, settings, features, light=True)
+        return Prediction("orders by sense", predict, rows.prediction, inputs, light=True)
 
     def rank(self, request: RankRequest) -> Orders:
         """The likeliest best picture comes first, and the others follow by their expected gain."""

@@ -3,25 +3,25 @@
 from pathlib import Path
 from typing import Annotated
 
+from idiomgrid.api.work import Prediction
 from idiomgrid.builtin.admire import idiomranker, llm, sense_first  # noqa: F401  (they register)
 from idiomgrid.builtin.admire.ranker import Ranker, write_orders
 from idiomgrid.builtin.admire.records import RankingItem
 from idiomgrid.builtin.admire.release import read_release
 from idiomgrid.builtin.admire.rows import CellRows, seen_note, seen_rows
-from idiomgrid.builtin.admire.scoring import score_submission
+from idiomgrid.builtin.admire.scoring import score, score_submission
 from idiomgrid.builtin.admire.submissions import read_submission
 from idiomgrid.builtin.admire.submitting import rank_files
 from idiomgrid.data.records import Dataset
 from idiomgrid.data.splits import Partition
+from idiomgrid.engine.scoring.files import Scores
 from idiomgrid.errors import InputError
 from idiomgrid.spec.base import UNHASHED, Settings, digest
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.spec.data import Data
 from idiomgrid.spec.scoring import Scoring
-from idiomgrid.store.steps import Job, Step
-from idiomgrid.tasks.base import Task, task
-from idiomgrid.tasks.evaluation import score_step
-from idiomgrid.tasks.evaluation.files import Scores
+from idiomgrid.store.steps import Job
+from idiomgrid.tasks.base import ComputedTask, Evaluated, task
 
 _ENTRY = {"id", "name", "revision", "variants", "set", "engine"}
 
@@ -33,7 +33,7 @@ class Submission(Settings):
 
 
 @task("admire")
-class AdmireTask(Task):
+class AdmireTask(ComputedTask):
     record_type, method_type = RankingItem, Ranker
     metrics = ("top1", "dcg", "ndcg", "spearman")
     first_benchmark = "admire"
@@ -46,7 +46,7 @@ class AdmireTask(Task):
         ranker = self.methods.get(cell.method, Ranker)
         return CellRows(cell, dataset.records, ranker.train_on, ranker.train_languages)
 
-    def steps(self, cell: Cell, data: Step, dataset: Dataset[RankingItem]) -> Step:
+    def prediction(self, cell: Cell, dataset: Dataset[RankingItem]) -> Prediction:
         ranker, rows, settings = self.methods[cell.method], self.rows(cell, dataset), cell.settings
         foreign = {
             "evaluation.shuffle_pictures": settings.evaluation.shuffle_pictures,
@@ -68,16 +68,17 @@ class AdmireTask(Task):
             raise InputError(*(f"{entry.name}: {cell.method} has no use for {name}" for name in given))
         if ranker.pictures:
             rows.require_pictures()
-        return _score_step(rows, data, dataset, ranker.predictions(rows, data))
+        return ranker.prediction(rows)
 
-    def outside_steps(self, cell: Cell, data: Step, dataset: Dataset[RankingItem], predictions: Path) -> Step:
-        rows = CellRows(cell, dataset.records)
-        orders = dict(
-            zip([row.id for row in rows.evaluated], read_submission(predictions, rows.evaluated), strict=True)
-        )
-        settings, work = Submission(orders=orders, digest=digest(orders)), f"{__name__}:store_submission"
-        step = Step("predict", "outside orders", work, settings, {"data": data}, runs_on="driver")
-        return _score_step(rows, data, dataset, step)
+    def outside_prediction(self, cell: Cell, dataset: Dataset[RankingItem], file: Path) -> Prediction:
+        rows = self.rows(cell, dataset).evaluated
+        orders = dict(zip([row.id for row in rows], read_submission(file, rows), strict=True))
+        settings = Submission(orders=orders, digest=digest(orders))
+        return Prediction("outside orders", store_submission, settings, light=True)
+
+    def evaluated(self, cell: Cell, dataset: Dataset[RankingItem]) -> Evaluated:
+        rows = self.rows(cell, dataset)
+        return Evaluated(rows.evaluated, rows.split_name, _notes(rows, dataset), score)
 
     def partitions(self, cell: Cell, dataset: Dataset[RankingItem]) -> list[Partition[RankingItem]]:
         rows = self.rows(cell, dataset)
@@ -102,10 +103,3 @@ def store_submission(job: Job[Submission]) -> None:
 def _notes(rows: CellRows, dataset: Dataset[RankingItem]) -> list[str]:
     seen = seen_rows(rows.items, rows.training, rows.prediction, dataset.picture_digests.__getitem__)
     return list(filter(None, [seen_note(list(seen.values()), "evaluated rows")]))
-
-
-def _score_step(rows: CellRows, data: Step, dataset: Dataset[RankingItem], predictions: Step) -> Step:
-    work, notes = f"{__package__}.scoring:score", _notes(rows, dataset)
-    return score_step(
-        rows.cell, data, dataset, predictions, notes=notes, records=rows.evaluated, split=rows.split_name, work=work
-    )

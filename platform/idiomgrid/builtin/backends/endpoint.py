@@ -2,9 +2,11 @@
 
 import logging
 from contextlib import aclosing
-from typing import Any, cast
+from typing import Any
 
 from idiomgrid.data.records import Dataset
+from idiomgrid.engine.asking import planned_prompts
+from idiomgrid.engine.plan import CellPlan
 from idiomgrid.errors import InputError
 from idiomgrid.models.endpoint.http import Connection, RequestError, api_key, wait_for
 from idiomgrid.models.endpoint.likelihood import Likelihoods
@@ -19,10 +21,6 @@ from idiomgrid.store.artifacts import Store
 from idiomgrid.store.migrate import was_asked_for_letters
 from idiomgrid.store.steps import Job, Step
 from idiomgrid.tasks.backends import Abilities, Backend, Pin, backend
-from idiomgrid.tasks.base import task_named
-from idiomgrid.tasks.generative.inputs import partition_of
-from idiomgrid.tasks.generative.planning import CellPlan
-from idiomgrid.tasks.generative.prompts import Prompts
 
 logger = logging.getLogger(__name__)
 
@@ -84,10 +82,7 @@ class EndpointBackend(Backend):
 
     def planned_usage(self, step: Step, dataset: Dataset[Any]) -> dict[str, int]:
         settings: Any = step.settings
-        partition = partition_of(dataset.records, settings.evaluation.split, settings.fold)
-        other = dataset.training and partition_of(dataset.training.dataset.records, "test", None)
-        prompts, task = Prompts(settings, (other or partition).train), cast(Any, task_named(settings.task))
-        asked = [prompt for record in partition.evaluated for prompt in task.requests(step, prompts, record)]
+        asked = planned_prompts(step, dataset)
         parts = [part for prompt in asked for _, parts in turns_of(prompt) for part in parts]
         # About four bytes make a token in most scripts, and providers charge several hundred for a picture.
         size = sum(

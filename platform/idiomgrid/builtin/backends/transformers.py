@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar, cast
 
+from idiomgrid.engine.plan import CellPlan
 from idiomgrid.errors import InputError
 from idiomgrid.models.checkpoints import (
     check_files,
@@ -26,7 +27,6 @@ from idiomgrid.spec.model import ModelEntry
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.steps import Job, Step
 from idiomgrid.tasks.backends import Abilities, Backend, Pin, backend, files_of, pinned
-from idiomgrid.tasks.generative.planning import CellPlan
 
 
 @backend("transformers")

@@ -3,6 +3,7 @@
 from typing import Any
 
 from idiomgrid.builtin.backends.transformers import Transformers
+from idiomgrid.engine.plan import CellPlan
 from idiomgrid.errors import InputError
 from idiomgrid.models.folders import read_config
 from idiomgrid.models.interface import Model
@@ -11,7 +12,6 @@ from idiomgrid.spec.endpoint import Chat, Vllm
 from idiomgrid.spec.model import ModelEntry
 from idiomgrid.store.steps import Job, Step
 from idiomgrid.tasks.backends import Abilities, backend, files_of
-from idiomgrid.tasks.generative.planning import CellPlan
 
 _SERVER = ("arguments", "tensor_parallel", "gpus", "max_model_len", "python")
 _PLAIN_LORA = {"use_rslora", "target_modules", "exclude_modules", "layers_to_transform", "layers_pattern"}

@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
 from idiomgrid.api.requests import PairScorer
+from idiomgrid.api.work import Fitting
 from idiomgrid.builtin.choice.questions import Question
 from idiomgrid.builtin.choice.settings import ChoiceSettings
 from idiomgrid.errors import InputError
@@ -17,12 +18,15 @@ from idiomgrid.spec.base import Checkpoint, Settings
 from idiomgrid.spec.model import ModelEntry
 from idiomgrid.spec.training import Precision, Training
 from idiomgrid.store.steps import Job, Step
-from idiomgrid.tasks.backends import BACKENDS, Abilities, Backend, backend, files_of
+from idiomgrid.tasks.backends import Abilities, Backend, backend, files_of
 from idiomgrid.tasks.generative.inputs import partition_of, stored_data
-from idiomgrid.tasks.generative.planning import CellPlan
 from idiomgrid.tasks.generative.prompts import Prompts, seeded_order
 from idiomgrid.tasks.generative.settings import Prompting
 
+if TYPE_CHECKING:
+    from idiomgrid.engine.plan import CellPlan
+
+ENCODER_BACKEND = "encoder"
 TRAINING = {"epochs": 4, "batch_size": 8, "micro_batch_size": 8, "schedule": "linear", "warmup": 0.1}
 """Where the benchmark does not say. A language model's defaults give a new head too few steps."""
 LORA_RATE, FULL_RATE = 2e-4, 2e-5
@@ -51,14 +55,14 @@ class EncoderTraining(Prompting):
     seed: int
 
 
-@backend("encoder")
+@backend(ENCODER_BACKEND)
 class EncoderBackend(Backend):
     """Takes the place of `transformers` for a checkpoint that is an encoder, and opens it as a PairScorer."""
 
     def abilities(self, entry: ModelEntry) -> Abilities:
         return Abilities(trains=True, builds=True, likelihoods=False, pictures=encoder_kind(files_of(entry)) in _CLIP)
 
-    def check(self, plan: CellPlan) -> None:
+    def check(self, plan: "CellPlan") -> None:
         entry, settings, method = plan.cell.model, plan.cell.settings, plan.method
         if entry.backend == self.name:
             raise InputError(f"{entry.name}: an encoder is known by its files; leave out `engine: {self.name}`")
@@ -72,7 +76,7 @@ class EncoderBackend(Backend):
         if given := [name for name, value in foreign.items() if value]:
             raise InputError(*(f"{entry.name} is an encoder, and has no use for {name}" for name in given))
 
-    def settings(self, plan: CellPlan, *, generates: bool) -> dict[str, Any]:
+    def settings(self, plan: "CellPlan", *, generates: bool) -> dict[str, Any]:
         entry, settings, kind = plan.cell.model, plan.cell.settings, encoder_kind(files_of(plan.cell.model))
         if not (plan.method.trains or kind == "head"):
             dual = DualEncoderSettings(backbone=entry.checkpoint, kind=kind if kind in _CLIP else "sentences")
@@ -82,30 +86,21 @@ class EncoderBackend(Backend):
         cross.check()
         return {"encoder": cross}
 
-    def inputs(self, plan: CellPlan, fold: int | None) -> dict[str, Step]:
+    def inputs(self, plan: "CellPlan", fold: int | None) -> dict[str, Step]:
         return {"weights": plan.weights(fold)} if plan.method.trains else {}
+
+    def fitting(self, plan: "CellPlan", fold: int | None) -> Fitting:
+        settings, encoder = plan.cell.settings, self.settings(plan, generates=False)["encoder"]
+        defaults = TRAINING | {"learning_rate": LORA_RATE if encoder.lora else FULL_RATE}
+        training = Training(**defaults | settings.training.model_dump(exclude_unset=True))
+        own = {"encoder": encoder, "training": training, "precision": settings.precision, "seed": plan.cell.seed}
+        return Fitting("cross-encoder", train, EncoderTraining(**plan.prompting(fold), **own))
 
     def open(self, job: Job[Any]) -> PairScorer:
         encoder = job.settings.encoder
         if isinstance(encoder, DualEncoderSettings):
             return _ByCosine(encoder, job.settings.sees_pictures)
         return _ByHead(encoder, job.input("weights") if "weights" in job.step.inputs else None)
-
-
-class EncoderPlan(CellPlan):
-    @property
-    def backend(self) -> Backend:
-        return BACKENDS["encoder"]
-
-    def weights(self, fold: int | None) -> Step:
-        if self.training:
-            return self.training.weights(None)
-        settings, encoder = self.cell.settings, self.backend.settings(self, generates=False)["encoder"]
-        defaults = TRAINING | {"learning_rate": LORA_RATE if encoder.lora else FULL_RATE}
-        training = Training(**defaults | settings.training.model_dump(exclude_unset=True))
-        own = {"encoder": encoder, "training": training, "precision": settings.precision, "seed": self.cell.seed}
-        recipe = EncoderTraining(**self.prompting(fold), **own)
-        return Step("train", "cross-encoder", f"{__name__}:train", recipe, self._records, runs_on="trainers")
 
 
 def train(job: Job[EncoderTraining]) -> None:

@@ -253,7 +253,8 @@ def _floor_inquiries(model: ModelFacts, questions: Sequence[Question]) -> dict[s
         return {}
     found = {}
     pictured = [bool(question.image) for question in questions]
-    if model.abilities.pictures and any(pictured) and not any(question.option_images for question in questions):
+    sees_pictures = model.abilities.pictures and model.needs_pictures and any(pictured)
+    if sees_pictures and not any(question.option_images for question in questions):
         found["no_picture"] = inquiry.showing(Shown.NO_PICTURE)
     # Where every question has a picture, the pass without it shows all that the options give away.
     is_covered = "no_picture" in found and all(pictured)

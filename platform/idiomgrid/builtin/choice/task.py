@@ -1,13 +1,13 @@
 """Choose among options: by their likelihood after a prompt, by letter, or by an encoder's scores."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import fields
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, cast
 
 from idiomgrid.builtin.choice import letters
 from idiomgrid.builtin.choice.answers import LETTERS
-from idiomgrid.builtin.choice.encoders import EncoderPlan
+from idiomgrid.builtin.choice.encoders import ENCODER_BACKEND
 from idiomgrid.builtin.choice.inquiries import ByEncoder, ByLikelihood, ByReply, ChoiceInquiry, InBothOrders
 from idiomgrid.builtin.choice.letters import CUE, INSTRUCTION
 from idiomgrid.builtin.choice.metrics import NAMES
@@ -25,10 +25,8 @@ from idiomgrid.models.methods import METHODS
 from idiomgrid.scoring.scripts import main_script
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.spec.data import Data
-from idiomgrid.store.steps import Step
-from idiomgrid.tasks.backends import backend_of, files_of
+from idiomgrid.tasks.backends import BACKENDS, Abilities, Backend, backend_of, files_of
 from idiomgrid.tasks.base import task
-from idiomgrid.tasks.generative.planning import CellPlan
 from idiomgrid.tasks.generative.prompts import used_fields
 from idiomgrid.tasks.generative.task import GenerativeTask, Protocol
 
@@ -71,7 +69,7 @@ def _has_template(cell: Cell) -> bool:
 class Choice(GenerativeTask):
     record_type = Question
     metrics = NAMES
-    answer_fields = ("answer",)
+    answer_fields = ("answer", "option_kinds")
     continues_prompt = prefers_likelihoods = True
     where_to_get_data = "Name a table with the columns context, option1, option2 and answer (see docs/choice.md)."
 
@@ -135,8 +133,9 @@ class Choice(GenerativeTask):
     def inquiry(self, cell: Cell, dataset: Dataset[Question]) -> ChoiceInquiry:
         return _INQUIRIES[self.format(cell, dataset)]()
 
-    def other_prompts(self, cell: Cell) -> Sequence[str]:
-        return cell.settings.section(ChoiceSettings).other_prompts
+    def wordings(self, cell: Cell) -> list[Cell]:
+        prompts = dict.fromkeys([cell.settings.prompt, *cell.settings.section(ChoiceSettings).other_prompts])
+        return [replace(cell, settings=cell.settings.model_copy(update={"prompt": prompt})) for prompt in prompts]
 
     def prompt_fields(self, record: Question, protocol: Protocol) -> dict[str, str | None]:
         shown = as_shown(record, ChoiceProtocol.of(protocol))
@@ -160,23 +159,21 @@ class Choice(GenerativeTask):
         is_unspaced = own.unspaced_after is not None and _is_unspaced(record, own.unspaced_after)
         return answer if is_unspaced else f" {answer}"
 
-    def plan_wording(self, cell: Cell, data: Step, dataset: Dataset[Question]) -> CellPlan:
-        plan = super().plan_wording(cell, data, dataset)
-        if self.format(cell, dataset) == "encoder":
-            return EncoderPlan(*(getattr(plan, field.name) for field in fields(plan)))
-        return plan
+    def backend(self, cell: Cell, dataset: Dataset[Question]) -> Backend:
+        own = super().backend(cell, dataset)  # It also refuses settings that the model's entry cannot have.
+        return BACKENDS[ENCODER_BACKEND] if self.format(cell, dataset) == "encoder" else own
 
-    def check_model(self, plan: CellPlan) -> None:
-        super().check_model(plan)
-        if pictured := [one.id for one in plan.dataset.records if one.option_images]:
+    def check(self, cell: Cell, dataset: Dataset[Question], abilities: Abilities) -> None:
+        pictured = [question.id for question in dataset.records if question.option_images]
+        if pictured:
             cause = f"the options of {pictured[0]} are pictures"
-            if not (plan.abilities.pictures and plan.cell.model.sees_pictures):
-                raise UnsuitedError(f"{plan.cell.model.name} cannot see pictures, and {cause}")
-            if plan.cell.settings.shots:
+            if not (abilities.pictures and cell.model.sees_pictures):
+                raise UnsuitedError(f"{cell.model.name} cannot see pictures, and {cause}")
+            if cell.settings.shots:
                 raise UnsuitedError(f"shots are shown without pictures, and {cause}; set shots to 0")
         ways_to_ask = {
-            (self.format(wording.cell, plan.dataset), "options" in used_fields(wording.prompt))
-            for wording in (plan, *plan.other_wordings)
+            (self.format(worded, dataset), "options" in used_fields(self.prompt(worded, dataset)))
+            for worded in self.wordings(cell)
         }
         if len(ways_to_ask) > 1:
             raise InputError("choice.other_prompts: either all prompts show {options} or none does")

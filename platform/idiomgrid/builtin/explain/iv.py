@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from PIL.Image import Image
 
+from idiomgrid.api.work import Features
 from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.builtin.metrics import bertscore
 from idiomgrid.builtin.metrics.bertscore import BertScore
@@ -25,7 +26,7 @@ from idiomgrid.scoring.registry import metric
 from idiomgrid.spec.base import Checkpoint, Settings
 from idiomgrid.spec.scoring import Scoring
 from idiomgrid.spec.sections import section
-from idiomgrid.store.steps import Job, Step
+from idiomgrid.store.steps import Job
 
 VISUAL_FILE = "visual.json"
 HYBRID_MOE_PAPER = "Das et al., When Meaning Travels: A Granular Lens on Hybrid-MoE's Role in Idiomatic Understanding"
@@ -171,12 +172,11 @@ class Iv(Metric):
             raise Unavailable("no evaluated item has a picture and a literal translation")
         # Asked for by δ too, which needs none: without the judge, no part of IV is wanted.
         verdicts = request.verdicts("iv")
-        inputs = {"verdicts": verdicts} if self.judged else {}
+        inputs: dict[str, Any] = {"verdicts": verdicts} if self.judged else {}
         if visual:
-            assert request.cell and request.data
+            assert request.cell
             settings = VisualTerm(split=request.cell.settings.evaluation.split, clip=clip)
-            work = f"{__name__}:encode_visual_term"
-            inputs["visual"] = Step("encode", "visual term", work, settings, {"data": request.data})
+            inputs["visual"] = Features("visual term", encode_visual_term, settings)
         encodes = _meaning_terms in self.terms
         encoder = request.scoring.section(BertScore).for_gold(idiom.meaning for idiom in request.records)
         return Needs(encoder if encodes else None, inputs, worker=encodes)

@@ -9,6 +9,9 @@ from typing import Any
 from idiomgrid.data.predictions import read_predictions
 from idiomgrid.data.sources import read_data
 from idiomgrid.data.splits import Partition
+from idiomgrid.engine.scoring.measuring import Picker, Scores
+from idiomgrid.engine.scoring.selection import select
+from idiomgrid.engine.scoring.steps import has_text
 from idiomgrid.errors import InputError
 from idiomgrid.scoring import degenerate
 from idiomgrid.scoring.answers import Answers
@@ -18,16 +21,16 @@ from idiomgrid.scoring.registry import METRICS, key_of
 from idiomgrid.spec.data import Data
 from idiomgrid.spec.scoring import Scoring
 from idiomgrid.store.steps import Step
-from idiomgrid.tasks.base import Task
-from idiomgrid.tasks.evaluation import has_text
-from idiomgrid.tasks.evaluation.measuring import Picker, Scores
-from idiomgrid.tasks.evaluation.selection import select
+from idiomgrid.tasks.base import ComputedTask, Task
 
 
 def score_files(
     task: Task, gold: Path, predictions: Path, scoring: Scoring, data: Data, split: str | None = None
 ) -> Scores:
     """Over the rows that have a prediction, or those of them in one split."""
+    if isinstance(task, ComputedTask):
+        computed = task.score_files(gold, predictions, scoring, data, split)
+        return computed if isinstance(computed, Scores) else Scores(computed)
     dataset = read_data(task.read, data.model_copy(update={"path": gold}), decode_pictures=False)
     warnings: list[str] = []
     given = read_predictions(predictions, dataset.records, warnings)

@@ -7,28 +7,30 @@ the gold answers, lies in one more step, which they share.
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import Annotated, Any, cast
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from idiomgrid.data.records import Dataset
-from idiomgrid.data.stored import with_columns
+from idiomgrid.engine.asking_steps import asking_step
+from idiomgrid.engine.data_steps import with_columns
+from idiomgrid.engine.plan import CellPlan
+from idiomgrid.engine.scoring.judging import verdict_step
+from idiomgrid.engine.scoring.selection import select, versions
+from idiomgrid.engine.work import function_name, work_step
 from idiomgrid.scoring.base import ModelFacts, Needs, Request, Unavailable
 from idiomgrid.scoring.baselines import TEXT_BASELINES
 from idiomgrid.scoring.registry import METRICS, key_of
 from idiomgrid.spec.base import UNHASHED, Settings
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.store.steps import Step
-from idiomgrid.tasks.base import TASKS, task_named
-from idiomgrid.tasks.evaluation.selection import select, versions
-from idiomgrid.tasks.generative.planning import CellPlan
+from idiomgrid.tasks.base import TASKS, Evaluated, task_named
 from idiomgrid.tasks.generative.settings import TaskSettings
-from idiomgrid.tasks.judging import verdict_step
 
 GOLD = "gold"
 """Stands among the baselines' names for the gold answers."""
 OWN = "own"
-"""The same for the cell's answers."""
+"""Stands among the baselines' names for the cell's own answers."""
 
 
 class BaselineAnswers(TaskSettings):
@@ -71,23 +73,20 @@ def score_step(
     predictions: Step,
     *,
     plan: CellPlan | None = None,
-    notes: Sequence[str] = (),
-    records: Sequence[Any] | None = None,
-    split: str | None = None,
-    work: str = f"{__name__}.work:score",
+    evaluated: Evaluated | None = None,
 ) -> Step:
-    """Only the judges and models that the chosen metrics need become steps.
+    """The step that scores a cell. Only the judges and models that the chosen metrics need become steps.
 
-    With the `plan` of a model that made the predictions, metrics may ask that model for more.
-    A task that chooses the evaluated `records` itself names their `split`, and a `work` that calls `work.write`.
+    Args:
+        plan: Of the model that made the predictions, which metrics may then ask for more.
+        evaluated: For a task that chooses the rows itself. Default: those of `evaluation.split`.
     """
     settings = cell.settings
-    split = split or settings.evaluation.split
-    by_split = records is None
-    records = [record for record in dataset.records if record.split == split] if records is None else records
+    split = evaluated.split if evaluated else settings.evaluation.split
+    records = evaluated.records if evaluated else [record for record in dataset.records if record.split == split]
     verdicts = cache(partial(_verdicts, cell, data, predictions))
     model = _model_facts(plan) if plan else None
-    request = Request("", records, settings.scoring, verdicts, cell, dataset, data, predictions, settings.data, model)
+    request = Request("", records, settings.scoring, verdicts, cell, dataset, settings.data, model)
     selection = select(task_named(settings.task).metrics, request)
 
     stored = with_columns(data, dataset)
@@ -96,28 +95,48 @@ def score_step(
     if selection.picker and selection.picker_needs:
         planned[selection.picker] = selection.picker_needs
     for name, needs in planned.items():
-        own_inputs = dict(needs.inputs)
-        for input_name, asked in needs.asks.items() if plan else ():
-            own_inputs[input_name] = cast(CellPlan, plan).asking(asked, name, predictions)
-        inputs |= {role(name, OWN, input_name): step for input_name, step in own_inputs.items()}
+        inputs |= _input_steps(name, OWN, needs, data)
+        for input_name, inquiry in needs.asks.items():
+            assert plan, "a metric that asks is left out where there is no model"
+            inputs[role(name, OWN, input_name)] = asking_step(plan, inquiry, name, predictions)
     # Where options are picked, the task's floors take the place of the text baselines.
-    has_text_baselines = by_split and has_text(records) and not selection.picker
-    if has_text_baselines and (shared := _shared_step(selection.needs, request, stored)):
-        inputs["baselines"] = shared
-    shuffled = ["each item was shown another item's picture"] * settings.evaluation.shuffle_pictures * by_split
+    if has_text(records) and not (evaluated or selection.picker):
+        shared = _shared_step(selection.needs, request, stored)
+        inputs |= {"baselines": shared} if shared else {}
+
+    notes = list(evaluated.notes) if evaluated else []
+    if settings.evaluation.shuffle_pictures and not evaluated:
+        notes.append("each item was shown another item's picture")
     scored = Scored(
         **_measured(planned, cell, split) | {"metrics": tuple(selection.needs)},
         picker=selection.picker,
         headlines=selection.headlines,
-        notes=tuple(dict.fromkeys([*notes, *shuffled])),
+        notes=tuple(dict.fromkeys(notes)),
         omitted=selection.omitted,
     )
+    work = function_name(evaluated.score) if evaluated else f"{__package__}.work:score"
     return _step("scores", work, scored, inputs, selection.needs)
+
+
+def _input_steps(name: str, system: str, needs: Needs, data: Step) -> dict[str, Step]:
+    """The verdicts and features that a metric needs in order to score one system's answers, by role."""
+    steps = {}
+    for input_name, needed in needs.inputs.items():
+        step = needed if isinstance(needed, Step) else work_step(needed, {"data": data})
+        steps[role(name, system, input_name)] = step
+    return steps
 
 
 def _model_facts(plan: CellPlan) -> ModelFacts:
     abilities = replace(plan.abilities, pictures=plan.abilities.pictures and plan.cell.model.sees_pictures)
-    return ModelFacts(abilities, plan.inquiry, plan.protocol, plan.method.trains, plan.method.overrides("answer"))
+    return ModelFacts(
+        abilities,
+        plan.inquiry,
+        plan.protocol,
+        needs_pictures=plan.task.needs_pictures(plan.dataset),
+        is_trained=plan.method.trains,
+        method_answers=plan.method.overrides("answer"),
+    )
 
 
 def has_text(records: Sequence[Any]) -> bool:
@@ -153,11 +172,12 @@ def _step(name: str, work: str, settings: Settings, inputs: Mapping[str, Step], 
 
 
 def _shared_step(needs: Mapping[str, Needs], request: Request, stored: Mapping[str, Step]) -> Step | None:
-    cell, data, wanted = request.cell, request.data, request.scoring.baselines
-    assert cell and data
+    """The step that scores the text baselines and the gold, for all cells. None if no metric needs it."""
+    cell, data, wanted = request.cell, stored["data"], request.scoring.baselines
+    assert cell
     split = cell.settings.evaluation.split
     # These run only for a metric with a step of its own on the answers, such as a judge's.
-    work = f"{__name__}.shared:write_answers"
+    work = f"{__package__}.shared:write_answers"
     answers = {
         name: _step(f"{name} answers", work, BaselineAnswers(**_task(cell, split), baseline=name), {"data": data}, {})
         for name in (GOLD, *TEXT_BASELINES)
@@ -167,7 +187,8 @@ def _shared_step(needs: Mapping[str, Needs], request: Request, stored: Mapping[s
         name: cache(partial(_verdicts, cell, data, None if name == GOLD else answers[name])) for name in answers
     }
     inputs, systems = dict(stored), {}
-    for name, metric in ((name, METRICS[name]) for name in needs):
+    for name in needs:
+        metric = METRICS[name]
         # A metric that asks the model has no score for answers that no model gave.
         if needs[name].asks:
             continue
@@ -178,12 +199,14 @@ def _shared_step(needs: Mapping[str, Needs], request: Request, stored: Mapping[s
             for baseline, made in TEXT_BASELINES.items()
             if wanted == "all" or (wanted == "default" and (made.ignores_input or not metric.judged))
         ]
-        systems[name] = (*[GOLD] * metric.on_gold, *baselines)
-        for system in systems[name] if needs[name].inputs else ():
-            asked = replace(request, key=key_of(name), predictions=answers[system], verdicts=verdicts[system])
-            inputs |= {role(name, system, input_name): step for input_name, step in metric.plan(asked).inputs.items()}
+        systems[name] = (GOLD, *baselines) if metric.on_gold else tuple(baselines)
+        if not needs[name].inputs:
+            continue
+        for system in systems[name]:
+            asked = replace(request, key=key_of(name), verdicts=verdicts[system])
+            inputs |= _input_steps(name, system, metric.plan(asked), data)
     if not systems:
         return None
     needs = {name: needs[name] for name in systems}
     settings = Shared(**_measured(needs, cell, split), systems=systems)
-    return _step("baselines", f"{__name__}.shared:score_baselines", settings, inputs, needs)
+    return _step("baselines", f"{__package__}.shared:score_baselines", settings, inputs, needs)

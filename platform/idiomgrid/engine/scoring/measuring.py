@@ -9,14 +9,14 @@ from typing import Any, cast
 
 from idiomgrid.data.splits import Partition, partitions
 from idiomgrid.data.stored import StoredData
+from idiomgrid.engine.scoring.selection import versions
+from idiomgrid.engine.scoring.steps import role
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.scoring.answers import Answers
 from idiomgrid.scoring.base import Baseline, Statistics, Unavailable
 from idiomgrid.scoring.picks import PickingMetric, Picks, mean_over_picks
 from idiomgrid.scoring.registry import METRICS, key_of
 from idiomgrid.store.steps import Job
-from idiomgrid.tasks.evaluation import role
-from idiomgrid.tasks.evaluation.selection import versions
 
 
 @contextmanager

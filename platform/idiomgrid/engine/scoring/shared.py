@@ -10,6 +10,8 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel, Field
 
 from idiomgrid.data.splits import Partition
+from idiomgrid.engine.scoring.measuring import as_seen_by, blamed, measure, stored_partitions
+from idiomgrid.engine.scoring.steps import GOLD, BaselineAnswers, Shared
 from idiomgrid.errors import StepError
 from idiomgrid.scoring.answers import Answers
 from idiomgrid.scoring.base import Baseline, Calibration, Statistics
@@ -18,8 +20,6 @@ from idiomgrid.scoring.registry import METRICS, key_of
 from idiomgrid.scoring.stored import STATISTICS_TYPE, statistics_column
 from idiomgrid.store.progress import track
 from idiomgrid.store.steps import Job
-from idiomgrid.tasks.evaluation import GOLD, BaselineAnswers, Shared
-from idiomgrid.tasks.evaluation.measuring import as_seen_by, blamed, measure, stored_partitions
 
 BASELINES_FILE = "baselines.parquet"
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from idiomgrid.engine.scoring.measuring import metric_inputs
+from idiomgrid.engine.scoring.steps import OWN, Scored
 from idiomgrid.scoring.base import Statistics
 from idiomgrid.scoring.registry import key_of
 from idiomgrid.scoring.stored import ITEMS_FILE, statistics_column
 from idiomgrid.store.artifacts import DamagedArtifactError
 from idiomgrid.store.steps import Job
-from idiomgrid.tasks.evaluation import OWN, Scored
-from idiomgrid.tasks.evaluation.measuring import metric_inputs
 
 
 def earlier_statistics(job: Job[Scored], ids: Sequence[str]) -> dict[str, list[Statistics]]:

@@ -1,0 +1,237 @@
+"""A cell's score step."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from idiomgrid.api.panels import Panel
+from idiomgrid.data.records import Record
+from idiomgrid.data.splits import Partition, record_groups
+from idiomgrid.data.stored import StoredData
+from idiomgrid.engine.results import read_results
+from idiomgrid.engine.scoring.earlier import earlier_statistics
+from idiomgrid.engine.scoring.measuring import Picker, Scores, as_seen_by, blamed, stored_partitions
+from idiomgrid.engine.scoring.shared import SharedScores, SharedSummary
+from idiomgrid.engine.scoring.steps import OWN, Scored, has_text
+from idiomgrid.errors import StepError
+from idiomgrid.scoring import degenerate
+from idiomgrid.scoring.answers import Answers
+from idiomgrid.scoring.base import Baseline, Statistics, Unavailable
+from idiomgrid.scoring.baselines import evaluated
+from idiomgrid.scoring.picks import PickingMetric
+from idiomgrid.scoring.registry import METRICS, key_of
+from idiomgrid.scoring.stored import (
+    CALLS_COLUMN,
+    COLUMN_PREFIX,
+    GOLD_PREFIX,
+    PICKS_PREFIX,
+    PREDICTION_PREFIX,
+    headline_of,
+    write_scores,
+)
+from idiomgrid.store.progress import track
+from idiomgrid.store.steps import Job
+
+FAILED_INPUT = "a step that it needs, such as its verdicts, is not done; `idiomgrid run` does it"
+
+
+def score(job: Job[Scored]) -> None:
+    """The work of a score step, for a task whose rows are those of a split."""
+    data, parts = stored_partitions(job)
+    records = evaluated(parts)
+    write(job, parts, [_item(*pair, data) for pair in zip(records, record_groups(records), strict=True)])
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """All that one metric says of a cell's answers."""
+
+    statistics: Sequence[Statistics]
+    baselines: Mapping[str, Baseline]
+    predictions: Sequence[Any] | None
+    """What it takes each answer to be, if that is not the stored prediction."""
+    verdicts: Sequence[str | None]
+    unread: Sequence[Sequence[bool]] | None
+    columns: Mapping[str, Sequence[Any]]
+    warnings: Sequence[str]
+    panels: Sequence[Panel]
+
+
+def write(
+    job: Job[Scored],
+    parts: Sequence[Partition[Any]],
+    items: Sequence[Mapping[str, Any]],
+    *,
+    average_languages: bool = False,
+    parts_shown: Mapping[str, tuple[str, ...]] | None = None,
+) -> None:
+    """Scores the partitions' evaluated records, and writes the artifact.
+
+    Args:
+        items: How reports show the records, in any order. See `write_scores`.
+        average_languages: A score is the mean of the languages' scores.
+        parts_shown: As `Summary.parts`.
+    """
+    settings, records, shared = job.settings, evaluated(parts), _shared(job)
+    results = read_results(job.input("predictions"))
+    answers = Answers(records, [results[record.id] for record in records], parts)
+    scores = Scores()
+    measured, omitted = _measure_all(job, answers, scores)
+    headline = headline_of(list(scores or measured), settings.headlines)
+    unread = next(filter(None, (one.unread for one in measured.values())), [])
+    columns = _columns(answers, measured, headline, unread)
+
+    shown = {item["id"]: item for item in items}
+    rows = []
+    for place, record in enumerate(records):
+        values = {name: column[place] for name, column in columns.items()}
+        rows.append(values | dict(shown[record.id]) | _fields(record))
+
+    warnings = list(measured[headline].warnings)
+    if has_text(records) and not settings.picker and any(METRICS[name].textual for name in settings.metrics):
+        warnings += degenerate.warnings(answers)
+    metrics = {key_of(name): METRICS.named(name) for name in settings.metrics if key_of(name) in measured}
+    predicted = job.input_meta("predictions")
+    write_scores(
+        job.output,
+        rows,
+        {key: one.statistics for key, one in measured.items()},
+        scores.signatures,
+        {key_of(name): reason for name, reason in omitted.items()},
+        split=settings.split,
+        descriptions={key: metric.description for key, metric in metrics.items()},
+        baselines={key: one.baselines for key, one in measured.items()},
+        shared_baselines=shared.baselines,
+        average_languages=average_languages,
+        omitted_labels={key_of(name): METRICS.named(name).label for name in omitted},
+        headline=headline,
+        parts=parts_shown or {},
+        refused=sum(map(bool, columns.get("refusal", ()))),
+        replies=sum(map(len, unread)),
+        unread=sum(map(sum, unread)),
+        example=predicted.get("example", []),
+        panels=[*predicted.get("panels", []), *(panel for one in measured.values() for panel in one.panels)],
+        terms={term: meaning for metric in metrics.values() for term, meaning in metric.glossary.items()},
+        notes=[*settings.notes, *scores.notes, *shared.summary.notes],
+        warnings=warnings,
+        cautions=scores.cautions,
+        **shared.summary.model_dump(include={"calibration", "gold_scores", "unreliable"}),
+    )
+
+
+def _measure_all(job: Job[Scored], answers: Answers, scores: Scores) -> tuple[dict[str, Measurement], dict[str, str]]:
+    """Each metric's measurement by its key, and the reason for each that is left out by its registered name."""
+    settings, picker = job.settings, _picker(job, answers)
+    earlier = earlier_statistics(job, [record.id for record in answers.records])
+    measured, omitted = {}, dict(settings.omitted)
+    for name in track(job, settings.metrics, "metrics"):
+        seen = as_seen_by(name, OWN, answers, job)
+        needs_picker = settings.picker is not None and not isinstance(METRICS.named(name), PickingMetric)
+        if seen is None or (needs_picker and picker is None):
+            omitted[name] = FAILED_INPUT
+            continue
+        followed = picker if needs_picker else None
+        try:
+            statistics = scores.add(name, seen, earlier.get(name), followed)
+        except Unavailable as reason:
+            omitted[name] = str(reason)
+            continue
+        baselines = _own_baselines(name, seen, followed) if settings.with_baselines else {}
+        measured[key_of(name)] = _measurement(name, seen, followed, statistics, baselines)
+    if not measured:
+        reasons = [f"{key_of(name)}: {omitted[name]}" for name in settings.metrics]
+        raise StepError(f"no metric can be scored. {'; '.join(reasons)}")
+    return measured, omitted
+
+
+def _picker(job: Job[Scored], answers: Answers) -> Picker | None:
+    """None where no metric needs one, or a step that it needs has failed."""
+    name = job.settings.picker
+    seen = as_seen_by(name, OWN, answers, job) if name else None
+    return Picker(name, seen) if name and seen else None
+
+
+def _own_baselines(name: str, answers: Answers, picker: Picker | None) -> dict[str, Baseline]:
+    """The baselines of a metric that scores any text are the same for all cells, so they are in the shared step."""
+    metric = METRICS[name]
+    with blamed(name):
+        baselines = dict(metric.baselines(answers)) if picker or not metric.textual else {}
+    return baselines | picker.baselines(name, answers) if picker else baselines
+
+
+def _measurement(
+    name: str,
+    answers: Answers,
+    picker: Picker | None,
+    statistics: Sequence[Statistics],
+    baselines: Mapping[str, Baseline],
+) -> Measurement:
+    metric = METRICS[name]
+    # What the answers are taken to be is for the picker to say, where there is one.
+    reader, read = (METRICS[picker.name], picker.answers) if picker else (metric, answers)
+    with blamed(name):
+        columns = {**reader.columns(read), **(metric.columns(answers) if picker else {})}
+        if isinstance(reader, PickingMetric):
+            columns[PICKS_PREFIX + key_of(name)] = reader.picks(read)
+        return Measurement(
+            statistics=statistics,
+            baselines=baselines,
+            predictions=reader.predictions(read),
+            verdicts=metric.shown(answers),
+            unread=reader.unread(read),
+            columns=columns,
+            warnings=reader.warnings(read),
+            panels=list(map(Panel.model_validate, metric.panels(answers))),
+        )
+
+
+def _columns(
+    answers: Answers, measured: Mapping[str, Measurement], headline: str, unread: Sequence[Sequence[bool]]
+) -> dict[str, Sequence[Any]]:
+    """What the items hold of the answers, in the order of the records."""
+    columns: dict[str, Sequence[Any]] = {"prediction": measured[headline].predictions or answers.predictions}
+    if any(one.predictions for one in measured.values()):
+        for key, one in measured.items():
+            columns[PREDICTION_PREFIX + key] = one.predictions or answers.predictions
+    verdicts_by_item = zip(*(one.verdicts for one in measured.values()), strict=True)
+    columns["verdict"] = ["\n".join(dict.fromkeys(filter(None, verdicts))) or None for verdicts in verdicts_by_item]
+    for one in measured.values():
+        columns |= one.columns
+    if unread:
+        columns["unread"] = list(map(sum, unread))
+    for name in (CALLS_COLUMN, "refusal"):
+        values = [row.get(name) or None for row in answers.rows]
+        if any(values):
+            columns[name] = values
+    return columns
+
+
+def _shared(job: Job[Scored]) -> SharedScores:
+    if "baselines" not in job.step.inputs:
+        return SharedScores(SharedSummary())
+    if job.store.manifest(job.step.inputs["baselines"].key) is None:
+        job.output.partial = True
+        return SharedScores(SharedSummary(notes=["the baselines could not be scored; the next run tries again"]))
+    return SharedScores(SharedSummary.model_validate(job.input_meta("baselines")["shared"]), job.input("baselines"))
+
+
+def _item(record: Any, group: str, data: StoredData[Any]) -> dict[str, Any]:
+    references = getattr(record, "references", ())
+    item = {
+        "id": record.id,
+        "language": record.language,
+        "group": group,
+        "text": getattr(record, "text", None) or record.id,
+        "gold": getattr(record, "description", ""),
+        "references": list(references) if len(references) > 1 else None,
+        "pictures": record.picture_names,
+    } | record.report_fields
+    # A field whose name ends in "pictures" lists the record's, and reports need their stored files.
+    pictures = {field: names for field, names in item.items() if field.endswith("pictures") and names is not None}
+    return item | {field: [data.picture(name).name for name in names] for field, names in pictures.items()}
+
+
+def _fields(record: Record) -> dict[str, Any]:
+    fields = record.model_dump(mode="json", exclude=set(Record.model_fields) - {"fold"}, exclude_none=True)
+    named = {GOLD_PREFIX + name: value for name, value in fields.items()}
+    return named | {COLUMN_PREFIX + name: value for name, value in record.columns.items()}
