@@ -113,19 +113,16 @@ def test_a_model_that_cannot_do_what_a_cell_needs_is_refused(tmp_path, run, mode
         run("bigrams", grids.planned, models=[{"id": "letters", "engine": "bigrams"} | model], variants=[variant])
 
 
-def test_a_metric_has_the_model_score_its_own_answer(tmp_path, tiny_settings, run):
-    (tmp_path / "one.csv").write_text("idiom,language,meaning,split\nnight owl,en,up late,test")
-    settings = {"task": "explain", "data": {"path": "one.csv"}, "prompt": "{text}", "generation": {"max_new_tokens": 2}}
-    cell = run("confidence", variants=["zero_shot"], scoring={"metrics": ["confidence"]}, **settings)["zero_shot"]
-    [answer], [folder] = grids.predictions(tmp_path / "store", cell).values(), tiny_settings["models"]
-    tokenizer, model = hf.AutoTokenizer.from_pretrained(folder), hf.AutoModelForCausalLM.from_pretrained(folder)
-    turn = [{"role": "user", "content": "night owl"}]
-    prompt, own = tokenizer.apply_chat_template(turn, add_generation_prompt=True).input_ids, tokenizer.encode(answer)
-    logits = model(torch.tensor([prompt + own])).logits[0, len(prompt) - 1 : -1].detach()
-    expected = logits.log_softmax(-1)[range(len(own)), own].sum().exp().item()
+def test_a_metric_has_the_model_score_its_own_answer(tmp_path, run):
+    (tmp_path / "one.csv").write_text("idiom,language,meaning,split\nowl,en,up late,test")
+    settings = {"task": "explain", "data": {"path": "one.csv"}, "prompt": "{text}", "variants": ["zero_shot"]}
+    settings |= {"plugins": ["bigrams.py", "confidence.py"], "models": [{"id": "letters", "engine": "bigrams"}]}
+    cell = run("confidence", scoring={"metrics": ["confidence"]}, **settings)["zero_shot"]
     summary = read_summary(Store(tmp_path / "store"), cell.score.key)
-    assert own and summary.scores["confidence"] == pytest.approx(expected, rel=1e-3)
-    assert summary.panels[0].rows == [pytest.approx([expected] * 2, rel=1e-3)]
+    # The model repeats its prompt, whose two pairs of letters it has each seen once.
+    expected = (1.1 / 102) ** 2
+    assert summary.scores["confidence"] == pytest.approx(expected)
+    assert summary.panels[0].rows == [pytest.approx([expected] * 2)]
 
 
 def test_a_ranker_orders_the_captions(tmp_path, run):

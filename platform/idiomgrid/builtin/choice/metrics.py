@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from idiomgrid.builtin.choice import floors
+from idiomgrid.builtin.choice import floors, kinds
 from idiomgrid.builtin.choice.answers import Written, named_options
 from idiomgrid.builtin.choice.inquiries import ByEncoder, ByLikelihood, ChoiceInquiry, InBothOrders, LabelPriors, Shown
 from idiomgrid.builtin.choice.protocol import ChoiceProtocol
@@ -35,7 +35,15 @@ from idiomgrid.scoring.picks import FloorPicks, PickingMetric, Picks
 from idiomgrid.scoring.registry import metric
 from idiomgrid.spec.base import Settings
 
-NAMES = ("choice/accuracy", "accuracy_norm", "accuracy_mean", "circular_accuracy", "pair_accuracy", "choice/macro_f1")
+NAMES = (
+    "choice/accuracy",
+    "accuracy_norm",
+    "accuracy_mean",
+    "circular_accuracy",
+    "pair_accuracy",
+    "choice/macro_f1",
+    "literal_share",
+)
 COLLAPSED_SHARE = 0.95
 _NEEDS_LIKELIHOODS = "it needs the likelihoods of the options' texts"
 _FLOOR_INPUTS = ("options_only", "no_picture")
@@ -185,6 +193,8 @@ class Accuracy(PickingMetric):
             notes.append(f"for {asked_again} of {len(trials)} replies, the model was asked again for the letter alone")
         if not self._rule_applies(answers.records, [result.trials for result in results]):
             notes.append(f"it has one way to pick, so its {self.label} is that pick's")
+        if _is_headline(answers) or (type(self) is Accuracy and self.rule is summed):
+            notes += kinds.notes_on_kinds(self.label, answers.records, [result.picks for result in results])
         wordings = list(zip(*(result.by_wording() for result in results), strict=True))
         if len(wordings) > 1:
             scores = [self.value(self.scored(wording)) for wording in wordings]
@@ -216,12 +226,11 @@ class Accuracy(PickingMetric):
             return answers.once(_read_replies)
         if "prior" in answers.inputs:
             trials = _with_priors(answers, trials)
-        is_headline = bool(answers.settings and answers.settings.is_headline)
         if not self._rule_applies(answers.records, trials):
             first = trials[0][0]
             if self.rule is by_token and first.mean_log_probability and first.scores is None:
                 raise Unavailable("this model gives no likelihood for each token of the prompt")
-            if not is_headline:
+            if not _is_headline(answers):
                 raise Unavailable(_NEEDS_LIKELIHOODS)
         return self._by_rule(answers.records, trials)
 
@@ -364,6 +373,10 @@ class MacroF1(Accuracy):
 
     def scored_floor(self, questions: Sequence[Question], picks: Picks) -> list[Statistics]:
         return self.scored(_unasked(questions, picks))
+
+
+def _is_headline(answers: Answers) -> bool:
+    return bool(answers.settings and answers.settings.is_headline)
 
 
 def _trials(answers: Answers) -> list[list[Trial]]:
