@@ -152,6 +152,33 @@ def test_a_step_s_likelihoods_go_in_one_call(project):
     assert project.log("call") == [("m", 6)]
 
 
+WAITING = """
+import time
+
+@idiomgrid.backend("waiting")
+class WaitingBackend(CountingBackend):
+    runs_on, uses_torch = "worker", False
+
+    def prepare(self, model, job):
+        if job.step.name == "likelihoods":
+            for _ in range(600):
+                scored = list(FOLDER.glob("store/artifacts/score-*/*/items.parquet"))
+                if scored:
+                    break
+                time.sleep(0.1)
+            note("scored", len(scored))
+"""
+
+
+def test_one_set_is_scored_while_the_model_goes_on_with_the_next(project):
+    with (project.folder / "counting.py").open("a") as file:
+        file.write(WAITING)
+    conditions = {name: SUITE[name] for name in ("first", "third")}
+    cells, failures = project.run(models=[{"id": "m", "engine": "waiting"}], conditions=conditions)
+    assert (failures, project.log("scored"), len(project.log("load"))) == ([], [(1,)], 1)
+    assert all(project.store.has(cell.score.key) for cell in cells)
+
+
 def test_a_bad_item_fails_its_own_set_and_no_other(project):
     (project.folder / "poison").write_text("about ddd")
     cells, [failure] = project.run(conditions=SUITE)

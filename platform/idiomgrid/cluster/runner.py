@@ -1,7 +1,9 @@
 """The scheduler: starts each step once its inputs are there. A failure stops only the steps that rest on it."""
 
+import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 
 from idiomgrid.cluster.assignments import Assignment, assignments_for, with_early_passes
 from idiomgrid.cluster.local import LocalWorkers, is_connected
@@ -10,7 +12,9 @@ from idiomgrid.cluster.sharing import awaits_companions, with_companions
 from idiomgrid.cluster.workers import LostWorkerError, OutOfMemoryError, WorkerError
 from idiomgrid.pipeline.plan import PlannedCell
 from idiomgrid.store.artifacts import DamagedArtifactError, Store
+from idiomgrid.store.steps import run_step
 
+_FOLLOW_SECONDS = 1.0
 Failures = dict[str, Exception]
 """The key of each step that failed, to the cause."""
 
@@ -34,7 +38,7 @@ class Runner:
         self._waiting: dict[str, Assignment] = {}
         self._failures: Failures = {}
         self._tries: Counter[str] = Counter()
-        self._seen_done: set[str] = set()
+        self._done_members: set[str] = set()
 
     def complete(self, cells: Sequence[PlannedCell]) -> Failures:
         """Runs what the cells lack, and once more what turns out to be damaged."""
@@ -49,7 +53,7 @@ class Runner:
 
     def run(self, assignments: Sequence[Assignment]) -> Failures:
         self._waiting = {each.key: each for each in with_early_passes(assignments, self._store)}
-        self._failures, self._tries, self._seen_done = {}, Counter(), set()
+        self._failures, self._tries, self._done_members = {}, Counter(), set()
         try:
             self._workers.open(assignments)
             while self._waiting or self._workers.running:
@@ -61,41 +65,83 @@ class Runner:
     def activity(self) -> tuple[list[str], list[str]]:
         """For another thread: the keys of the steps under way, and what others wait for."""
         running = list(self._workers.running.values())
-        return [self._current(each).step.key for each in running], self._workers.obstacles
+        return [self._remaining(each)[0].step.key for each in running], self._workers.obstacles
 
-    def _current(self, assignment: Assignment) -> Assignment:
-        """Of steps that share a model, the first that is not done."""
-        for member in assignment.members[:-1]:
-            if member.key not in self._seen_done and not self._store.has(member.key):
-                return member
-            self._seen_done.add(member.key)
-        return assignment.members[-1] if assignment.members else assignment
+    def _remaining(self, assignment: Assignment) -> list[Assignment]:
+        """The steps that an assignment has yet to do: itself, or the rest of those that share its model."""
+        return [member for member in assignment.members if member.key not in self._done_members] or [assignment]
+
+    def _unfinished(self) -> dict[str, Assignment]:
+        running = [member for each in self._workers.running.values() for member in self._remaining(each)]
+        return self._waiting | {each.key: each for each in running}
+
+    def _ready(self) -> list[Assignment]:
+        waiting, unfinished = list(self._waiting.values()), self._unfinished()
+        held_back = awaits_companions(waiting, unfinished)
+        can_start = (each for each in waiting if unfinished.keys().isdisjoint(each.rests_on))
+        return [each for each in can_start if each.model_key not in held_back]
 
     def _advance(self) -> None:
-        waiting = list(self._waiting.values())
-        running = [member for each in self._workers.running.values() for member in each.members or [each]]
-        unfinished = {each.key: each for each in [*waiting, *running]}
-        ready = [each for each in waiting if unfinished.keys().isdisjoint(each.rests_on)]
-        held_back = awaits_companions(waiting, unfinished)
-        ready = [each for each in ready if each.model_key not in held_back]
+        for assignment in list(self._workers.running.values()):
+            self._finish_done_members(assignment)
+        ready = self._ready()
         unhosted = [each for each in ready if not each.is_hosted]
-        if chosen := self._workers.choose(unhosted):
-            del self._waiting[chosen.key]
-            # Another job on this store may have made it meanwhile.
-            if self._store.has(chosen.step.key):
-                self._finish(chosen, None)
-            else:
-                shared = with_companions(chosen, list(self._waiting.values()), unfinished, self._places(chosen))
-                for member in shared.members:
-                    self._waiting.pop(member.key, None)
-                self._workers.start(shared)
+        chosen = self._workers.choose(unhosted)
+        if chosen:
+            self._start(chosen)
         elif unhosted or self._workers.running:
-            for assignment, error in self._workers.collect(waiting, unhosted):
+            for assignment, error in self._workers.collect(list(self._waiting.values()), unhosted):
                 self._settle_members(assignment, error)
         else:
             # Hosted models come last and get every GPU, so one is enough. Judges wait for all that they will read.
             for step, error in self._workers.host([each for each in ready if not each.judges] or ready):
                 self._finish(self._waiting.pop(step.key), error)
+
+    def _start(self, chosen: Assignment) -> None:
+        unfinished = self._unfinished()
+        del self._waiting[chosen.key]
+        # Another job on this store may have made it meanwhile.
+        if self._store.has(chosen.step.key):
+            self._finish(chosen, None)
+            return
+        shared = with_companions(chosen, list(self._waiting.values()), unfinished, self._places(chosen))
+        for member in shared.members:
+            self._waiting.pop(member.key, None)
+        blocks_this_thread = shared.members and shared.step.runs_on != "driver" and not is_connected()
+        with self._scoring_meanwhile(shared) if blocks_this_thread else nullcontext():
+            self._workers.start(shared)
+
+    @contextmanager
+    def _scoring_meanwhile(self, shared: Assignment) -> Iterator[None]:
+        """While a model works through a suite in this thread, another thread scores each set that it has finished."""
+        ended = threading.Event()
+
+        def follow() -> None:
+            while not ended.wait(_FOLLOW_SECONDS):
+                # A store that is out of reach fails the steps themselves, which is where it is reported.
+                with suppress(OSError):
+                    self._finish_done_members(shared)
+                for assignment in self._ready():
+                    if assignment.stage == "score" and assignment.step.runs_on == "driver" and not ended.is_set():
+                        self._run_here(assignment)
+
+        # A daemon, so that Ctrl-C need not wait for it.
+        thread = threading.Thread(target=follow, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            ended.set()
+        thread.join()
+
+    def _run_here(self, assignment: Assignment) -> None:
+        del self._waiting[assignment.key]
+        try:
+            run_step(assignment.step, self._store)
+        except Exception as error:
+            self._settle(assignment, error)
+        else:
+            self._settle(assignment, None)
 
     def _places(self, assignment: Assignment) -> int:
         """How many workers could do steps like this one at the same time."""
@@ -106,14 +152,22 @@ class Runner:
         nodes = live_nodes()
         return max(1, int(Placement.of(assignment.resources, nodes).capacity(nodes) * self._share))
 
+    def _finish_done_members(self, assignment: Assignment) -> None:
+        """Steps that share a model are done in their order. The last one ends with the assignment itself."""
+        for member in self._remaining(assignment)[:-1]:
+            if not self._store.has(member.key):
+                return
+            self._done_members.add(member.key)
+            self._finish(member, None)
+
     def _settle_members(self, assignment: Assignment, error: Exception | None) -> None:
         """Steps that share a model stop at the first failure. Those after it wait again."""
-        members = assignment.members or (assignment,)
-        last = members.index(self._current(assignment)) if error and assignment.members else len(members) - 1
-        self._waiting = {member.key: member for member in members[last + 1 :]} | self._waiting
-        for member in members[:last]:
-            self._settle(member, None)
-        self._settle(members[last], error)
+        self._finish_done_members(assignment)
+        remaining = self._remaining(assignment)
+        if error:
+            self._waiting = {member.key: member for member in remaining[1:]} | self._waiting
+        for member in remaining[:1] if error else remaining:
+            self._settle(member, error)
 
     def _settle(self, assignment: Assignment, error: Exception | None) -> None:
         """A lost step starts again, and resumes from what it saved. To a rank, the loss of another is any error."""

@@ -17,7 +17,7 @@ from tests.tasks.choice.test_protocols import run, table
 
 ABOUT_ALL = [
     *["All of the above", "none of the above.", "None of these", "Both", "All the options are correct"],
-    *["उपरोक्त सभी", "इनमें से कोई नहीं", "উপরের সবগুলো", "কোনোটিই নয়", "ถูกทุกข้อ", "ไม่มีข้อใดถูก"],
+    *["उपरोक्त सभी", "इनमें से कोई नहीं", "উপরের সবগুলো", "কোনোটিই নয়", "উভয়ই", "ถูกทุกข้อ", "ไม่มีข้อใดถูก"],
 ]
 ABOUT_TWO = {
     "ABCDE": ["Both {} and {}", "{} or {}", "{}, but not {}", "{} dan {} benar", "{} और {} दोनों"],
@@ -26,7 +26,17 @@ ABOUT_TWO = {
     "কখগঘঙ": ["{} ও {} উভয়ই"],
     "กขคงจ": ["ข้อ {} และ {}", "ข้อ{}และข้อ{}"],
 }
-ORDINARY = ["a piece of cake", "above board", "all ears", "Plan B", "none the wiser", "2 days", "A hard nut", "ง่ายมาก"]
+ORDINARY = [
+    "a piece of cake",
+    "above board",
+    "all ears",
+    "Plan B",
+    "none the wiser",
+    "2 days",
+    "A hard nut",
+    "ง่ายมาก",
+    "উভয় সংকট",
+]
 
 
 def question(options, context="?"):
@@ -58,7 +68,7 @@ def test_an_option_means_the_same_in_every_order_that_is_shown(seed):
 
 
 def test_ordinary_options_take_every_place():
-    assert [sorted(places) for places in zip(*rotations(question(ORDINARY)), strict=True)] == [list(range(8))] * 8
+    assert [sorted(places) for places in zip(*rotations(question(ORDINARY)), strict=True)] == [list(range(9))] * 9
 
 
 @pytest.mark.parametrize("choice", [{}, {"format": "generate"}])

@@ -4,6 +4,7 @@ Their meaning depends on where the options stand, so a question that has one can
 ordinary option for one of these only costs its question some rotations, so the tests here lean that way.
 """
 
+import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -22,7 +23,7 @@ _JOINING_TEXT = """
     ও এবং আর বা অথবা উভয় উভয়ই দুটোই দুটিই শুধু কেবল নয় সঠিক
     ข้อ และ หรือ ทั้ง ถูก ผิด
 """
-_JOINING_WORDS = set(_JOINING_TEXT.split())
+_JOINING_WORDS = set(unicodedata.normalize("NFC", _JOINING_TEXT).split())
 """Words that join options' letters and numbers, and say nothing else."""
 
 _ALL_OTHERS = regex.compile(
@@ -31,7 +32,8 @@ _ALL_OTHERS = regex.compile(
         \b(?:above|foregoing|preceding|aforementioned|options|choices|answers)\b
     | ^\W*(?:all|none|both|neither)(?:\ of\ (?:these|those|them))?(?:\ (?:is|are)\ (?:correct|right|true))?\W*$
     | उपरोक्त | उपर्युक्त | इनमें\ से | ^(?:ये\ |यह\ )?(?:सभी|दोनों|कोई\ (?:भी\ )?नहीं)(?:\ सही)?(?:\ हैं?)?\W*$
-    | [উও]পরের\ (?:সব|কোন|দু|উভ) | উপরোক্ত | ^(?:সব(?:গুল|ক|ই)|কোন\w*\ ?[ইও]\ ন|উভ)[\w ]{0,12}\W*$
+    | [উও]পরের\ (?:সব|কোন|দু|উভ) | উপরোক্ত | ^(?:সব(?:গুল|ক|ই)|কোন\w*\ ?[ইও]\ ন)[\w ]{0,12}\W*$
+    | ^উভ\w{1,3}(?:\ সঠিক)?\W*$
     | ทุกข้อ | ไม่มีข้อ | ข้างต้น | ถูกทั้ง | ผิดทั้ง
     """,
     regex.IGNORECASE | regex.VERBOSE,
@@ -68,7 +70,7 @@ def has_references(options: Sequence[str]) -> bool:
 def _singles_out(option: str, option_count: int) -> bool:
     if _BY_PLACE.search(option):
         return True
-    words = _WORD.findall(_THAI_JOINERS.sub(r" \1 ", with_ascii_digits(option)))
+    words = _WORD.findall(_THAI_JOINERS.sub(r" \1 ", with_ascii_digits(unicodedata.normalize("NFC", option))))
     letters = {word.upper() for word in words if _is_letter(word, option_count)}
     numbers = {word for word in words if word in map(str, range(1, option_count + 1))}
     # Two letters are a reference in any language, whatever joins them.
