@@ -1,11 +1,13 @@
 """Data sets as the field stores them: in any form, the same items are the same data."""
 
 import base64
+import io
 import json
 import shutil
 from pathlib import Path
 
 import datasets
+import openpyxl
 import pandas as pd
 import pytest
 from PIL import Image
@@ -234,6 +236,31 @@ def test_an_arrow_stream_that_lacks_its_end_is_refused(tmp_path):
     file.write_bytes(file.read_bytes()[:-8])
     with pytest.raises(InputError, match=r"from row 13: .* cut off"):
         read("entail", file)
+
+
+def test_a_set_without_a_card_is_neither_read_twice_nor_mixed(tmp_path):
+    rows = forms.as_base64(CLAIMS)
+    for name in ("v1", "v2"):
+        (tmp_path / name).mkdir()
+    save_lines(tmp_path / "v1/test.jsonl", rows)
+    save_parquet(tmp_path / "v1/test.parquet", rows)
+    save_lines(tmp_path / "v2/notes.jsonl", rows)
+    dataset = read("entail", tmp_path)
+    assert len(dataset.records) == len(rows)
+    assert dataset.warnings[0].endswith("v1/test.jsonl") and dataset.warnings[1].endswith("v2/notes.jsonl")
+    save_parquet(tmp_path / "v2/test.parquet", rows)
+    with pytest.raises(InputError, match="in several folders, v1; v2"):
+        read("entail", tmp_path)
+    assert len(read("entail", tmp_path / "*/test.parquet").records) == 2 * len(rows)
+
+
+def test_pictures_pasted_into_a_workbook_are_not_dropped_in_silence(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["idiom", "meaning"], ["see red", "to be angry"]):
+        book.active.append(row)
+    book.active.add_image(openpyxl.drawing.image.Image(io.BytesIO(picture(0))), "C2")
+    book.save(tmp_path / "t.xlsx")
+    assert "pictures pasted into it are not read" in read("explain", tmp_path / "t.xlsx", language="en").warnings[0]
 
 
 def test_a_card_cannot_name_files_outside_its_set(tmp_path):

@@ -8,6 +8,7 @@ import glob
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -167,10 +168,20 @@ def repository_splits(path: Path, config: str | None, warnings: list[str]) -> di
                 f"{path}: lacks tables of the split {name!r}, which its card puts at {', '.join(patterns)}"
             )
         if tables:
-            splits[str(name)] = tables
+            splits[str(name)] = _in_one_format(tables, warnings)
     if not configuration.patterns:
         splits = _checked_against_the_rest(folder, splits, warnings)
     return {name: NamedSplit(files, configuration.features) for name, files in splits.items()}
+
+
+def _in_one_format(tables: list[Path], warnings: list[str]) -> list[Path]:
+    """Many sets offer their rows in several formats. As on the Hub, the commonest is read, and of equals Parquet."""
+    counts = Counter(file.suffix for file in tables)
+    suffix = max(counts, key=lambda suffix: (counts[suffix], suffix == ".parquet", suffix))
+    others = [str(file) for file in tables if file.suffix != suffix]
+    if others:
+        warnings.append(f"{len(others)} tables are taken for copies of those in {suffix}, and not read: {some(others)}")
+    return [file for file in tables if file.suffix == suffix]
 
 
 def _checked_against_the_rest(
@@ -181,13 +192,22 @@ def _checked_against_the_rest(
     if not splits:
         # Folders of pictures were named after splits, and the table lies beside them.
         beside = [file for file in everything if file.parent == folder]
-        splits = {None: beside} if beside else {}
+        splits = {None: _in_one_format(beside, warnings)} if beside else {}
     read = [file for files in splits.values() for file in files]
+    for files in splits.values():
+        # Sets in several languages or versions often have a folder for each, and only a card can tell which.
+        places = sorted({os.path.relpath(file.parent, folder) for file in files})
+        if len(places) > 1:
+            raise InputError(
+                f"{folder}: has tables of one split in several folders, {some(places)}, and no card that says which "
+                "belong together; name one folder, or a pattern such as '*/*.csv' to read them all"
+            )
     if len(set(read)) < len(read):
         twice = next(file for file in read if read.count(file) > 1)
         raise InputError(f"{twice}: its path names two splits; rename it, or name one split's files")
-    unread = sorted(set(everything) - set(read))
+    names = {file.with_suffix("") for file in read}
+    unread = [file for file in everything if file.with_suffix("") not in names]
     if read and unread:
-        names = [os.path.relpath(file, folder) for file in unread]
-        warnings.append(f"{folder}: {len(unread)} tables are named after no split, and are not read: {some(names)}")
+        listed = some([os.path.relpath(file, folder) for file in unread])
+        warnings.append(f"{folder}: {len(unread)} tables are in none of its splits, and are not read: {listed}")
     return splits

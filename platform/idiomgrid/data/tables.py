@@ -15,7 +15,7 @@ from idiomgrid.data.labels import Features
 from idiomgrid.data.problems import Problems
 from idiomgrid.data.sheets import Line, Sheet, objects_sheet, read_sheets
 from idiomgrid.data.text import clean, match_key
-from idiomgrid.data.workbooks import Unreadable
+from idiomgrid.data.workbooks import Unreadable, has_drawings
 from idiomgrid.errors import InputError
 
 MAX_ROWS = 1_000_000
@@ -140,6 +140,8 @@ def read_table(
                 f"{len(empty)} rows have an empty cell (the first is {empty[0]}). In this format an error such as "
                 "#N/A also reads as empty; save the workbook as xlsx to have such cells named"
             )
+    if has_drawings(path):
+        found.warnings.append(f"{path}: the pictures pasted into it are not read; give their paths in a column instead")
     if problems is None:
         found.check()
     return rows
@@ -166,6 +168,7 @@ def _rows(path: Path, header: Header, wanted: Columns, unread: Sequence[str], pr
     labelled = {at for at, heading in enumerate(header.cells) if hasattr((sheet.features or {}).get(heading), "names")}
     # Some programs end every row with a delimiter. One row that is longer than the others has a stray one.
     widest = max(width, min(len(cells) for _, cells in lines))
+    doubtful = []
     for number, cells in lines:
         where = f"{sheet.name}, row {number}"
         raw = cells[:width] + [""] * (width - len(cells))
@@ -176,7 +179,7 @@ def _rows(path: Path, header: Header, wanted: Columns, unread: Sequence[str], pr
             if width > 2:
                 problems.add(where, f"{cause} If not, save the table as xlsx or JSON")
                 continue
-            problems.warnings.append(f"{where}: {cause}")
+            doubtful.append(f"{where}: {cause}")
         if sheet.delimiter and (len(cells) > widest or any(cell.strip() for cell in cells[width:])):
             advice = f"put quotation marks around a cell that holds {sheet.delimiter!r}"
             problems.add(where, f"has {len(cells)} cells but the header has {width}; {advice}")
@@ -190,14 +193,19 @@ def _rows(path: Path, header: Header, wanted: Columns, unread: Sequence[str], pr
                 elif _SPREADSHEET_ERROR.fullmatch(cleaned[name]):
                     problems.add(where, f"{name} holds the spreadsheet error {cleaned[name]}")
             yield TableRow(path, sheet.title, where, cleaned, header.cells, raw, positions, ignored, labelled)
+    if doubtful:
+        more = f" The same holds for {len(doubtful) - 1} more rows" if doubtful[1:] else ""
+        problems.warnings.append(doubtful[0] + more)
 
 
 def _swallowed_rows(cells: Sequence[str], width: int, sheet: Sheet) -> int:
-    """How many rows there would be without the quotation marks, if every line is one. A comma in prose has a space."""
+    """How many rows there would be without the quotation marks, if every line is one. A comma in prose has a space
+    or a closing quotation mark after it.
+    """
     if not sheet.delimiter or width < 2 or not any("\n" in cell for cell in cells):
         return 0
     mark = sheet.delimiter
-    between = re.compile(mark if sheet.spaced or mark == "\t" else f"{mark}(?! )")
+    between = re.compile(mark if sheet.spaced or mark == "\t" else rf"""{mark}(?![ "'”’])""")
     text = mark.join(cell if "\n" in cell else "x" for cell in cells)
     lines = [line for line in text.split("\n") if line.strip()]
     return len(lines) if len(lines) > 1 and all(len(between.findall(line)) >= width - 1 for line in lines) else 0

@@ -6,6 +6,7 @@ never computed as empty cells, which would lose a gold answer in silence, so xls
 
 import datetime
 import warnings
+import zipfile
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -40,6 +41,14 @@ def _checked(value: Any) -> Any:
     if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
         return unreadable(value, f"holds the date or time {value}; format the cell as text, and type it again")
     return value
+
+
+def has_drawings(path: Path) -> bool:
+    """Whether pictures were pasted into a workbook. They float above its cells, and may as well be a logo."""
+    if path.suffix.lower() not in (".xlsx", ".xlsm", ".ods") or not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return any(name.startswith(("xl/media/", "Pictures/")) for name in archive.namelist())
 
 
 def read_xlsx(path: Path) -> list[Worksheet]:
