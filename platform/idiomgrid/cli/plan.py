@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from idiomgrid.cli import options
-from idiomgrid.pipeline.hardware import Demand
+from idiomgrid.pipeline.demand import Demand, trained_by
 from idiomgrid.pipeline.plan import PlannedCell, Planner, missing_steps, warnings
 from idiomgrid.store.artifacts import Store
 from idiomgrid.tasks.backends import BACKENDS
@@ -56,6 +56,8 @@ def _describe(planned: PlannedCell, store: Store) -> dict[str, Any]:
     trains = any(step.runs_on == "trainers" for step in planned.steps)
     demand = Demand.of(planned, planned.steps)
     memory = demand.gib(settings) if demand else None
+    training = settings.training
+    fills_the_gpu = "micro_batch_size" not in training.model_fields_set and training.zero_stage == 2
     return {
         "benchmark": settings.name,
         "model": cell.model.name,
@@ -69,6 +71,8 @@ def _describe(planned: PlannedCell, store: Store) -> dict[str, Any]:
         "gpu_memory_gib": round(memory, 1) if memory else None,
         "precision": settings.precision if memory else None,
         "micro_batch_size": settings.training.micro_batch_size if trains else None,
+        "micro_batch_may_grow": fills_the_gpu if trains else None,
+        "trains": trained_by(planned),
         "activation_checkpointing": settings.training.activation_checkpointing if trains else None,
     }
 
@@ -77,6 +81,8 @@ def _memory(row: dict[str, Any]) -> str:
     if not row["gpu_memory_gib"]:
         return ""
     batch = f", {row['micro_batch_size']} at once" if row["micro_batch_size"] else ""
+    if row["micro_batch_may_grow"]:
+        batch += " or as many as fit"
     checkpointed = ", checkpointed" if row["activation_checkpointing"] else ""
     return f"about {row['gpu_memory_gib']:g} GiB ({row['precision']}{batch}{checkpointed})"
 
@@ -98,4 +104,7 @@ def _print_table(rows: list[dict[str, Any]]) -> None:
         )
     console = Console(width=200, markup=False, emoji=False, highlight=False)
     console.print(table)
+    trained = [f"{row['model']} {row['variant']} trains {row['trains']}." for row in rows if row["trains"]]
+    for line in dict.fromkeys(trained):
+        console.print(line)
     console.print(f"{len(rows)} cells, {sum(row['done'] for row in rows)} done")
