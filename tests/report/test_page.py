@@ -209,7 +209,7 @@ def test_admire_and_a_sweep(page, board):
 def test_a_suite_opens_on_its_overview_and_a_link_returns_to_a_set(page, suite_address):
     with opened(page, suite_address) as shown:
         assert shown.count() == 0 and page.evaluate("document.documentElement.scrollHeight") < 2500
-        assert "English text: SmolVLM-500M-Instruct zero_shot (" in page.locator(".overview .finding").inner_text()
+        assert "English text: SmolVLM-500M-Instruct zero_shot (" in page.locator(".group").first.inner_text()
         assert "¶" in page.locator(".group tr", has_text="hosted").first.locator("td").last.inner_text()
         page.locator(".overview").get_by_role("link", name="MABL (Hindi)").click()
         page.reload()
@@ -258,9 +258,9 @@ def test_a_phone_keeps_the_names_in_sight_and_shows_that_a_table_scrolls(page, s
         page.locator(".overview .hint").first.wait_for()
         best = page.locator(".group tbody tr").first
         mean = best.locator("td:visible").first.bounding_box()
-        assert mean["x"] + mean["width"] < 390 and mean["y"] < 800
+        assert mean["x"] + mean["width"] < 390 and mean["y"] < 400
         page.locator(".overview .scroll").first.evaluate("box => box.scrollLeft = 999")
-        assert "hosted" in best.inner_text() and 0 <= best.locator(".who").bounding_box()["x"] < 20
+        assert "500M" in best.inner_text() and 0 <= best.locator(".who").bounding_box()["x"] < 20
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
@@ -337,7 +337,16 @@ def test_an_unfinished_run_says_so_in_every_view(page, tmp_path):
         means = page.locator(".group th.figure", has_text="Mean").all_inner_texts()
         assert means == ["Mean: English text", "Mean: other languages", "Mean: pictures (unfinished)"]
         page.locator(".overview").get_by_role("link", name="IMPLI").click()
-        assert (
-            "1 result still missing: tiny zero_shot seed 0 on suite/comics"
-            in page.locator(".notice:visible").inner_text()
-        )
+        assert "lacks 1 result: tiny zero_shot seed 0 on suite/comics" in page.locator(".notice:visible").inner_text()
+
+
+def test_a_methods_calls_and_the_whole_prompt_are_shown_as_text(page, tmp_path):
+    call = {"kind": "generate", "prompt": AWKWARD, "continuation": None, "reply": "Perhaps", "log_likelihood": None}
+    scored = call | {"kind": "loglikelihood", "prompt": "So:", "continuation": " yes", "log_likelihood": -1.5}
+    items = [item | {"calls": [call, scored]} for item in make_items(2)]
+    add_cell(Store(tmp_path), "zero_shot", {"solved": [1, 0]}, items=items, example=["A. one\nAnswer:« A»"])
+    with opened(page, write_page(tmp_path)) as board:
+        page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
+        calls = board.locator(".exchanges").first.locator("p").all_inner_texts()
+        assert calls == [f"{AWKWARD}\n→ Perhaps", "So:« yes»\n→ log-likelihood -1.500"]
+        assert board.locator(".made pre").all_inner_texts() == ["Explain", "A. one\nAnswer:« A»"]

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
 
 from idiomgrid.report.identity import made_with
 from idiomgrid.report.tracking import Tracker, TrackingError
@@ -264,25 +265,76 @@ def test_ui_rebuilds_mlflow_and_opens_on_the_leaderboard(store, tmp_path, page):
         socket.create_connection(("127.0.0.1", port))
 
 
-def test_a_suite_opens_on_its_overview_and_a_sets_leaderboard_outlasts_a_reload(store, page):
-    for name, language, score in (("mabl-hi", "hi", 0.375), ("mabl-sw", "sw", 0.625)):
+def assert_set(page, own, other):
+    page.get_by_text(own).wait_for()
+    assert page.get_by_text(other).count() == 0
+
+
+def assert_names_stay_beside_their_values(page, tracker):
+    """Each of the many figures is its own number, in hundredths."""
+    every = runs(tracker)
+    for run in every:
+        for number in range(10, 40):
+            tracker.backend.client.log_metric(run.info.run_id, f"a{number}", number / 100)
+    chosen = json.dumps([run.info.run_id for run in every]), json.dumps([every[0].info.experiment_id])
+    page.goto(f"{page.url.partition('#')[0]}#/compare-runs?runs={chosen[0]}&experiments={chosen[1]}")
+    names, values = (page.locator(".ReactVirtualized__Grid").nth(at) for at in (0, 1))
+    values.hover()
+    for distance, number in ((450, 22), (315, 29), (-540, 17)):
+        page.mouse.wheel(0, distance)
+        name, value = names.get_by_text(f"a{number}"), values.get_by_text(f"0.{number}").first
+        for cell in (value, name):
+            expect(cell).to_be_in_viewport(timeout=20_000)
+        page.wait_for_function(
+            "([a, b]) => a.scrollTop === b.scrollTop", arg=[names.element_handle(), values.element_handle()]
+        )
+        assert name.bounding_box()["y"] == pytest.approx(value.bounding_box()["y"], abs=5)
+
+
+def test_a_suites_views_outlast_reloading_pasting_and_scrolling(store, browser):
+    for name, language, key, score in (("mabl-hi", "hi", "gap", 0.375), ("mabl-sw", "sw", "solved", 0.625)):
         fields = {"benchmark": f"suite/{name}", "data": DataDescription(title="MABL", languages=[language])}
         items = [item | {"language": language} for item in make_items(3)]
-        add_cell(store, "zero_shot", {"gap": [score] * 3, "solved": [score / 5] * 3}, items=items, fields=fields)
+        add_cell(store, "zero_shot", {key: [score] * 3, "other": [score / 5] * 3}, items=items, fields=fields)
     command = [sys.executable, "-m", "idiomgrid", "ui", "--out", store.files.location, "--port", str(free_port())]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as ui:
+    first, second = (browser.new_context(viewport={"width": 1600, "height": 1000}) for _ in range(2))
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as ui, first, second:
         try:
-            page.set_default_timeout(120_000)
+            for context in (first, second):
+                context.set_default_timeout(120_000)
+            page = first.new_page()
             page.goto(ui.stdout.readline().strip())
-            page.frame_locator("iframe").get_by_text("suite: models by test set").wait_for()
+            report = page.frame_locator("iframe")
+            report.locator(".overview").get_by_role("link", name="MABL (Hindi)").click()
+            report.locator(".board:visible").get_by_label("Metric").select_option("other")
+            page.wait_for_url("**metric=other")
+            page.reload()
+            report.locator(".finding:visible", has_text="0.075 in Other").wait_for()
+            page.go_back()
+            report.get_by_text("suite: models by test set").wait_for()
+
             page.get_by_role("link", name="every run").click()
-            page.get_by_text("Gap 0.625").wait_for()
-            with page.expect_popup() as opened:
-                page.get_by_role("link", name="MABL (Hindi)", exact=True).click()
-            for _ in range(2):
-                opened.value.get_by_text("0.075").wait_for(timeout=120_000)
-                assert opened.value.get_by_text("0.625").count() == 0
-                opened.value.reload()
+            tabs = []
+            for name in ("MABL (Hindi)", "MABL (Swahili)"):
+                with page.expect_popup() as opened:
+                    page.get_by_role("link", name=name, exact=True).click()
+                tabs.append(opened.value)
+                opened.value.get_by_role("link", name="zero_shot").wait_for()
+            tabs[0].reload()
+            assert_set(tabs[0], "0.375", "0.625")
+            page.reload()
+            for score in ("Gap 0.375", "Solved 0.625"):
+                page.get_by_text(score).wait_for()
+
+            pasted = second.new_page()
+            pasted.goto(tabs[1].url)
+            assert_set(pasted, "0.625", "0.375")
+            pasted.get_by_role("link", name="zero_shot").click()
+            pasted.get_by_test_id("experiment-runs-link").click()
+            pasted.get_by_text("Gap 0.375").wait_for()
+            assert_names_stay_beside_their_values(pasted, Tracker(store))
+            pasted.locator(".CompareRunView").get_by_role("link", name="suite", exact=True).click()
+            pasted.get_by_text("Gap 0.375").wait_for()
         finally:
             ui.terminate()
     assert {run.data.params["method"] for run in runs(Tracker(store))} == {"zero_shot"}

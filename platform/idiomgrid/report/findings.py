@@ -139,7 +139,7 @@ def _lead(board: Board, rows: Sequence[Row], best: Row) -> Iterator[str]:
 
 
 def overview_finding(overview: Overview) -> str:
-    """A line on the whole suite, and one on each group of its sets."""
+    """One sentence on the whole suite."""
     asked = _were_asked(list(overview.labels), [one.result.record for one in overview.sets])
     asked += f" on {counted(len(overview.sets), 'test set')}{' so far' if overview.unfinished else ''}"
     groups = [group for group in overview.groups if group.means]
@@ -151,17 +151,21 @@ def overview_finding(overview: Overview) -> str:
     for led in grouped(leaders, lambda group: leaders[group].system) if len(overview.labels) > 1 else ():
         where = f" on {listed([group.name for group in led])}" if len(overview.groups) > 1 else ""
         clauses.append(f"{overview.labels[leaders[led[0]].system]} did best{where}")
-    lines = [f"{asked}, and {'; '.join(clauses)}." if clauses else f"{asked}."]
-    for group in groups:
-        said = _lead_in_group(overview, group, leaders[group]) if group in leaders else "no mean beats the floor"
-        lines.append(f"{group.name[:1].upper()}{group.name[1:]}{', so far' if group.unfinished else ''}: {said}.")
-    return "\n".join(lines)
+    return f"{asked}, and {'; '.join(clauses)}." if clauses else f"{asked}."
+
+
+def group_finding(overview: Overview, group: Group) -> str:
+    """One sentence on the means of a group of sets. Empty if it has none."""
+    if not group.means:
+        return ""
+    best = _leader(group)
+    said = _lead_in_group(overview, group, best) if best else "no mean is shown to beat the floor"
+    return f"{group.name[:1].upper()}{group.name[1:]}{', so far' if group.unfinished else ''}: {said}."
 
 
 def _leader(group: Group) -> Mean | None:
     """The best mean that is above its floor, among those that were scored in the usual way if there is one."""
-    above = [mean for mean in group.means.values() if mean.above_floor]
-    return next((mean for mean in above if mean.comparable), next(iter(above), None))
+    return next((mean for mean in group.means.values() if mean.above_floor), None)
 
 
 def _lead_in_group(overview: Overview, group: Group, best: Mean) -> str:

@@ -10,14 +10,27 @@ from idiomgrid.report.identity import as_text
 from idiomgrid.report.leaderboard import Board, boards
 from idiomgrid.report.results import LOG_PROBABILITY, OPTIONS, Result
 from idiomgrid.report.rows import Row
-from idiomgrid.scoring.stored import PICKS_PREFIX, PREDICTION_PREFIX
+from idiomgrid.scoring.stored import CALLS_COLUMN, PICKS_PREFIX, PREDICTION_PREFIX
 from idiomgrid.store.artifacts import DEFAULT_LOCATION, Store
 from idiomgrid.store.cells import read_cells
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_ITEM_COLUMNS = ("id", "prediction", "language", "text", "gold", "group", "tones", "verdict", "refusal", "unread")
+_ITEM_COLUMNS = (
+    "id",
+    "prediction",
+    "language",
+    "text",
+    "gold",
+    "group",
+    "tones",
+    "verdict",
+    "refusal",
+    "unread",
+    "replies",
+    CALLS_COLUMN,
+)
 _RESULT_COLUMNS = (
     "benchmark model variant metric value low high sd floor above_floor higher_is_better headline board rank seeds "
     "items differences coverage reliable outdated warnings signature sample unread replies"
@@ -54,7 +67,8 @@ def items(out: str | Path = DEFAULT_LOCATION) -> "pd.DataFrame":
 
     `prediction` is what the board's headline scored, and `prediction.KEY` what a metric with a pick of its own did.
     `log_probability` has a number for each of `options`, and `picks.KEY` the index of the option that was taken in
-    each rotation and wording. `unread` counts the item's replies that could not be read.
+    each rotation and wording. `unread` counts the item's replies that could not be read, and `calls` has
+    what a method asked its model.
     A corpus score, such as BLEU, is not the mean of its column. A field that is named like one of our columns or like
     a metric gets `data.` before its name.
     """

@@ -53,9 +53,9 @@ class Group:
 
     @cached_property
     def means(self) -> dict[System, Mean]:
-        """Of the systems that have a score on every set, best first."""
+        """Of the systems that have a score on every set, best first, and last those that were scored in another way."""
         systems = self.scaled[0].rows if self.scaled and self.has_every_set else {}
-        found = sorted(filter(None, map(self._mean_of, systems)), key=lambda mean: -mean.value)
+        found = sorted(filter(None, map(self._mean_of, systems)), key=lambda mean: (not mean.comparable, -mean.value))
         return {mean.system: mean for mean in found}
 
     def _mean_of(self, system: System) -> Mean | None:

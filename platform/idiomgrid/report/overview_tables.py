@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from idiomgrid.report import tables
 from idiomgrid.report.editions import Edition, System
-from idiomgrid.report.findings import FLOOR, overview_finding
+from idiomgrid.report.findings import FLOOR, group_finding, overview_finding
 from idiomgrid.report.identity import as_text, grouped
 from idiomgrid.report.naming import listed, set_name
 from idiomgrid.report.notes import mark_notes
@@ -21,7 +21,9 @@ _FLOORS = "Where a baseline asks a row's own model, floors differ: marks go by t
 def overview_tables(overview: Overview, *, brief: bool = False) -> list[Table]:
     """For formats that cannot scroll. If brief, only the means have intervals."""
     if len(overview.labels) > MOST_SYSTEMS_ACROSS:
-        return tables_by_model(overview, brief=brief)
+        found, notes = tables_by_model(overview, brief=brief)
+        found[0] = replace(found[0], finding=f"{overview_finding(overview)}\n{found[0].finding}".strip())
+        return [*found[:-1], replace(found[-1], notes=notes)]
     return [_table_by_set(overview, brief=brief)]
 
 
@@ -40,18 +42,14 @@ def _table_by_set(overview: Overview, *, brief: bool) -> Table:
     header = ["Test set", "Items", "Floor", *overview.labels.values()]
     notes = _notes(overview, [entry for row in rows for entry in row[3:]])
     title = f"{overview.title}: models by test set"
-    return Table(title, header, rows, 1, notes, [], overview_finding(overview), "overview", frozenset(totals))
+    said = filter(None, [overview_finding(overview), *(group_finding(overview, group) for group in overview.groups)])
+    return Table(title, header, rows, 1, notes, [], "\n".join(said), "overview", frozenset(totals))
 
 
-def tables_by_model(overview: Overview, *, brief: bool = False) -> list[Table]:
-    """A table for each group of sets, with a line for each system, best first, and its mean before its scores.
-
-    The first table has the finding, and the last the notes.
-    """
+def tables_by_model(overview: Overview, *, brief: bool = False) -> tuple[list[Table], list[str]]:
+    """A table for each group of sets, with a line for each system, best first, and the notes that they share."""
     found = [_group_table(overview, group, brief=brief) for group in overview.groups]
-    found[0] = replace(found[0], finding=overview_finding(overview))
-    entries = [entry for table in found for row in table.rows for entry in row[1:]]
-    return [*found[:-1], replace(found[-1], notes=_notes(overview, entries))]
+    return found, _notes(overview, [entry for table in found for row in table.rows for entry in row[1:]])
 
 
 def _group_table(overview: Overview, group: Group, *, brief: bool) -> Table:
@@ -69,7 +67,8 @@ def _group_table(overview: Overview, group: Group, *, brief: bool) -> Table:
     items = line("Items", Entry(""), list(map(_items, group.sets)))
     header = ["Model", *[mean_name(group)] * bool(means), *(set_name(one.result.record) for one in group.sets)]
     links = {place: one.board for place, one in enumerate(group.sets, len(header) - len(group.sets))}
-    return Table(f"{overview.title}: {group.name}", header, rows, 1, [], [floors, items], name="overview", links=links)
+    title, said = f"{overview.title}: {group.name}", group_finding(overview, group)
+    return Table(title, header, rows, 1, [], [floors, items], said, "overview", links=links)
 
 
 def mean_comparison_table(overview: Overview) -> Table | None:

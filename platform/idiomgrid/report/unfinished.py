@@ -29,5 +29,5 @@ def unfinished_notice(cells: Sequence[CellRecord]) -> list[str]:
     if not cells:
         return []
     names = [f"{cell.model} {cell.variant} seed {cell.seed} on {cell.benchmark}" for cell in cells]
-    missing = f"{counted(len(cells), 'result')} still missing: {listed(list(dict.fromkeys(names)))}"
-    return [f"This run is unfinished, so scores, ranks and means may change. It has {missing}."]
+    missing = f"{counted(len(cells), 'result')}: {listed(list(dict.fromkeys(names)))}"
+    return [f"This run is unfinished, so scores, ranks and means may change. It still lacks {missing}."]

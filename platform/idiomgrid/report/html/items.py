@@ -15,7 +15,7 @@ from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.naming import language_name
 from idiomgrid.report.results import BREAKDOWNS, OPTIONS, Result
 from idiomgrid.report.rows import Row
-from idiomgrid.scoring.stored import GOLD_PREFIX
+from idiomgrid.scoring.stored import CALLS_COLUMN, GOLD_PREFIX
 
 MOST_ITEMS = 4000
 MOST_ROWS = 24
@@ -23,6 +23,8 @@ MOST_PICTURES = 1000
 MOST_FILTER_VALUES = 30
 MOST_FILTER_WORDS, MOST_FILTER_LETTERS = 4, 40
 _ADDRESS = re.compile(r"://|^www\.|/.*\.\w{2,4}$")
+LONGEST_EXCHANGES = 1500
+"""Characters of one item's calls and replies. `idiomgrid.items` has them whole."""
 PIXELS = 60e6
 """Of all of a board's pictures together. The fewer there are, the larger each is."""
 SHORTEST_SIDE, LONGEST_SIDE = 280, 800
@@ -50,6 +52,7 @@ def browser_data(board: Board) -> dict[str, Any]:
             "picks": {key: of_shown(result.picks(key)) for key, result in picking.items() if result},
             "counted": own.counts_picks,
             "refusals": of_shown(own.column("refusal")) if "refusal" in own.column_names else [],
+            "exchanges": of_shown(_exchanges(own)),
             "verdicts": [] if picking else of_shown(own.column("verdict")),
             "scores": {
                 key: _item_scores(row, key)[shown].round(row.description(key).decimals).tolist() for key in keys
@@ -100,6 +103,22 @@ def _asked_fields(items: Result, rows: list[Row]) -> dict[str, list[Any]]:
         ):
             found["Expression" if name == "idiom" else name.capitalize()] = values
     return found
+
+
+def _exchanges(result: Result) -> list[list[str]]:
+    """For each item, the calls that a method made, or else the replies in which a pick was read, as text."""
+    found = []
+    for calls, replies in zip(result.column(CALLS_COLUMN), result.column("replies"), strict=True):
+        texts = list(map(_call_text, calls)) if calls else replies or []
+        room = max(LONGEST_EXCHANGES // max(len(texts), 1), 60)
+        found.append([text if len(text) <= room else f"{text[: room // 2]} […] {text[-room // 2 :]}" for text in texts])
+    return found
+
+
+def _call_text(call: dict[str, Any]) -> str:
+    if call["continuation"] is None:
+        return f"{call['prompt']}\n→ {call['reply']}"
+    return f"{call['prompt']}«{call['continuation']}»\n→ log-likelihood {call['log_likelihood']:.3f}"
 
 
 def _item_scores(row: Row, key: str) -> np.ma.MaskedArray:

@@ -24,9 +24,12 @@ def how_made(row: Row) -> dict[str, Any]:
     }
     rest = {name: value for name, value in settings.items() if name not in prompts and not is_internal(name)}
     of_training = _training_names(row)
+    texts = {name.replace("_", " ").capitalize(): _as_list(value) for name, value in prompts.items()}
+    if row.summary.example:
+        texts["All requests for the first item, with a scored answer in «»"] = row.summary.example
     return row.provenance | {
         "row": row,
-        "prompts": {name.replace("_", " ").capitalize(): _as_list(value) for name, value in prompts.items()},
+        "prompts": texts,
         "asking": _asking(settings),
         "training": {name: value for name, value in rest.items() if name in of_training},
         "others": {name: value for name, value in rest.items() if name not in of_training},

@@ -166,10 +166,14 @@ function itemView(place, data, rows, metric, labels) {
   const { label, decimals } = data.metrics[metric];
   const outputs = rows.map((row) => {
     const [score, verdict, refusal] = [row.scores[metric]?.[place], row.verdicts[place], row.refusals[place]];
+    const exchanges = row.exchanges[place];
     return element("div", { className: "output" },
       element("header", {}, row.label, element("small", {}, `${label} ${score?.toFixed(decimals) ?? "not scored"}`)),
       refusal && element("p", { className: "warning" }, `Refused: ${refusal}`),
       ...(item.options ? choice(row) : [!refusal && answer(row.predictions[place])]),
+      exchanges.length > 0 && element("details", { className: "exchanges" },
+        element("summary", {}, exchanges.length > 1 ? `The model's ${exchanges.length} replies` : "The model's reply"),
+        ...exchanges.map((text) => element("p", { dir: "auto" }, text))),
       verdict && element("p", { className: "verdict" }, data.judged && element("b", {}, "What the judges read in this answer"), verdict));
   });
   return element("article", {},

@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from idiomgrid.report import tables
 from idiomgrid.report.comparisons import CONCLUSIONS, Comparison, compare
 from idiomgrid.report.document import Report, read_report
-from idiomgrid.report.findings import finding
+from idiomgrid.report.findings import finding, overview_finding
 from idiomgrid.report.html.items import browser_data
 from idiomgrid.report.html.making import how_made
 from idiomgrid.report.identity import grouped
@@ -73,9 +73,15 @@ def log_page(tracker: Tracker, records: Sequence[CellRecord]) -> None:
 
 def _overview(overview: Overview) -> dict[str, Any]:
     tests = [test for group in overview.groups for test in group.comparisons]
+    by_model, notes = tables_by_model(overview)
+    rows = [row for one in overview.sets for row, _ in one.rows.values()]
+    variants = {row.record.variant: row.meaning for row in rows if row.meaning}
     return {
         "title": overview.title,
-        "tables": tables_by_model(overview),
+        "finding": overview_finding(overview),
+        "tables": by_model,
+        "notes": notes,
+        "terms": variants | Glossary().new_terms([*variants.values(), *notes]),
         **_differences(mean_comparison_table(overview), tests),
     }
 

@@ -1,9 +1,4 @@
-"""MLflow's own application, with one more page that opens a leaderboard.
-
-MLflow applies a shared view only until the page is reloaded, and otherwise shows the columns that the browser has
-saved. So that page saves the view there, which only a page from MLflow's own address can do.
-A link to one of our views leads through it.
-"""
+"""MLflow's own application, with a page that shows our report, and a script that mends MLflow's page."""
 
 import os
 from importlib import resources
@@ -12,11 +7,6 @@ from typing import Any
 
 OPENING_PAGE = "/leaderboard"
 STORE_VARIABLE, ARTIFACTS_VARIABLE = "IDIOMGRID_MLFLOW_STORE", "IDIOMGRID_MLFLOW_ARTIFACTS"
-_THROUGH_OPENING_PAGE = """<script>
-for (const event of ["DOMContentLoaded", "hashchange"]) addEventListener(event, () => {
-  if (/viewStateShareKey=idiomgrid-/.test(location.hash)) location.replace(`leaderboard${location.hash}`);
-});
-</script>"""
 
 
 def create_app() -> Any:
@@ -32,7 +22,8 @@ def create_app() -> Any:
 
     page = resources.files(__package__).joinpath("opening.html").read_text(encoding="utf-8")
     app.router.routes.insert(0, Route(OPENING_PAGE, lambda _: HTMLResponse(page)))
+    mending = resources.files(__package__).joinpath("mending.js").read_text(encoding="utf-8")
     index = Path(str(inner.static_folder), "index.html").read_text(encoding="utf-8")
-    index = index.replace("<head>", f"<head>{_THROUGH_OPENING_PAGE}", 1)
+    index = index.replace("<head>", f"<head><script>{mending}</script>", 1)
     app.router.routes.insert(0, Route("/", lambda _: HTMLResponse(index)))
     return app

@@ -38,7 +38,8 @@ def experiment_tags(
     # MLflow refuses a longer description.
     texts = accumulate((f"[{name}]({address})" for name, address in links.items()), "{} · {}".format)
     *_, note = (text for text in texts if len(text) < LONGEST_NOTE)
-    newest = max(rankings, key=lambda one: one.last_run)
+    # A later run on a sample does not take the place of the full one.
+    newest = max(rankings, key=lambda one: (not (one.record.data and one.record.data.sampled_from), one.last_run))
     views[MAIN_VIEW] = _all_sets() if has_overview else views[keys[rankings.index(newest)]]
     tags = {"mlflow.note.content": note, OPENING_TAG: page if has_overview else _address(experiment, MAIN_VIEW)}
     return tags | {VIEW_TAG + name: view for name, view in views.items()}
