@@ -10,6 +10,7 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from idiomgrid.models.attention import additive
+from idiomgrid.models.backbones.parts import decoder_path
 from idiomgrid.models.examples import Example
 from idiomgrid.models.prefix_tree import PrefixTree
 
@@ -32,7 +33,8 @@ def takes_trees(model: PreTrainedModel) -> bool:
     # These choose the tokens that a token sees by their places in the pass.
     is_sparse = any(getattr(config, name, None) for name in ("attention_chunk_size", "index_topk"))
     only_attends = set(getattr(config, "layer_types", None) or ()) <= set(LAYER_KINDS) and not model._is_stateful
-    takes_any_mask = type(model).__module__.startswith("transformers.") and model._supports_attention_backend
+    decoder = model.get_submodule(decoder_path(model))
+    takes_any_mask = type(model).__module__.startswith("transformers.") and decoder._supports_attention_backend
     return only_attends and takes_any_mask and not (rescales or is_sparse)
 
 

@@ -225,9 +225,7 @@ def is_encoder_decoder(config: PreTrainedConfig) -> bool:
 def family_of(config: PreTrainedConfig) -> Family:
     """Raises InputError for a model that cannot be a backbone."""
     kind, own_code = type(config), getattr(config, "auto_map", {})
-    # transformers also lists a few text-only models among those that take pictures.
-    is_text_only = kind in MODEL_FOR_CAUSAL_LM_MAPPING and not config.sub_configs
-    if (kind in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING and not is_text_only) or "AutoModelForImageTextToText" in own_code:
+    if kind in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING or "AutoModelForImageTextToText" in own_code:
         family = Vision if is_encoder_decoder(config) else _OWN_CODE.get(config.model_type, Vision)
         return _vision_families.setdefault((kind, config.to_json_string(use_diff=False)), family(config))
     if is_encoder_decoder(config):
