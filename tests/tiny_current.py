@@ -140,14 +140,31 @@ def smolvlm2(folder):
 
 
 def mistral3(folder):
-    """Nothing in idiomgrid names it. Tokens of text end each row of a picture."""
-    tokenizer = _tokenizer("<|im_start|>", "[IMG]", "[IMG_BREAK]", "[IMG_END]", **_CHATML_TOKENS)
+    """Nothing in idiomgrid names it. Tokens of text end each row of a picture, whose own token has the id 0."""
+    tokenizer = _tokenizer("<|im_start|>", "[IMG_BREAK]", "[IMG_END]", image_token="[IMG]", **_CHATML_TOKENS)
     pictures = hf.PixtralImageProcessor(size={"longest_edge": 48}, patch_size={"height": 16, "width": 16})
     processor = hf.PixtralProcessor(pictures, tokenizer, 8, spatial_merge_size=2, chat_template=_chatml("[IMG]"))
     config = hf.Mistral3Config(
         text_config=_decoder(tokenizer, model_type="mistral", head_dim=16, sliding_window=None),
         vision_config={**_VISION, "model_type": "pixtral", "image_size": 48, "head_dim": 16},
         image_token_index=tokenizer.convert_tokens_to_ids("[IMG]"),
+    )
+    return _vision_model(folder, config, processor)
+
+
+def ovis2(folder):
+    """A picture also gives the embeddings of the marks around it."""
+    marks = ["<IMG_START>", "<IMG_GRID>", "<IMG_COL>", "<IMG_ROW>", "<IMG_END>"]
+    tokenizer = _tokenizer("<|im_start|>", "<image>", "<IMG_ATOM>", *marks, **_CHATML_TOKENS)
+    pictures = hf.Ovis2ImageProcessor(size=_SQUARE)
+    processor = hf.Ovis2Processor(pictures, tokenizer, chat_template=_chatml("<image>"), image_seq_length=4)
+    config = hf.Ovis2Config(
+        text_config=_decoder(tokenizer, model_type="qwen2"),
+        vision_config={**_VISION, "vocab_size": 32, "hidden_stride": 2},
+        image_token_id=tokenizer.convert_tokens_to_ids("<IMG_ATOM>"),
+        visual_indicator_token_ids=tokenizer.convert_tokens_to_ids(marks),
+        vocab_size=len(tokenizer),
+        hidden_size=WIDTH,
     )
     return _vision_model(folder, config, processor)
 

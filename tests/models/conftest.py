@@ -29,6 +29,7 @@ WRITERS = {
     "onevision": tiny_current.onevision,
     "smolvlm2": tiny_current.smolvlm2,
     "mistral3": tiny_current.mistral3,
+    "ovis2": tiny_current.ovis2,
     "mllama": tiny_current.mllama,
     **{name: partial(tiny_current.text_model, model_type=name) for name in tiny_current.TEXT_MODELS},
 }

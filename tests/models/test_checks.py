@@ -11,6 +11,8 @@ from idiomgrid.models.features import Features
 from idiomgrid.models.local import LocalModel
 from idiomgrid.spec.generative import Generation
 from idiomgrid.store.artifacts import Store
+from idiomgrid.store.curves import read_curve
+from tests import grids, tiny_current
 from tests.models.support import architecture, build, noise
 
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation:DeprecationWarning")
@@ -68,3 +70,24 @@ def test_a_store_has_each_model_checked_once(checkpoint, tmp_path, monkeypatch):
     assert len(checked) == 1
     build(architecture(checkpoint, "chat_lm", "zero_shot", precision="bf16"), store=store)
     assert len(checked) == 2
+
+
+def test_what_a_cache_would_lose_is_found_however_little_it_changes_the_logits(checkpoint, monkeypatch, caplog):
+    monkeypatch.setitem(checks.TOLERANCES, torch.float32, 100)
+    assert build(architecture(checkpoint, "ovis2", "zero_shot")).takes_pixels
+    assert "changes the embeddings of the tokens around it" in caplog.text
+
+
+@pytest.mark.slow
+def test_a_run_with_a_broken_shortcut_trains_and_answers_as_with_a_sound_one(tmp_path, monkeypatch):
+    settings = {"training": {"epochs": 1, "batch_size": 8}, "generation": {"max_new_tokens": 3}}
+    file = grids.benchmark(tmp_path, models=[tiny_current.qwen3_vl(tmp_path / "qwen")], **settings)
+
+    def run(store):
+        cell = grids.run_here(file, store)["hybrid_moe"]
+        losses = [point["loss"] for point in read_curve(Store(store), cell.record.artifacts("train")[0])]
+        return losses, grids.predictions(store, cell)
+
+    losses, texts = run(tmp_path / "sound")
+    lose_the_deeper_features(monkeypatch)
+    assert run(tmp_path / "broken") == (pytest.approx(losses, rel=1e-3), texts)

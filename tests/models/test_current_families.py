@@ -154,8 +154,6 @@ def test_hybrid_moe_trains_all_that_is_new_as_the_reference_does(checkpoint, fam
 
 
 def test_nf4_packs_the_decoder_and_spares_the_tower(checkpoint, family):
-    if family in TEXT_ONLY:
-        pytest.skip("it has no tower")
     network = build(architecture(checkpoint, family, "finetune").model_copy(update={"quantization": "nf4"}))
     packed = [name for name, layer in network.backbone.named_modules() if isinstance(layer, bnb.nn.Linear4bit)]
     assert packed

@@ -9,7 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
 from idiomgrid.models.backbones.families import Family
-from idiomgrid.models.examples import Example
+from idiomgrid.models.examples import Example, filler_token
 
 _SOFT, _PADDING = -2, -3
 
@@ -19,7 +19,7 @@ class Batch:
     """All are [batch, token], but for positions, which M-RoPE gives a first axis more."""
 
     ids: Tensor
-    """0 for soft tokens and padding."""
+    """With a filler for soft tokens and padding."""
     positions: Tensor
     is_token: Tensor
     is_prompt: Tensor
@@ -56,7 +56,7 @@ def collate(
         prompts.append(torch.arange(len(row)) < int(example["prompt_length"]) + soft_tokens)
     ids = pad(rows, _PADDING)
     return Batch(
-        ids=ids.clamp(min=0),
+        ids=ids.masked_fill(ids < 0, filler_token(picture_token)),
         positions=pad(positions, 0).movedim((0, 1), (-2, -1)),
         is_token=ids != _PADDING,
         is_prompt=pad(prompts, 0),

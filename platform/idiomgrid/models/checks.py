@@ -21,7 +21,7 @@ from idiomgrid.errors import InputError, StepError
 from idiomgrid.models.agreement import TOLERANCES, relative_error
 from idiomgrid.models.attention import can_take_layouts
 from idiomgrid.models.backbones.families import is_encoder_decoder
-from idiomgrid.models.backbones.inserts import DecoderInputs, changing_inputs
+from idiomgrid.models.backbones.inserts import DecoderInputs, changing_inputs, decoder_inputs
 from idiomgrid.models.backbones.pictures import picture_features
 from idiomgrid.models.backbones.prompter import Prompter
 from idiomgrid.models.examples import Example, pixels_of, with_features
@@ -97,8 +97,8 @@ def _batches(network: GenerativeModel, probes: Probes) -> float:
         with _noting(network, handed):
             logits = network.answer_logits(examples).split([len(answer) for answer in probes.answers])
         # A lost input is found exactly, even where its effect would hide among rounding errors.
-        if pixels_of(probes.originals[-1]) and (lost := _lost_inputs(probes.decoder_inputs, handed)):
-            raise StepError(f"its decoder reads {lost[0]}, which cached features do not give")
+        if pixels_of(probes.originals[-1]):
+            _check_decoder_inputs(network, probes, handed)
         return float(np.max([probes.worst(logits), probes.worst(decoded_logits(network, probes))]))
 
 
@@ -221,10 +221,18 @@ def _noting(network: GenerativeModel, noted: DecoderInputs) -> Iterator[None]:
         yield
 
 
-def _lost_inputs(reference: DecoderInputs, ours: DecoderInputs) -> list[str]:
-    """The tensors that the model's own pass gives its decoder and ours does not, but for masks and positions."""
-    given = [name for name, value in reference.items() if isinstance(value, Tensor | list | tuple | dict)]
-    return [name for name in given if ours.get(name) is None and name not in ("attention_mask", "position_ids")]
+def _check_decoder_inputs(network: GenerativeModel, probes: Probes, ours: DecoderInputs) -> None:
+    """Raises StepError if a picture gives the decoder anything besides the features at its own tokens."""
+    theirs = probes.decoder_inputs
+    for name, value in theirs.items():
+        is_made_by_us = name in ("attention_mask", "position_ids")
+        if isinstance(value, Tensor | list | tuple | dict) and not is_made_by_us and ours.get(name) is None:
+            raise StepError(f"its decoder reads {name}, which cached features do not give")
+    ids = probes.originals[-1]["input_ids"][None, :-1].to(network.backbone.device)
+    blind = decoder_inputs(network.language_model, network.decoder, {"input_ids": ids}).get("inputs_embeds")
+    is_text = ids != network.prompter.picture_token
+    if blind is not None and not torch.equal(blind[is_text], theirs["inputs_embeds"][is_text]):
+        raise StepError("a picture changes the embeddings of the tokens around it")
 
 
 @contextmanager

@@ -25,6 +25,11 @@ SOFT_TOKENS = 4
 _NOT_PIXELS = (*TOKEN_KEYS, GRID, "picture_features", "text_states", "picture_states")
 
 
+def filler_token(picture_token: int) -> int:
+    """The id that stands where a soft token or padding is. Any will do that a model does not take for a picture."""
+    return int(picture_token == 0)
+
+
 def answer_tokens(example: Example) -> int:
     return len(example["input_ids"]) - int(example["prompt_length"])
 

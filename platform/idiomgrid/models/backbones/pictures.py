@@ -13,7 +13,7 @@ from idiomgrid.models.backbones.families import family_of
 from idiomgrid.models.backbones.inserts import decoder_inputs, features_in
 from idiomgrid.models.backbones.parts import decoder_layers, path_of
 from idiomgrid.models.backbones.weights import free, load_backbone
-from idiomgrid.models.examples import ALIGNED, Example, grid_of, pixels_of
+from idiomgrid.models.examples import ALIGNED, Example, filler_token, grid_of, pixels_of
 from idiomgrid.models.vision_windows import fuse_windows
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.training import Precision
@@ -35,7 +35,7 @@ def batch_features(model: PreTrainedModel, examples: Sequence[Example]) -> list[
     """`picture_features` for each of the examples, in one pass. Their fields may differ along the first axis only."""
     prompts = [example["input_ids"][: int(example["prompt_length"])] for example in examples]
     inputs = {
-        "input_ids": pad_sequence(prompts, batch_first=True),
+        "input_ids": pad_sequence(prompts, batch_first=True, padding_value=filler_token(model.config.image_token_id)),
         "attention_mask": pad_sequence([torch.ones_like(ids) for ids in prompts], batch_first=True),
     }
     # Joined on the device, which spares a copy of all the pixels in main memory.
@@ -43,7 +43,7 @@ def batch_features(model: PreTrainedModel, examples: Sequence[Example]) -> list[
     for key in pixels_of(examples[0]) | grid_of(examples[0]):
         inputs[key] = torch.cat([example[key].to(device) for example in examples])
     family = family_of(model.config)
-    is_picture = (inputs["input_ids"] == model.config.image_token_id) & inputs["attention_mask"].bool()
+    is_picture = inputs["input_ids"] == model.config.image_token_id
     inputs |= family.attention_inputs(is_picture, inputs["attention_mask"].bool())
     for key in examples[0]:
         if key.startswith(ALIGNED):

@@ -15,6 +15,9 @@ from idiomgrid.models.resident import resident
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.training import Precision
 
+# Gemma 3n and Mamba read these small layers' weights without calling the layers, so they cannot be packed.
+_READ_DIRECTLY = ("correction_coefs", "prediction_coefs", "dt_proj")
+
 
 def load_config(checkpoint: Checkpoint) -> PreTrainedConfig:
     return AutoConfig.from_pretrained(checkpoint.root.id, **checkpoint.root.loading)
@@ -44,7 +47,7 @@ def load_quantized(checkpoint: Checkpoint, precision: Precision) -> PreTrainedMo
         bnb_4bit_use_double_quant=True,
         bnb_4bit_compute_dtype=DTYPES[precision],
         # Cached picture features are shared with the cells that are not quantised.
-        llm_int8_skip_modules=[*tower, "lm_head"],
+        llm_int8_skip_modules=[*tower, "lm_head", *_READ_DIRECTLY],
     )
     return _load_packed(checkpoint, precision, quantization_config=nf4)
 
