@@ -3,9 +3,11 @@ import torch
 from safetensors.torch import load_file
 
 from idiomgrid.errors import StepError
+from idiomgrid.spec.training import Training
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.curves import checkpoint_key, read_curve, request_stop, withdraw_stop
 from idiomgrid.store.steps import run_step
+from idiomgrid.training import engine
 from idiomgrid.training.batches import epoch_batches
 from idiomgrid.training.fit import has_stalled
 from idiomgrid.training.weights import load_weights
@@ -151,3 +153,16 @@ def test_training_that_does_not_lower_the_loss_says_so(tmp_path, learning_rate, 
 @pytest.mark.parametrize(("end", "stalled"), [(0.49, True), (0.25, False)])
 def test_a_ranker_whose_loss_falls_only_to_its_margin_has_stalled(end, stalled):
     assert has_stalled([1.0] * 20 + [end] * 20, blind_loss=0.5) == stalled
+
+
+def test_parameters_that_outgrow_deepspeeds_bucket_train_the_same(tmp_path, monkeypatch):
+    monkeypatch.setattr(engine, "_LARGEST_BUCKET", 10)
+    assert_same(trained(toy.step(), tmp_path), by_plain_torch())
+
+
+def test_a_gpu_starts_with_the_whole_batch_unless_it_is_told_otherwise():
+    def first_size(device, **training):
+        return engine.first_micro_batch_size(Training(batch_size=32, **training), torch.device(device))
+
+    assert first_size("cuda") == 32
+    assert [first_size("cpu"), first_size("cuda", micro_batch_size=4), first_size("cuda", zero_stage=3)] == [4, 4, 4]

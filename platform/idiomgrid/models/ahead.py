@@ -20,11 +20,12 @@ def map_ahead(prepare: Callable[[E], T], items: Iterable[E]) -> Iterator[T]:
 
     Threads suffice, since decoding, resizing and tokenising all release Python's lock.
     """
-    if not torch.cuda.is_available():
+    cores = _idle_cores()
+    if not cores:
         yield from map(prepare, items)
         return
     waiting: deque[Future[T]] = deque()
-    with ThreadPoolExecutor(min(_MOST_THREADS, torch.get_num_threads())) as threads:
+    with ThreadPoolExecutor(min(_MOST_THREADS, cores)) as threads:
         for count, item in enumerate(items):
             waiting.append(threads.submit(prepare, item))
             if count == 0:
@@ -34,3 +35,8 @@ def map_ahead(prepare: Callable[[E], T], items: Iterable[E]) -> Iterator[T]:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+
+
+def _idle_cores() -> int:
+    """Without a GPU the model itself uses all of this worker's."""
+    return torch.get_num_threads() if torch.cuda.is_available() else 0

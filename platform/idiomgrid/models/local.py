@@ -27,6 +27,7 @@ from idiomgrid.spec.training import Precision
 _OTHER_TEXT = "\ue002"
 # A GPU's step takes hardly longer for hundreds of rows than for one. The number is halved until the rows fit.
 _ROWS_AT_ONCE = {"cpu": 16, "cuda": 512}
+_REMEMBERED_PROMPTS = 4096
 
 
 class LocalModel(Model):
@@ -46,7 +47,7 @@ class LocalModel(Model):
         self._generation, self._temperature, self._seed, self._trained = generation, temperature, seed, is_trained
         self._batches = ShrinkingBatches(self.batch_size)
         self._samples: Counter[str] = Counter()
-        self._tokens = lru_cache(maxsize=4096)(self._tokenise)
+        self._tokens = lru_cache(maxsize=_REMEMBERED_PROMPTS)(self._tokenise)
         network.merge_lora()
 
     @classmethod
@@ -104,8 +105,12 @@ class LocalModel(Model):
         def features(shown: Prompt) -> Example:
             return self.features.of(shown)
 
+        asked = [(Prompt.of(prompt), continuation) for prompt, continuation in pairs]
+        # The processor decodes a prompt's pictures to count their tokens, so other cores do that first.
+        pictured = dict.fromkeys(prompt for prompt, _ in asked if prompt.all_pictures)
+        list(map_ahead(lambda prompt: self._tokens(prompt, False), list(pictured)[:_REMEMBERED_PROMPTS]))
         examples, starts, lengths = [], [], []
-        for prompt, continuation in ((Prompt.of(prompt), continuation) for prompt, continuation in pairs):
+        for prompt, continuation in asked:
             # Prompts that show the same share one copy of its features.
             is_own = prompt.subject is None or self.network.takes_pixels
             shown = prompt if is_own else Prompt(tuple(prompt.all_pictures), subject=prompt.subject)

@@ -50,7 +50,8 @@ class PackedRows:
 
     def _in_rows(self, states: Tensor) -> Tensor:
         """From [1, head, all tokens, width] to [example, head, token, width]."""
-        spread = _Linear.apply(states[0].transpose(0, 1), self._spread, self._pack)
+        # Not `states[0]`, whose gradient would be a copy.
+        spread = _Linear.apply(states.squeeze(0).transpose(0, 1), self._spread, self._pack)
         return spread.unflatten(0, self.shape).transpose(1, 2)
 
     def _spread(self, packed: Tensor) -> Tensor:

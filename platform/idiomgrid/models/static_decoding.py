@@ -6,7 +6,8 @@ picture features and no M-RoPE.
 """
 
 import logging
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -160,10 +161,11 @@ class StaticSteps:
             self._graph, self._logits = graph, replayed
 
 
-def _without_waiting(work: Any) -> None:
+def _without_waiting(work: Callable[[], object]) -> None:
     """Raises RuntimeError if the work waits for the GPU. That cannot be captured, and is safer found out before."""
     before = torch.cuda.get_sync_debug_mode()
-    torch.cuda.set_sync_debug_mode("error")
+    with warnings.catch_warnings(action="ignore"):  # That the mode may miss a wait, which the capture then finds.
+        torch.cuda.set_sync_debug_mode("error")
     try:
         work()
     finally:

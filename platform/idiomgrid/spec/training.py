@@ -57,11 +57,11 @@ class Training(Settings):
     max_grad_norm: float = Field(default=1.0, gt=0)
     """Gradients are clipped to this norm."""
     keep: Literal["last", "best"] = "last"
-    """Which epoch's weights to keep; `best` is judged on validation data."""
+    """Which epoch's weights to keep; `best` goes by the validation loss, or by a ranker's mean reciprocal rank."""
     examples: int | None = Field(default=None, gt=0)
     """Train on only this many of the training rows. A smaller set lies within a larger one of the same seed."""
     micro_batch_size: Annotated[int, UNHASHED] = Field(default=4, gt=0)
-    """Examples in one pass. Default: 4, or fewer to fit the GPU. It is halved if memory runs out."""
+    """Examples in one pass. Default: 4 on a CPU, and on a GPU as many as fit. It is halved if memory runs out."""
     activation_checkpointing: Annotated[bool, UNHASHED] = False
     """Computes activations again in the backward pass, to save memory. Default: on where the GPU needs it."""
     zero_stage: Annotated[Literal[2, 3], UNHASHED] = 2

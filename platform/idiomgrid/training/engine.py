@@ -25,11 +25,12 @@ Tensors = dict[str, Tensor]
 Measure = Callable[[nn.Module, Sequence[E]], Tensor]
 """Runs a model on examples, and gives the sum of their terms."""
 MOMENTS = ("exp_avg", "exp_avg_sq")
+# DeepSpeed's default buckets take gigabytes, far more than LoRA's gradients.
+_LARGEST_BUCKET = 50_000_000
 
 
 def _config(settings: Training, precision: Precision, parameters: int) -> dict[str, Any]:
-    # DeepSpeed's default buckets take gigabytes, far more than LoRA's gradients.
-    bucket = min(parameters + 1, 50_000_000)
+    bucket = min(parameters + 1, _LARGEST_BUCKET)
     return {
         "train_micro_batch_size_per_gpu": settings.micro_batch_size,
         "managed_gradient_accumulation": False,
