@@ -7,7 +7,7 @@ from idiomgrid.pipeline.importing import Source
 from idiomgrid.pipeline.plan import Planner
 from idiomgrid.store.artifacts import Store
 
-DATA = {"explain": "idioms.csv", "entail": "claims.csv", "admire": "admire"}
+DATA = {"explain": "idioms.csv", "literal-trap": "idioms.csv", "entail": "claims.csv", "admire": "admire"}
 
 
 def step_keys(name, project, suite=None, *, in_file_order=False, changes=None):

@@ -183,8 +183,8 @@ class ParaphraseFirst(idiomgrid.GenerativeMethod):
 def words(prediction, item):
     return globals()["count_words"](prediction)
 """
-WITH_MANY_PICTURES = {"admire-choice", "columbus", "hybrid-moe-control", "hybrid-moe-test", "suite"}
-"""Shipped benchmarks that are slow to plan."""
+UNPINNED = {"admire-choice", "columbus", "hybrid-moe-control", "hybrid-moe-test", "suite", "bagdhara", "bagdhara-trap"}
+"""Shipped benchmarks that are slow to plan for their pictures, or need a file that the tests lack."""
 SWEEP = {
     "benchmark": "explain.yaml",
     "set": {"variants": ["finetune"], "seeds": [0], "scoring.metrics": ["rougeL"]},
@@ -253,7 +253,7 @@ def main(folder, release):
     project, here = folder / "project", Path(__file__).parent
     write_project(project)
     suite = Path(os.environ["IDIOMGRID_TEST_DATA"], "suite")
-    shipped = sorted({path.stem for path in SHIPPED.glob("*.yaml")} - WITH_MANY_PICTURES)
+    shipped = sorted({path.stem for path in SHIPPED.glob("*.yaml")} - UNPINNED)
     keys = {name: step_keys(name, project, suite) for name in shipped}
     (here / f"{release}-keys.json").write_text(json.dumps(keys, indent=0) + "\n")
     environment, out = tiny_hub(folder / "hub"), ("--out", project / "store")

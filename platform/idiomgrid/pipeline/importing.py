@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
@@ -16,18 +16,12 @@ from idiomgrid.data.sources import read_data
 from idiomgrid.engine.data_steps import data_step, with_columns
 from idiomgrid.errors import InputError
 from idiomgrid.spec.data import Data
+from idiomgrid.store import migrate
 from idiomgrid.store.artifacts import Store
-from idiomgrid.store.migrate import has_used, stored_orders
 from idiomgrid.store.steps import Step
 from idiomgrid.tasks.base import task_named
 
 _SPLIT_VERSION = 3
-_KEPT_AS_STORED = {
-    1: "this store holds the data as idiomgrid 0.1 split or sampled it, and keeps to that, so that nothing is trained "
-    "again; --set data.split_version=3 keeps near-duplicates in one split, and spreads a sample over more idioms",
-    2: "this store holds the data as idiomgrid 0.2 split or sampled it, and keeps to that, so that nothing is trained "
-    "again; --set data.split_version=3 gives the same split whatever the files and pictures are named",
-}
 
 
 def _in_order(dataset: Dataset[Any], ids: Sequence[str]) -> Dataset[Any]:
@@ -37,10 +31,10 @@ def _in_order(dataset: Dataset[Any], ids: Sequence[str]) -> Dataset[Any]:
 
 def _as_stored(dataset: Dataset[Any], store: Store) -> Dataset[Any] | None:
     """The records in the order in which the store has them, since all that was trained on them depends on it."""
-    ids = sorted(record.id for record in dataset.records)
-    orders = chain([[record.id for record in dataset.records], ids], (order for _, order in stored_orders(store)))
+    orders = migrate.possible_orders(store, [record.id for record in dataset.records])
     for order in islice(orders, 1 if dataset.order_matters else None):
-        if sorted(order) == ids and has_used(store, data_step(found := _in_order(dataset, order)).key):
+        found = _in_order(dataset, order)
+        if migrate.has_used(store, data_step(found).key):
             return found
     return None
 
@@ -117,7 +111,7 @@ class Source:
             for older in (number for number, differs in could_differ.items() if differs):
                 found = _as_stored(self.read(decode_pictures=False, split_version=older), self.store)
                 if found:
-                    notes = [_KEPT_AS_STORED[older]] if seeded else []
+                    notes = [migrate.KEPT_SPLITS[older]] if seeded else []
                     return replace(found, warnings=[*found.warnings, *notes]), older
         ids = sorted(record.id for record in dataset.records)
         return dataset if dataset.order_matters else _in_order(dataset, ids), version

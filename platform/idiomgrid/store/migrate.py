@@ -459,13 +459,6 @@ def possible_orders(store: StoreReader, ids: Sequence[str]) -> Iterator[list[str
             yield stored
 
 
-def stored_orders(store: StoreReader) -> Iterator[tuple[str, list[str]]]:
-    """Each data artifact's key and ids."""
-    for key in store.files.names("artifacts"):
-        if key.startswith("data-") and (manifest := store.manifest(key)):
-            yield key, _column(store, manifest, "records", "id")
-
-
 # Reading single files, since opening an artifact would fetch all its pictures or weights
 
 
