@@ -18,11 +18,12 @@ from idiomgrid.data.replies import without_reasoning
 from idiomgrid.data.text import canonical
 
 _ONE_CHARACTER = regex.compile(r"[\W_]*(\p{L})[\W_]*")
-_MARKUP = regex.compile(r"[$`]|\\(?:text|math)[a-z]*|\\(?=[()\[\]])|</?(?:b|strong|em|i)>|(?<!\w)_+|_+(?!\w)")
+_MARKUP = regex.compile(r"[$`]|\\(?:text|math)[a-z]*|\\(?=[()\[\]])|</?(?:b|strong|em|i)>|(?<!\w)_+|(?<!_)_++(?!\w)")
 _PUNCTUATION = str.maketrans({"“": '"', "”": '"', "।": ".", "。": ".", "、": ",", "\r": ""})
 _VISARGA_AS_COLON = regex.compile(r"(?<=উত্তর|उत्तर)[ঃः]")
+_LONG_RUN_OF_MARKS = regex.compile(r"(\W{12})\W+(\W{12})")
 _NEW_QUESTION = regex.compile(r"(?m)^\W*(?:Question|Q)\b[ \d]*:|^A\. (?<first>.*)\nB\. ")
-_NOT_RULED_OUT = (Stance.STATED, Stance.TENTATIVE, Stance.DISCUSSED)
+_NOT_RULED_OUT = (Stance.STATED, Stance.TENTATIVE, Stance.DISCUSSED, Stance.LISTED)
 
 
 class _Judged(NamedTuple):
@@ -62,7 +63,9 @@ def _plain(text: str) -> str:
     """One spelling of each character and mark, without LaTeX. Bold type stays, since it shows where a pick ends."""
     # NFKC would take the Thai vowel sara am apart, and `canonical` has already made full-width letters plain.
     text = unicodedata.normalize("NFC", canonical(text)).translate(_PUNCTUATION)
-    return _VISARGA_AS_COLON.sub(":", _MARKUP.sub("", text))
+    text = _VISARGA_AS_COLON.sub(":", _MARKUP.sub("", text))
+    # A model that has lost its way may write thousands, and the patterns would try each of them again and again.
+    return _LONG_RUN_OF_MARKS.sub(lambda run: run[1] + "\n" * ("\n" in run[0]) + run[2], text)
 
 
 def _pick(text: str, options: Sequence[str], *, only_if_plain: bool = False) -> int | None:
@@ -79,9 +82,10 @@ def _pick(text: str, options: Sequence[str], *, only_if_plain: bool = False) -> 
         _opening([one for one in texts if one.mention.marked]),
         _last(texts, Stance.PRAISED),
         _only(letters, Stance.DISCUSSED, Stance.TENTATIVE),
+        _only(letters, Stance.LISTED, Stance.DISCUSSED, Stance.TENTATIVE),
         _only(texts, Stance.STATED),
         _only([one for one in texts if _is_distinctive(one.mention, options)], *_NOT_RULED_OUT),
-        _only(letters, *_NOT_RULED_OUT, Stance.ASIDE),
+        _only(letters, Stance.TENTATIVE, Stance.DISCUSSED, Stance.ASIDE),
     ]
     evidence = plain if only_if_plain else plain + inferred
     return next((option for option in evidence if option is not None), None)

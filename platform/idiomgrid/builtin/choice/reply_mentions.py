@@ -52,6 +52,7 @@ _SPOKEN_NAME = (
 _LETTER = regex.compile(
     "|".join([_CAPITAL, _CAPITAL_IN_QUOTES, _SMALL, _INDIC, _THAI, _SPOKEN_NAME]), flags=regex.MULTILINE
 )
+# A pattern with (?r) is matched backwards, from the end of the text before a letter.
 _BEFORE_A_LETTER = regex.compile(rf"(?r)(?:{OPTION_NOUN}[ *\"']*)?[(\[]?\**\Z")
 _AFTER_A_LABEL = regex.compile(r"\**[)\]]")
 _ABOUT_SPELLING = regex.compile(r"(?ri)(?:[\"']|\b(?:letters?|an?|big|large|small|capital) \**)\Z")
@@ -100,7 +101,7 @@ def _letters(reply: str, options: Sequence[str]) -> Iterator[Mention]:
         option = _SPOKEN.get(found[0], letter_index(found[0]))
         if option is None or option >= len(options):
             continue
-        opening = _BEFORE_A_LETTER.search(reply, endpos=found.start())
+        opening = _BEFORE_A_LETTER.match(reply, endpos=found.start())
         bracket = _AFTER_A_LABEL.match(reply, found.end())
         start = opening.start() if opening else found.start()
         end = bracket.end() if bracket else found.end()
@@ -109,7 +110,7 @@ def _letters(reply: str, options: Sequence[str]) -> Iterator[Mention]:
             # All of `**(B) some words**` names the option, even if the words are not quite its text.
             rest = _REST_OF_BOLD.match(reply, end)
             end = end + len(rest[0].rstrip(":. ")) if rest else end
-        spelling = not bracket and bool(_ABOUT_SPELLING.search(reply, endpos=start))
+        spelling = not bracket and bool(_ABOUT_SPELLING.match(reply, endpos=start))
         yield Mention(option, start, end, by_letter=True, marked=marked, spelling=spelling)
 
 

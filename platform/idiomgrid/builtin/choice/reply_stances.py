@@ -24,7 +24,9 @@ class Stance(Enum):
     TENTATIVE = auto()
     """Thought possible: "It could be B"."""
     DISCUSSED = auto()
-    """Spoken of, or an entry in a list of the options: "B means to die"."""
+    """Spoken of: "B means to die"."""
+    LISTED = auto()
+    """Heads an entry in a list that goes through the options."""
     ASIDE = auto()
     """Named as something other than the pick: "The second best is B", "Some would choose B"."""
     REJECTED = auto()
@@ -111,12 +113,12 @@ _DENIAL_AFTER = _words(
 )
 _SHORT_DENIAL = _words(
     r"[ *]*[.:?–—-][ *]*(?:(?:this|that|it)(?: is|'s) )?"
-    r"(?:(?:no|wrong|incorrect|false|not (?:right|correct|it))[ *]*(?:[.,;!\n]|$)|too \w|गलत|ভুল|ผิด)|[ *]*[✗✘❌]"
+    r"(?:(?:no|wrong|incorrect|false|not (?:right|correct|it))[ *]*(?:[.,;!\n]|$)|too (?:literal|specific|general|vague|broad|narrow)|गलत|ভুল|ผิด)|[ *]*[✗✘❌]"
 )
 _ASIDE_AFTER = _words(
     r"^[ *\"]*\?|^\W*(?:is|are|would be|seems|comes) .*\b(?:second|runner[ -]up|tempting|distractor|alternative|if)\b",
 )
-_CLAUSE_END = _words(r"\W*(?:है|होगा|হবে|হয়|ครับ|ค่ะ|คะ|นะ|here|</\w+>|\W)*")
+_CLAUSE_END = _words(r"(?:है|होगा|হবে|হয়|ครับ|ค่ะ|คะ|นะ|here|</\w+>|\W)*")
 _VERB_FOLLOWS = regex.compile(rf"[ *\"')]*{VERB}")
 
 _CONJUNCTION = _words(r"[ *\"']*(?:,? *(?:or|and|nor|vs\.?|या|और|অথবা|বা|এবং|ও|หรือ|และ|กับ)|[/&])[ *\"']*")
@@ -178,7 +180,7 @@ def judge(reply: str, mentions: Sequence[Mention]) -> list[Stance]:
         if place in grouped or _is_denied(context):
             stances.append(Stance.REJECTED)
         elif place in listed:
-            stances.append(Stance.PRAISED if _praises(context.after.partition("\n")[0]) else Stance.DISCUSSED)
+            stances.append(Stance.PRAISED if _praises(context.after.partition("\n")[0]) else Stance.LISTED)
         else:
             stances.append(_stance_in_prose(context))
     return stances
