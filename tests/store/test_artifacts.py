@@ -51,7 +51,7 @@ def test_damage_is_noticed_and_the_artifact_can_be_made_again(tmp_path, damage):
     with pytest.raises(DamagedArtifactError, match=f"{file} is damaged"):
         Store(tmp_path).open("key")
     assert sorted(tmp_path.rglob("*")) == before, "reading deletes nothing"
-    store = Store(tmp_path, mends=True)
+    store = Store(tmp_path, repairs=True)
     with pytest.raises(DamagedArtifactError):
         store.open("key")
     assert not store.has("key")
@@ -81,7 +81,7 @@ def test_features_are_hashed_again_only_when_their_files_have_changed(tmp_path, 
     hashed = []
     monkeypatch.setattr(artifacts, "file_digest", lambda path: hashed.append(path) or file_digest(path))
     for folder in ("made", "made", "copied", "copied"):
-        file = Store(tmp_path / folder, mends=True).open("encode-key") / "features"
+        file = Store(tmp_path / folder, repairs=True).open("encode-key") / "features"
     assert hashed == [file]
     file.write_text("wrong")
     with pytest.raises(DamagedArtifactError):

@@ -41,7 +41,7 @@ def test_a_download_takes_few_requests_and_a_damaged_local_copy_discards_nothing
     assert copy.read_bytes() == content
     assert sum(method == "GET" and key.endswith("/weights") for method, key in bucket.requests) == 1
     copy.write_bytes(b"junk")
-    assert (Store("s3://bucket/store", mends=True).open("key") / "weights").read_bytes() == content
+    assert (Store("s3://bucket/store", repairs=True).open("key") / "weights").read_bytes() == content
 
 
 def test_a_withdrawn_claim_that_arrives_late_does_not_hold_up_its_own_process(bucket):

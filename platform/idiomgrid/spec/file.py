@@ -30,7 +30,8 @@ class File(Settings):
         context = info.context or {}
         folders = context.get("file_folders") or context.get("folders") or [Path.cwd()]
         places = [(folder / Path(value).expanduser()).resolve() for folder in folders]
-        if not (path := next(filter(Path.is_file, places), None)):
+        path = next(filter(Path.is_file, places), None)
+        if path is None:
             raise ValueError(f"there is no file {places[0]}")
         content, sha256 = _read(path, path.stat().st_mtime_ns, path.stat().st_size)
         file = validate({"source": str(path), "sha256": sha256})
@@ -38,15 +39,19 @@ class File(Settings):
         return file
 
     def read_bytes(self) -> bytes:
+        """The file's content as it was when the benchmark was planned."""
         if self._content is not None:
             return self._content
         # Settings that were read back from a store hold only the digest.
         path = Path(self.source)
-        if path.is_file() and hashlib.sha256(content := path.read_bytes()).hexdigest() == self.sha256:
-            return content
+        if path.is_file():
+            content = path.read_bytes()
+            if hashlib.sha256(content).hexdigest() == self.sha256:
+                return content
         raise InputError(f"{path} is missing, or has changed since this cell was run")
 
     def read_text(self, encoding: str = "utf-8-sig") -> str:
+        """The file's text, without a byte order mark."""
         return self.read_bytes().decode(encoding)
 
     def __fspath__(self) -> str:

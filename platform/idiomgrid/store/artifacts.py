@@ -49,37 +49,46 @@ def progress_folder(key: str) -> str:
 
 
 class Store(StoreReader):
-    """Reading changes nothing in it, unless it `mends`, as it does for a run: then a damaged artifact is discarded."""
+    """A folder or a bucket of artifacts.
 
-    def __init__(self, location: str | Path = DEFAULT_LOCATION, mends: bool = False) -> None:
+    Args:
+        location: A path or an s3:// URI.
+        repairs: Whether a damaged artifact is discarded, so that a run makes it again. Without it, reading changes
+            nothing in the store.
+    """
+
+    def __init__(self, location: str | Path = DEFAULT_LOCATION, repairs: bool = False) -> None:
         super().__init__(str(location))
-        self.mends = mends
-        self.files.was_reached = mends  # A run's workers open a store that its driver has reached.
+        self.repairs = repairs
+        self.files.was_reached = repairs  # A run's workers open a store that its driver has reached.
         self._verified: set[str] = set()
         try:
             marker = self.files.read("store.json")
         except OSError as error:
             raise InputError(f"{location}: the store cannot be read: {error}") from None
         self.exists = marker is not None
-        self._format = None
+        store_format = FORMAT_VERSION
         try:
-            self._format = None if marker is None else int(json.loads(marker)["format"])
+            if marker is not None:
+                store_format = int(json.loads(marker)["format"])
         except (ValueError, KeyError, TypeError):
             self.warn_of_damage("store.json", f"The store is read as format {FORMAT_VERSION}; `idiomgrid run` mends it")
-        if self._format is not None and self._format > FORMAT_VERSION:
+        if store_format > FORMAT_VERSION:
             raise InputError(f"{location}: this store was written by a newer idiomgrid; upgrade to open it")
 
     def __reduce__(self) -> tuple[type["Store"], tuple[str, bool]]:
-        return Store, (self.files.location, self.mends)
+        return Store, (self.files.location, self.repairs)
 
     def initialise(self) -> None:
+        """Marks the location as a store, and prepares it for a run."""
         self.files.write("store.json", json.dumps({"format": FORMAT_VERSION}).encode())
-        self.exists = self.mends = self.files.was_reached = True
+        self.exists = self.repairs = self.files.was_reached = True
         self.damage.pop("store.json", None)
 
     def cost(self, key: str) -> dict[str, Any]:
         """The `seconds`, `gpu_hours` and `peak_memory_bytes` of a step, where known, even if its cache is deleted."""
-        if is_cache(key) and (kept := self.files.read(f"costs/{key}.json")) is not None:
+        kept = self.files.read(f"costs/{key}.json") if is_cache(key) else None
+        if kept is not None:
             try:
                 return json.loads(kept)
             except ValueError:
@@ -89,7 +98,8 @@ class Store(StoreReader):
 
     def keep_cost(self, key: str) -> None:
         """Notes a cache's cost outside it. The first note stays, so that filling the cache again changes no report."""
-        if is_cache(key) and (cost := self.cost(key)):
+        cost = self.cost(key) if is_cache(key) else None
+        if cost:
             self.files.write(f"costs/{key}.json", json.dumps(cost).encode())
 
     def has(self, key: str) -> bool:
@@ -119,14 +129,19 @@ class Store(StoreReader):
         return folder
 
     def _first_damaged(self, manifest: Manifest, folder: Path) -> str | None:
+        """The name of a file in the folder that is missing or not what the manifest says, if there is one."""
         for name, expected in manifest.digests.items():
-            if not (path := folder / name).is_file():
+            path = folder / name
+            if not path.is_file():
                 return name
-            if ((found := path.stat()).st_size, found.st_mtime) != (manifest.sizes[name], manifest.modified):
-                if file_digest(path) != expected:
-                    return name
-                if self.mends or not self.files.is_local:
-                    _mark_as_checked(path, manifest)
+            status = path.stat()
+            was_checked = (status.st_size, status.st_mtime) == (manifest.sizes[name], manifest.modified)
+            if was_checked:
+                continue
+            if file_digest(path) != expected:
+                return name
+            if self.repairs or not self.files.is_local:
+                _mark_as_checked(path, manifest)
         return None
 
     def read(self, manifest: Manifest, name: str) -> bytes:
@@ -137,7 +152,7 @@ class Store(StoreReader):
         return content
 
     def _damaged(self, manifest: Manifest, name: str) -> DamagedArtifactError:
-        if self.mends:
+        if self.repairs:
             self.files.remove(manifest.folder)
         path = self.files.shown(f"{manifest.folder}/{name}")
         return DamagedArtifactError(f"{path} is damaged or missing; `idiomgrid run` makes it again")
@@ -152,8 +167,9 @@ class Store(StoreReader):
             folder.mkdir(parents=True, exist_ok=True)
         publishing = False
         try:
+            draft = Draft(folder)
             with writing(folder, only_full=True):
-                yield (draft := Draft(folder))
+                yield draft
             paths = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
             manifest = Manifest(
                 key=key,
@@ -185,12 +201,13 @@ class Store(StoreReader):
             }
             self.files.upload(draft.folder, manifest.folder, copies)
         with self.files.lock(f"artifacts/{key}"):
-            lost, replaced = self.has(key), self.manifest(key)
-            if not lost:
+            another_was_first, replaced = self.has(key), self.manifest(key)
+            if not another_was_first:
                 self.files.write(f"artifacts/{key}/manifest.json", manifest.model_dump_json().encode())
-        if unused := manifest if lost else replaced:
+        unused = manifest if another_was_first else replaced
+        if unused:
             self.files.remove(unused.folder)
-        if not (self.files.is_local or lost or manifest.partial):
+        if not (self.files.is_local or another_was_first or manifest.partial):
             # This machine keeps what it has made. Another process may have been quick to download it.
             with suppress(OSError):
                 draft.folder.rename(_cache_folder() / f"{key}-{manifest.attempt}")
@@ -200,6 +217,7 @@ class Store(StoreReader):
             self.files.remove(progress_folder(key))
 
     def discard(self, key: str) -> None:
+        """Deletes an artifact, if it is there."""
         self.files.remove(f"artifacts/{key}")
 
     def _local_copy(self, manifest: Manifest) -> Path:
@@ -233,4 +251,5 @@ def _cache_folder() -> Path:
 
 
 def is_cache(key: str) -> bool:
+    """Whether an artifact holds tokens or features, which may be deleted and are then made again."""
     return key.startswith("encode-")

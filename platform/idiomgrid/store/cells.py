@@ -53,6 +53,8 @@ class Origin(BaseModel):
 
 
 class CellRecord(BaseModel):
+    """One model, variant and seed of a benchmark, as the store lists it."""
+
     id: str
     """A hash of the names below and of the score step's recipe."""
     benchmark: str
@@ -75,13 +77,14 @@ class CellRecord(BaseModel):
     data: DataDescription | None = None
     """In no hash. None in older records."""
     origin: Origin | None = None
-    """Likewise."""
+    """In no hash. None in older records."""
     sweep: str | None = None
     last_run: float | None = None
     """When a run last asked for this cell, even if it had nothing to do."""
     created: float = Field(default_factory=time.time)
 
     def artifacts(self, kind: Kind) -> list[str]:
+        """The keys of the cell's steps of one kind, inputs first."""
         return [key for key, step_kind in self.steps.items() if step_kind == kind]
 
     @property
@@ -91,6 +94,7 @@ class CellRecord(BaseModel):
 
     @property
     def score(self) -> str:
+        """The key of the cell's own scores, its last step."""
         return self.artifacts("score")[-1]
 
 

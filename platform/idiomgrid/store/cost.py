@@ -22,8 +22,9 @@ def gpu_count() -> int:
 
 
 def peak_memory_bytes() -> int:
-    """Of the GPU where one is in use, or else of this process."""
-    if gpu := _gpu():
+    """The most memory that was used: the GPU's where one is in use, or else this process's."""
+    gpu = _gpu()
+    if gpu:
         return gpu.max_memory_allocated()
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
@@ -35,8 +36,8 @@ def measured(*, on_worker: bool) -> Iterator[dict[str, float]]:
         # Linux can forget the peak that an earlier step left in a reused process.
         with suppress(OSError):
             Path("/proc/self/clear_refs").write_text("5")
-        if gpu := _gpu():
-            gpu.reset_peak_memory_stats()
+        if gpu_count():
+            _gpu().reset_peak_memory_stats()
     cost: dict[str, float] = {}
     started = time.perf_counter()
     yield cost

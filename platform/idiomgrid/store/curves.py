@@ -46,6 +46,7 @@ def read_curve(store: Store, key: str) -> list[Point]:
 
 
 def request_stop(store: Store, key: str) -> None:
+    """Asks a running training to save a checkpoint and end."""
     store.files.write(f"training/{key}/stop", b"")
 
 
@@ -62,5 +63,6 @@ def checkpoint_key(key: str) -> str:
 
 
 def clear_training(store: Store, key: str) -> None:
+    """Deletes what a training kept while it ran."""
     store.discard(checkpoint_key(key))
     store.files.remove(f"training/{key}")

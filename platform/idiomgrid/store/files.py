@@ -39,9 +39,12 @@ _READ_ONLY = (errno.EROFS, errno.EACCES, errno.EPERM)
 
 
 def _may_pass(state: RetryCallState) -> bool:
-    error = state.outcome and state.outcome.exception()
-    signs = [_THROTTLED, *[_DISCONNECTED] * state.args[0].was_reached]
-    return isinstance(error, OSError) and any(sign.search(str(error)) for sign in signs)
+    """Whether a method of Files failed for a reason that may pass, so that it is worth calling again."""
+    error = state.outcome.exception() if state.outcome else None
+    if not isinstance(error, OSError):
+        return False
+    files = state.args[0]
+    return bool(_THROTTLED.search(str(error)) or (files.was_reached and _DISCONNECTED.search(str(error))))
 
 
 def _announce(state: RetryCallState) -> None:
@@ -84,12 +87,13 @@ def writing(path: Path | str, *, only_full: bool = False) -> Iterator[None]:
 
 
 def file_digest(path: Path) -> str:
+    """The SHA-256 of a file's content."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Files:
-    """Paths are relative to the root, with forward slashes."""
+    """The files below a folder or an s3:// URI. Paths are relative to that root, with forward slashes."""
 
     def __init__(self, location: str) -> None:
         self.was_reached = False
@@ -116,14 +120,16 @@ class Files:
         return Files, (self.location,)
 
     def full(self, path: str) -> str:
+        """The path as pyarrow's file system takes it."""
         return str(PurePosixPath(self.root, path))
 
     def shown(self, path: str) -> str:
-        """As users would write it."""
+        """The path as users would write it."""
         return f"{self.location}/{path}"
 
     @_retrying
     def read(self, path: str) -> bytes | None:
+        """A file's content, or None if there is no such file."""
         try:
             with self.filesystem.open_input_stream(self.full(path), compression=None) as stream:
                 return stream.read()
@@ -132,7 +138,7 @@ class Files:
 
     @_retrying
     def write(self, path: str, content: bytes) -> None:
-        """Readers see the old content or the new, never a part."""
+        """Writes a file. Readers see the old content or the new, never a part."""
         self._write(path, content)
 
     def write_if_possible(self, path: str, content: bytes) -> None:
@@ -157,9 +163,10 @@ class Files:
                 draft.unlink()
 
     def write_once(self, path: str, content: bytes) -> bytes:
-        """Gives the content that stands, which is another job's if that came first."""
+        """Writes a file unless another job has, and gives the content that stands."""
         with self.lock(str(PurePosixPath(path).parent)):
-            if not (standing := self.read(path)):
+            standing = self.read(path)
+            if not standing:
                 self.write(path, content)
         return standing or content
 
@@ -184,29 +191,35 @@ class Files:
 
     @contextmanager
     def lock(self, folder: str) -> Iterator[None]:
-        """Held by one job at a time, and freed if that job dies.
-
-        pyarrow has no conditional write. So in a bucket each job writes a claim, and goes on if it then lists no other.
-        """
-        claims, first_seen, pause = f"{folder}/.lock", dict[object, float](), 0.25
-        if self.is_local:
-            with ExitStack() as stack:
+        """Locks a folder for one job at a time. The lock is freed if that job dies."""
+        with ExitStack() as stack:
+            if self.is_local:
                 with writing(self.shown(folder)):
-                    stack.enter_context(FileLock(self.full(claims)))
-                yield
-            return
+                    stack.enter_context(FileLock(self.full(f"{folder}/.lock")))
+            else:
+                stack.enter_context(self._lock_in_bucket(f"{folder}/.lock"))
+            yield
+
+    @contextmanager
+    def _lock_in_bucket(self, claims: str) -> Iterator[None]:
+        """pyarrow has no conditional write. So each job writes a claim, and goes on if it then lists no other."""
+        first_seen: dict[tuple[str, bytes | None], float] = {}  # A claim's content changes as long as its job lives.
+        longest_pause = 0.25
         while True:
+            own = f"{claims}/{uuid.uuid4().hex}"
             with ExitStack() as stack:
-                stack.callback(_withdrawn.append, own := f"{claims}/{uuid.uuid4().hex}")
+                stack.callback(_withdrawn.append, own)
                 stack.enter_context(self.renewing(own, lambda: uuid.uuid4().bytes))
-                if not (others := {f"{claims}/{name}" for name in self.names(claims)} - {own}):
+                others = {f"{claims}/{name}" for name in self.names(claims)} - {own}
+                if not others:
                     yield
                     return
             for claim in others:
                 since = first_seen.setdefault((claim, self.read(claim)), time.monotonic())
                 if claim in _withdrawn or time.monotonic() - since > LOCK_SECONDS:
                     self.remove(claim)
-            time.sleep(random.SystemRandom().uniform(0, pause := min(2 * pause, 5)))
+            longest_pause = min(2 * longest_pause, 5)
+            time.sleep(random.SystemRandom().uniform(0, longest_pause))
 
     @_retrying
     def names(self, folder: str) -> list[str]:
@@ -233,7 +246,7 @@ class Files:
                 self.filesystem.delete_file(full)
 
     def upload(self, source: Path, folder: str, copies: Mapping[str, str] | None = None) -> None:
-        """`copies` says where the bucket has some of these files already, by name."""
+        """Sends a local folder to the bucket. `copies` says where the bucket has some of these files already, by name."""
 
         def send(file: Path) -> None:
             name = file.relative_to(source).as_posix()
@@ -253,5 +266,6 @@ class Files:
 
     @_retrying
     def download(self, folder: str, target: Path) -> None:
+        """Copies a folder of the bucket into a local one."""
         with writing(target):
             fs.copy_files(self.full(folder), str(target), self.filesystem, fs.LocalFileSystem(), chunk_size=PIECE_BYTES)

@@ -8,7 +8,7 @@ import json
 import math
 import shutil
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -59,7 +59,7 @@ def merge(store: Store, other: Store, records: Sequence[CellRecord]) -> Merged:
 
 def _merge_cells(store: Store, other: Store, records: Sequence[CellRecord], merged: Merged) -> None:
     keys = dict.fromkeys(key for record in records for key in record.steps)  # Inputs come first.
-    theirs = {key: manifest for key in keys if (manifest := other.manifest(key))}
+    theirs = _manifests(other, keys)
     differing = _differing(store, other, theirs)
     # A cell is left out whole if its model differs. If only a judge does, its trainings and predictions are sound.
     of_models = {key for key in differing if _is_a_models_work(theirs[key])}
@@ -86,13 +86,19 @@ def _merge_cells(store: Store, other: Store, records: Sequence[CellRecord], merg
             merged.conflicts.append(_describe_conflict(store, other, record, conflicting))
 
 
+def _manifests(store: Store, keys: Iterable[str]) -> dict[str, Manifest]:
+    """Those that the store has of these artifacts, by key."""
+    found = {key: store.manifest(key) for key in keys}
+    return {key: manifest for key, manifest in found.items() if manifest}
+
+
 def _is_a_models_work(manifest: Manifest) -> bool:
     return manifest.key.startswith("train") or "predictions.parquet" in manifest.digests
 
 
 def _differing(store: Store, other: Store, theirs: dict[str, Manifest]) -> set[str]:
     """The keys of the other's artifacts that cannot stand for this store's."""
-    ours = {key: manifest for key in store.files.names("artifacts") if (manifest := store.manifest(key))}
+    ours = _manifests(store, store.files.names("artifacts"))
     results = {key: manifest for key, manifest in theirs.items() if key.startswith(tuple(_RESULTS))}
     compared = {key for key in results if key in ours and store.has(key) and other.has(key)}
     differing = {key for key in compared if not _same_result(store, other, ours[key], theirs[key])}
@@ -140,7 +146,8 @@ def _agree(ours: Any, theirs: Any) -> bool:
 def _describe_conflict(store: Store, other: Store, record: CellRecord, conflicting: Sequence[str]) -> str:
     first = conflicting[0]
     scores = ""
-    ours, theirs = (manifest.meta if (manifest := one.manifest(record.score)) else {} for one in (store, other))
+    manifests = [store.manifest(record.score), other.manifest(record.score)]
+    ours, theirs = (manifest.meta if manifest else {} for manifest in manifests)
     headline = theirs.get("headline")
     if headline in ours.get("scores", {}) and headline in theirs["scores"]:
         scores = f"; {headline} is {ours['scores'][headline]:.3f} here and {theirs['scores'][headline]:.3f} there"

@@ -24,6 +24,8 @@ _RESULTS_FILE = "part-results.json"
 
 
 class Status(BaseModel):
+    """How far a running step is."""
+
     done: int
     total: int
     unit: str
@@ -36,7 +38,7 @@ class Status(BaseModel):
 
 
 def read_statuses(store: Store, keys: Collection[str]) -> dict[str, Status]:
-    """Of those of the steps that are under way, or were when their run was killed."""
+    """The status of each of these steps that is under way, or was when its run was killed."""
     found = {}
     for key in set(store.files.names(progress_folder(""))) & set(keys):
         with suppress(ValidationError):
@@ -53,6 +55,7 @@ class Progress:
         self._started = self._reported = time.monotonic()
 
     def advance(self, count: int = 1, detail: str = "") -> None:
+        """Counts more units as done. `detail` is shown beside the count."""
         self._done += count
         now = time.monotonic()
         if now - self._reported < REPORT_SECONDS:
@@ -110,7 +113,7 @@ class _Parts:
 
     def __init__(self, job: Job[Any], unit: str) -> None:
         self._folder, self._draft, self._output = progress_folder(job.step.key), job.output, job.output.folder
-        self._store = Store(job.store.files.shown(self._folder), mends=job.store.mends)
+        self._store = Store(job.store.files.shown(self._folder), repairs=job.store.repairs)
         # An input that was made again, such as weights trained on a GPU, need not be what it was.
         inputs = {role: job.store.manifest(step.key) for role, step in job.step.inputs.items()}
         self._recipe = {"unit": unit, "inputs": {role: made and made.attempt for role, made in inputs.items()}}
@@ -131,7 +134,8 @@ class _Parts:
 
     def save(self, results: Mapping[str, Any]) -> None:
         new = _files(self._output) - self._known
-        with self._store.create(key := f"part-{uuid.uuid4().hex}", self._recipe) as draft:
+        key = f"part-{uuid.uuid4().hex}"
+        with self._store.create(key, self._recipe) as draft:
             draft.partial = True
             (draft.folder / _RESULTS_FILE).write_text(json.dumps(results), encoding="utf-8")
             _link(new, self._output, draft.folder)
@@ -140,7 +144,8 @@ class _Parts:
 
     def _note(self, part: Manifest) -> None:
         """So that a bucket copies these files into the artifact, and they are not sent again."""
-        self._draft.saved |= {each: f"{self._folder}/{part.folder}/{each[0]}" for each in part.digests.items()}
+        for name, digest in part.digests.items():
+            self._draft.saved[name, digest] = f"{self._folder}/{part.folder}/{name}"
 
 
 def _files(folder: Path) -> set[Path]:

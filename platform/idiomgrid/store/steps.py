@@ -22,6 +22,8 @@ S = TypeVar("S", bound=Settings)
 
 @dataclass(frozen=True, eq=False)
 class Step:
+    """One piece of work, whose artifact lies in the store under the hash of its recipe."""
+
     # First, so that a worker has loaded the plug-ins before it unpickles what they define.
     plugins: PluginFiles = field(default=PluginFiles(), kw_only=True)
     kind: Kind
@@ -47,11 +49,12 @@ class Step:
 
     @cached_property
     def required(self) -> set[str]:
-        """The keys of the other inputs."""
+        """The keys of the inputs that it cannot do without."""
         return {step.key for role, step in self.inputs.items() if role not in self.optional}
 
     @cached_property
     def recipe(self) -> dict[str, Any]:
+        """All that decides the step's result."""
         return {
             "kind": self.kind,
             "name": self.name,
@@ -80,6 +83,8 @@ class Step:
 
 @dataclass(frozen=True)
 class Job(Generic[S]):
+    """What a step's work is handed: its settings and inputs, and the draft of its artifact."""
+
     step: Step
     settings: S
     store: Store
@@ -89,9 +94,11 @@ class Job(Generic[S]):
     started: float = field(default_factory=time.monotonic)
 
     def input(self, role: str) -> Path:
+        """A local folder with the files of one of the step's inputs."""
         return self.store.open(self.step.inputs[role].key)
 
     def input_meta(self, role: str) -> dict[str, Any]:
+        """What one of the step's inputs noted in its manifest."""
         return stored_meta(self.store, self.step.inputs[role].key)
 
 
@@ -99,10 +106,7 @@ def run_step(step: Step, store: Store, service: Any = None, *, publish: bool = T
     """Does the step's work in this process. Of a training job's ranks, only the first publishes the artifact."""
     work = pkgutil.resolve_name(step.work)
     with store.create(step.key, step.recipe) if publish else _unpublished() as output:
-        manifests = {role: store.manifest(source.key) for role, source in step.inputs.items()}
-        output.partial = any(
-            not store.is_final(manifest) if manifest else role in step.optional for role, manifest in manifests.items()
-        )
+        output.partial = _has_unfinished_input(step, store)
         with measured(on_worker=step.runs_on not in ("driver", "served")) as cost:
             work(Job(step, step.settings, store, output, service))
         if output.builds_on:
@@ -110,6 +114,17 @@ def run_step(step: Step, store: Store, service: Any = None, *, publish: bool = T
         output.meta = cost | {"settings": step.settings.model_dump(mode="json")} | output.meta
     if publish and step.runs_on == "trainers":
         clear_training(store, step.key)
+
+
+def _has_unfinished_input(step: Step, store: Store) -> bool:
+    """Whether an input is partial, outdated or done without. A later run must then make this step again."""
+    for role, source in step.inputs.items():
+        manifest = store.manifest(source.key)
+        if manifest is None and role in step.optional:
+            return True
+        if manifest is not None and not store.is_final(manifest):
+            return True
+    return False
 
 
 @contextmanager
@@ -124,4 +139,5 @@ def stored_settings(store: Store, key: str, settings_type: type[S]) -> S:
 
 
 def stored_meta(store: Store, key: str) -> dict[str, Any]:
+    """What an artifact's step noted in its manifest."""
     return store.required(key).meta

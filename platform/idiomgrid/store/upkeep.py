@@ -31,7 +31,8 @@ def step_sizes(store: Store) -> Counter[str]:
 def all_cells(store: Store) -> list[CellRecord]:
     """For deciding what can go: a damaged cell's weights would look like nobody's."""
     records = read_cells(store)
-    if damaged := [path for path in store.damage if path.startswith("cells/")]:
+    damaged = [path for path in store.damage if path.startswith("cells/")]
+    if damaged:
         raise InputError(
             f"nothing is deleted while {store.files.shown(damaged[0])} is damaged; mend or delete it first"
         )

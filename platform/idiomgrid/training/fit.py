@@ -65,8 +65,8 @@ def _train(
     settings: Training,
     seed: int,
 ) -> list[Point]:
-    started = last_saved = last_told = time.monotonic()
-    leads = engine.rank == 0
+    started = last_saved = last_reported = time.monotonic()
+    is_main_rank = engine.rank == 0
     checkpoints = Checkpoints(job.store, job.step.key)
     curve, best = _resume(engine, checkpoints, train[0])
     seconds_before = curve[-1]["seconds"] if curve else 0.0
@@ -77,13 +77,13 @@ def _train(
         for epoch in range(1, settings.epochs + 1)
         for batch in epoch_batches(train, settings.batch_size, seed, epoch)
     ]
-    steps, drew = len(schedule), False
+    steps, used_dropout = len(schedule), False
     progress = Progress(job.store, job.step.key, steps, "steps", done=resumed_at)
     for step, (epoch, batch) in enumerate(schedule[resumed_at:], start=resumed_at + 1):
         _seed_step(seed, step, engine.rank)
         seeded = _random_state()
         loss = engine.step(batch, learning_rate(settings, step - 1, steps))
-        drew = drew or not torch.equal(seeded, _random_state())
+        used_dropout = used_dropout or not torch.equal(seeded, _random_state())
         point: Point = {"step": step, "steps": steps, "epoch": epoch, "loss": loss}
         if validation and (step == steps or schedule[step][0] != epoch):
             point["validation_loss"] = engine.evaluate(validation)
@@ -95,21 +95,23 @@ def _train(
         curve.append(point)
         if settings.keep == "best" and best_point(curve) is point:
             best = engine.weights()
-        tells = (
-            job.store.files.is_local or "validation_loss" in point or time.monotonic() - last_told >= _BUCKET_SECONDS
+        reports = (
+            job.store.files.is_local
+            or "validation_loss" in point
+            or time.monotonic() - last_reported >= _BUCKET_SECONDS
         )
-        if leads:
+        if is_main_rank:
             progress.advance(detail=describe_losses(point))
-        if leads and tells:
+        if is_main_rank and reports:
             write_live_curve(job.store, job.step.key, curve)
-            last_told = time.monotonic()
+            last_reported = time.monotonic()
 
         # The first worker decides, so that all of them take part in the same collective calls.
-        stop = engine.total(leads and tells and stop_requested(job.store, job.step.key))
-        due = engine.total(leads and time.monotonic() - last_saved >= settings.checkpoint_seconds)
+        stop = engine.total(is_main_rank and reports and stop_requested(job.store, job.step.key))
+        due = engine.total(is_main_rank and time.monotonic() - last_saved >= settings.checkpoint_seconds)
         if (stop or due) and step < steps:
             snapshot = Snapshot(curve, {"weights": engine.weights(), "best": best, **engine.moments()})
-            if leads:
+            if is_main_rank:
                 checkpoints.save(snapshot)
             last_saved = time.monotonic()
             if stop:
@@ -123,7 +125,7 @@ def _train(
     if not last <= first + abs(first) + 1:
         raise StepError(f"training diverged: the loss was {first:.3g} before it, and is {last:.3g} now. {_ADVICE}")
     weights = best or engine.weights()
-    if leads:
+    if is_main_rank:
         save_file(weights, job.output.folder / WEIGHTS_FILE)
         (job.output.folder / CURVE_FILE).write_text(json.dumps(curve), encoding="utf-8")
         seconds = seconds_before + time.monotonic() - job.started
@@ -135,7 +137,7 @@ def _train(
             "seconds": seconds,
             # Dropout's draws follow how a batch is split, so with it these decide the weights as a seed does.
             "drawn_with": {"training.micro_batch_size": engine.batches.size, "resources.workers": engine.workers}
-            if drew
+            if used_dropout
             else None,
             "gpu_hours": gpu_count() * engine.workers * seconds / 3600,
         }
@@ -144,7 +146,8 @@ def _train(
 
 def has_stalled(losses: Sequence[float], blind_loss: float) -> bool:
     """Whether the last quarter of the steps is little better than the first, or than a blind model."""
-    if (quarter := len(losses) // 4) < 10:  # A few steps cannot tell.
+    quarter = len(losses) // 4
+    if quarter < 10:  # A few steps cannot tell.
         return False
     return fmean(losses[-quarter:]) > min(0.97 * fmean(losses[:quarter]), 0.9 * blind_loss) > 0
 
