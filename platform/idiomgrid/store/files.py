@@ -246,7 +246,7 @@ class Files:
                 self.filesystem.delete_file(full)
 
     def upload(self, source: Path, folder: str, copies: Mapping[str, str] | None = None) -> None:
-        """Sends a local folder to the bucket. `copies` says where the bucket has some of these files already, by name."""
+        """Sends a local folder to the bucket. `copies` says where it has some of these files already, by name."""
 
         def send(file: Path) -> None:
             name = file.relative_to(source).as_posix()

@@ -113,7 +113,8 @@ _DENIAL_AFTER = _words(
 )
 _SHORT_DENIAL = _words(
     r"[ *]*[.:?–—-][ *]*(?:(?:this|that|it)(?: is|'s) )?"
-    r"(?:(?:no|wrong|incorrect|false|not (?:right|correct|it))[ *]*(?:[.,;!\n]|$)|too (?:literal|specific|general|vague|broad|narrow)|गलत|ভুল|ผิด)|[ *]*[✗✘❌]"
+    r"(?:(?:no|wrong|incorrect|false|not (?:right|correct|it))[ *]*(?:[.,;!\n]|$)"
+    r"|too (?:literal|specific|general|vague|broad|narrow)|गलत|ভুল|ผิด)|[ *]*[✗✘❌]"
 )
 _ASIDE_AFTER = _words(
     r"^[ *\"]*\?|^\W*(?:is|are|would be|seems|comes) .*\b(?:second|runner[ -]up|tempting|distractor|alternative|if)\b",
