@@ -12,6 +12,7 @@ import ray
 from idiomgrid.cluster.connection import connect, live_nodes
 from idiomgrid.cluster.hosted import vllm_problems
 from idiomgrid.cluster.replicas import Deployed, Handle, Hosting, deployed
+from idiomgrid.engine.scoring import judging
 from idiomgrid.errors import InputError
 from idiomgrid.judges.base import Verdict
 from idiomgrid.judges.engines import JudgeEngine, SharedModel, at_once, load_engine, sharing_models
@@ -20,7 +21,6 @@ from idiomgrid.pipeline.revisions import Revisions
 from idiomgrid.plugins import PluginFiles
 from idiomgrid.spec.judges import JUDGES, Judges, Replicas, VllmJudge
 from idiomgrid.spec.scoring import Scoring
-from idiomgrid.tasks import judging
 
 
 class RemoteEngine(JudgeEngine):
