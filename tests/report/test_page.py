@@ -350,3 +350,15 @@ def test_a_methods_calls_and_the_whole_prompt_are_shown_as_text(page, tmp_path):
         calls = board.locator(".exchanges").first.locator("p").all_inner_texts()
         assert calls == [f"{AWKWARD}\n→ Perhaps", "So:« yes»\n→ log-likelihood -1.500"]
         assert board.locator(".made pre").all_inner_texts() == ["Explain", "A. one\nAnswer:« A»"]
+
+
+def test_a_plugins_panels_and_terms_are_shown_as_text(page, tmp_path):
+    panels = [
+        {"title": "<b>Doubt</b>", "columns": ["kind", "share"], "rows": [[AWKWARD, 0.25]], "note": "Low is good."}
+    ]
+    panels.append({"title": "Range", "columns": ["least", "most"], "rows": [[1, 2000]]})
+    add_cell(Store(tmp_path), "zero_shot", {"solved": [1, 0]}, panels=panels, terms={"Doubt": "One less the <i>p</i>."})
+    with opened(page, write_page(tmp_path)) as board:
+        assert board.locator(".panel summary").all_inner_texts() == ["<b>Doubt</b>: zero_shot", "Range: zero_shot"]
+        assert board.locator(".panel td").all_inner_texts() == [AWKWARD, "0.25", "1", "2,000"]
+        assert all(text in board.inner_text() for text in ("Low is good.", "Doubt One less the <i>p</i>."))

@@ -65,7 +65,7 @@ class Report:
         parts = [tables.breakdown_table(board, by) for by in dict.fromkeys([*board.newest.summary.parts, *self.by])]
         if scores_only:
             return [scores, *filter(None, parts)]
-        meanings = {row.record.variant: row.meaning for row in board.rows if row.meaning}
+        meanings = {row.record.variant: row.meaning for row in board.rows if row.meaning} | board.terms
         scores = replace(scores, notes=[*scores.notes, *(f"{name}: {text}" for name, text in meanings.items())])
         tests = [tables.comparison_table(board, board.headline, by) for by in ("", *self.by)]
         tests += [tables.parts_comparison_table(board, board.headline, by) for by in self.by]

@@ -61,6 +61,11 @@ class Board:
         return list(dict.fromkeys(row.variant for row in self.rows))
 
     @property
+    def terms(self) -> dict[str, str]:
+        """The words that its metrics explain."""
+        return {term: meaning for row in self.rows for term, meaning in row.terms.items()}
+
+    @property
     def items(self) -> int:
         return len(self.rows[0].groups)
 

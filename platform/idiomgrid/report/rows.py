@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from idiomgrid.api.panels import Panel
 from idiomgrid.report.identity import as_text, is_seeded, made_with
 from idiomgrid.report.results import MIN_COVERAGE, Result
 from idiomgrid.scoring.aggregators import Array
@@ -16,6 +17,8 @@ from idiomgrid.scoring.stored import Summary
 from idiomgrid.store.cells import CellRecord
 from idiomgrid.store.curves import Point, read_curve
 
+_OF_OTHER_ROWS = {"overrides": {"models", "variants"}}
+"""A run's lists of rows, which every row would repeat."""
 MODEL_BASELINES = ("options_only", "no_picture")
 """These ask a row's own model, so each row has its own."""
 
@@ -132,7 +135,8 @@ class Row:
             "prompt": settings.get("prompt"),
             "settings": settings,
             "dataset": record.data and record.data.model_dump(),
-            "origin": record.origin and record.origin.model_dump(include={"file", "overrides", "versions"}),
+            "origin": record.origin
+            and record.origin.model_dump(include={"file", "overrides", "versions"}, exclude=_OF_OTHER_ROWS),
         }
 
     @property
@@ -176,6 +180,17 @@ class Row:
     def omitted(self) -> dict[str, str]:
         reasons = {key: reason for summary in self.summaries for key, reason in summary.omitted.items()}
         return {key: reason for key, reason in reasons.items() if key not in self.sources}
+
+    @property
+    def panels(self) -> list[Panel]:
+        """What its metrics and its method add to the page, for its first seed."""
+        own = filter(None, (self.source(key, self.results[0]) for key in self.sources))
+        return list({panel.title: panel for result in own for panel in result.summary.panels}.values())
+
+    @property
+    def terms(self) -> dict[str, str]:
+        """The words that its metrics explain."""
+        return {term: meaning for summary in self.summaries for term, meaning in summary.terms.items()}
 
     @property
     def notes(self) -> list[str]:

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from idiomgrid.api.panels import Panel
 from idiomgrid.report.comparisons import CONCLUSIONS, Comparison, compare, compare_parts
 from idiomgrid.report.findings import finding
 from idiomgrid.report.leaderboard import Board
@@ -232,6 +233,19 @@ def power_table(boards: Sequence[Board], difference: float) -> Table:
         "allows for Holm's correction of that many pairs. The spread of seeds is not counted."
     ]
     return Table(f"Items needed to show a difference of {difference:g}", header, rows, 2, notes, name="power")
+
+
+def panel_table(panel: Panel, row_label: str) -> Table:
+    """What a plug-in has added about one row."""
+
+    def entry(value: str | float) -> Entry:
+        if isinstance(value, str):
+            return Entry(value)
+        return Entry(f"{value:,}" if isinstance(value, int) else f"{value:.4g}", value=value)
+
+    names = int(any(isinstance(value, str) for row in panel.rows for value in row[:1]))
+    rows = [list(map(entry, row)) for row in panel.rows]
+    return Table(f"{panel.title}: {row_label}", panel.columns, rows, names, [panel.note] if panel.note else [])
 
 
 def cost_table(board: Board) -> Table | None:

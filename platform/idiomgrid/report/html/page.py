@@ -113,9 +113,10 @@ def _board(board: Board, asked: Sequence[str]) -> dict[str, Any]:
         "metrics": dict(zip(meanings, board.keys, strict=True)) if scores.ranked_by else {},
         "baselines": _narrow(baselines, notes=True) if baselines else [],
         "variants": variants | glossary.new_terms(variants.values()),
-        "terms": glossary.new_terms([*scores.header, *meanings.values(), *scores.notes]),
+        "terms": glossary.new_terms([*scores.header, *meanings.values(), *scores.notes]) | board.terms,
         "views": {key: _view(board, key, asked) for key in board.keys},
         "cost": tables.cost_table(board),
+        "panels": [tables.panel_table(panel, board.label(row)) for row in rows for panel in row.panels],
         "curves": _curves(board),
         # Experts are numbered differently under each seed, so only the first seed's are shown.
         "routing": [
