@@ -8,13 +8,15 @@ from statistics import fmean
 from ruamel.yaml import YAML
 
 from idiomgrid.errors import InputError, suggest
+from idiomgrid.models.encoders.kinds import CrossEncoderSettings
 from idiomgrid.pipeline.grid import Grid, Selection
 from idiomgrid.pipeline.plan import PlannedCell, Planner
-from idiomgrid.scoring.registry import METRICS
+from idiomgrid.scoring.registry import METRICS, key_of
 from idiomgrid.spec.base import Overrides
 from idiomgrid.spec.sweep import VALIDATION_LOSS, Sweep
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.curves import best_point, read_curve
+from idiomgrid.tasks.base import task_named
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,11 @@ class Trial:
     @property
     def training_keys(self) -> list[str]:
         return list({step.key: None for cell in self.cells for step in cell.steps if step.runs_on == "trainers"})
+
+    @property
+    def trains_a_ranker(self) -> bool:
+        trainings = [step for cell in self.cells for step in cell.steps if step.runs_on == "trainers"]
+        return any(isinstance(value, CrossEncoderSettings) for step in trainings for _, value in step.settings)
 
     @property
     def epochs(self) -> int:
@@ -69,6 +76,15 @@ def plan_trials(
     if len(trials) > 1 and len({tuple(cell.score.key for cell in trial.cells) for trial in trials}) == 1:
         raise InputError(f"{sweep.name}: {', '.join(sweep.space)} changes nothing in these variants")
     return trials
+
+
+def with_default_metric(sweep: Sweep, trials: Sequence[Trial]) -> Sweep:
+    """A sweep of rankers that names no metric goes by the headline: a constant scorer nearly minimises their loss."""
+    if "metric" in sweep.model_fields_set or not any(trial.trains_a_ranker for trial in trials):
+        return sweep
+    settings = trials[0].cells[0].cell.settings
+    headline = settings.scoring.headline or (settings.scoring.metrics or task_named(settings.task).metrics)[0]
+    return sweep.model_copy(update={"metric": key_of(headline)})
 
 
 def best_benchmark(sweep: Sweep, grid: Grid, best: Trial) -> str:
