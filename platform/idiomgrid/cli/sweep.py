@@ -46,7 +46,7 @@ def sweep(args: argparse.Namespace) -> int:
     from idiomgrid.cluster.tune import draw_points, run_trials
     from idiomgrid.pipeline.plan import Planner
     from idiomgrid.pipeline.preflight import writable_store
-    from idiomgrid.pipeline.sweeping import best_benchmark, plan_trials
+    from idiomgrid.pipeline.sweeping import best_benchmark, plan_trials, with_default_metric
     from idiomgrid.report.sweeps import TrialOutcome, conclude, sweep_folder
 
     settings, grid = _load(args)
@@ -54,6 +54,7 @@ def sweep(args: argparse.Namespace) -> int:
     selection = options.selection(args, ["model", "variant", "seed"])
     planner = Planner(store, ask_hub=True, gpu=smallest_gpu)
     trials = plan_trials(settings, grid, draw_points(settings), selection, planner)
+    settings = with_default_metric(settings, trials)
     session = Session([cell for trial in trials for cell in trial.cells], store)
     failures: dict[str, str] = {}
     if session.missing:

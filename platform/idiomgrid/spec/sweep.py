@@ -48,7 +48,7 @@ class Sweep(Settings):
     search_seed: int = Field(default=0, ge=0)
     """For random search."""
     metric: str = VALIDATION_LOSS
-    """What decides the winner, on validation data."""
+    """What decides the winner, on validation data. Default for a ranker: the headline metric."""
     asha: Asha | None = None
 
     @model_validator(mode="after")
