@@ -77,7 +77,7 @@ def _summarise(dataset: Dataset[Any]) -> None:
 def _show_prompt(task: str, cell: Cell, dataset: Dataset[Any]) -> None:
     if not isinstance(TASKS.named(task), GenerativeTask):
         raise InputError(f"--show-prompt: the models of {task} are not trained on a prompt")
-    from idiomgrid.engine.preview import rendered_example
+    from idiomgrid.pipeline.preview import rendered_example
 
     options.note(f"{cell.model.name} learns the text within ⟦ ⟧:")
     runs = rendered_example(task, cell, dataset)

@@ -167,3 +167,12 @@ def test_a_users_metric_alone_gets_the_picks_and_floors_of_accuracy(tmp_path, mo
     own, _ = run(tmp_path, models=[model], choice={"format": "letters"}, plugins=["own.py"], scoring=scoring)
     assert own.scores == {"own_accuracy": pytest.approx(usual.scores["accuracy"])}
     assert own.baselines["options_only"].scores == {"own_accuracy": usual.baselines["options_only"].scores["accuracy"]}
+
+
+def test_a_rule_of_thumb_that_avoids_one_mistake_sets_no_floor(tmp_path, model):
+    """The shortest option is never the longest, so that floor would be a share of 0, which no row can beat."""
+    shortest = OWN_METRICS.replace("item.options[item.answer]", "min(item.options, key=len)")
+    (tmp_path / "own.py").write_text(shortest.replace("range=(0, 1)", "range=(0, 1), higher_is_better=False"))
+    summary, _ = run(table(tmp_path), models=[model], plugins=["own.py"], scoring={"metrics": ["own_accuracy"]})
+    assert summary.baselines.keys() == {"chance", "options_only"}
+    assert summary.baselines["chance"].scores == {"own_accuracy": pytest.approx(1 / 3)}

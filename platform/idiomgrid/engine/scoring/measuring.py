@@ -77,8 +77,8 @@ class Picker:
         found = {}
         for floor, picked in self._metric.floor_picks(self.answers).items():
             # A rule of thumb can avoid one kind of mistake altogether, by making others. No model could beat that.
-            is_floor = METRICS[name].higher_is_better or not picked.is_fixed_rule
-            found[floor] = Baseline(picked.meaning, is_floor, _measure_picks(name, answers, picked.picks))
+            if METRICS[name].higher_is_better or not picked.is_fixed_rule:
+                found[floor] = Baseline(picked.meaning, True, _measure_picks(name, answers, picked.picks))
         return found
 
     def _check_judged(self) -> None:
