@@ -5,6 +5,7 @@ from typing import Any, cast
 
 from idiomgrid.api.inquiry import Row
 from idiomgrid.api.requests import Call, Generate, Likelihood, Request, ScoredText, prompt_text
+from idiomgrid.engine.attribution import calls_of_each
 from idiomgrid.engine.results import as_example
 from idiomgrid.engine.runner import Runner
 from idiomgrid.errors import StepError
@@ -86,54 +87,6 @@ def method_results(job: Job[Inference], items: EvaluatedItems, runner: Runner) -
     size = runner.part_size(prompts, sizes, generates=inquiry.generates)
     found = in_parts(job, {record.id: record for record in records}, answer_part, "the method's answers", size)
     return [found[record.id][0] for record in items.records], found[items.records[0].id][1]
-
-
-def calls_of_each(items: Sequence[Any], batches: Sequence[Sequence[Call]]) -> list[list[Call]]:
-    """Sorts a method's calls by the item that each is about. This decides what is shown, and no score.
-
-    A method is handed many items at once, and its calls do not name them. A call belongs to the item whose words,
-    picture or earlier reply it quotes at the greatest length. Among equals its place decides, if the method asked the
-    same number of things about each item. Otherwise it is listed with each of them.
-    """
-    quotable = [{item.text, *item.prompt.texts, *map(str, item.prompt.pictures)} - {""} for item in items]
-    found: list[list[Call]] = [[] for _ in items]
-    for batch in batches:
-        per_item, remainder = divmod(len(batch), len(items))
-        best_by_text: dict[str, list[int]] = {}
-        owners = []
-        for place, call in enumerate(batch):
-            request = call.request
-            text = "\n".join([*request.prompt.texts, *map(str, request.prompt.pictures)])
-            in_turn = None if remainder else place // per_item
-            if in_turn is not None and _quotes_words(text, items[in_turn]):
-                owners.append([in_turn])
-                continue
-            if text not in best_by_text:
-                best_by_text[text] = _most_quoted(text, quotable)
-            best = best_by_text[text]
-            owners.append([in_turn] if in_turn in best else _with_option(best, items, request))
-        for call, own in zip(batch, owners, strict=True):
-            for index in own:
-                found[index].append(call)
-                if isinstance(call.response, str) and call.response.strip():
-                    quotable[index].add(call.response.strip())
-    return found
-
-
-def _quotes_words(text: str, item: Any) -> bool:
-    return bool(item.text) and item.text in text
-
-
-def _most_quoted(text: str, quotable: Sequence[set[str]]) -> list[int]:
-    lengths = [sum(len(words) for words in own if words in text) for own in quotable]
-    longest = max(lengths)
-    return [index for index, length in enumerate(lengths) if length == longest]
-
-
-def _with_option(candidates: list[int], items: Sequence[Any], request: Request) -> list[int]:
-    """Those of the candidates that have the scored text among their options, if any has."""
-    scored = request.continuation.strip() if isinstance(request, Likelihood) else None
-    return [index for index in candidates if scored in getattr(items[index], "options", ())] or candidates
 
 
 def _as_stored(call: Call) -> dict[str, Any]:
