@@ -47,7 +47,8 @@ def ask(job: Job[Inference]) -> None:
                 job.output.meta |= _as_meta(method.diagnose(evaluated.blinded(items.records), runner.model))
     with _blaming_asker(settings):
         write_results(job.output, settings.inquiry, items.records, results)
-    job.output.meta["example"] = example
+    if settings.predicts:
+        job.output.meta["example"] = example
 
 
 def _as_meta(diagnosis: Mapping[str, Any]) -> dict[str, Any]:

@@ -57,7 +57,8 @@ class PlannedCell:
     @cached_property
     def leaks(self) -> list[tuple[Record, Record]]:
         parts = self._partitions if self.learns else []
-        if other := self.source.training:
+        other = self.source.training
+        if other:
             parts = [replace(part, train=partitions(other.dataset.records, "test")[0].train) for part in parts]
         return leaks(parts)
 
@@ -143,11 +144,13 @@ class Planner:
     ) -> list[PlannedCell]:
         """With `outside`, the cells take their predictions from that file."""
         cells, planned = self._plan_or_leave_out(cells, sweep, outside)
-        if unavailable := self._revisions.unavailable:
+        unavailable = self._revisions.unavailable
+        if unavailable:
             # Metrics that nobody named can do without; what is still needed then is an error.
             planned = [self._plan(replace(cell, unavailable=unavailable), sweep, outside) for cell in cells]
             needed = {model.id for cell in planned for step in cell.steps for model in checkpoints_in(step.settings)}
-            if problems := [problem for name, problem in unavailable.items() if name in needed]:
+            problems = [problem for name, problem in unavailable.items() if name in needed]
+            if problems:
                 raise InputError(*problems)
         for one in planned:
             self._hardware.check_judges(one)
@@ -175,8 +178,10 @@ class Planner:
         return kept, planned
 
     def _source(self, task: str, data: Data) -> Source:
-        if (key := task + data.model_dump_json()) not in self._sources:
-            training = self._source(task, train) if (train := training_data(data)) else None
+        key = task + data.model_dump_json()
+        if key not in self._sources:
+            train = training_data(data)
+            training = self._source(task, train) if train else None
             self._sources[key] = Source(task, data, self.store, training, download=self._revisions.ask_hub)
         return self._sources[key]
 
@@ -241,7 +246,8 @@ def register(cells: Sequence[PlannedCell], store: Store) -> None:
     }
     for record in (planned.record for planned in cells):
         changes: dict[str, Any] = {"created": earlier.get(record.id, record).created, "last_run": time.time()}
-        if record.origin and all(map(store.has, predictions := tuple(record.artifacts("predict")))):
+        predictions = tuple(record.artifacts("predict"))
+        if record.origin and all(map(store.has, predictions)):
             changes["origin"] = record.origin.model_copy(update={"versions": made_by.get(predictions, {})})
         save_cell(store, record.model_copy(update=changes))
 

@@ -61,7 +61,7 @@ class Answers:
         """For each record, a choice made on an attribute in its training set; failing that, in the test set."""
 
         def values(records: Sequence[Any]) -> list[Any]:
-            return [value for record in records if (value := getattr(record, name)) is not None]
+            return [getattr(record, name) for record in records if getattr(record, name) is not None]
 
         chosen: dict[str, T] = {}
         for partition in self.partitions or [Partition(None, [], [], list(self.records))]:
@@ -92,7 +92,8 @@ class Answers:
 
 def once_for_each(systems: Sequence[Answers], work: Callable[[Sequence[Answers]], Sequence[T]]) -> list[T]:
     """As `Answers.once`, for work that is cheaper when done for several systems together."""
-    if lacking := [answers for answers in systems if work not in answers._made]:
+    lacking = [answers for answers in systems if work not in answers._made]
+    if lacking:
         for answers, made in zip(lacking, work(lacking), strict=True):
             answers._made[work] = made
     return [answers._made[work] for answers in systems]

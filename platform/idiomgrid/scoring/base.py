@@ -110,7 +110,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Needs:
-    """A metric's answer to a Request."""
+    """What a metric's `plan` returns: all that must be at hand when it scores."""
 
     settings: Any = None
     """Hashed, with every Checkpoint in them pinned, and given back as `answers.settings`."""
@@ -238,7 +238,8 @@ def as_array(statistics: Sequence[Statistics], strata: Sequence[str] | None = No
     places = np.unique(strata, return_inverse=True)[1] if strata else np.zeros(len(statistics), dtype=int)
     width = max(len(numbers or ()) for numbers in statistics)
     array = np.zeros((len(statistics), places.max() + 1, width + 1))
-    if scored := [index for index, numbers in enumerate(statistics) if numbers]:
+    scored = [index for index, numbers in enumerate(statistics) if numbers]
+    if scored:
         array[scored, places[scored]] = [[*numbers, 1.0] for numbers in statistics if numbers]
     return array
 

@@ -88,7 +88,8 @@ def metric(name: str, **attributes: Any) -> Callable[[F], F]:
         is_class = isinstance(given, type) and issubclass(given, Metric)
         metric_type: Any = given if is_class else ItemMetric
         known = [field.name for field in fields(metric_type)]
-        if unknown := [one for one in attributes if one not in known]:
+        unknown = [one for one in attributes if one not in known]
+        if unknown:
             raise InputError(f"metric {name!r} has no attribute {unknown[0]!r}; {suggest(unknown[0], known)}")
         # A subclass may set attributes in its body without being a dataclass itself.
         own = {one: getattr(metric_type, one) for one in known if hasattr(metric_type, one)}

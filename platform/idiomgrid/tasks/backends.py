@@ -84,15 +84,19 @@ class Backend(ABC):
 
 
 BACKENDS = Registry[Backend]("engine")
-backend = BACKENDS.instance_of
-"""Registers the decorated subclass of Backend. A model chooses it with `engine: NAME`."""
+
+
+def backend(name: str) -> Any:
+    """Gives a decorator that registers a subclass of Backend. A model chooses it with `engine: NAME`."""
+    return BACKENDS.instance_of(name)
 
 
 def backend_of(entry: ModelEntry) -> Backend:
     """Refuses a setting of the entry that its back end would ignore."""
     found = BACKENDS.named(entry.backend)
     given = entry.model_dump(exclude_defaults=True, exclude={"id", "name", "variants", "set", "engine", "revision"})
-    if foreign := [name for name in given if name not in found.takes]:
+    foreign = [name for name in given if name not in found.takes]
+    if foreign:
         raise InputError(*(f"{entry.name}: the engine {found.name} has no setting {name}" for name in foreign))
     return found
 

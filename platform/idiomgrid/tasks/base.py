@@ -89,5 +89,8 @@ class ComputedTask(Task):
 
 TASKS = Registry[Task]("task")
 task_named = TASKS.named
-task = TASKS.instance_of
-"""Registers the decorated subclass of Task."""
+
+
+def task(name: str) -> Any:
+    """Gives a decorator that registers a subclass of GenerativeTask. A benchmark chooses it with `task: NAME`."""
+    return TASKS.instance_of(name)

@@ -78,7 +78,8 @@ def features_of(request: RankRequest, encodings: Sequence[Encoding]) -> Features
     if request.job:
         return stored_features(request.job, request.items)
     for encoding in encodings:
-        if not encoding.pooling and (pooling := encoding.resolved(ask_hub=True).pooling):
+        pooling = None if encoding.pooling else encoding.resolved(ask_hub=True).pooling
+        if pooling:
             raise InputError(
                 f"this cell took the mean of {encoding.encoder.id}'s tokens, but that model's own pooling is "
                 f"{pooling}. Run the benchmark again, and rank with the new cell"

@@ -62,7 +62,10 @@ class ScoredPrediction(RankerPrediction):
 
 
 class Ranker(Method):
-    """A ranker that does not train needs only `scores`. One that does overrides `prediction` and `rank`."""
+    """A method of the task `admire`, which orders a row's five pictures.
+
+    A ranker that does not train needs only `scores`. One that does overrides `prediction` and `rank`.
+    """
 
     train_on: ClassVar[tuple[Part, ...]] = ()
     """The default of `admire.train_on`. Empty if it does not train."""

@@ -28,7 +28,8 @@ def score_submission(metrics: Sequence[str], gold: Path, submission: Path, scori
     scores = score_answers(metrics, truths, orders, scoring)
     scores.warnings += warnings
     for sense in SENSES:
-        if places := [place for place, truth in enumerate(truths) if truth.sense == sense]:
+        places = [place for place, truth in enumerate(truths) if truth.sense == sense]
+        if places:
             part = score_answers(metrics, [truths[at] for at in places], [orders[at] for at in places], scoring)
             scores |= {f"{key}_{sense}": value for key, value in part.items()}
     return scores

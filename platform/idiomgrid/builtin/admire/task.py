@@ -56,7 +56,8 @@ class AdmireTask(ComputedTask):
             "quantization": settings.quantization,
             "chat": not settings.chat,
         }
-        if given := [name for name, value in foreign.items() if value]:
+        given = [name for name, value in foreign.items() if value]
+        if given:
             raise InputError(*(f"{name} is a setting of the generative tasks, not of admire" for name in given))
         if cell.model.backend != ("endpoint" if ranker.remote else "transformers"):
             needed = "a model with a base_url" if ranker.remote else "a model's weights"
@@ -64,7 +65,8 @@ class AdmireTask(ComputedTask):
         obeyed = {"base_url", "api_key_env", "requests", "temperature"} if ranker.remote else {"trust_remote_code"}
         # As it was written, since planning adds to the cell's own entry.
         entry = next((one for one in settings.models if one.name == cell.model.name), cell.model)
-        if given := list(entry.model_dump(exclude_defaults=True, exclude=obeyed | _ENTRY)):
+        given = list(entry.model_dump(exclude_defaults=True, exclude=obeyed | _ENTRY))
+        if given:
             raise InputError(*(f"{entry.name}: {cell.method} has no use for {name}" for name in given))
         if ranker.pictures:
             rows.require_pictures()

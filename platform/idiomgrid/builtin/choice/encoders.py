@@ -73,7 +73,8 @@ class EncoderBackend(Backend):
         foreign = {"shots": settings.shots, "system_prompt": settings.system_prompt, "temperature": entry.temperature}
         foreign["quantization"] = settings.quantization
         foreign["precision"] = settings.precision != "fp32" and not method.trains
-        if given := [name for name, value in foreign.items() if value]:
+        given = [name for name, value in foreign.items() if value]
+        if given:
             raise InputError(*(f"{entry.name} is an encoder, and has no use for {name}" for name in given))
 
     def settings(self, plan: "CellPlan", *, generates: bool) -> dict[str, Any]:

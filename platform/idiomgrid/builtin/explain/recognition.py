@@ -87,7 +87,8 @@ class Recognition(AgainstDecoys):
     def baselines(self, answers: Answers) -> dict[str, Baseline]:
         records, decoys = answers.records, answers.once(decoys_of).few(answers.settings.decoys)
         found = {"chance": Baseline("a guess at random", True, [[0.5] if chosen else [] for chosen in decoys])}
-        if models := form.form_models(records, answers.partitions):
+        models = form.form_models(records, answers.partitions)
+        if models:
             likelihoods = (
                 [[model.log_likelihood(records[one], text) for one in (own, *decoys[own])] for text in record.meanings]
                 for own, (model, record) in enumerate(zip(models, records, strict=True))

@@ -52,7 +52,8 @@ def _by_split(records: Sequence[Any]) -> str:
 
 
 def _train_rows(records: Sequence[Any]) -> Iterator[str]:
-    if count := sum(record.split == "train" for record in records):
+    count = sum(record.split == "train" for record in records)
+    if count:
         yield (
             f"{count} of the {len(records)} scored rows are in the train split (the gold file's, or the one that `run` "
             "makes if it has none). If the system was trained on them, score the test rows alone with --split test"

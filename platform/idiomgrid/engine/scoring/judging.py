@@ -88,7 +88,8 @@ class Pool:
         keys = {case: _key(case) for case in self._users}
         stored = self._cache.find(keys.values())
         for case, key in keys.items():
-            if known := self._judge.unasked(case) or stored.get(key):
+            known = self._judge.unasked(case) or stored.get(key)
+            if known:
                 self._verdicts[case] = known
             elif max(map(len, case)) > MAX_CHARACTERS:
                 self._verdicts[case] = self._judge.verdict_type(error=f"the text has over {MAX_CHARACTERS} characters")
@@ -132,7 +133,8 @@ class Pool:
         """A judge may refuse some texts. One that breaks down, or has never given a verdict, fails its step."""
         verdicts = [self._verdicts[case] for case in self._cases(step) if not self._judge.unasked(case)]
         refused_all = all(verdict.error for verdict in verdicts) and not self._store.files.names(self._folder)
-        if not (errors := [verdict.error for verdict in verdicts if verdict.fault or refused_all]):
+        errors = [verdict.error for verdict in verdicts if verdict.fault or refused_all]
+        if not errors:
             return None
         return StepError(
             f"the {self.role} judge gave no verdict on {len(errors)} of {len(verdicts)} texts: {errors[0]}. "
@@ -158,6 +160,7 @@ def needs_cluster(judges: Judges) -> bool:
 
 
 def in_process(pools: Sequence[Pool], cost: dict[str, float]) -> None:
+    """The Host that loads the judges' model in this process."""
     with closing(SharedModel({pool.role: pool.settings for pool in pools})) as model:
         for pool in pools:
             pool.ask(model.engines[pool.role])
@@ -235,6 +238,7 @@ def _ask(group: Sequence[Pool], host: Host) -> None:
 
 
 def judge(job: Job[Judging]) -> None:
+    """The work of a judge step. `job.service` is the Pool that has judged its texts, if it was one of several."""
     pool, which = job.service, job.settings.which
     if pool is None:
         pool = Pool(job.settings.judges, job.store)
@@ -249,7 +253,8 @@ def judge(job: Job[Judging]) -> None:
         name: share + (earlier.meta.get(name, 0) if earlier else 0) for name, share in pool.cost_of(job.step).items()
     }
     job.output.meta |= {"signature": pool.signature, **cost}
-    if errors := [row["error"] for row in rows if row["error"]]:
+    errors = [row["error"] for row in rows if row["error"]]
+    if errors:
         job.output.partial = True
         logger.warning("%d of %d %s verdicts failed; the first: %s", len(errors), len(rows), which, errors[0])
 

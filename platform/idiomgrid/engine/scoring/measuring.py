@@ -21,6 +21,7 @@ from idiomgrid.store.steps import Job
 
 @contextmanager
 def blamed(name: str) -> Iterator[None]:
+    """Names the metric in a failure. A fault in one of ours keeps its traceback."""
     try:
         yield
     except StepError as error:
@@ -34,6 +35,7 @@ def blamed(name: str) -> Iterator[None]:
 
 
 def measure(name: str, systems: Sequence[Answers]) -> list[Sequence[Statistics]]:
+    """A metric's statistics of each system's answers. Raises StepError if they are not a list of numbers per item."""
     with blamed(name):
         found = list(METRICS.named(name).statistics_of_each(systems))
         for answers, statistics in zip(systems, found, strict=True):
@@ -111,18 +113,21 @@ class Scores(dict[str, float]):
         total, notes = len(statistics), []
         if any(statistics):
             self[key] = metric.value(statistics)
-        if lacking := sum(numbers == [] for numbers in statistics):
+        lacking = sum(numbers == [] for numbers in statistics)
+        if lacking:
             notes.append(f"{metric.label} is over the {total - lacking} of {total} items that have its inputs")
         with blamed(name):
             parts = [metric.signature(answers), versions(name), picker.signature if picker else ""]
             self.signatures[key] = "|".join(filter(None, parts))
             self.notes += [note for note in [*notes, *metric.notes(answers)] if note not in self.notes]
-            if caution := metric.caution(answers):
+            caution = metric.caution(answers)
+            if caution:
                 self.cautions[key] = caution
         return statistics
 
 
 def stored_partitions(job: Job[Any]) -> tuple[StoredData[Any], list[Partition[Any]]]:
+    """A step's data, and the rows of each fold."""
     data = StoredData.of(job, job.settings.record_type)
     return data, partitions(data.records, job.settings.split)
 

@@ -74,7 +74,8 @@ def _wanted(defaults: Sequence[str], request: Request) -> list[str]:
     scoring, record, own = request.scoring, request.records[0], {key_of(name): name for name in defaults}
     others = [name for name in METRICS if "/" not in name and all(hasattr(record, one) for one in METRICS[name].reads)]
     known = own | {name: name for name in others if name not in own}
-    if unknown := [key for key in scoring.metrics or () if key not in known]:
+    unknown = [key for key in scoring.metrics or () if key not in known]
+    if unknown:
         raise InputError(*(f"this task has no metric {key!r}; {suggest(key, known)}" for key in unknown))
     wanted = list(scoring.metrics or own)
     if scoring.headline:

@@ -57,6 +57,7 @@ def _said(system: str, parts: Sequence[Partition[Any]]) -> list[str | None]:
 
 
 def write_answers(job: Job[BaselineAnswers]) -> None:
+    """Stores a text baseline's answers as predictions, so that a judge can read them."""
     _, parts = stored_partitions(job)
     texts = [text or "" for text in _said(job.settings.baseline, parts)]
     table = pa.table({"id": [record.id for record in evaluated(parts)], "prediction": texts})
@@ -64,10 +65,12 @@ def write_answers(job: Job[BaselineAnswers]) -> None:
 
 
 def score_baselines(job: Job[Shared]) -> None:
+    """Scores each text baseline, and the gold, with each metric that can score any text."""
     settings, (_, parts), summary = job.settings, stored_partitions(job), SharedSummary()
     records = evaluated(parts)
     wanted = dict.fromkeys([GOLD, *(system for systems in settings.systems.values() for system in systems)])
-    said = {system: texts for system in wanted if any(texts := _said(system, parts))}
+    said = {system: _said(system, parts) for system in wanted}
+    said = {system: texts for system, texts in said.items() if any(texts)}
     unanswered = Answers(records, [], parts)
     answers = {system: unanswered.saying([text or "" for text in texts]) for system, texts in said.items()}
     columns = {"id": pa.array([record.id for record in records])}
@@ -78,8 +81,10 @@ def score_baselines(job: Job[Shared]) -> None:
         seen = {system: as_seen_by(name, system, answers[system], job) for system in systems if system in said}
         found = _measure_each(name, {system: one for system, one in seen.items() if one}, summary.notes)
         gold = as_seen_by(name, GOLD, answers[GOLD], job)
-        if gold and (statistics := found.pop(GOLD, None)) is not None:
-            if calibration := metric.calibration(gold):
+        statistics = found.pop(GOLD, None)
+        if gold and statistics is not None:
+            calibration = metric.calibration(gold)
+            if calibration:
                 summary.calibration = calibration
                 summary.unreliable += [] if calibration.reliable else [key]
             elif any(statistics):

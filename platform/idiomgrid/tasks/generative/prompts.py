@@ -59,7 +59,8 @@ def check_prompt(
         if name not in known:
             raise InputError(f"prompt: no record has the field {{{name}}}; {suggest(name, known)}")
         pairs = list(zip(records, rows, strict=True))
-        if empty := [record.id for record, fields in pairs if not fields.get(name)]:
+        empty = [record.id for record, fields in pairs if not fields.get(name)]
+        if empty:
             warnings.append(f"prompt: {{{name}}} is empty in {len(empty)} records, such as {empty[0]}")
         elif name == "literal" or all(fields[name] == record.description for record, fields in pairs):
             warnings.append(f"prompt: {{{name}}} shows the model gold text that its answers are compared with")
