@@ -190,3 +190,17 @@ def test_the_yaml_of_a_store_plans_its_rows_and_no_others(tmp_path, tmp_path_fac
 
     planned = grids.planned(tmp_path / "again.yaml", tmp_path / "new")
     assert cells(cell.record for cell in planned) == cells(read_cells(Store(out)))
+
+
+def test_a_row_that_lacks_the_headline_changes_no_other_rows_headline(tmp_path):
+    store = Store(tmp_path)
+
+    def headlines():
+        return [(board.headline, board.models) for board in report_of(store).boards]
+
+    add_cell(store, "zero_shot", {"other": [1, 0], "solved": [1, 1]}, fields={"model": "whole"})
+    for model in ("one", "two"):
+        add_cell(store, "zero_shot", {"solved": [0, 1]}, fields={"model": model})
+    assert headlines() == [("other", ["whole"]), ("solved", ["one", "two"])]
+    add_cell(store, "zero_shot", {"solved": [1, 1], "other": [1, 0]}, fields={"model": "whole", "scoring": "again"})
+    assert headlines() == [("solved", ["whole", "one", "two"])]

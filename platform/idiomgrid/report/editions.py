@@ -138,7 +138,7 @@ def editions_of(benchmarks: Sequence[str], boards: Sequence[Board]) -> list[list
 def _edition(placed: Sequence[Placed]) -> Edition:
     """Of the rows with the same model and variant, the first that ran has the plain name, whatever runs later."""
     oldest_first = sorted(placed, key=lambda one: one.row.first_run)
-    headline = oldest_first[0].board.headline
+    headline = placed[0].board.headline  # Boards of rows that lack it come later.
     by_board = grouped(placed, lambda one: one.board)
     by_board.sort(key=lambda same: (same[0].board.headline != headline, -len(same)))
     originals = {same[0].row.names: same[0].row for same in grouped(oldest_first, lambda one: one.row.names)}

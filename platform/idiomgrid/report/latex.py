@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 
 from idiomgrid.report.naming import slug, unique
 from idiomgrid.report.tables import Entry, Table, one_line, wrapped
@@ -78,14 +79,14 @@ def floats(table: Table, label: str = "") -> Iterator[str]:
         )
         pieces.append((part, list[str]()))
         for lines in rows:
-            if sum(line.endswith("\\") + line.count("tabularnewline") for line in pieces[-1][1]) >= LINES_TO_A_TABLE:
+            if sum(line.endswith("\\") for line in pieces[-1][1]) >= LINES_TO_A_TABLE:
                 pieces.append((part, []))
             pieces[-1][1].extend(lines)
     for number, (part, body) in enumerate(pieces):
         kind, last = "table*" if width(part) > COLUMN else "table", number + 1 == len(pieces)
         caption = f"{table.title} (continued)." if number else f"{table.title}. {table.finding}"
         aligned = "l" * part.names + "r" * (len(part.header) - part.names)
-        header = (_stacked(name, LONGEST_FIGURE, "b", side) for name, side in zip(part.headings, aligned, strict=True))
+        header = (_heading(name, side) for name, side in zip(part.headings, aligned, strict=True))
         lines = [
             rf"\begin{{{kind}}}[tp]\centering\footnotesize\setlength{{\tabcolsep}}{{{GAP / 2}pt}}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
@@ -100,10 +101,10 @@ def floats(table: Table, label: str = "") -> Iterator[str]:
         yield "\n".join(filter(None, lines)) + "\n"
 
 
-def _stacked(text: str, longest: int, level: str, side: str) -> str:
-    lines = list(map(escaped, wrapped(text, longest)))
+def _heading(text: str, side: str) -> str:
+    lines = list(map(escaped, wrapped(text, LONGEST_FIGURE)))
     stack = r"\tabularnewline ".join(lines)
-    return rf"\begin{{tabular}}[{level}]{{@{{}}{side}@{{}}}}{stack}\end{{tabular}}" if len(lines) > 1 else stack
+    return rf"\begin{{tabular}}[b]{{@{{}}{side}@{{}}}}{stack}\end{{tabular}}" if len(lines) > 1 else stack
 
 
 def width(table: Table) -> float:
@@ -117,13 +118,14 @@ def width(table: Table) -> float:
 
 
 def _lines(row: Sequence[Entry], names: int) -> Iterator[str]:
-    """The figures, and below them their intervals and remarks, on lines that are easy to delete."""
-    sides = [(LONGEST_NAME, "t", "l") if at < names else (LONGEST_FIGURE, "t", "r") for at in range(len(row))]
-    texts = ((_stacked(one.text, *side), one.best) for one, side in zip(row, sides, strict=True))
-    yield " & ".join(rf"\textbf{{{text}}}" if best else text for text, best in texts) + r" \\"
-    for depth in range(max(len(entry.details) for entry in row)):
-        details = (entry.details[depth] if depth < len(entry.details) else "" for entry in row)
-        yield " & ".join(detail and rf"{{\scriptsize {escaped(detail)}}}" for detail in details) + r" \\"
+    """The figures, and below them their intervals and remarks. A long name goes on beside the intervals."""
+    columns = []
+    for place, entry in enumerate(row):
+        texts = map(escaped, wrapped(entry.text, LONGEST_NAME if place < names else LONGEST_FIGURE))
+        details = [rf"{{\scriptsize {escaped(detail)}}}" for detail in entry.details]
+        columns.append([*(rf"\textbf{{{text}}}" if entry.best else text for text in texts), *details])
+    for line in zip_longest(*columns, fillvalue=""):
+        yield " & ".join(line) + r" \\"
     remarks = [text for entry in row for text in (*entry.settings, *(f"warning: {one}" for one in entry.warnings))]
     if remarks:
         text = rf"\parbox{{{COLUMN - 4 * GAP}pt}}{{\raggedright\scriptsize\itshape {escaped('; '.join(remarks))}}}"

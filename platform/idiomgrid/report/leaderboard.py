@@ -202,15 +202,13 @@ def boards_of(results: Sequence[Result], headline: str | None = None) -> list[Bo
     found: list[Board] = []
     for alike in grouped(_current(results), lambda result: result.items_key):
         newest_first = sorted(alike, key=lambda result: -result.last_run)
-        wanted = [result.summary.headline for result in newest_first]
-        wanted += [key for result in newest_first for key in result.summary.descriptions]
+        columns = [key for result in newest_first for key in result.summary.descriptions]
         rows = list(filter(None, map(_scorings, grouped(alike, lambda result: result.row_key))))
         first_runs = {result.row_key: result.record.created for result in sorted(alike, key=_created, reverse=True)}
         # Rows that lack the headline are ranked by one of their own.
         while rows:
-            counts = Counter(key for row in rows for key in row)
-            key = headline if headline and counts[headline] else max(wanted, key=counts.__getitem__)
-            found += _boards([row for row in rows if key in row], key, wanted[len(alike) :], first_runs)
+            key = headline if headline and any(headline in row for row in rows) else _elected_headline(rows)
+            found += _boards([row for row in rows if key in row], key, columns, first_runs)
             rows = [row for row in rows if key not in row]
     for board in found:
         board.shares_items = sum(other.newest.items_key == board.newest.items_key for other in found) > 1
@@ -222,6 +220,22 @@ def cell_scores(store: Store, record: CellRecord) -> dict[str, float]:
     result = read_result(store, record)
     scores = result.summary.scores.items() if result else ()
     return {key: value for key, value in scores if result and result.summary.coverage[key] >= MIN_COVERAGE}
+
+
+def _elected_headline(rows: Sequence[Scorings]) -> str:
+    """The headline that most rows were last scored with, and among equals the oldest row's.
+
+    A row that lacks another's headline had no choice of its own, so it has no vote. Otherwise one model that a metric
+    does not apply to would change the scores that all the others are shown with.
+    """
+    wishes = []
+    for row in rows:
+        results = [result for by_signature in row.values() for results in by_signature.values() for result in results]
+        wish = max(results, key=lambda result: result.last_run).summary.headline
+        wishes.append(wish if wish in row else next(iter(row)))
+    wished = set(wishes)
+    votes = [wish for wish, row in zip(wishes, rows, strict=True) if wished <= row.keys()]
+    return Counter(votes or wishes).most_common(1)[0][0]
 
 
 def _created(result: Result) -> float:

@@ -175,7 +175,10 @@ def overviews(boards: Sequence[Board], unfinished: Sequence[CellRecord] = ()) ->
             cells = [
                 cell
                 for cell in unfinished
-                if _suite(cell) == name and ((cell.benchmark, cell.data_hash) in data or cell.benchmark not in records)
+                # Its items are here already, or its set is new, or its full items will replace a sample here.
+                if (cell.benchmark, cell.data_hash) in data
+                or (_suite(cell) == name and cell.benchmark not in records)
+                or (cell.benchmark in shown and not line_up and not (cell.data and cell.data.sampled_from))
             ]
             left_out = [one for one in main.editions if one.benchmark not in shown]
             yield Overview(name.strip("/"), editions, line_up, cells, left_out)
