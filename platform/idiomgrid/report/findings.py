@@ -16,6 +16,7 @@ _TASKS = {
     "explain": "to explain idioms",
     "entail": "to say whether a figurative claim follows, and why",
     "choice": "to pick the right option",
+    "literal-trap": "to tell an idiom's meaning from its literal reading",
     "admire": "to rank pictures for an expression",
 }
 
