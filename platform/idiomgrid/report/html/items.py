@@ -90,17 +90,20 @@ def browser_data(board: Board) -> dict[str, Any]:
 
 
 def _asked_fields(items: Result, rows: list[Row]) -> dict[str, list[Any]]:
-    """What an item asks about besides its text: its expression, and any other field that a prompt names."""
+    """What an item asks about besides its text: the fields that a prompt names, and an expression within the text."""
     prompts = str([made_with(row.record).get("prompt") for row in rows])
-    wanted = {"idiom", *re.findall(r"\{([^{}]+)\}", prompts)} - {"options", "language"}
+    named = set(re.findall(r"\{([^{}]+)\}", prompts)) - {"options", "language"}
     texts, found = items.column("text"), {}
     for name, column in items.fields:
-        values = items.column(column) if name in wanted else []
-        # The text of an item may be this very field, or be made of it and others.
-        if any(
-            value and str(value) != text and f": {value}" not in text
-            for value, text in zip(values, texts, strict=False)
-        ):
+        if name not in (*named, "idiom"):
+            continue
+        values = [str(value or "") for value in items.column(column)]
+        pairs = [(value, text) for value, text in zip(values, texts, strict=True) if value]
+        # The text may be this very field, or list it, as in "Claim: ...".
+        is_new = any(value != text and f": {value}" not in text for value, text in pairs)
+        # An expression that no model was shown may be the answer, as it is to a rebus.
+        was_shown = name in named or any(value.casefold() in text.casefold() for value, text in pairs)
+        if is_new and was_shown:
             found["Expression" if name == "idiom" else name.capitalize()] = values
     return found
 
