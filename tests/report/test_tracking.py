@@ -84,7 +84,8 @@ def test_a_finished_benchmark_needs_no_import_of_mlflow(store):
 import sys
 from idiomgrid.report.identity import made_with
 from idiomgrid.report.tracking import Tracker
-from idiomgrid.store.cells import Store, read_cells
+from idiomgrid.store.artifacts import Store
+from idiomgrid.store.cells import read_cells
 store = Store(sys.argv[1])
 tracker = Tracker(store)
 tracker.check()
