@@ -7,7 +7,7 @@ from typing import cast
 import torch
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
-from torch import nn
+from torch import distributed, nn
 from transformers import PreTrainedModel
 
 from idiomgrid.errors import InputError
@@ -45,6 +45,9 @@ def build_model(
         device: Where the backbone goes. Default: this process's GPU, if any. What a method adds stays on the CPU.
     """
     backbone, prompter, shortcuts = _checked_backbone(architecture, store, torch.device("cpu") if sharded else device)
+    if sharded and "batches" not in shortcuts and distributed.is_initialized() and distributed.get_world_size() > 1:
+        # Workers would run different modules for their examples, and wait for each other's shards for ever.
+        raise InputError(f"{architecture.backbone.id} takes no batches, which ZeRO-3 needs; set training.zero_stage=2")
     family = prompter.family
     language_model = backbone.get_submodule(family.language_model)
     embed = language_model.get_input_embeddings()

@@ -76,6 +76,7 @@ def layout_of(checkpoint: Checkpoint, layout: PromptLayout, pictures: Pictures) 
         or (model_type.startswith("gemma4") and not layout.chat and template_text(checkpoint))  # It got no BOS.
         or (model_type == "smolvlm" and not pictures.tiling)  # Its pictures were tiled nonetheless.
         or model_type == "llava_onevision"  # Each of several pictures was tiled as if it were alone.
+        or model_type in ("falcon_h1", "gemma3n_text")  # They were given embeddings, and skipped a part of theirs.
     )
     return layout.model_copy(update={"reasoning": reasons or None, "correction": 1 if was_wrong else None})
 

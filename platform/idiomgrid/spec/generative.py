@@ -54,7 +54,7 @@ class PromptLayout(Settings):
     reasoning: bool | None = None
     """True where the chat template opens a block of reasoning."""
     correction: int | None = None
-    """Set for the models whose examples an earlier release laid out wrongly, so that their work is done again."""
+    """Set for the models that an earlier release fed wrongly, so that their work is done again."""
 
 
 class Architecture(WithSections):
