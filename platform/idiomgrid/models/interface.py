@@ -121,6 +121,10 @@ class Model(ABC):
         and any other task has the continuation on a line of its own.
         """
 
+    def text(self, prompt: PromptLike, continuation: str | None = None) -> str | None:
+        """The prompt as the model reads it, with its chat template and any continuation. None if that is unknown."""
+        return None
+
     def fitted(self, continuation: str, prompts: Sequence[PromptLike]) -> str:
         """As much of the continuation as the model's context holds after each of the prompts."""
         return continuation

@@ -145,6 +145,9 @@ class LocalModel(Model):
             values.append(LogLikelihood(total, float(whole.mean()) if self.network.scores_prompts else None))
         return values
 
+    def text(self, prompt: PromptLike, continuation: str | None = None) -> str:
+        return self._prompter.text(prompt, continuation, may_reason=continuation is None and not self._trained)
+
     def fitted(self, continuation: str, prompts: Sequence[PromptLike]) -> str:
         room = min(self._room(Prompt.of(prompt)) for prompt in prompts)
         while len(continuation) > 1 and (length := len(self._prompter.answer_ids(prompts[0], continuation))) > room:

@@ -1,9 +1,9 @@
 """A method is the `base` of a variant. Importing this does not import torch."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from idiomgrid.models.interface import Model
 from idiomgrid.plugins import Registry
@@ -28,9 +28,13 @@ class Method:
         return " ".join(inspect.cleandoc(type(self).__doc__ or "").partition("\n\n")[0].split())
 
 
+M = TypeVar("M", bound=type[Method])
 METHODS = Registry[Method]("method")
-method = METHODS.instance_of
-"""Registers the decorated subclass of Method."""
+
+
+def method(name: str) -> Callable[[M], M]:
+    """Registers the decorated subclass of Method. A benchmark then lists it under this name in `variants`."""
+    return METHODS.instance_of(name)
 
 
 @dataclass(frozen=True)

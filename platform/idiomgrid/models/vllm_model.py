@@ -15,7 +15,7 @@ from idiomgrid.models.endpoint.http import Connection, RequestError, wait_for
 from idiomgrid.models.endpoint.likelihood import Likelihoods
 from idiomgrid.models.endpoint.messages import messages_of
 from idiomgrid.models.endpoint.model import Answer, EndpointModel
-from idiomgrid.models.interface import Prompt
+from idiomgrid.models.interface import Prompt, PromptLike
 from idiomgrid.models.vllm import SERVED_NAME
 from idiomgrid.spec.base import digest
 from idiomgrid.spec.endpoint import Endpoint
@@ -55,11 +55,14 @@ class VllmModel(EndpointModel):
         if self._adapter:
             self._adapter.cleanup()
 
+    def text(self, prompt: PromptLike, continuation: str | None = None) -> str:
+        return self._prompter.text(prompt, continuation, may_reason=continuation is None and self._adapter is None)
+
     def laid_out(self, prompt: Prompt) -> dict[str, Any]:
         """Text goes as token ids. Some models' chats have a renderer of their own, which would not read our layout."""
         prompter, may_reason = self._prompter, self._adapter is None
         if prompt.all_pictures:
-            request = self.as_chat(prompt, prompter.text(prompt, may_reason=may_reason))
+            request = self.as_chat(prompt, self.text(prompt))
         else:
             request = {"prompt": prompter.example(prompt, None, may_reason=may_reason)["input_ids"].tolist()}
         # The marks around reasoning may be special tokens. `_within` drops the others.

@@ -20,6 +20,8 @@ Overrides = dict[str, Any]
 
 
 class Settings(BaseModel):
+    """The base of all settings: typed fields that cannot be changed, and no unknown name. Subclass it for your own."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     def resolved(self, *, ask_hub: bool) -> Self:
