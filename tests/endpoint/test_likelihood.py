@@ -159,12 +159,12 @@ def test_a_folder_of_the_same_name_does_not_change_the_name_that_is_sent(tmp_pat
 
 
 @pytest.mark.parametrize("scores_next_tokens", [True, False])
-@pytest.mark.parametrize("pictured", [False, True])
-def test_letters_take_one_request_for_each_prompt(tmp_path, monkeypatch, pictured, scores_next_tokens):
+@pytest.mark.parametrize(("pictured", "stem"), [(False, "Answer: "), (True, "Answer:"), (True, "")])
+def test_letters_take_one_request_for_each_prompt(tmp_path, monkeypatch, pictured, stem, scores_next_tokens):
     monkeypatch.setattr(Routes, "scores_next_tokens", scores_next_tokens)
     folder, picture = tiny.qwen(tmp_path / "model"), tmp_path / "red.png"
     Image.new("RGB", (64, 64), "red").save(picture)
-    pairs = [([*[picture] * pictured, text], letter) for text in ("Which one?", "And now?") for letter in "ABCD"]
+    pairs = [([*[picture] * pictured, text], stem + letter) for text in ("Which one?", "And now?") for letter in "ABCD"]
     with fake_vllm(folder) as (url, calls):
         model = EndpointModel(Endpoint(base_url=url, model="m", concurrency=1), Store(tmp_path / "store"))
         assert_same(model.loglikelihood(pairs), local(folder, PromptLayout()).loglikelihood(pairs))

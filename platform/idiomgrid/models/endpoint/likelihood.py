@@ -43,23 +43,26 @@ class Likelihoods:
         self._scores_next_tokens = True
 
     async def of(self, prompt: Prompt, continuation: str, among: Sequence[str] = ()) -> Likelihood:
-        """`among` are all the prompt's continuations. If each is one token, as a letter is, one request does."""
+        """`among` are all the prompt's continuations. If only their last tokens differ, one request serves all."""
         if 1 < len(among) <= _MOST_NEXT_TOKENS:
             if prompt not in self._together:
-                self._together[prompt] = asyncio.create_task(self._of_single_tokens(prompt, among))
+                self._together[prompt] = asyncio.create_task(self._of_last_tokens(prompt, among))
             found = await self._together[prompt]
             if found:
                 return found[continuation]
         return await self._of_one(prompt, continuation)
 
-    async def _of_single_tokens(self, prompt: Prompt, continuations: Sequence[str]) -> dict[str, Likelihood]:
-        """Empty where a continuation is no single token, or where the server cannot score given next tokens."""
+    async def _of_last_tokens(self, prompt: Prompt, continuations: Sequence[str]) -> dict[str, Likelihood]:
+        """For such as "Answer: A" and "Answer: B". Empty for others, or if the server cannot score next tokens."""
         joined = [await self.joined_ids(prompt, continuation) for continuation in continuations]
-        if not self._scores_next_tokens or any(changed or len(added) != 1 for changed, added in joined):
+        stem = joined[0][1][:-1]
+        is_alike = all(added and added[:-1] == stem and not changed for changed, added in joined)
+        if not (is_alike and self._scores_next_tokens):
             return {}
-        tokens, own = [added[0] for _, added in joined], await self._own_tokens(prompt)
-        ids = await self.prompt_ids(prompt.without_pictures())
-        request = self.with_pictures(prompt, None) if prompt.all_pictures else {"prompt": ids}
+        tokens, own = [added[-1] for _, added in joined], await self._own_tokens(prompt) + len(stem)
+        ids = await self.prompt_ids(prompt.without_pictures()) + stem
+        begun = _common_start(continuations).strip() or None
+        request = self.with_pictures(prompt, begun) if prompt.all_pictures else {"prompt": ids}
         request |= {"logprobs": 1 if "prompt" in request else True, "return_tokens_as_token_ids": True}
         try:
             reply = await self._read(request | {"logprob_token_ids": sorted(set(tokens))})
@@ -73,11 +76,16 @@ class Likelihoods:
             return {}
         read, values = _prompt_values(reply)
         if read[len(read) - own :] != ids[len(ids) - own :]:
+            # The stem cannot be spelt alone, or the server lays out a prompt with pictures in its own way.
+            self._scores_next_tokens = False
             return {}
+        before = sum(values[len(values) - len(stem) :])
         found: dict[str, Likelihood] = {}
         for continuation, token in zip(continuations, tokens, strict=True):
             mean = fmean([*values[max(0, len(values) - own) :], offered[token]])
-            found[continuation] = Likelihood(total=offered[token], per_token=mean, tokens=len(read), shared=bool(found))
+            found[continuation] = Likelihood(
+                total=before + offered[token], per_token=mean, tokens=len(read), shared=bool(found)
+            )
         return found
 
     async def _own_tokens(self, prompt: Prompt) -> int:
@@ -191,6 +199,11 @@ class Likelihoods:
             return dict(json.loads(raw))
         except (TypeError, ValueError):
             raise RequestError(f"the reply from {route} is no JSON object", raw) from None
+
+
+def _common_start(texts: Sequence[str]) -> str:
+    first, last = (list(map(ord, text)) for text in (min(texts), max(texts)))
+    return min(texts)[: common_prefix(first, last)]
 
 
 def _prompt_values(reply: dict[str, Any]) -> tuple[list[int], list[float]]:
