@@ -6,7 +6,7 @@ UV := uv==0.13.15
 # DeepSpeed and Ray look for ninja and python on the PATH.
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: install run test quick lint speed gpu-speed docs lock
+.PHONY: install run test quick lint speed gpu-speed docs site tutorial lock
 
 install: .venv/installed
 
@@ -40,6 +40,13 @@ gpu-speed: install
 
 docs: install
 	$(BIN)/python docs/write_settings.py
+
+# The manual as a site, in site/. `mkdocs serve` shows it, with its search.
+site: install
+	$(BIN)/mkdocs build --strict
+
+tutorial: install
+	$(BIN)/python docs/write_tutorial.py
 
 # Versions are chosen with the vllm extra in view, so that adding it later changes none of them.
 COMPILE := $(BIN)/uv pip compile --quiet pyproject.toml --group dev --universal --python-version 3.11 --no-header --no-annotate
