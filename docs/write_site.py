@@ -36,8 +36,8 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
     manual = [file for file in files if file.src_dir == config.docs_dir]
     for file in manual:
         files.remove(file)
-    pages = [Path(file.abs_src_path) for file in manual if file.is_documentation_page()]
-    for path in sorted(_with_linked_files([REPOSITORY / "README.md", *pages])):
+    paths = [Path(file.abs_src_path) for file in manual if file.inclusion.is_included()]
+    for path in sorted(_with_linked_files([REPOSITORY / "README.md", *paths])):
         name = path.relative_to(REPOSITORY).as_posix()
         file = File(name, str(REPOSITORY), config.site_dir, config.use_directory_urls)
         # A page in docs/ must be in the menu. A README that a page merely links to need not be.
