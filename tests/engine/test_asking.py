@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from idiomgrid.cluster.connection import connect
 from idiomgrid.cluster.runner import Runner
 from idiomgrid.pipeline.plan import register
 from idiomgrid.pipeline.preflight import writable_store
@@ -177,6 +178,25 @@ def test_one_set_is_scored_while_the_model_goes_on_with_the_next(project):
     cells, failures = project.run(models=[{"id": "m", "engine": "waiting"}], conditions=conditions)
     assert (failures, project.log("scored"), len(project.log("load"))) == ([], [(1,)], 1)
     assert all(project.store.has(cell.score.key) for cell in cells)
+
+
+ON_A_WORKER = """
+@idiomgrid.backend("remote")
+class RemoteBackend(CountingBackend):
+    runs_on, uses_torch = "worker", False
+"""
+
+
+@pytest.mark.slow
+def test_on_ray_one_worker_answers_a_suite_and_goes_on_after_a_bad_item(project):
+    with (project.folder / "counting.py").open("a") as file:
+        file.write(ON_A_WORKER)
+    (project.folder / "poison").write_text("about ddd")
+    with connect():
+        cells, [failure] = project.run(models=[{"id": "m", "engine": "remote"}], conditions=SUITE)
+    assert "poisoned" in failure
+    assert [project.store.has(cell.score.key) for cell in cells] == [True, False, True]
+    assert len(project.log("load")) == 2, "once, and again after the failure"
 
 
 def test_a_bad_item_fails_its_own_set_and_no_other(project):

@@ -47,8 +47,7 @@ def ask(job: Job[Inference]) -> None:
                 job.output.meta |= _as_meta(method.diagnose(evaluated.blinded(items.records), runner.model))
     with _blaming_asker(settings):
         write_results(job.output, settings.inquiry, items.records, results)
-    if settings.predicts:
-        job.output.meta["example"] = example
+    job.output.meta["example"] = example
 
 
 def _as_meta(diagnosis: Mapping[str, Any]) -> dict[str, Any]:
@@ -96,7 +95,7 @@ def _results(settings: Inference, items: Items, runner: Runner) -> tuple[list[Ro
             result = inquiry.read(record, calls[record.id], items)
         check_result(result, f"{settings.asker}, on item {record.id},", needs_prediction=settings.predicts)
         results.append(result)
-    return results, as_example(calls[items.records[0].id])
+    return results, as_example(calls[items.records[0].id], runner.model) if settings.predicts else []
 
 
 def _checked(requests: Any, settings: Inference, record: Any) -> list[Request]:

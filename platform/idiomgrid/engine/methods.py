@@ -46,6 +46,9 @@ class RecordingModel(Model):
     def fitted(self, continuation: str, prompts: Sequence[PromptLike]) -> str:
         return str(self._runner.model.fitted(continuation, prompts))
 
+    def text(self, prompt: PromptLike, continuation: str | None = None) -> str | None:
+        return cast(str | None, self._runner.model.text(prompt, continuation))
+
     def __getattr__(self, name: str) -> Any:
         # A method that has changed the network may want it back.
         return getattr(self._runner.model, name)
@@ -76,7 +79,7 @@ def method_results(job: Job[Inference], items: EvaluatedItems, runner: Runner) -
                 result = inquiry.read_method_answer(record, answer)
             except (TypeError, ValueError) as error:
                 raise StepError(f"{who} gave {answer!r:.60} for item {record.id}: {error}") from None
-            example = as_example(calls) if record is items.records[0] else []
+            example = as_example(calls, runner.model) if record is items.records[0] else []
             results.append(({**result, CALLS_COLUMN: list(map(_as_stored, calls))}, example))
         return results
 

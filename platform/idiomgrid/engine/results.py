@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from idiomgrid.api.inquiry import Inquiry, Row, WriteAnswer
-from idiomgrid.api.requests import Call, Generate, Likelihood, part_text, prompt_text
+from idiomgrid.api.requests import Call, Generate, PairScore, part_text, prompt_text
 from idiomgrid.data.predictions import read_predictions
 from idiomgrid.errors import StepError
 from idiomgrid.store.artifacts import Draft
@@ -47,15 +47,20 @@ def read_results(folder: Path) -> dict[str, Row]:
     return {row["id"]: row for row in pq.read_table(file).to_pylist()}
 
 
-def as_example(calls: Sequence[Call]) -> list[str]:
-    """An item's requests for people to read. What is scored follows its prompt in «»."""
+def as_example(calls: Sequence[Call], model: Any) -> list[str]:
+    """An item's requests for people to read, as the model got them. What is scored follows its prompt in «»."""
     texts = []
     for request in (call.request for call in calls):
-        if isinstance(request, Generate):
-            texts.append(prompt_text(request.prompt))
+        if isinstance(request, PairScore):
+            texts.append(f"{prompt_text(request.prompt)}«{part_text(request.option)}»")
+        elif isinstance(request, Generate):
+            texts.append(model.text(request.prompt) or prompt_text(request.prompt))
         else:
-            scored = request.continuation if isinstance(request, Likelihood) else part_text(request.option)
-            texts.append(f"{prompt_text(request.prompt)}«{scored}»")
+            prompt, continuation = request.prompt, request.continuation
+            whole = model.text(prompt, continuation) or prompt_text(prompt) + continuation
+            # A chat template may drop the space before the answer.
+            scored = continuation if whole.endswith(continuation) else continuation.strip()
+            texts.append(f"{whole.removesuffix(scored)}«{scored}»")
     return texts
 
 

@@ -65,7 +65,7 @@ class Summary(BaseModel):
     unread: int = 0
     """Those of the replies in which none could be read. They count as wrong, and each item has its own `unread`."""
     example: list[str] = Field(default_factory=list)
-    """The first item's requests, without the chat template. A scored continuation follows its prompt in «»."""
+    """The first item's requests, in the chat template where the back end knows it. What is scored stands in «»."""
     panels: list[Panel] = Field(default_factory=list)
     """Tables that the metrics and the method have added."""
     terms: dict[str, str] = Field(default_factory=dict)

@@ -102,6 +102,12 @@ def test_shots_are_earlier_turns_and_no_part_of_the_mean(tmp_path, model):
     assert sum(found == pytest.approx(one, abs=1e-4) for one in possible) == 1
 
 
+def test_the_example_shows_the_chat_template_and_what_is_scored(tmp_path, model):
+    summary, [(question, _), *_] = run(tmp_path, models=[model], scoring={"baselines": "none"})
+    prompt = f"<|im_start|>user\n{question.context}<|im_end|>\n<|im_start|>assistant\n"
+    assert summary.example == [f"{prompt}«{option}»" for option in question.options]
+
+
 def test_cross_validation_scores_every_row_once(tmp_path, model):
     summary, rows = run(tmp_path, models=[model], shots=2, data={"cross_validation": 2})
     assert sorted(question.context for question, _ in rows) == sorted(f"Like {word}" for word in WORDS)
