@@ -54,12 +54,6 @@ def sees_pictures(checkpoint: Checkpoint) -> bool:
     return config is None or any("vis" in key and "config" in key for key in config) or "auto_map" in config
 
 
-def opens_reasoning(checkpoint: Checkpoint) -> bool:
-    """Whether its chat template opens a block of reasoning, even when told not to."""
-    opening = _opening_with_reasoning(checkpoint)
-    return bool(opening and opening.opens_reasoning)
-
-
 def _opening_with_reasoning(checkpoint: Checkpoint) -> TurnOpening | None:
     """Rendering takes a second to import, so a template that knows of no reasoning is not rendered."""
     template = template_text(checkpoint)
