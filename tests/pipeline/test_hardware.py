@@ -13,6 +13,7 @@ from idiomgrid.pipeline.plan import Planner
 from idiomgrid.store.artifacts import Store
 from idiomgrid.tasks.generative.encoding import read_tokens
 from tests import grids, tiny, tiny_current
+from tests.models.support import noise
 
 QWEN, GEMMA = "Qwen/Qwen2.5-VL-7B-Instruct", "google/gemma-3-12b-pt"
 
@@ -119,3 +120,16 @@ def test_it_is_said_whether_experts_are_trained(tmp_path, entry, lora, said):
     model = {"id": tiny_current.text_model(tmp_path / "model", "qwen3_moe"), **entry}
     [cell] = grids.planned(grids.benchmark(tmp_path, models=[model], variants=["finetune"], lora=lora), tmp_path / "s")
     assert trained_by(cell).endswith(said)
+
+
+@pytest.mark.parametrize(("second_picture", "is_redone"), [({}, False), ({"image2": "b.png"}, True)])
+def test_onevision_is_redone_only_where_an_item_has_several_pictures(tmp_path, second_picture, is_redone):
+    for seed, name in enumerate(["a.png", "b.png"]):
+        noise(40, 40, seed).save(tmp_path / name)
+    row = {"context": "Which?", "options": ["owl", "fox"], "answer": "owl", "image1": "a.png", "split": "test"}
+    (tmp_path / "set.jsonl").write_text(json.dumps(row | second_picture))
+    settings = {"task": "choice", "data": {"path": "set.jsonl", "language": "en"}, "variants": ["zero_shot"]}
+    (tmp_path / "set.yaml").write_text(json.dumps(settings | {"models": [tiny_current.onevision(tmp_path / "model")]}))
+    [cell] = grids.planned(tmp_path / "set.yaml", tmp_path / "store")
+    [predict] = [step for step in cell.steps if step.kind == "predict"]
+    assert bool(predict.settings.architecture.layout.correction) == is_redone

@@ -200,3 +200,14 @@ def test_only_a_ranker_that_kept_a_collapsed_epoch_is_trained_again(latest, cell
     (latest.open(key) / "curve.json").write_text(json.dumps([{"loss": 1, "validation_loss": one} for one in losses]))
     edit_manifest(latest, key, lambda one: one["recipe"]["settings"]["training"].update(keep=keep))
     assert outdated_kinds(latest, cell) == ({"train", "predict", "score"} if redone else set())
+
+
+def test_an_empty_cache_of_picture_features_is_filled_again_and_its_training_stays(released):
+    store = Store(released("9da3074") / "store")
+    manifests = [store.manifest(key) for key in store.files.names("artifacts")]
+    cache = next(one for one in manifests if one.recipe["name"] == "picture features" and one.sizes)
+    trainings = [one for one in manifests if one.key.startswith("train") and cache.key in one.input_keys]
+    assert not migrate.is_outdated(store, cache)
+    edit_manifest(store, cache.key, lambda manifest: manifest.update(sizes={}, digests={}))
+    assert not store.has(cache.key)
+    assert trainings and all(store.has(training.key) for training in trainings)

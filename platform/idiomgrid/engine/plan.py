@@ -68,7 +68,7 @@ class CellPlan:
         layout = PromptLayout(chat=settings.chat, continues_prompt=self.continues_prompt)
         architecture = self.method.architecture(entry.checkpoint, settings)
         architecture = architecture.model_copy(update={"layout": None if layout == PromptLayout() else layout})
-        return self.backend.suited(architecture, entry)
+        return self.backend.suited(architecture, self)
 
     @cached_property
     def features(self) -> dict[str, Step]:

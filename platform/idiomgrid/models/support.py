@@ -60,8 +60,10 @@ def _opening_with_reasoning(checkpoint: Checkpoint) -> TurnOpening | None:
     return opening_of(template) if any(tag in template for tag in REASONING_TAGS) else None
 
 
-def layout_of(checkpoint: Checkpoint, layout: PromptLayout, pictures: Pictures) -> PromptLayout:
-    """The layout with what the model's own files tell."""
+def layout_of(
+    checkpoint: Checkpoint, layout: PromptLayout, pictures: Pictures, *, several_pictures: bool = False
+) -> PromptLayout:
+    """The layout with what the model's own files tell. `several_pictures`: some item has more than one."""
     model_type = (read_config(checkpoint) or {}).get("model_type", "")
     opening = _opening_with_reasoning(checkpoint) if layout.chat else None
     reasons = bool(opening and opening.opens_reasoning)
@@ -69,7 +71,7 @@ def layout_of(checkpoint: Checkpoint, layout: PromptLayout, pictures: Pictures) 
         (opening and reasons and opening.closes_itself)  # The block of reasoning was closed twice.
         or (model_type.startswith("gemma4") and not layout.chat and template_text(checkpoint))  # It got no BOS.
         or (model_type == "smolvlm" and not pictures.tiling)  # Its pictures were tiled nonetheless.
-        or model_type == "llava_onevision"  # Each of several pictures was tiled as if it were alone.
+        or (model_type == "llava_onevision" and several_pictures)  # Each was tiled as if it were alone.
         or model_type in ("falcon_h1", "gemma3n_text")  # They were given embeddings, and skipped a part of theirs.
     )
     return layout.model_copy(update={"reasoning": reasons or None, "correction": 1 if was_wrong else None})

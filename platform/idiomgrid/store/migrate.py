@@ -39,6 +39,8 @@ def is_outdated(store: StoreReader, manifest: Manifest) -> bool:
     """Whether a run must make this artifact again, though its key is still the right one."""
     if manifest.format == 1 and _is_choice_score(manifest):
         return True  # It lacks each metric's picks, even where it is sound.
+    if manifest.format <= 2 and manifest.recipe.get("name") == "picture features" and not manifest.sizes:
+        return True  # Only six families' features were cached, and the others got an empty cache.
     return _is_wrong(store, manifest)
 
 

@@ -45,7 +45,7 @@ class Backend(ABC):
     def abilities(self, entry: ModelEntry) -> Abilities:
         return Abilities()
 
-    def suited(self, architecture: Architecture, entry: ModelEntry) -> Architecture:
+    def suited(self, architecture: Architecture, plan: "CellPlan") -> Architecture:
         """The architecture with what only the model's own files can tell, such as whether it reasons."""
         return architecture
 

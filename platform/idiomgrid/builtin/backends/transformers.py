@@ -44,9 +44,12 @@ class Transformers(Backend):
     def abilities(self, entry: ModelEntry) -> Abilities:
         return Abilities(trains=True, builds=True, pictures=sees_pictures(files_of(entry)))
 
-    def suited(self, architecture: Architecture, entry: ModelEntry) -> Architecture:
-        files, lora = files_of(entry), architecture.lora
-        layout = layout_of(files, architecture.layout or PromptLayout(), architecture.pictures)
+    def suited(self, architecture: Architecture, plan: CellPlan) -> Architecture:
+        files, lora = files_of(plan.cell.model), architecture.lora
+        several = any(len(record.picture_names) > 1 for record in plan.dataset.records)
+        layout = layout_of(
+            files, architecture.layout or PromptLayout(), architecture.pictures, several_pictures=several
+        )
         found = {
             "layout": None if layout == PromptLayout() else layout,
             "lora_on_experts": (lora and self.trains_experts and lora_reaches_experts(files, lora)) or None,
