@@ -10,6 +10,7 @@ from idiomgrid.pipeline.demand import Demand, trained_by
 from idiomgrid.pipeline.grid import Grid, find_document
 from idiomgrid.pipeline.hardware import Gpu, local_gpu
 from idiomgrid.pipeline.plan import Planner
+from idiomgrid.report.identity import cell_identity
 from idiomgrid.store.artifacts import Store
 from idiomgrid.tasks.generative.encoding import read_tokens
 from tests import grids, tiny, tiny_current
@@ -133,3 +134,14 @@ def test_onevision_is_redone_only_where_an_item_has_several_pictures(tmp_path, s
     [cell] = grids.planned(tmp_path / "set.yaml", tmp_path / "store")
     [predict] = [step for step in cell.steps if step.kind == "predict"]
     assert bool(predict.settings.architecture.layout.correction) == is_redone
+
+
+@pytest.mark.parametrize("chat", [True, False])
+def test_a_corrected_cell_takes_the_place_of_the_wrong_one_in_its_row(tmp_path, monkeypatch, chat):
+    model = tiny_current.text_model(tmp_path / "model", "falcon_h1")
+    file = grids.benchmark(tmp_path, variants=["finetune"], models=[model], chat=chat)
+    [corrected] = grids.planned(file, tmp_path / "store")
+    monkeypatch.setattr("idiomgrid.builtin.backends.transformers.layout_of", lambda _, layout, *__, **___: layout)
+    [released] = grids.planned(file, tmp_path / "store")
+    assert corrected.record.artifacts("train") != released.record.artifacts("train")
+    assert cell_identity(corrected.record) == cell_identity(released.record)

@@ -211,3 +211,11 @@ def test_an_empty_cache_of_picture_features_is_filled_again_and_its_training_sta
     edit_manifest(store, cache.key, lambda manifest: manifest.update(sizes={}, digests={}))
     assert not store.has(cache.key)
     assert trainings and all(store.has(training.key) for training in trainings)
+
+
+@pytest.mark.parametrize(("model_type", "wrong"), [("falcon_h1", True), ("llama", False)])
+def test_scores_of_a_model_that_skipped_a_part_of_itself_are_marked(store, tmp_path, model_type, wrong):
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": model_type}))
+    key = cell_of(store, "entail", "lm").artifacts("predict")[0]
+    edit_manifest(store, key, lambda one: one["meta"]["settings"]["architecture"]["backbone"].update(id=str(tmp_path)))
+    assert marked(store) - WRONG == ({("entail", "lm")} if wrong else set())

@@ -10,14 +10,15 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from idiomgrid.spec.base import digest
+from idiomgrid.spec.base import digest, recipe
+from idiomgrid.spec.generative import PromptLayout
 from idiomgrid.store import migrate
 from idiomgrid.store.cells import CellRecord
 
 T = TypeVar("T")
 LONGEST_VALUE = 32
 
-_CORRECTIONS = ("protocol.keeps_references",)
+_CORRECTIONS = ("protocol.keeps_references", "layout.correction")
 """Settings that mark a corrected way of asking. A cell that has one replaces the old cell in its row."""
 _HASH = re.compile(r"[0-9a-f]{8,}")
 
@@ -35,8 +36,16 @@ def made_with(record: CellRecord) -> dict[str, Any]:
         seen += [] if value in seen else [value]
     # Where steps give one name several values, as folds do, the values are listed.
     found = {name: seen[0] if len(seen) == 1 else seen for name, seen in values.items() if not _is_seed(name)}
-    found = {name: value for name, value in found.items() if name not in _CORRECTIONS}
-    return found | {"data": record.data_hash[:8]}
+    return _without_corrections(found) | {"data": record.data_hash[:8]}
+
+
+def _without_corrections(settings: Mapping[str, Any]) -> dict[str, Any]:
+    kept = {name: value for name, value in settings.items() if name not in _CORRECTIONS}
+    layout = {name: value for name, value in kept.items() if name.startswith("layout.")}
+    # The default layout is written out only to hold a correction.
+    if "layout.correction" in settings and layout == dict(flatten(recipe(PromptLayout()), "layout")):
+        return {name: value for name, value in kept.items() if name not in layout}
+    return kept
 
 
 def is_seeded(recipes: Mapping[str, Any]) -> bool:
@@ -64,11 +73,11 @@ def grouped(entries: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]
 
 
 def _settings(record: CellRecord) -> Iterator[tuple[str, Any]]:
-    for recipe in record.recipes.values():
-        yield from flatten(recipe["settings"])
-        if recipe["version"] != 1:
-            yield f"{recipe['name']} version", recipe["version"]
-        for key in recipe.get("inputs", {}).values() if record.data and record.data.trained_on else ():
+    for step in record.recipes.values():
+        yield from flatten(step["settings"])
+        if step["version"] != 1:
+            yield f"{step['name']} version", step["version"]
+        for key in step.get("inputs", {}).values() if record.data and record.data.trained_on else ():
             if key in record.artifacts("data")[1:]:
                 yield "data.train", key.partition("-")[2][:8]
 

@@ -57,9 +57,19 @@ def _is_wrong(store: StoreReader, manifest: Manifest) -> bool:
         # A newer input has replaced the one that this was made from.
         if source.format > manifest.format or _is_wrong(store, source):
             return True
+    if _skipped_part_of_model(manifest):
+        return True
     if manifest.format > 1:
         return False
     return _misread_endpoint(store, manifest) or _misprompted(store, manifest) or _holds_reasoning(store, manifest)
+
+
+def _skipped_part_of_model(manifest: Manifest) -> bool:
+    """These models were given embeddings in place of tokens, and then leave out a part of their computation."""
+    backbone = manifest.meta.get("settings", {}).get("architecture", {}).get("backbone")
+    if not (backbone and manifest.key.startswith("predict")):
+        return False
+    return _model_type(backbone["id"], backbone["revision"]) in ("falcon_h1", "gemma3n_text")
 
 
 _NEARLY_BLIND = 0.95
@@ -150,17 +160,31 @@ def _misprompted(store: StoreReader, manifest: Manifest) -> bool:
 @lru_cache
 def _chat_template(model: str, revision: str | None) -> str | None:
     """Empty if the model has none, and None if its files are not on this machine."""
-    from huggingface_hub import try_to_load_from_cache
-
     found = None
     for name in ("chat_template.jinja", "chat_template.json", "tokenizer_config.json"):
         with suppress(OSError, ValueError):
-            is_local = Path(model).is_absolute()
-            file = str(Path(model, name)) if is_local else try_to_load_from_cache(model, name, revision=revision)
-            if isinstance(file, str):
-                text = Path(file).read_text(encoding="utf-8")
-                found = found or (text if name.endswith("jinja") else str(json.loads(text).get("chat_template") or ""))
+            text = _model_file(model, revision, name)
+            found = found or (text if name.endswith("jinja") else str(json.loads(text).get("chat_template") or ""))
     return found
+
+
+@lru_cache
+def _model_type(model: str, revision: str | None) -> str | None:
+    """None if the model's files are not on this machine."""
+    with suppress(OSError, ValueError):
+        return json.loads(_model_file(model, revision, "config.json")).get("model_type")
+    return None
+
+
+def _model_file(model: str, revision: str | None, name: str) -> str:
+    """Raises OSError if it is not on this machine."""
+    from huggingface_hub import try_to_load_from_cache
+
+    is_local = Path(model).is_absolute()
+    file = str(Path(model, name)) if is_local else try_to_load_from_cache(model, name, revision=revision)
+    if not isinstance(file, str):
+        raise FileNotFoundError(name)
+    return Path(file).read_text(encoding="utf-8")
 
 
 # Scores
