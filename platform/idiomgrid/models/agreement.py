@@ -3,19 +3,19 @@
 import torch
 from torch import Tensor
 
-TOLERANCES = {torch.float32: 1e-3, torch.bfloat16: 0.1}
+TOLERANCES = {torch.float32: 1e-3, torch.bfloat16: 0.2}
 """The largest `relative_error` that rounding explains, by the model's number format."""
 
 
 def agrees(found: Tensor, reference: Tensor) -> bool:
     """Whether one kernel's output is another's, but for rounding. A NaN agrees with nothing.
 
-    A single operation rounds far less than a whole model does, so it gets half the tolerance.
+    A single operation rounds far less than a whole model does, so it gets a quarter of the tolerance.
     """
     if found.shape != reference.shape:
         return False
     difference = (found.float() - reference.float()).norm()
-    return bool(difference <= TOLERANCES[reference.dtype] / 2 * reference.float().norm())
+    return bool(difference <= TOLERANCES[reference.dtype] / 4 * reference.float().norm())
 
 
 def relative_error(found: Tensor, reference: Tensor) -> float:

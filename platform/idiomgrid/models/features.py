@@ -89,5 +89,7 @@ def _cached(folder: Path | None, name: str) -> Example | None:
 
 
 def _joined(pictures: list[Example]) -> Example:
+    if len(pictures) == 1:
+        return pictures[0]  # Not copied, since a GPU waits for this.
     keys = set.intersection(*map(set, pictures)) if pictures else ()
     return {key: torch.cat([one[key] for one in pictures]) for key in keys}
