@@ -13,6 +13,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from benchmarks.speed.architectures import CONFIGS, tiny
 from benchmarks.speed.gpu.corpus import all_text
 from benchmarks.speed.gpu.workspace import QWEN, Workspace
+from idiomgrid.models.attention import caps_scores
 from idiomgrid.models.device import default_device
 
 _MARKS = ("<|endoftext|>", "<|im_start|>", "<|im_end|>", "<|vision_start|>", "<|vision_end|>", "<|image_pad|>")
@@ -36,9 +37,9 @@ def random_model(config: hf.PreTrainedConfig, loader: Any = hf.AutoModelForImage
     gc.collect()
     torch.cuda.empty_cache()
     torch.manual_seed(0)
-    is_capped = getattr(config.get_text_config(), "attn_logit_softcapping", None)
+    attention = "eager" if caps_scores(config) else None
     with default_device():
-        model = loader.from_config(config, dtype=torch.bfloat16, attn_implementation="eager" if is_capped else None)
+        model = loader.from_config(config, dtype=torch.bfloat16, attn_implementation=attention)
     model.requires_grad_(False).eval()
     if config.model_type == "gemma3":
         # Its projector starts as zeros, and the gradient of a norm of zeros is not a number.

@@ -17,7 +17,7 @@ from benchmarks.speed.gpu.checkpoints import config_of, random_model
 from benchmarks.speed.gpu.examples import pictured_examples, training_settings
 from benchmarks.speed.gpu.workspace import Workspace, now
 from idiomgrid.models.backbones.families import family_of
-from idiomgrid.models.examples import PICTURE_KEYS, Example
+from idiomgrid.models.examples import Example, grid_of, pixels_of
 from idiomgrid.models.lora import lora_config
 from idiomgrid.spec.training import Lora
 
@@ -30,7 +30,9 @@ def _collate(config: PreTrainedConfig, examples: list[Example], rows: list[dict[
     is_picture = ids == config.image_token_id
     is_prompt = (torch.arange(ids.shape[1]) < chosen[0]["prompt_length"]).expand_as(ids)
     inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids), "labels": ids.masked_fill(is_prompt, -100)}
-    inputs |= {key: torch.cat([example[key] for example in chosen]) for key in PICTURE_KEYS if key in chosen[0]}
+    inputs |= {
+        key: torch.cat([example[key] for example in chosen]) for key in pixels_of(chosen[0]) | grid_of(chosen[0])
+    }
     return inputs | family_of(config).attention_inputs(is_picture, is_prompt)
 
 

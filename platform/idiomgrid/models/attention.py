@@ -30,7 +30,7 @@ def layout_inputs(layout: Layout, device: torch.device) -> dict[str, Any]:
 
 def can_take_layouts(config: PreTrainedConfig) -> bool:
     """Whether a decoder's attention is of the usual kind. One that is eager for a reason other than a cap is not."""
-    return _is_capped(config) or config._attn_implementation in ("sdpa", IMPLEMENTATION)
+    return caps_scores(config) or config._attn_implementation in ("sdpa", IMPLEMENTATION)
 
 
 def choose_attention(config: PreTrainedConfig, *, takes_layouts: bool) -> None:
@@ -38,11 +38,12 @@ def choose_attention(config: PreTrainedConfig, *, takes_layouts: bool) -> None:
     if takes_layouts and can_take_layouts(config):
         config._attn_implementation = IMPLEMENTATION
     elif config._attn_implementation == IMPLEMENTATION:
-        config._attn_implementation = "eager" if _is_capped(config) else "sdpa"
+        config._attn_implementation = "eager" if caps_scores(config) else "sdpa"
 
 
-def _is_capped(config: PreTrainedConfig) -> bool:
-    return bool(getattr(config, "attn_logit_softcapping", None))
+def caps_scores(config: PreTrainedConfig) -> bool:
+    """Whether the decoder caps its attention scores, as Gemma 2 does. transformers must then run it eagerly."""
+    return bool(getattr(config.get_text_config(), "attn_logit_softcapping", None))
 
 
 def attend(layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, **options: Any) -> Tensor:

@@ -18,7 +18,6 @@ Example = dict[str, Tensor]
 
 TOKEN_KEYS = ("input_ids", "prompt_length", "soft_tokens_at")
 GRID = "image_grid_thw"
-PICTURE_KEYS = ("pixel_values", "pixel_attention_mask", GRID)
 ALIGNED = "aligned."
 SOFT_TOKENS = 4
 

@@ -7,6 +7,7 @@ from peft import PeftConfig, get_peft_model
 from transformers import AutoConfig, BitsAndBytesConfig, PreTrainedConfig, PreTrainedModel
 
 from idiomgrid.errors import InputError
+from idiomgrid.models.attention import caps_scores
 from idiomgrid.models.backbones.families import family_of
 from idiomgrid.models.checkpoints import saved_quantization
 from idiomgrid.models.device import DTYPES, default_device
@@ -66,12 +67,10 @@ def _load(checkpoint: Checkpoint, precision: Precision, merges: bool, **options:
     if checkpoint.base:
         return _with_adapter(_load(checkpoint.base, precision, True, **options), checkpoint.itself, merges)
     config = load_config(checkpoint)
-    # Gemma 2, the decoder of PaliGemma 2, caps its attention scores, which fused attention cannot do.
-    capped = getattr(config.get_text_config(), "attn_logit_softcapping", None)
     model, report = family_of(config).loader.from_pretrained(
         checkpoint.id,
         dtype=DTYPES[precision],
-        attn_implementation="eager" if capped else None,
+        attn_implementation="eager" if caps_scores(config) else None,
         output_loading_info=True,
         **options,
         **checkpoint.loading,
