@@ -22,10 +22,10 @@ from idiomgrid.builtin.admire.ranker import RankRequest
 from idiomgrid.builtin.admire.records import RankingItem
 from idiomgrid.builtin.admire.sense_first import MODEL_FILE, SenseFirstTraining
 from idiomgrid.cli import options
+from idiomgrid.compute.kernels import use_fastest_kernels
 from idiomgrid.data.stored import StoredData
 from idiomgrid.data.text import match_key
 from idiomgrid.models.encoders.dual import DualEncoder
-from idiomgrid.models.kernels import use_fastest_kernels
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import CellRecord
 from idiomgrid.store.steps import stored_settings

@@ -5,12 +5,12 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from idiomgrid.api.metrics.answers import Answers
 from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.data.records import Dataset
 from idiomgrid.data.stored import content_digest, save, save_columns
 from idiomgrid.engine.plan import plan_cell
 from idiomgrid.engine.scoring.steps import score_step
-from idiomgrid.scoring.answers import Answers
 from idiomgrid.spec.base import Settings
 from idiomgrid.spec.benchmark import Benchmark, Cell
 from idiomgrid.store.steps import Step, run_step

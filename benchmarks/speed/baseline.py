@@ -13,18 +13,18 @@ from trl import SFTConfig, SFTTrainer
 from benchmarks.speed.ours import training_job
 from benchmarks.speed.sides import Turns
 from benchmarks.speed.workload import Workload, dataset_of
+from idiomgrid.api.tasks.base import task_named
+from idiomgrid.api.tasks.prompts import fill, prompt_fields
+from idiomgrid.compute.kernels import use_fastest_kernels
 from idiomgrid.data.pictures import open_picture, shrunk
 from idiomgrid.errors import InputError
-from idiomgrid.models.backbones.families import family_of
-from idiomgrid.models.backbones.prompter import Prompter
-from idiomgrid.models.backbones.weights import load_backbone
-from idiomgrid.models.kernels import use_fastest_kernels
-from idiomgrid.models.lora import lora_config
+from idiomgrid.models.hf.backbones.families import family_of
+from idiomgrid.models.hf.backbones.prompter import Prompter
+from idiomgrid.models.hf.backbones.weights import load_backbone
+from idiomgrid.models.hf.lora import lora_config
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.spec.training import Precision, Training
 from idiomgrid.store.cost import peak_memory_bytes
-from idiomgrid.tasks.base import task_named
-from idiomgrid.tasks.generative.prompts import fill, prompt_fields
 
 
 class EachStep(TrainerCallback):
@@ -120,7 +120,7 @@ def steps(workload: Workload, turns: Turns, count: int) -> dict[str, Any]:
 
 def text_steps(workload: Workload, turns: Turns, count: int, way: str) -> dict[str, Any]:
     """On our own tokens. `packed` joins each micro-batch into one row without padding, which keeps the batch ours."""
-    from idiomgrid.tasks.generative.tuning import training_examples
+    from idiomgrid.models.hf.tuning import training_examples
 
     job, cell = training_job(workload, "finetune"), workload.cells()[0]
     settings, rows = cell.settings, []

@@ -22,7 +22,7 @@ from benchmarks.speed.commands import (
 from benchmarks.speed.questions import best, predict_job, stored_answers
 from idiomgrid.pipeline.hardware import local_gpu
 
-_LM_EVAL = """from idiomgrid.models.kernels import use_fastest_kernels
+_LM_EVAL = """from idiomgrid.compute.kernels import use_fastest_kernels
 from lm_eval.__main__ import cli_evaluate
 use_fastest_kernels()
 cli_evaluate()"""
@@ -43,8 +43,8 @@ class Model:
         """With the same choice of matrix kernels as our workers make."""
         from lm_eval.models.huggingface import HFLM
 
-        from idiomgrid.models.device import DTYPES, default_device
-        from idiomgrid.models.kernels import use_fastest_kernels
+        from idiomgrid.compute.device import DTYPES, default_device
+        from idiomgrid.compute.kernels import use_fastest_kernels
 
         use_fastest_kernels()
         return HFLM(self.id, device=str(default_device()), dtype=DTYPES[self.precision], batch_size=batch_size)
@@ -52,7 +52,7 @@ class Model:
 
 def _items(overrides: dict[str, Any], location: Path) -> list[dict[str, Any]]:
     """Each prompt as lm-eval writes one, with the shots that our cell draws."""
-    from idiomgrid.tasks.generative.inputs import EvaluatedItems
+    from idiomgrid.api.tasks.inputs import EvaluatedItems
 
     items, found = EvaluatedItems(predict_job("fig-qa", overrides, location)), []
     for question in items.records:
@@ -70,9 +70,9 @@ def _timed(work: Any) -> tuple[Any, dict[str, float]]:
 def ours(overrides: dict[str, Any], location: str) -> dict[str, Any]:
     import torch
 
+    from idiomgrid.compute.kernels import use_fastest_kernels
     from idiomgrid.engine.asking import ask
     from idiomgrid.engine.runner import Runner
-    from idiomgrid.models.kernels import use_fastest_kernels
     from idiomgrid.store.cost import peak_memory_bytes
 
     use_fastest_kernels()

@@ -8,8 +8,8 @@ import torch
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
 
 from benchmarks.speed.workload import Workload
-from idiomgrid.models.device import DTYPES, default_device
-from idiomgrid.models.kernels import use_fastest_kernels
+from idiomgrid.compute.device import DTYPES, default_device
+from idiomgrid.compute.kernels import use_fastest_kernels
 
 _SIDE = 2048
 

@@ -25,7 +25,7 @@ def _up_to_predictions(cell: Cell, store: Store) -> PlannedCell:
 
 
 def training_job(workload: Workload, variant: str) -> Job[Any]:
-    from idiomgrid.models.kernels import use_fastest_kernels
+    from idiomgrid.compute.kernels import use_fastest_kernels
 
     use_fastest_kernels()
     store = writable_store(str(workload.scratch / "steps"))
@@ -49,9 +49,9 @@ def steps(workload: Workload, turns: Turns, variant: str, count: int, profile: b
     import torch
     from torch.utils.flop_counter import FlopCounterMode
 
-    from idiomgrid.models.building import build_model
-    from idiomgrid.tasks.generative.encoding import features_of
-    from idiomgrid.tasks.generative.tuning import AnswerLoss, training_examples
+    from idiomgrid.models.hf.building import build_model
+    from idiomgrid.models.hf.encoding import features_of
+    from idiomgrid.models.hf.tuning import AnswerLoss, training_examples
     from idiomgrid.training.engine import start_engine
 
     job = training_job(workload, variant)

@@ -14,8 +14,8 @@ from typing import Any
 from benchmarks.speed.commands import add_data, agreement, idiomgrid_run, print_figures, race
 from benchmarks.speed.questions import best, predict_job, stored_answers
 from idiomgrid.api.inquiry import Items
+from idiomgrid.api.tasks.inputs import EvaluatedItems
 from idiomgrid.errors import InputError
-from idiomgrid.tasks.generative.inputs import EvaluatedItems
 
 
 def compare(args: argparse.Namespace, scratch: Path) -> dict[str, Any]:

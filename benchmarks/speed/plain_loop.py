@@ -8,9 +8,9 @@ import torch
 from PIL import Image
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
-from idiomgrid.models.backbones.families import SmolVlm
-from idiomgrid.models.device import DTYPES, default_device
-from idiomgrid.models.kernels import use_fastest_kernels
+from idiomgrid.compute.device import DTYPES, default_device
+from idiomgrid.compute.kernels import use_fastest_kernels
+from idiomgrid.models.hf.backbones.families import SmolVlm
 
 
 @torch.inference_mode()

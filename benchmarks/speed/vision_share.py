@@ -5,7 +5,7 @@ from torch import nn
 from transformers import AutoModelForImageTextToText
 
 from benchmarks.speed.architectures import CONFIGS
-from idiomgrid.models.backbones.families import family_of
+from idiomgrid.models.hf.backbones.families import family_of
 
 TEXT_TOKENS, ANSWER_TOKENS = 50, 25
 # For one untiled picture of 512 × 512: the tower's patches, and the decoder's tokens.

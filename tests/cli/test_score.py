@@ -58,7 +58,7 @@ def test_an_encoder_that_cannot_read_the_meanings_is_warned_of_and_marked(comman
 
 def test_a_benchmarks_plugins_are_loaded(command, tmp_path):
     (tmp_path / "mine.py").write_text(
-        "from idiomgrid.scoring.registry import metric\nmetric('letters')(lambda prediction, item: len(prediction))"
+        "from idiomgrid.api.metrics.registry import metric\nmetric('letters')(lambda prediction, item: len(prediction))"
     )
     (tmp_path / "mine.yaml").write_text("{plugins: [mine.py], models: [org/model], variants: [zero_shot]}")
     _, out, _ = command("--benchmark", str(tmp_path / "mine.yaml"), "--metrics", "letters", "--split", "test", "--json")

@@ -11,10 +11,10 @@ import pytest
 from PIL import Image
 from pydantic import BaseModel
 
+from idiomgrid.api.model import Prompt
 from idiomgrid.errors import StepError
 from idiomgrid.models.endpoint.http import wait_for
 from idiomgrid.models.endpoint.model import EndpointModel
-from idiomgrid.models.interface import Prompt
 from idiomgrid.spec.base import digest
 from idiomgrid.spec.endpoint import Endpoint
 from idiomgrid.store.artifacts import Store

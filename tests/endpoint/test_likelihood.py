@@ -8,11 +8,11 @@ import pytest
 import transformers as hf
 from PIL import Image
 
+from idiomgrid.api.model import Prompt
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.models.chat import FIXED_DATE
 from idiomgrid.models.endpoint.model import EndpointModel
-from idiomgrid.models.interface import Prompt
-from idiomgrid.models.local import LocalModel
+from idiomgrid.models.hf.model import LocalModel
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.endpoint import Endpoint
 from idiomgrid.spec.generative import Generation, PromptLayout

@@ -10,13 +10,13 @@ import httpx
 import pytest
 from pydantic import BaseModel
 
+from idiomgrid.api.backend import backend_of
+from idiomgrid.api.model import Prompt
 from idiomgrid.models.endpoint.model import EndpointModel
-from idiomgrid.models.interface import Prompt
 from idiomgrid.spec.endpoint import Endpoint
 from idiomgrid.spec.generative import PromptLayout
 from idiomgrid.spec.model import ModelEntry
 from idiomgrid.store.artifacts import Store
-from idiomgrid.tasks.backends import backend_of
 from tests.endpoint.test_likelihood import local
 from tests.grids import wait_until
 

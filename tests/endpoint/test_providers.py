@@ -8,12 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pydantic import BaseModel, ValidationError
 
+from idiomgrid.api.backend import backend_of
+from idiomgrid.engine.asking import planned_prompts
 from idiomgrid.errors import StepError
 from idiomgrid.models.endpoint import throttle
 from idiomgrid.models.endpoint.model import EndpointModel
 from idiomgrid.spec.endpoint import Endpoint
 from idiomgrid.store.artifacts import Store
-from idiomgrid.tasks.backends import backend_of
 from tests import grids
 from tests.judges.scripted import completion, scripted_endpoint
 
@@ -225,7 +226,8 @@ def test_what_a_cell_will_spend_is_planned_and_what_it_spent_is_kept_across_a_fa
         (tmp_path / "b.yaml").write_text(json.dumps(benchmark))
         [cell] = grids.planned(tmp_path / "b.yaml", tmp_path / "store")
         step = cell.score.inputs["predictions"]
-        planned = backend_of(cell.cell.model).planned_usage(step, cell.source.dataset)
+        prompts = planned_prompts(step, cell.source.dataset)
+        planned = backend_of(cell.cell.model).planned_usage(step.settings, prompts.copy)
         with pytest.raises(StepError):
             grids.run_here(tmp_path / "b.yaml", tmp_path / "store")
         blank.clear()

@@ -16,12 +16,12 @@ import pytest
 from PIL import Image
 from pydantic import BaseModel
 
+from idiomgrid.api.model import Prompt
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.models.endpoint.http import wait_for
 from idiomgrid.models.endpoint.model import EndpointModel
-from idiomgrid.models.interface import Prompt
-from idiomgrid.models.local import LocalModel
-from idiomgrid.models.vllm import server_arguments
+from idiomgrid.models.hf.model import LocalModel
+from idiomgrid.models.vllm.server import server_arguments
 from idiomgrid.pipeline.plan import missing_steps
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.endpoint import Chat, Endpoint

@@ -7,10 +7,10 @@ import pytest
 
 from idiomgrid.cluster.connection import connect
 from idiomgrid.cluster.runner import Runner
+from idiomgrid.engine.scoring.stored import read_items, read_summary
 from idiomgrid.pipeline.plan import register
 from idiomgrid.pipeline.preflight import writable_store
 from idiomgrid.plugins import PluginFiles
-from idiomgrid.scoring.stored import read_items, read_summary
 from idiomgrid.store import progress
 from tests import grids
 

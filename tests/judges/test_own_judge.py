@@ -6,10 +6,10 @@ import re
 import httpx
 import pytest
 
+from idiomgrid.engine.scoring.stored import read_summary
 from idiomgrid.errors import InputError
 from idiomgrid.pipeline.grid import Grid, find_document
 from idiomgrid.plugins import PluginFile, PluginFiles
-from idiomgrid.scoring.stored import read_summary
 from idiomgrid.spec.judges import Judges
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.steps import run_step

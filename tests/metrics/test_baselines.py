@@ -5,10 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
 
+from idiomgrid.api.metrics import baselines
 from idiomgrid.builtin.entail.records import Claim
 from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.data.splits import Partition
-from idiomgrid.scoring import baselines, degenerate
+from idiomgrid.engine.scoring import degenerate
 from tests.scoring import answers_to
 
 

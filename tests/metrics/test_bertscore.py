@@ -4,7 +4,7 @@ from transformers import AutoTokenizer, T5Config, T5EncoderModel, T5ForCondition
 
 from idiomgrid.builtin.metrics import bertscore
 from idiomgrid.builtin.metrics.bertscore import BertScore
-from idiomgrid.scoring.scripts import unread_language
+from idiomgrid.data.scripts import unread_language
 from idiomgrid.spec.base import Checkpoint
 from tests import tiny
 

@@ -3,11 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import accuracy_score, f1_score
 
+from idiomgrid.api.metrics.answers import Answers
+from idiomgrid.api.metrics.registry import METRICS
 from idiomgrid.builtin.entail import metrics as labels
 from idiomgrid.builtin.entail.parsing import read_answer
 from idiomgrid.builtin.entail.records import Claim
-from idiomgrid.scoring.answers import Answers
-from idiomgrid.scoring.registry import METRICS
 
 
 @pytest.mark.parametrize(

@@ -5,12 +5,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from idiomgrid.api.metrics.answers import Answers
+from idiomgrid.api.metrics.registry import METRICS
 from idiomgrid.builtin.explain import decoys, match
 from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.data.splits import Partition
-from idiomgrid.scoring.answers import Answers
-from idiomgrid.scoring.registry import METRICS
-from idiomgrid.scoring.stored import read_summary
+from idiomgrid.engine.scoring.stored import read_summary
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.store.artifacts import Store
 from tests import tiny

@@ -1,7 +1,7 @@
 import pytest
 
 from idiomgrid.builtin.explain.records import Idiom
-from idiomgrid.scoring.stored import read_items, read_summary, statistics_column
+from idiomgrid.engine.scoring.stored import read_items, read_summary, statistics_column
 from idiomgrid.store.artifacts import Store
 from tests.scoring import plan, run
 

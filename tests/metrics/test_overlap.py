@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rouge_score.rouge_scorer import RougeScorer
 
+from idiomgrid.api.metrics.registry import METRICS
 from idiomgrid.builtin.metrics import TEXT_KEYS, overlap
-from idiomgrid.scoring.registry import METRICS
-from idiomgrid.scoring.words import words
+from idiomgrid.data.words import words
 from tests.scoring import answers_to
 
 WORDS = ["the", "The", "cat", "sat", "on", "a", "mat.", "don't", "3.5", "well-known", "“so”", "x_y", "\n", "(it)"]

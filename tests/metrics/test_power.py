@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from idiomgrid.scoring.base import Description
-from idiomgrid.scoring.power import Noise
-from idiomgrid.scoring.significance import between_parts, difference_interval, paired_test
+from idiomgrid.api.metrics.base import Description
+from idiomgrid.engine.scoring.power import Noise
+from idiomgrid.engine.scoring.significance import between_parts, difference_interval, paired_test
 
 SHARE = Description("Share")
 

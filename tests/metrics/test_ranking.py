@@ -6,10 +6,10 @@ import pytest
 from scipy.stats import spearmanr
 from sklearn.metrics import dcg_score, ndcg_score
 
+from idiomgrid.api.metrics.answers import Answers
+from idiomgrid.api.metrics.registry import METRICS
 from idiomgrid.builtin.admire import metrics as ranking
 from idiomgrid.data.splits import Partition
-from idiomgrid.scoring.answers import Answers
-from idiomgrid.scoring.registry import METRICS
 
 GOLD = "ceabd"
 

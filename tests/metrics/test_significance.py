@@ -5,10 +5,10 @@ import pytest
 import sacrebleu
 from scipy import stats
 
-from idiomgrid.scoring.agreement import krippendorff_alpha
-from idiomgrid.scoring.base import Description, as_array, coverage
-from idiomgrid.scoring.registry import METRICS
-from idiomgrid.scoring.significance import (
+from idiomgrid.api.metrics.base import Description, as_array, coverage
+from idiomgrid.api.metrics.registry import METRICS
+from idiomgrid.engine.scoring.agreement import krippendorff_alpha
+from idiomgrid.engine.scoring.significance import (
     by_group,
     difference_interval,
     holm,

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from PIL import Image
 
+from idiomgrid.api.method import METHODS
 from idiomgrid.builtin.hybrid_moe.settings import HybridMoe
-from idiomgrid.models.building import build_model
-from idiomgrid.models.methods import METHODS
+from idiomgrid.models.hf.building import build_model
 from idiomgrid.spec.benchmark import Benchmark
 from idiomgrid.spec.generative import Pictures, SignalEncoders
 from idiomgrid.spec.training import Lora

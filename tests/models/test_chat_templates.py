@@ -7,13 +7,13 @@ import transformers as hf
 from jinja2 import TemplateError
 from trl.chat_template_utils import gemma4_template, gptoss_template
 
+from idiomgrid.api.model import Prompt
 from idiomgrid.data.replies import REASONING_TAGS, closing, without_reasoning
 from idiomgrid.errors import InputError
-from idiomgrid.models.backbones import Prompter
 from idiomgrid.models.chat import FIXED_DATE, opening_of
-from idiomgrid.models.decoding import Decoding, Hypothesis
-from idiomgrid.models.interface import Prompt
-from idiomgrid.models.support import layout_of
+from idiomgrid.models.hf.backbones import Prompter
+from idiomgrid.models.hf.decoding import Decoding, Hypothesis
+from idiomgrid.models.hf.support import layout_of
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.generative import Pictures, PromptLayout
 from tests import tiny, tiny_current
@@ -116,7 +116,7 @@ def test_reasoning_is_not_scored_and_leaves_the_answer_its_tokens(tmp_path, name
 @pytest.mark.parametrize(("name", "schema"), [("gptoss", gptoss_template), ("gemma4", gemma4_template)])
 def test_a_tokenizers_own_parser_reads_a_format_that_we_do_not_know(tmp_path, monkeypatch, name, schema):
     prompter = Prompter(written(tmp_path, name, schema), Pictures())
-    monkeypatch.setattr("idiomgrid.models.backbones.prompter.without_reasoning", lambda text, opened: text)
+    monkeypatch.setattr("idiomgrid.models.hf.backbones.prompter.without_reasoning", lambda text, opened: text)
     assert prompter.answer_in(prompter.tokenizer.encode(THOUGHTS[name] + "Up late.")) == "Up late."
     assert prompter.answer_in(prompter.tokenizer.encode(THOUGHTS[name].partition("No.")[0])) is None
     assert prompter.answer_in(prompter.tokenizer.encode("Up late.")) == "Up late."

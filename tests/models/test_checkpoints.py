@@ -11,11 +11,11 @@ import transformers as hf
 from idiomgrid.cli import main
 from idiomgrid.errors import InputError
 from idiomgrid.models import export
-from idiomgrid.models.backbones.weights import load_backbone
-from idiomgrid.models.building import build_model
-from idiomgrid.models.features import Features
-from idiomgrid.models.local import LocalModel
-from idiomgrid.models.resident import keeping_a_model
+from idiomgrid.models.hf.backbones.weights import load_backbone
+from idiomgrid.models.hf.building import build_model
+from idiomgrid.models.hf.features import Features
+from idiomgrid.models.hf.model import LocalModel
+from idiomgrid.models.hf.resident import keeping_a_model
 from idiomgrid.pipeline.revisions import Revisions
 from idiomgrid.spec.base import Checkpoint, digest
 from idiomgrid.spec.generative import Generation

@@ -5,10 +5,10 @@ import logging
 import pytest
 import torch
 
-from idiomgrid.models import checks, generative_model, likelihood
-from idiomgrid.models.backbones import families
-from idiomgrid.models.features import Features
-from idiomgrid.models.local import LocalModel
+from idiomgrid.models.hf import checks, generative_model, likelihood
+from idiomgrid.models.hf.backbones import families
+from idiomgrid.models.hf.features import Features
+from idiomgrid.models.hf.model import LocalModel
 from idiomgrid.spec.generative import Generation
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.curves import read_curve

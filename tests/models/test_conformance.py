@@ -10,9 +10,9 @@ from torch.testing import assert_close
 from transformers import AutoProcessor
 
 from idiomgrid.models import export
-from idiomgrid.models.backbones import PictureEncoder, with_features
-from idiomgrid.models.backbones.weights import load_backbone
-from idiomgrid.models.decoding import Decoding
+from idiomgrid.models.hf.backbones import PictureEncoder, with_features
+from idiomgrid.models.hf.backbones.weights import load_backbone
+from idiomgrid.models.hf.decoding import Decoding
 from idiomgrid.spec.generative import Generation
 from tests.models.support import ITEMS, VISION_FAMILIES, architecture, build, examples, loss_and_gradients, noise
 

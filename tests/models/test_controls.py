@@ -10,7 +10,7 @@ from torch.nn.functional import cross_entropy
 
 from idiomgrid.builtin.hybrid_moe.settings import HybridMoe
 from idiomgrid.builtin.hybrid_moe.soft_tokens import SoftTokens
-from idiomgrid.scoring.stored import read_summary
+from idiomgrid.engine.scoring.stored import read_summary
 from idiomgrid.store.artifacts import Store
 from tests import grids, tiny
 

@@ -6,11 +6,11 @@ import torch
 import transformers as hf
 from torch.testing import assert_close
 
-from idiomgrid.models.backbones import PictureEncoder
-from idiomgrid.models.features import Features
-from idiomgrid.models.interface import Prompt
-from idiomgrid.models.local import LocalModel
-from idiomgrid.models.plain import PlainModel
+from idiomgrid.api.model import Prompt
+from idiomgrid.models.hf.backbones import PictureEncoder
+from idiomgrid.models.hf.features import Features
+from idiomgrid.models.hf.model import LocalModel
+from idiomgrid.models.hf.plain import PlainModel
 from idiomgrid.spec.generative import Generation
 from tests.models.support import architecture, build, examples, loss_and_gradients, noise
 

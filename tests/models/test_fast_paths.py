@@ -11,11 +11,11 @@ from torch.testing import assert_close
 from transformers.models.gemma2.modeling_gemma2 import eager_attention_forward
 
 from benchmarks.speed.gpu.counts import counting
-from idiomgrid.models import generation
-from idiomgrid.models.attention import additive, capped_attention, choose_attention
-from idiomgrid.models.decoding import Decoding, Hypothesis
-from idiomgrid.models.fusion import FirstThatAgrees, fuse
-from idiomgrid.models.lora_layers import AddedInPlace
+from idiomgrid.models.hf import generation
+from idiomgrid.models.hf.attention import additive, capped_attention, choose_attention
+from idiomgrid.models.hf.decoding import Decoding, Hypothesis
+from idiomgrid.models.hf.fusion import FirstThatAgrees, fuse
+from idiomgrid.models.hf.lora_layers import AddedInPlace
 from tests.models.support import VISION_FAMILIES, architecture, build, examples, loss_and_gradients
 from tests.models.test_current_families import SHORTCUTS
 

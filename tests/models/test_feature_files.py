@@ -6,12 +6,13 @@ from safetensors.torch import load_file
 from torch.nn.functional import scaled_dot_product_attention
 from torch.testing import assert_close
 
-from idiomgrid.models import ahead, feature_files, vision_windows
-from idiomgrid.models.backbones import PictureEncoder, Prompter
-from idiomgrid.models.backbones.pictures import batch_features
-from idiomgrid.models.backbones.weights import load_backbone
-from idiomgrid.models.feature_files import FeatureWriter, picture_writer
-from idiomgrid.models.signals import SignalEncoder
+from idiomgrid.compute import ahead
+from idiomgrid.models.hf import feature_files, vision_windows
+from idiomgrid.models.hf.backbones import PictureEncoder, Prompter
+from idiomgrid.models.hf.backbones.pictures import batch_features
+from idiomgrid.models.hf.backbones.weights import load_backbone
+from idiomgrid.models.hf.feature_files import FeatureWriter, picture_writer
+from idiomgrid.models.hf.signals import SignalEncoder
 from idiomgrid.spec.generative import Pictures, SignalEncoders
 from tests.models.support import noise
 

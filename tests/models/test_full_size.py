@@ -6,8 +6,8 @@ from transformers import AutoModelForImageTextToText
 
 from benchmarks.speed.architectures import CONFIGS
 from idiomgrid.builtin.hybrid_moe.settings import HybridMoe
-from idiomgrid.models.backbones.families import family_of
-from idiomgrid.models.building import adapt
+from idiomgrid.models.hf.backbones.families import family_of
+from idiomgrid.models.hf.building import adapt
 from tests.models.support import architecture
 
 

@@ -8,16 +8,16 @@ import transformers as hf
 from safetensors.torch import load_file, save_file
 from torch.testing import assert_close
 
+from idiomgrid.api.tasks.base import TASKS
 from idiomgrid.builtin.hybrid_moe.settings import HybridMoe
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.models import export
-from idiomgrid.models.backbones import Prompter
-from idiomgrid.models.building import build_model
-from idiomgrid.models.decoding import Decoding
-from idiomgrid.models.signals import SignalEncoder
+from idiomgrid.models.hf.backbones import Prompter
+from idiomgrid.models.hf.building import build_model
+from idiomgrid.models.hf.decoding import Decoding
+from idiomgrid.models.hf.signals import SignalEncoder
 from idiomgrid.spec.base import Checkpoint, digest
 from idiomgrid.spec.generative import Generation, Pictures
-from idiomgrid.tasks.base import TASKS
 from tests.models.support import ITEMS, architecture, build, examples, noise
 
 VARIANTS = list(TASKS["explain"].methods)

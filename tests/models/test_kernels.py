@@ -7,7 +7,7 @@ import torch
 from transformers import AttentionInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
-from idiomgrid.models.kernels import _attention, use_fastest_kernels
+from idiomgrid.compute.kernels import _attention, use_fastest_kernels
 from tests.models.support import architecture, build, examples
 
 

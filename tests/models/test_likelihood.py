@@ -6,8 +6,8 @@ import torch
 import transformers as hf
 from numpy.testing import assert_allclose
 
-from idiomgrid.models.backbones.parts import decoder_layers
-from idiomgrid.models.likelihood import continued, token_log_probabilities
+from idiomgrid.models.hf.backbones.parts import decoder_layers
+from idiomgrid.models.hf.likelihood import continued, token_log_probabilities
 from idiomgrid.models.prefix_tree import PrefixTree
 from idiomgrid.spec.base import Checkpoint
 from tests import tiny

@@ -4,9 +4,9 @@ import pytest
 import torch
 import transformers as hf
 
+from idiomgrid.api.model import Prompt
 from idiomgrid.errors import InputError
-from idiomgrid.models.interface import Prompt
-from idiomgrid.models.local import LocalModel
+from idiomgrid.models.hf.model import LocalModel
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.generative import Generation, PromptLayout
 from tests.models.support import noise

@@ -5,7 +5,7 @@ from peft import PeftModel
 
 from idiomgrid.errors import InputError
 from idiomgrid.models import export
-from idiomgrid.models.lora import peft_config
+from idiomgrid.models.hf.lora import peft_config
 from idiomgrid.spec.generative import Generation
 from idiomgrid.spec.training import Lora
 from idiomgrid.training.weights import trainable

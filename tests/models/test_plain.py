@@ -5,7 +5,7 @@ import torch
 import transformers as hf
 
 from idiomgrid.models import export
-from idiomgrid.models.decoding import Decoding
+from idiomgrid.models.hf.decoding import Decoding
 from idiomgrid.spec.generative import Generation
 from tests.models.support import ITEMS, architecture, build, examples, loss_and_gradients, noise
 

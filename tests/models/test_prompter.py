@@ -3,7 +3,7 @@ import transformers as hf
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
 from idiomgrid.errors import InputError
-from idiomgrid.models.backbones import Prompter
+from idiomgrid.models.hf.backbones import Prompter
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.generative import Pictures
 from tests import tiny

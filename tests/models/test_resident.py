@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from idiomgrid.models.resident import keeping_a_model, resident
+from idiomgrid.models.hf.resident import keeping_a_model, resident
 
 
 @pytest.fixture

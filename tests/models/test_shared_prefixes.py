@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from idiomgrid.models.interface import Prompt
+from idiomgrid.api.model import Prompt
 from idiomgrid.spec.training import Lora
 from tests.models.support import architecture, build, loss_and_gradients
 

@@ -14,8 +14,8 @@ import transformers as hf
 
 from benchmarks.speed.architectures import CONFIGS
 from idiomgrid.models import sizes
-from idiomgrid.models.backbones.families import family_of
-from idiomgrid.models.backbones.parts import skeleton
+from idiomgrid.models.hf.backbones.families import family_of
+from idiomgrid.models.hf.backbones.parts import skeleton
 from idiomgrid.models.memory import GIB, Lengths, Trained, training_gib, weights_gib
 from idiomgrid.models.sizes import ModelSize, shipped_sizes, size_of
 from idiomgrid.spec.base import Checkpoint

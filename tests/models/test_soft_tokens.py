@@ -4,10 +4,10 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from idiomgrid.api.method import METHODS
 from idiomgrid.builtin.hybrid_moe.experts import Experts
 from idiomgrid.builtin.hybrid_moe.settings import HybridMoe
 from idiomgrid.builtin.hybrid_moe.soft_tokens import SoftTokens
-from idiomgrid.models.methods import METHODS
 
 WIDTH = 6
 

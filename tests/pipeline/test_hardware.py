@@ -6,13 +6,13 @@ import pytest
 
 from idiomgrid.cli import main
 from idiomgrid.errors import InputError
+from idiomgrid.models.hf.encoding import read_tokens
 from idiomgrid.pipeline.demand import Demand, trained_by
 from idiomgrid.pipeline.grid import Grid, find_document
 from idiomgrid.pipeline.hardware import Gpu, local_gpu
 from idiomgrid.pipeline.plan import Planner
 from idiomgrid.report.identity import cell_identity
 from idiomgrid.store.artifacts import Store
-from idiomgrid.tasks.generative.encoding import read_tokens
 from tests import grids, tiny, tiny_current
 from tests.models.support import noise
 
@@ -141,7 +141,7 @@ def test_a_corrected_cell_takes_the_place_of_the_wrong_one_in_its_row(tmp_path, 
     model = tiny_current.text_model(tmp_path / "model", "falcon_h1")
     file = grids.benchmark(tmp_path, variants=["finetune"], models=[model], chat=chat)
     [corrected] = grids.planned(file, tmp_path / "store")
-    monkeypatch.setattr("idiomgrid.builtin.backends.transformers.layout_of", lambda _, layout, *__, **___: layout)
+    monkeypatch.setattr("idiomgrid.models.hf.backend.layout_of", lambda _, layout, *__, **___: layout)
     [released] = grids.planned(file, tmp_path / "store")
     assert corrected.record.artifacts("train") != released.record.artifacts("train")
     assert cell_identity(corrected.record) == cell_identity(released.record)

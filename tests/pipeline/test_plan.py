@@ -189,7 +189,7 @@ def test_a_suite_leaves_out_a_set_that_a_model_cannot_take(tmp_path, real_data, 
 
 
 def test_another_set_of_pictures_reuses_the_features_that_the_store_has(tmp_path, monkeypatch):
-    from idiomgrid.models.backbones import PictureEncoder
+    from idiomgrid.models.hf.backbones import PictureEncoder
 
     file, encoded = grids.benchmark(tmp_path, variants=["zero_shot"]), []
     encode = PictureEncoder.encode_batch

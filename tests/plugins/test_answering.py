@@ -8,7 +8,7 @@ import torch
 import transformers as hf
 
 import idiomgrid
-from idiomgrid.scoring.stored import read_summary
+from idiomgrid.engine.scoring.stored import read_summary
 from idiomgrid.store.artifacts import Store
 from tests import grids
 from tests.admire_files import WORDS, release

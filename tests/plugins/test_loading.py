@@ -4,11 +4,11 @@ import sys
 
 import pytest
 
+from idiomgrid.api.method import METHODS
+from idiomgrid.api.metrics.registry import METRICS
 from idiomgrid.data.text import read_text
 from idiomgrid.errors import InputError
-from idiomgrid.models.methods import METHODS
 from idiomgrid.plugins import PluginFile, PluginFiles
-from idiomgrid.scoring.registry import METRICS
 from tests import grids
 
 BOTH = """import idiomgrid
@@ -87,7 +87,7 @@ def test_an_installed_package_registers_through_its_entry_point(tmp_path):
     (info := tmp_path / "theirs-1.dist-info").mkdir()
     (info / "METADATA").write_text("Name: theirs\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[idiomgrid]\ntheirs = theirs\n")
-    program = "from idiomgrid.scoring.registry import METRICS; print(METRICS.origin('mine'))"
+    program = "from idiomgrid.api.metrics.registry import METRICS; print(METRICS.origin('mine'))"
     shown = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert shown.stdout.strip() == load(BOTH)[0]
 

@@ -2,14 +2,14 @@
 
 import pytest
 
+from idiomgrid.api.tasks.base import TASKS
+from idiomgrid.engine.scoring.stored import headline_of, read_items, read_summary
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.plugins import PluginFile, PluginFiles
-from idiomgrid.scoring.stored import headline_of, read_items, read_summary
 from idiomgrid.store.artifacts import Store
-from idiomgrid.tasks.base import TASKS
 from tests.scoring import ANSWERS, CORPUS, full, idiom, plan, run
 
-PLUGIN_START = "from idiomgrid.scoring.base import *\nfrom idiomgrid.scoring.registry import metric\n"
+PLUGIN_START = "from idiomgrid.api.metrics.base import *\nfrom idiomgrid.api.metrics.registry import metric\n"
 
 
 @pytest.fixture

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from idiomgrid.api.method import METHODS
+from idiomgrid.api.metrics.registry import METRICS
 from idiomgrid.data.text import read_text
-from idiomgrid.models.methods import METHODS
 from idiomgrid.plugins import PluginFile, PluginFiles
-from idiomgrid.scoring.registry import METRICS
 
 # Each way gives the statements of `{link}()`, which calls `{next}()`.
 WAYS = [

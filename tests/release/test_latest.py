@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from idiomgrid.engine.scoring.stored import read_summary
 from idiomgrid.pipeline.plan import missing_steps
-from idiomgrid.scoring.stored import read_summary
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import read_cells
 from idiomgrid.store.curves import read_curve

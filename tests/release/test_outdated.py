@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from idiomgrid.scoring.stored import read_items, read_summary
+from idiomgrid.engine.scoring.stored import read_items, read_summary
 from idiomgrid.store import migrate
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import read_cells

@@ -6,8 +6,8 @@ from http.server import ThreadingHTTPServer
 
 import pytest
 
+from idiomgrid.engine.scoring.stored import read_items, read_summary
 from idiomgrid.pipeline.plan import missing_steps
-from idiomgrid.scoring.stored import read_items, read_summary
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import read_cells
 from tests import grids

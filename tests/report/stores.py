@@ -5,9 +5,9 @@ import json
 import numpy as np
 from PIL import Image
 
-from idiomgrid.scoring.base import Baseline, Description
-from idiomgrid.scoring.registry import METRICS
-from idiomgrid.scoring.stored import write_scores
+from idiomgrid.api.metrics.base import Baseline, Description
+from idiomgrid.api.metrics.registry import METRICS
+from idiomgrid.engine.scoring.stored import write_scores
 from idiomgrid.spec.base import digest
 from idiomgrid.store.cells import CellRecord, DataDescription, save_cell
 

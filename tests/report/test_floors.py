@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from idiomgrid.cli import main
+from idiomgrid.engine.scoring.stored import COLUMN_PREFIX
 from idiomgrid.report.comparisons import compare
 from idiomgrid.report.document import Report
 from idiomgrid.report.findings import finding
 from idiomgrid.report.leaderboard import boards
 from idiomgrid.report.tables import breakdown_table, score_table
 from idiomgrid.report.terminal import print_leaderboard
-from idiomgrid.scoring.stored import COLUMN_PREFIX
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import read_cells
 from tests.report.stores import add_cell, make_items

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from idiomgrid.engine.scoring.stored import COLUMN_PREFIX, GOLD_PREFIX
 from idiomgrid.errors import InputError
 from idiomgrid.report.frames import items, results
-from idiomgrid.scoring.stored import COLUMN_PREFIX, GOLD_PREFIX
 from idiomgrid.store.artifacts import Store
 from tests.report.stores import add_cell, make_items
 

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from idiomgrid.api.metrics.base import Description
 from idiomgrid.cli import main
+from idiomgrid.engine.scoring.significance import interval, stratified_test, sum_interval, swapped_gaps
 from idiomgrid.report.leaderboard import boards
 from idiomgrid.report.overview import overviews
 from idiomgrid.report.terminal import print_leaderboard
-from idiomgrid.scoring.base import Description
-from idiomgrid.scoring.significance import interval, stratified_test, sum_interval, swapped_gaps
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import read_cells
 from tests.report.stores import add_cell, add_suite

@@ -4,10 +4,10 @@ import io
 import numpy as np
 import pytest
 
+from idiomgrid.api.metrics.registry import METRICS
 from idiomgrid.cli import main
 from idiomgrid.report.plots import COLOURS as VARIANT_COLOURS
 from idiomgrid.report.sweeps import TrialOutcome, conclude
-from idiomgrid.scoring.registry import METRICS
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import DataDescription
 from tests.report.stores import COLOURS, IDIOMS, add_cell, add_suite, make_items, start_cell

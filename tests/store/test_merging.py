@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from idiomgrid.cli import main
-from idiomgrid.scoring.stored import read_summary
+from idiomgrid.engine.scoring.stored import read_summary
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cache import read_entries
 from idiomgrid.store.cells import CellRecord, read_cells, save_cell

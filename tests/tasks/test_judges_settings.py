@@ -7,10 +7,10 @@ from collections import Counter
 import pytest
 from pydantic import ValidationError
 
+from idiomgrid.api.judge import signature
 from idiomgrid.engine.scoring.judging import needs_cluster, verdict_step
-from idiomgrid.judges.base import signature
 from idiomgrid.judges.engines import sharing_models
-from idiomgrid.models.vllm import server_arguments
+from idiomgrid.models.vllm.server import server_arguments
 from idiomgrid.spec import judges as spec
 from idiomgrid.spec.base import UNHASHED, Settings, digest
 from idiomgrid.spec.judges import Judges

@@ -6,10 +6,10 @@ from contextlib import ExitStack
 
 import pytest
 
+from idiomgrid.api.judge import signature
 from idiomgrid.cli import main
 from idiomgrid.engine.scoring.judging import Pool, in_process, run_judge_steps
 from idiomgrid.errors import StepError
-from idiomgrid.judges.base import signature
 from idiomgrid.spec.base import digest
 from idiomgrid.store import cache
 from idiomgrid.store.artifacts import Store

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 import torch
 
+from idiomgrid.api.tasks.inputs import swapped
 from idiomgrid.builtin.hybrid_moe.routing import routing_summary
-from idiomgrid.tasks.generative.inputs import swapped
 
 
 def test_the_control_gives_every_item_another_picture():

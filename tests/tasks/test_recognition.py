@@ -8,13 +8,13 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.data.pictures import open_picture
-from idiomgrid.models.signals import SignalEncoder
+from idiomgrid.engine.scoring.stored import read_items, read_summary, statistics_column
+from idiomgrid.models.hf.signals import SignalEncoder
+from idiomgrid.models.hf.trained import load_cell
 from idiomgrid.pipeline.grid import Grid, find_document
 from idiomgrid.pipeline.plan import Planner, missing_steps
 from idiomgrid.pipeline.preflight import writable_store
-from idiomgrid.scoring.stored import read_items, read_summary, statistics_column
 from idiomgrid.store.steps import run_step
-from idiomgrid.tasks.generative.trained import load_cell
 from tests import grids, tiny
 
 PROMPT = "What is {text}?"

@@ -14,8 +14,8 @@ from idiomgrid.builtin.explain.iv import Clip
 from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.builtin.explain.task import JUDGED_KEYS
 from idiomgrid.builtin.metrics import TEXT_KEYS
+from idiomgrid.engine.scoring.stored import read_items, read_summary, statistics_column
 from idiomgrid.errors import InputError
-from idiomgrid.scoring.stored import read_items, read_summary, statistics_column
 from idiomgrid.store.artifacts import Store
 from tests import tiny
 from tests.scoring import ANSWERS, CORPUS, full, idiom, plan, run

@@ -4,7 +4,7 @@ import pytest
 
 from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.engine.scoring import measuring
-from idiomgrid.scoring.stored import read_summary
+from idiomgrid.engine.scoring.stored import read_summary
 from idiomgrid.store.artifacts import Store
 from tests.scoring import run
 

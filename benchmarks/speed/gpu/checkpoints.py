@@ -13,8 +13,8 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from benchmarks.speed.architectures import CONFIGS, tiny
 from benchmarks.speed.gpu.corpus import all_text
 from benchmarks.speed.gpu.workspace import QWEN, Workspace
-from idiomgrid.models.attention import caps_scores
-from idiomgrid.models.device import default_device
+from idiomgrid.compute.device import default_device
+from idiomgrid.models.hf.attention import caps_scores
 
 _MARKS = ("<|endoftext|>", "<|im_start|>", "<|im_end|>", "<|vision_start|>", "<|vision_end|>", "<|image_pad|>")
 _CHAT = (

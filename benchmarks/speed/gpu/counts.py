@@ -13,8 +13,8 @@ from benchmarks.speed.architectures import CONFIGS, tiny
 from benchmarks.speed.gpu.checkpoints import random_model
 from benchmarks.speed.gpu.examples import cached, network_of, pictured_examples
 from benchmarks.speed.gpu.workspace import QWEN, Workspace
-from idiomgrid.models.generative_model import GenerativeModel
-from idiomgrid.models.lora_layers import add_in_place
+from idiomgrid.models.hf.generative_model import GenerativeModel
+from idiomgrid.models.hf.lora_layers import add_in_place
 
 # Their results' values or sizes go to Python, which first waits for all that it has launched.
 _WAITING = {"_local_scalar_dense", "nonzero", "masked_select", "equal", "_unique2"}

@@ -9,11 +9,11 @@ from transformers import PreTrainedConfig, PreTrainedModel
 
 from benchmarks.speed.gpu.workspace import Workspace
 from benchmarks.speed.vision_share import ANSWER_TOKENS, PATCHES_AND_TOKENS, TEXT_TOKENS
-from idiomgrid.models.backbones.pictures import picture_features
-from idiomgrid.models.checks import SHORTCUTS
-from idiomgrid.models.examples import Example, with_features
-from idiomgrid.models.generative_model import GenerativeModel
-from idiomgrid.models.lora import attach_lora
+from idiomgrid.models.hf.backbones.pictures import picture_features
+from idiomgrid.models.hf.checks import SHORTCUTS
+from idiomgrid.models.hf.examples import Example, with_features
+from idiomgrid.models.hf.generative_model import GenerativeModel
+from idiomgrid.models.hf.lora import attach_lora
 from idiomgrid.spec.training import Lora, Training
 
 

@@ -13,11 +13,11 @@ from benchmarks.speed.gpu.examples import cached, network_of, pictured_examples
 from benchmarks.speed.gpu.workspace import QWEN, Workspace, now
 from idiomgrid.builtin.hybrid_moe.settings import HybridMoe
 from idiomgrid.builtin.hybrid_moe.soft_tokens import SoftTokens
-from idiomgrid.models.backbones import PictureEncoder, Prompter
-from idiomgrid.models.decoding import Decoding
-from idiomgrid.models.device import default_device
-from idiomgrid.models.feature_files import picture_writer
-from idiomgrid.models.out_of_memory import ShrinkingBatches
+from idiomgrid.compute.device import default_device
+from idiomgrid.compute.out_of_memory import ShrinkingBatches
+from idiomgrid.models.hf.backbones import PictureEncoder, Prompter
+from idiomgrid.models.hf.decoding import Decoding
+from idiomgrid.models.hf.feature_files import picture_writer
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.generative import Pictures
 

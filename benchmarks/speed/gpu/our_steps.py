@@ -12,8 +12,8 @@ from transformers import PreTrainedModel
 from benchmarks.speed.gpu.checkpoints import config_of, qwen_vl, random_model
 from benchmarks.speed.gpu.examples import cached, network_of, pictured_examples, training_settings
 from benchmarks.speed.gpu.workspace import Workspace, now
-from idiomgrid.models.backbones.weights import load_quantized
-from idiomgrid.models.examples import Example, answer_tokens
+from idiomgrid.models.hf.backbones.weights import load_quantized
+from idiomgrid.models.hf.examples import Example, answer_tokens
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.store.cost import peak_memory_bytes
 from idiomgrid.training.engine import start_engine

@@ -10,7 +10,7 @@ from typing import Any
 
 
 def _in_this_process(work: str, *arguments: Any) -> Any:
-    from idiomgrid.models.kernels import use_fastest_kernels
+    from idiomgrid.compute.kernels import use_fastest_kernels
 
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Libraries print, and the last line must be ours.
     use_fastest_kernels()

@@ -16,9 +16,9 @@ from benchmarks.speed.baseline import EachStep, sft_settings
 from benchmarks.speed.gpu.checkpoints import config_of, random_model
 from benchmarks.speed.gpu.examples import pictured_examples, training_settings
 from benchmarks.speed.gpu.workspace import Workspace, now
-from idiomgrid.models.backbones.families import family_of
-from idiomgrid.models.examples import Example, grid_of, pixels_of
-from idiomgrid.models.lora import lora_config
+from idiomgrid.models.hf.backbones.families import family_of
+from idiomgrid.models.hf.examples import Example, grid_of, pixels_of
+from idiomgrid.models.hf.lora import lora_config
 from idiomgrid.spec.training import Lora
 
 _STEPS = 3

@@ -1,1 +1,1 @@
-"""How a task or a metric asks a model: requests, and the inquiry that makes them. None of it loads torch."""
+"""What a plug-in implements or is handed: tasks, requests, models, methods, metrics and judges."""

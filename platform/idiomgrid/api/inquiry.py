@@ -8,7 +8,7 @@ from idiomgrid.api.requests import Call, Generate, Request
 from idiomgrid.spec.base import Settings
 
 if TYPE_CHECKING:
-    from idiomgrid.tasks.generative.prompts import Prompts
+    from idiomgrid.api.tasks.prompts import Prompts
 
 T = TypeVar("T")
 Row = Mapping[str, Any]

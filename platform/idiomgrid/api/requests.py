@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from idiomgrid.models.interface import LogLikelihood, Part, Prompt, PromptLike
+from idiomgrid.api.model import LogLikelihood, Part, Prompt, PromptLike
 
 
 @dataclass(frozen=True, init=False)

@@ -2,9 +2,6 @@
 
 MODULES = (
     "methods",
-    "backends.transformers",
-    "backends.endpoint",
-    "backends.vllm",
     "hybrid_moe.methods",
     "explain.match",
     "entail.metrics",

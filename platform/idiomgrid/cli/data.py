@@ -5,6 +5,8 @@ import json
 from collections import Counter
 from typing import Any
 
+from idiomgrid.api.tasks.base import TASKS
+from idiomgrid.api.tasks.generative import GenerativeTask
 from idiomgrid.cli import options
 from idiomgrid.data.duplicates import leak_warnings, leaks
 from idiomgrid.data.records import Dataset
@@ -13,8 +15,6 @@ from idiomgrid.errors import InputError
 from idiomgrid.pipeline.importing import Source
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.spec.data import data_location
-from idiomgrid.tasks.base import TASKS
-from idiomgrid.tasks.generative.task import GenerativeTask
 
 _IF_SET = (
     "fold",

@@ -3,12 +3,12 @@
 import argparse
 from pathlib import Path
 
+from idiomgrid.api.tasks.base import TASKS
+from idiomgrid.api.tasks.generative import GenerativeTask
 from idiomgrid.cli import options
 from idiomgrid.errors import InputError
 from idiomgrid.pipeline.grid import Grid, find_document
 from idiomgrid.plugins import PluginFiles
-from idiomgrid.tasks.base import TASKS
-from idiomgrid.tasks.generative.task import GenerativeTask
 
 
 def register(commands: argparse._SubParsersAction) -> None:
@@ -46,8 +46,8 @@ def explain(args: argparse.Namespace) -> int:
     of_idioms = [name for name, task in TASKS.items() if task.record_type.model_fields.keys() >= {"idiom", "meaning"}]
     store, record = options.trained_cell(args, of_idioms)
 
-    from idiomgrid.models.device import default_device
-    from idiomgrid.tasks.generative.trained import load_cell
+    from idiomgrid.compute.device import default_device
+    from idiomgrid.models.hf.trained import load_cell
 
     pipeline = load_cell(store, record)
     pipeline.network.to(default_device()).merge_lora()
@@ -62,7 +62,7 @@ def export(args: argparse.Namespace) -> int:
     store, record = options.trained_cell(args, [name for name in TASKS if isinstance(TASKS[name], GenerativeTask)])
 
     from idiomgrid.models import export
-    from idiomgrid.tasks.generative.trained import load_cell
+    from idiomgrid.models.hf.trained import load_cell
 
     cell = load_cell(store, record)
     export.export(cell, args.folder, plugins.files if cell.architecture.method_source else ())

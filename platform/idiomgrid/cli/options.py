@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from idiomgrid.api.tasks.base import task_named
 from idiomgrid.errors import InputError, suggest
 from idiomgrid.pipeline.grid import Grid, Selection, default_document, find_document, matches, names_a_path
 from idiomgrid.spec.base import Overrides
@@ -15,7 +16,6 @@ from idiomgrid.spec.data import data_location
 from idiomgrid.spec.loading import parse_yaml
 from idiomgrid.store.artifacts import DEFAULT_LOCATION, Store
 from idiomgrid.store.cells import CellRecord, read_cells
-from idiomgrid.tasks.base import task_named
 
 CELL_NAMES = ("model", "variant", "seed", "benchmark")
 DATA_FORMS = "a file, a folder, a quoted pattern, hf://datasets/ORG/NAME or s3://BUCKET/PATH"

@@ -4,14 +4,16 @@ import argparse
 import json
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+from idiomgrid.api.backend import BACKENDS
+from idiomgrid.api.tasks.settings import Inference
 from idiomgrid.cli import options
+from idiomgrid.engine.asking import planned_prompts
 from idiomgrid.pipeline.demand import Demand, trained_by
 from idiomgrid.pipeline.plan import PlannedCell, Planner, missing_steps, warnings
 from idiomgrid.store.artifacts import Store
-from idiomgrid.tasks.backends import BACKENDS
-from idiomgrid.tasks.generative.settings import Inference
 
 
 def register(commands: argparse._SubParsersAction) -> None:
@@ -46,7 +48,8 @@ def _usage(cells: Sequence[PlannedCell], store: Store) -> Counter[str]:
     total = Counter[str]()
     for step, planned in missing.values():
         if isinstance(step.settings, Inference):
-            total.update(BACKENDS.named(step.settings.engine).planned_usage(step, planned.source.dataset))
+            prompts = partial(planned_prompts, step, planned.source.dataset)
+            total.update(BACKENDS.named(step.settings.engine).planned_usage(step.settings, prompts))
     return total
 
 

@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
+from idiomgrid.api.tasks.base import TASKS
 from idiomgrid.cli import options
 from idiomgrid.pipeline.grid import Grid, find_document
-from idiomgrid.tasks.base import TASKS
 
 
 def register(commands: argparse._SubParsersAction) -> None:
@@ -21,7 +21,7 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 
 def rank(args: argparse.Namespace) -> int:
-    from idiomgrid.models.kernels import use_fastest_kernels
+    from idiomgrid.compute.kernels import use_fastest_kernels
 
     if args.benchmark:
         Grid(find_document(args.benchmark)).plugins.load()

@@ -53,10 +53,10 @@ def score(args: argparse.Namespace) -> int:
 
 def _add_to_leaderboard(args: argparse.Namespace, grid: Grid) -> Scores:
     from idiomgrid.cli.session import Session
+    from idiomgrid.engine.scoring.stored import read_summary
     from idiomgrid.pipeline.plan import Planner
     from idiomgrid.pipeline.preflight import writable_store
     from idiomgrid.report.leaderboard import cell_scores
-    from idiomgrid.scoring.stored import read_summary
 
     if not args.name.strip():
         raise InputError("--name is empty")

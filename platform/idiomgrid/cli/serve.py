@@ -22,8 +22,8 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 
 def serve(args: argparse.Namespace) -> int:
+    from idiomgrid.api.judge import signature
     from idiomgrid.cluster.serve import hosted, pinned
-    from idiomgrid.judges.base import signature
     from idiomgrid.judges.guard import token_for
 
     grid = Grid(find_document(args.benchmark), options.overrides(args))

@@ -9,12 +9,12 @@ from idiomgrid.cli.watching import Watcher
 from idiomgrid.cluster.assignments import Assignment, assignments_for
 from idiomgrid.cluster.local import needs_ray, smallest_gpu
 from idiomgrid.cluster.runner import Runner
+from idiomgrid.engine.scoring.stored import read_summary
 from idiomgrid.errors import InputError, reason
 from idiomgrid.pipeline.plan import PlannedCell, Planner, register, warnings
 from idiomgrid.pipeline.preflight import prepare, writable_store
 from idiomgrid.report.leaderboard import cell_scores
 from idiomgrid.report.tracking import Tracker, TrackingError
-from idiomgrid.scoring.stored import read_summary
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.curves import describe_losses, read_curve

@@ -21,9 +21,9 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 def validity(args: argparse.Namespace) -> int:
     from idiomgrid.cli.session import Session
+    from idiomgrid.engine.scoring.stored import read_summary
     from idiomgrid.pipeline.preflight import writable_store
     from idiomgrid.pipeline.validity import DATA, plan_validity
-    from idiomgrid.scoring.stored import read_summary
 
     # The baselines would only repeat the last two kinds of answer.
     defaults = [("name", "validity"), ("scoring.baselines", "none")]

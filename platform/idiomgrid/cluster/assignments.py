@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from idiomgrid.api.tasks.settings import Inference
 from idiomgrid.pipeline.plan import PlannedCell, judges_of, missing_steps
 from idiomgrid.spec.base import Checkpoint, checkpoints_in
 from idiomgrid.spec.judges import Judges
 from idiomgrid.spec.training import Resources
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.steps import Kind, Step
-from idiomgrid.tasks.generative.settings import Inference
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from safetensors import safe_open
 from idiomgrid.cluster.replicas import Deployed, Hosting, deployed
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.models.endpoint.http import UnavailableError, wait_for
-from idiomgrid.models.vllm import VllmServer
+from idiomgrid.models.vllm.server import VllmServer
 from idiomgrid.spec.endpoint import Vllm
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.progress import Progress

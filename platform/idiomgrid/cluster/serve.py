@@ -9,12 +9,12 @@ from typing import Any
 
 import ray
 
+from idiomgrid.api.judge import Verdict
 from idiomgrid.cluster.connection import connect, live_nodes
 from idiomgrid.cluster.hosted import vllm_problems
 from idiomgrid.cluster.replicas import Deployed, Handle, Hosting, deployed
 from idiomgrid.engine.scoring import judging
 from idiomgrid.errors import InputError
-from idiomgrid.judges.base import Verdict
 from idiomgrid.judges.engines import JudgeEngine, SharedModel, at_once, load_engine, sharing_models
 from idiomgrid.pipeline.preflight import writable_store
 from idiomgrid.pipeline.revisions import Revisions

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import cast
 
+from idiomgrid.api.tasks.settings import Inference
 from idiomgrid.cluster.assignments import Assignment
 from idiomgrid.engine.asking import together
-from idiomgrid.tasks.generative.settings import Inference
 
 Unfinished = Mapping[str, Assignment]
 """The steps that wait or run, by key."""

@@ -66,8 +66,8 @@ def using_torch(placement: Placement) -> Iterator[None]:
         import numpy as np
         import torch
 
-        from idiomgrid.models.kernels import use_fastest_kernels
-        from idiomgrid.models.resident import keeping_a_model
+        from idiomgrid.compute.kernels import use_fastest_kernels
+        from idiomgrid.models.hf.resident import keeping_a_model
 
         if placement.gpus and not torch.cuda.is_available():
             raise StepError(
@@ -99,7 +99,7 @@ def work_on(work: bytes | tuple[Step, Store], placement: Placement, *, publish: 
     """
     failure = _attempt(work, placement, publish)
     if isinstance(failure, OutOfMemoryError):
-        from idiomgrid.models import resident
+        from idiomgrid.models.hf import resident
 
         if resident.was_in_the_way():
             resident.release()
@@ -115,7 +115,7 @@ def _attempt(work: bytes | tuple[Step, Store], placement: Placement, publish: bo
     except (InputError, StepError) as error:
         return pickle.loads(pickle.dumps(error))  # Without the traceback, which holds the step's model.
     except Exception as error:
-        from idiomgrid.models.out_of_memory import is_out_of_memory
+        from idiomgrid.compute.out_of_memory import is_out_of_memory
 
         return OutOfMemoryError() if is_out_of_memory(error) else WorkerError(traceback.format_exc())
     finally:

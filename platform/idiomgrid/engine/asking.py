@@ -10,21 +10,21 @@ from typing import Any, cast
 import numpy as np
 
 from idiomgrid.api.inquiry import Items, Row
+from idiomgrid.api.method import METHODS, GenerativeMethod
+from idiomgrid.api.model import Prompt
 from idiomgrid.api.panels import Panel
 from idiomgrid.api.requests import Call, Generate, Request
+from idiomgrid.api.tasks.inputs import EvaluatedItems, partition_of, stored_data
+from idiomgrid.api.tasks.prompts import Prompts
+from idiomgrid.api.tasks.settings import Inference
 from idiomgrid.data.records import Dataset
 from idiomgrid.engine.methods import method_results
 from idiomgrid.engine.results import as_example, check_result, read_results, write_results
 from idiomgrid.engine.runner import Runner
 from idiomgrid.errors import StepError
-from idiomgrid.models.interface import Prompt
-from idiomgrid.models.methods import METHODS, GenerativeMethod
 from idiomgrid.plugins import blaming
 from idiomgrid.store.cost import measured
 from idiomgrid.store.steps import Job, Step, run_step
-from idiomgrid.tasks.generative.inputs import EvaluatedItems, partition_of, stored_data
-from idiomgrid.tasks.generative.prompts import Prompts
-from idiomgrid.tasks.generative.settings import Inference
 
 MOST_ROUNDS = 16
 """Of requests and their follow-ups. An inquiry that goes on longer is taken never to end."""

@@ -4,15 +4,15 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from idiomgrid.api.backend import BACKENDS
 from idiomgrid.api.inquiry import Inquiry
+from idiomgrid.api.method import METHODS
+from idiomgrid.api.metrics.registry import METRICS, key_of
+from idiomgrid.api.tasks.settings import Answering, Inference, Joining, TaskSettings
 from idiomgrid.engine.plan import CellPlan
 from idiomgrid.errors import InputError
-from idiomgrid.models.methods import METHODS
-from idiomgrid.scoring.registry import METRICS, key_of
 from idiomgrid.spec.base import digest, recipe
 from idiomgrid.store.steps import Kind, Step
-from idiomgrid.tasks.backends import BACKENDS
-from idiomgrid.tasks.generative.settings import Answering, Inference, Joining, TaskSettings
 
 
 def asking_step(plan: CellPlan, inquiry: Inquiry, metric: str | None = None, predictions: Step | None = None) -> Step:

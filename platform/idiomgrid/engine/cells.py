@@ -3,6 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from idiomgrid.api.tasks.base import TASKS, ComputedTask, task_named
+from idiomgrid.api.tasks.rows import check_rows
+from idiomgrid.api.tasks.settings import Outside
 from idiomgrid.data.predictions import read_predictions
 from idiomgrid.data.records import Dataset
 from idiomgrid.engine.asking_steps import asking_step
@@ -13,9 +16,6 @@ from idiomgrid.errors import InputError, UnsuitedError
 from idiomgrid.spec.base import digest
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.store.steps import Step
-from idiomgrid.tasks.base import TASKS, ComputedTask, task_named
-from idiomgrid.tasks.generative.rows import check_rows
-from idiomgrid.tasks.generative.settings import Outside
 
 
 def cell_steps(cell: Cell, data: Step, dataset: Dataset[Any]) -> Step:

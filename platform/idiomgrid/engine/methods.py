@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 from idiomgrid.api.inquiry import Row
+from idiomgrid.api.method import METHODS, GenerativeMethod
+from idiomgrid.api.model import Model, PromptLike, Reply
 from idiomgrid.api.requests import Call, Generate, Likelihood, Request, ScoredText, prompt_text
+from idiomgrid.api.tasks.inputs import EvaluatedItems
+from idiomgrid.api.tasks.settings import Inference
 from idiomgrid.engine.attribution import calls_of_each
 from idiomgrid.engine.results import as_example
 from idiomgrid.engine.runner import Runner
+from idiomgrid.engine.scoring.stored import CALLS_COLUMN
 from idiomgrid.errors import StepError
-from idiomgrid.models.interface import Model, PromptLike, Reply
-from idiomgrid.models.methods import METHODS, GenerativeMethod
 from idiomgrid.plugins import blaming
-from idiomgrid.scoring.stored import CALLS_COLUMN
 from idiomgrid.store.progress import in_parts
 from idiomgrid.store.steps import Job
-from idiomgrid.tasks.generative.inputs import EvaluatedItems
-from idiomgrid.tasks.generative.settings import Inference
 
 
 class RecordingModel(Model):

@@ -4,21 +4,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, cast
 
+from idiomgrid.api.backend import Backend
 from idiomgrid.api.inquiry import Inquiry
+from idiomgrid.api.method import METHODS, GenerativeMethod
 from idiomgrid.api.requests import Abilities
-from idiomgrid.data.records import Dataset
-from idiomgrid.data.splits import partitions
-from idiomgrid.engine.data_steps import with_columns
-from idiomgrid.engine.work import work_step
-from idiomgrid.models.methods import METHODS, GenerativeMethod
-from idiomgrid.spec.base import digest
-from idiomgrid.spec.benchmark import Cell
-from idiomgrid.spec.generative import Architecture, PromptLayout
-from idiomgrid.store.steps import Step
-from idiomgrid.tasks.backends import Backend
-from idiomgrid.tasks.base import TASKS, task_named
-from idiomgrid.tasks.generative.prompts import used_fields
-from idiomgrid.tasks.generative.settings import (
+from idiomgrid.api.tasks.base import TASKS, task_named
+from idiomgrid.api.tasks.generative import GenerativeTask
+from idiomgrid.api.tasks.prompts import used_fields
+from idiomgrid.api.tasks.settings import (
     Finetuning,
     Shots,
     SignalFeatures,
@@ -26,9 +19,16 @@ from idiomgrid.tasks.generative.settings import (
     Tokenisation,
     VisionFeatures,
 )
-from idiomgrid.tasks.generative.task import GenerativeTask
+from idiomgrid.data.records import Dataset
+from idiomgrid.data.splits import partitions
+from idiomgrid.engine.data_steps import with_columns
+from idiomgrid.engine.work import work_step
+from idiomgrid.spec.base import digest
+from idiomgrid.spec.benchmark import Cell
+from idiomgrid.spec.generative import Architecture, PromptLayout
+from idiomgrid.store.steps import Step
 
-_WORK = "idiomgrid.tasks.generative"
+_WORK = "idiomgrid.models.hf"
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ class CellPlan:
         if not names:
             return {"data": self.data}
         cells = digest({record.id: {name: record.columns.get(name) for name in names} for record in records})
-        work, settings = f"{_WORK}.inputs:copy_columns", TaskSettings(**self.task_settings)
+        work, settings = "idiomgrid.api.tasks.inputs:copy_columns", TaskSettings(**self.task_settings)
         inputs = with_columns(self.data, self.dataset)
         columns = Step("encode", "prompt columns", work, settings, inputs, reads=cells, runs_on="driver")
         return {"data": self.data, "columns": columns}

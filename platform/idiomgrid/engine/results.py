@@ -10,12 +10,12 @@ import pyarrow.parquet as pq
 
 from idiomgrid.api.inquiry import Inquiry, Row, WriteAnswer
 from idiomgrid.api.requests import Call, Generate, PairScore, part_text, prompt_text
+from idiomgrid.api.tasks.inputs import stored_data
+from idiomgrid.api.tasks.settings import Joining, Outside
 from idiomgrid.data.predictions import read_predictions
 from idiomgrid.errors import StepError
 from idiomgrid.store.artifacts import Draft
 from idiomgrid.store.steps import Job
-from idiomgrid.tasks.generative.inputs import stored_data
-from idiomgrid.tasks.generative.settings import Joining, Outside
 
 FILE = "predictions.parquet"
 

@@ -13,14 +13,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
+from idiomgrid.api.backend import BACKENDS
+from idiomgrid.api.model import LogLikelihood, Prompt, Reply
 from idiomgrid.api.requests import Generate, Likelihood, PairScore, Request, prompt_text
+from idiomgrid.api.tasks.settings import Inference
 from idiomgrid.errors import InputError, StepError
-from idiomgrid.models.interface import LogLikelihood, Prompt, Reply
 from idiomgrid.plugins import blaming
 from idiomgrid.store.progress import in_parts
 from idiomgrid.store.steps import Job
-from idiomgrid.tasks.backends import BACKENDS
-from idiomgrid.tasks.generative.settings import Inference
 
 # A part is what the model gets in one call. It grows with the model's `batch_size`, which is hundreds on a GPU.
 SMALLEST_BATCH = 16

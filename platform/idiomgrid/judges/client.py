@@ -6,8 +6,8 @@ from contextlib import aclosing
 
 from pydantic import ValidationError
 
+from idiomgrid.api.judge import Case, Judge, Verdict, signature
 from idiomgrid.errors import StepError
-from idiomgrid.judges.base import Case, Judge, Verdict, signature
 from idiomgrid.judges.contract import Hosted, Verdicts
 from idiomgrid.judges.engines import JudgeEngine, at_once, failed
 from idiomgrid.models.endpoint.http import (

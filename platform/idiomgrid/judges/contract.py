@@ -1,15 +1,13 @@
 """What the service and its callers share: the limits, and the envelopes of items and results."""
 
-from typing import Annotated, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from pydantic import BaseModel, Field
 
 MAX_BODY_BYTES = 16 * 2**20
 MAX_ITEMS = 128
-MAX_CHARACTERS = 20_000
 MAX_PENDING_ITEMS = 512
 
-Text = Annotated[str, Field(max_length=MAX_CHARACTERS)]
 T = TypeVar("T")
 
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+from idiomgrid.api.judge import Case, Fields, Judge, Verdict
 from idiomgrid.errors import InputError, StepError
-from idiomgrid.judges.base import Case, Fields, Judge, Verdict
 from idiomgrid.models.endpoint.http import RequestError
 from idiomgrid.models.endpoint.messages import as_data
 from idiomgrid.models.endpoint.model import Answer, EndpointModel
@@ -96,7 +96,7 @@ class SharedModel:
             self.engines = {role: LocalEngine(JUDGES[role], each, model, thread) for role, each in judges.items()}
             return
         if isinstance(first, VllmJudge):
-            from idiomgrid.models.vllm import VllmServer
+            from idiomgrid.models.vllm.server import VllmServer
 
             self._server = VllmServer(first.model, first, VLLM_ARGUMENTS)
         for role, each in judges.items():

@@ -13,9 +13,9 @@ from fastapi.security import HTTPBearer
 from pydantic import Discriminator, Tag, create_model
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
+from idiomgrid.api.judge import MAX_CHARACTERS, Judge, Verdict, signature
 from idiomgrid.errors import InputError
 from idiomgrid.judges import contract
-from idiomgrid.judges.base import Judge, Verdict, signature
 from idiomgrid.judges.contract import Hosted, Items, Verdicts
 from idiomgrid.judges.engines import JudgeEngine
 from idiomgrid.judges.guard import Guard
@@ -26,7 +26,7 @@ from idiomgrid.spec.scoring import Scoring
 TRY_AGAIN = {"Retry-After": "2"}
 LIMITS = (
     f"Limits: {contract.MAX_BODY_BYTES // 2**20} MiB a body, {contract.MAX_ITEMS} items a batch, "
-    f"{contract.MAX_CHARACTERS:,} characters a text, and {contract.MAX_PENDING_ITEMS} items waiting in all."
+    f"{MAX_CHARACTERS:,} characters a text, and {contract.MAX_PENDING_ITEMS} items waiting in all."
 )
 
 

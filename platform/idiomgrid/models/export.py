@@ -12,19 +12,19 @@ from PIL import Image
 from safetensors.torch import load_file
 from torch import Tensor
 
+from idiomgrid.api.method import METHODS, GenerativeMethod
+from idiomgrid.api.model import Prompt
+from idiomgrid.api.tasks.templates import fill
+from idiomgrid.compute.device import default_device
 from idiomgrid.data.text import match_key
 from idiomgrid.errors import InputError, StepError
-from idiomgrid.models.adapters import ADAPTER_FILE, PEFT_PREFIX, SOFT_TOKENS_FILE, save_tensors, write_adapter
-from idiomgrid.models.backbones.families import is_encoder_decoder
-from idiomgrid.models.building import build_model
-from idiomgrid.models.decoding import Decoding
-from idiomgrid.models.device import default_device
 from idiomgrid.models.folders import EXPORT_SETTINGS
-from idiomgrid.models.generative_model import GenerativeModel
-from idiomgrid.models.interface import Prompt
-from idiomgrid.models.methods import METHODS, GenerativeMethod
-from idiomgrid.models.signals import SignalEncoder
-from idiomgrid.models.templates import fill
+from idiomgrid.models.hf.adapters import ADAPTER_FILE, PEFT_PREFIX, SOFT_TOKENS_FILE, save_tensors, write_adapter
+from idiomgrid.models.hf.backbones.families import is_encoder_decoder
+from idiomgrid.models.hf.building import build_model
+from idiomgrid.models.hf.decoding import Decoding
+from idiomgrid.models.hf.generative_model import GenerativeModel
+from idiomgrid.models.hf.signals import SignalEncoder
 from idiomgrid.plugins import PluginFile, PluginFiles
 from idiomgrid.spec.base import Settings, checkpoints_in
 from idiomgrid.spec.generative import Architecture, Generation

@@ -14,7 +14,7 @@ from safetensors import SafetensorError, safe_open
 from idiomgrid.errors import InputError
 from idiomgrid.models.checkpoints import saved_quantization
 from idiomgrid.models.folders import local_folder, read_config
-from idiomgrid.models.inspection import inspected
+from idiomgrid.models.hf.inspection import inspected
 from idiomgrid.spec.base import Checkpoint
 
 Shapes = Mapping[str, Sequence[int]]

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any, Self
 
 from PIL import Image
 
+from idiomgrid.api.backend import files_of
+from idiomgrid.api.tasks.prompts import Prompts
 from idiomgrid.errors import InputError
 from idiomgrid.models.folders import local_folder, own_file, read_config, tokenizer_source
-from idiomgrid.models.inspection import inspected
+from idiomgrid.models.hf.inspection import inspected
+from idiomgrid.models.hf.support import trained_parts
 from idiomgrid.models.memory import Lengths, Trained, predicting_gib, training_gib
 from idiomgrid.models.sizes import ModelSize, shipped_sizes, size_of
-from idiomgrid.models.support import trained_parts
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.benchmark import Benchmark
 from idiomgrid.spec.generative import Architecture, Pictures
 from idiomgrid.store.steps import Step
-from idiomgrid.tasks.backends import files_of
-from idiomgrid.tasks.generative.prompts import Prompts
 
 if TYPE_CHECKING:
     from idiomgrid.pipeline.plan import PlannedCell

@@ -8,6 +8,7 @@ from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any
 
+from idiomgrid.api.tasks.base import METHODS, TASKS, task_named
 from idiomgrid.data.text import read_text
 from idiomgrid.errors import InputError, suggest
 from idiomgrid.plugins import PluginFiles
@@ -17,7 +18,6 @@ from idiomgrid.spec.data import Data, data_location
 from idiomgrid.spec.loading import Document, overridden
 from idiomgrid.spec.model import ModelEntry
 from idiomgrid.spec.shipped import SHIPPED
-from idiomgrid.tasks.base import METHODS, TASKS, task_named
 
 Selection = Mapping[str, Sequence[str]]
 """`model`, `variant`, `seed` or `benchmark`, to the values to keep."""

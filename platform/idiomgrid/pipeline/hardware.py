@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
+from idiomgrid.api.backend import files_of
 from idiomgrid.errors import InputError
 from idiomgrid.judges.memory import check_fit
 from idiomgrid.pipeline.demand import PIXELS_A_TOKEN, Demand, area_decides_tokens
@@ -17,7 +18,6 @@ from idiomgrid.spec.training import Resources, Training
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import read_cells
 from idiomgrid.store.steps import Step
-from idiomgrid.tasks.backends import files_of
 
 if TYPE_CHECKING:
     from idiomgrid.pipeline.plan import PlannedCell

@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
+from idiomgrid.api.tasks.base import task_named
 from idiomgrid.data import hub, stored
 from idiomgrid.data.downloads import MissingDataError, fetch, find
 from idiomgrid.data.records import Dataset, TrainingSet
@@ -19,7 +20,6 @@ from idiomgrid.spec.data import Data
 from idiomgrid.store import migrate
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.steps import Step
-from idiomgrid.tasks.base import task_named
 
 _SPLIT_VERSION = 3
 

@@ -9,6 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
+from idiomgrid.api.backend import backend_of
+from idiomgrid.api.tasks.base import METHODS, task_named
 from idiomgrid.data.downloads import MissingDataError, NotDownloadedError
 from idiomgrid.data.duplicates import leak_warnings, leaks
 from idiomgrid.data.records import Record
@@ -28,8 +30,6 @@ from idiomgrid.spec.judges import Judges
 from idiomgrid.store.artifacts import DamagedArtifactError, Store
 from idiomgrid.store.cells import CellRecord, DataDescription, read_cells, save_cell
 from idiomgrid.store.steps import Step
-from idiomgrid.tasks.backends import backend_of
-from idiomgrid.tasks.base import METHODS, task_named
 
 
 @dataclass(frozen=True)

@@ -4,20 +4,20 @@ from dataclasses import replace
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from idiomgrid.api.backend import backend_of, files_of
+from idiomgrid.api.tasks.base import task_named
+from idiomgrid.api.tasks.generative import GenerativeTask
+from idiomgrid.api.tasks.prompts import Prompts
+from idiomgrid.api.tasks.settings import Prompting
 from idiomgrid.data.records import Dataset
 from idiomgrid.data.splits import partitions
 from idiomgrid.engine.data_steps import data_step
 from idiomgrid.engine.plan import plan_cell
 from idiomgrid.errors import InputError
-from idiomgrid.models.backbones import Prompter
+from idiomgrid.models.hf.backbones import Prompter
 from idiomgrid.pipeline.revisions import Revisions
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.store.artifacts import Store
-from idiomgrid.tasks.backends import backend_of, files_of
-from idiomgrid.tasks.base import task_named
-from idiomgrid.tasks.generative.prompts import Prompts
-from idiomgrid.tasks.generative.settings import Prompting
-from idiomgrid.tasks.generative.task import GenerativeTask
 
 
 def rendered_example(name: str, cell: Cell, dataset: Dataset[Any]) -> list[tuple[str, bool]]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from idiomgrid.api.tasks.base import task_named
 from idiomgrid.data.in_memory import SUFFIX, Table, as_files
 from idiomgrid.data.predictions import UnmatchedError
 from idiomgrid.data.remote import local_copy
@@ -17,7 +18,6 @@ from idiomgrid.errors import InputError
 from idiomgrid.pipeline.grid import Grid, default_document, find_document
 from idiomgrid.spec.benchmark import Benchmark
 from idiomgrid.spec.data import Data, data_location
-from idiomgrid.tasks.base import task_named
 
 
 def score(

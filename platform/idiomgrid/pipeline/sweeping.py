@@ -7,16 +7,16 @@ from statistics import fmean
 
 from ruamel.yaml import YAML
 
+from idiomgrid.api.metrics.registry import METRICS, key_of
+from idiomgrid.api.tasks.base import task_named
 from idiomgrid.errors import InputError, suggest
 from idiomgrid.models.encoders.kinds import CrossEncoderSettings
 from idiomgrid.pipeline.grid import Grid, Selection
 from idiomgrid.pipeline.plan import PlannedCell, Planner
-from idiomgrid.scoring.registry import METRICS, key_of
 from idiomgrid.spec.base import Overrides
 from idiomgrid.spec.sweep import VALIDATION_LOSS, Sweep
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.curves import best_point, read_curve
-from idiomgrid.tasks.base import task_named
 
 
 @dataclass(frozen=True)

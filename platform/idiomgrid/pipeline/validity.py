@@ -5,18 +5,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import cast
 
+from idiomgrid.api.metrics.baselines import constant, evaluated, shuffled
+from idiomgrid.api.tasks.base import task_named
+from idiomgrid.api.tasks.generative import GenerativeTask
 from idiomgrid.data.splits import partitions
 from idiomgrid.errors import InputError
 from idiomgrid.pipeline.grid import Grid
 from idiomgrid.pipeline.importing import Source
 from idiomgrid.pipeline.plan import PlannedCell, Planner
-from idiomgrid.scoring.baselines import constant, evaluated, shuffled
 from idiomgrid.spec.benchmark import OUTSIDE, Cell
 from idiomgrid.spec.model import ModelEntry
 from idiomgrid.spec.shipped import SHIPPED
 from idiomgrid.store.artifacts import Store
-from idiomgrid.tasks.base import task_named
-from idiomgrid.tasks.generative.task import GenerativeTask
 
 DATA = SHIPPED / "validity.csv"
 WRITTEN = ("paraphrase", "literal_reading", "opposite")

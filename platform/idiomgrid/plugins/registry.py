@@ -103,9 +103,9 @@ class Registry(Mapping[str, T]):
 
 def import_built_in() -> None:
     """Has our own plug-ins register themselves."""
-    package = import_module("idiomgrid.builtin")
-    for module in package.MODULES:
-        import_module(f"{package.__name__}.{module}")
+    for package in ("idiomgrid.models", "idiomgrid.builtin"):
+        for module in import_module(package).MODULES:
+            import_module(f"{package}.{module}")
 
 
 def forget_module(module: str) -> None:

@@ -7,11 +7,11 @@ from typing import Generic, TypeVar
 
 from cachetools import LRUCache, cached
 
+from idiomgrid.engine.scoring import significance
+from idiomgrid.engine.scoring.significance import ALPHA, pooled
 from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.pairs import Family, family_of, row_families
 from idiomgrid.report.rows import Row, merit, paired_totals
-from idiomgrid.scoring import significance
-from idiomgrid.scoring.significance import ALPHA, pooled
 
 T = TypeVar("T")
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from idiomgrid.engine.scoring.stored import CALLS_COLUMN, PICKS_PREFIX, PREDICTION_PREFIX
 from idiomgrid.errors import InputError
 from idiomgrid.report.data_formats import entries, row_names
 from idiomgrid.report.document import Report
@@ -10,7 +11,6 @@ from idiomgrid.report.identity import as_text
 from idiomgrid.report.leaderboard import Board, boards
 from idiomgrid.report.results import LOG_PROBABILITY, OPTIONS, Result
 from idiomgrid.report.rows import Row
-from idiomgrid.scoring.stored import CALLS_COLUMN, PICKS_PREFIX, PREDICTION_PREFIX
 from idiomgrid.store.artifacts import DEFAULT_LOCATION, Store
 from idiomgrid.store.cells import read_cells
 

@@ -8,13 +8,13 @@ from operator import attrgetter
 
 import numpy as np
 
+from idiomgrid.api.metrics.base import Description
 from idiomgrid.errors import InputError
 from idiomgrid.report.differences import differences
 from idiomgrid.report.identity import cell_identity, grouped
 from idiomgrid.report.parts import column_and_count, in_quantiles, numbers_of, places_by_value
 from idiomgrid.report.results import MIN_COVERAGE, Result, read_result, read_results
 from idiomgrid.report.rows import Floor, Row, merit
-from idiomgrid.scoring.base import Description
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import CellRecord
 

@@ -7,6 +7,8 @@ from functools import partial
 from importlib import resources
 from itertools import chain
 
+from idiomgrid.api.metrics.base import Description
+from idiomgrid.engine.scoring.significance import ALPHA
 from idiomgrid.errors import InputError
 from idiomgrid.report import latex
 from idiomgrid.report.by_part import board_by_part, overview_by_part, part_groups
@@ -21,8 +23,6 @@ from idiomgrid.report.overview_tables import mean_comparison_table, overview_tab
 from idiomgrid.report.sensitivity import sensitivity_note
 from idiomgrid.report.tables import Entry, Table, score_table
 from idiomgrid.report.unfinished import unfinished_notice
-from idiomgrid.scoring.base import Description
-from idiomgrid.scoring.significance import ALPHA
 
 FIGURE_KINDS = ("pdf", "png")
 

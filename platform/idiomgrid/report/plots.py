@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.rcsetup import cycler
 
+from idiomgrid.engine.scoring.significance import Interval
 from idiomgrid.report.identity import grouped
 from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.naming import set_name
@@ -21,7 +22,6 @@ from idiomgrid.report.overview import Group, Overview
 from idiomgrid.report.overview_tables import mean_name
 from idiomgrid.report.rows import Row
 from idiomgrid.report.tables import part_label
-from idiomgrid.scoring.significance import Interval
 
 COLOURS = ["#2563a8", "#d9730d", "#2e8b57", "#b83b5e", "#7a5cb8", "#8a6d3b", "#1f9fb5", "#666666"]
 MOST_MODELS = 12

@@ -11,17 +11,17 @@ from statistics import fmean
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from idiomgrid.api.metrics.base import Description, as_array
 from idiomgrid.data.problems import Problems
 from idiomgrid.data.tables import read_table
+from idiomgrid.engine.scoring.agreement import krippendorff_alpha
+from idiomgrid.engine.scoring.significance import by_group, interval, pooled
 from idiomgrid.errors import InputError
 from idiomgrid.report.data_formats import csv_text
 from idiomgrid.report.identity import grouped
 from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.results import OPTIONS
 from idiomgrid.report.tables import Entry, Table, interval_text
-from idiomgrid.scoring.agreement import krippendorff_alpha
-from idiomgrid.scoring.base import Description, as_array
-from idiomgrid.scoring.significance import by_group, interval, pooled
 from idiomgrid.spec.base import digest
 from idiomgrid.store.artifacts import Store
 

@@ -16,12 +16,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from cachetools import LRUCache, cached
 
+from idiomgrid.api.metrics.aggregators import Array
+from idiomgrid.engine.scoring import stored
+from idiomgrid.engine.scoring.stored import COLUMN_PREFIX, GOLD_PREFIX, ITEMS_FILE, PICKS_PREFIX, PREDICTION_PREFIX
 from idiomgrid.report.identity import made_with
 from idiomgrid.report.naming import sample
 from idiomgrid.report.parts import places_by_value
-from idiomgrid.scoring import stored
-from idiomgrid.scoring.aggregators import Array
-from idiomgrid.scoring.stored import COLUMN_PREFIX, GOLD_PREFIX, ITEMS_FILE, PICKS_PREFIX, PREDICTION_PREFIX
 from idiomgrid.spec.base import digest
 from idiomgrid.store import migrate
 from idiomgrid.store.artifacts import Store

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from idiomgrid.api.metrics.aggregators import Array
+from idiomgrid.api.metrics.base import Description
 from idiomgrid.api.panels import Panel
+from idiomgrid.engine.scoring.significance import by_group, interval, paired_test, pooled, reconciled
+from idiomgrid.engine.scoring.stored import Summary
 from idiomgrid.report.identity import as_text, is_seeded, made_with
 from idiomgrid.report.results import MIN_COVERAGE, Result
-from idiomgrid.scoring.aggregators import Array
-from idiomgrid.scoring.base import Description
-from idiomgrid.scoring.significance import by_group, interval, paired_test, pooled, reconciled
-from idiomgrid.scoring.stored import Summary
 from idiomgrid.store.cells import CellRecord
 from idiomgrid.store.curves import Point, read_curve
 

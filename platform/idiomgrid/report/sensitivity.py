@@ -6,11 +6,11 @@ from itertools import islice, pairwise
 
 from cachetools import LRUCache, cached
 
+from idiomgrid.engine.scoring.power import POWER, Noise
 from idiomgrid.report.comparisons import rivals
 from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.pairs import row_families
 from idiomgrid.report.rows import paired_totals
-from idiomgrid.scoring.power import POWER, Noise
 
 MOST_PAIRS = 9
 """The noise is that of the median among this many pairs of neighbours at the top of the board."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
+from idiomgrid.api.metrics.base import Description
 from idiomgrid.errors import StepError
 from idiomgrid.report.differences import differences
 from idiomgrid.report.identity import grouped
@@ -14,7 +15,6 @@ from idiomgrid.report.leaderboard import cell_scores
 from idiomgrid.report.results import read_results
 from idiomgrid.report.tables import Entry, Table
 from idiomgrid.report.terminal import print_tables
-from idiomgrid.scoring.base import Description
 from idiomgrid.spec.sweep import VALIDATION_LOSS
 from idiomgrid.store import migrate
 from idiomgrid.store.artifacts import Store

@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from idiomgrid.api.panels import Panel
+from idiomgrid.engine.scoring.power import POWER
 from idiomgrid.report.comparisons import CONCLUSIONS, Comparison, compare, compare_parts
 from idiomgrid.report.findings import finding
 from idiomgrid.report.leaderboard import Board
@@ -16,7 +17,6 @@ from idiomgrid.report.notes import MARKS, board_notes, mark_notes, marks
 from idiomgrid.report.pairs import MOST_IN_PAIRS
 from idiomgrid.report.rows import Row
 from idiomgrid.report.sensitivity import sensitivity
-from idiomgrid.scoring.power import POWER
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ from idiomgrid.spec.endpoint import Chat, Endpoint, Requests, Url, VariableName,
 from idiomgrid.spec.sections import WithSections
 
 if TYPE_CHECKING:
-    from idiomgrid.judges.base import Judge
+    from idiomgrid.api.judge import Judge
 
 JUDGES = Registry["Judge"]("judge")
 AUTO = "auto"

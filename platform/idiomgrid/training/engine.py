@@ -11,8 +11,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from idiomgrid.models.device import DTYPES, default_device
-from idiomgrid.models.out_of_memory import ShrinkingBatches
+from idiomgrid.compute.device import DTYPES, default_device
+from idiomgrid.compute.out_of_memory import ShrinkingBatches
 from idiomgrid.spec.training import Precision, Training
 from idiomgrid.training.batches import MicroBatch, micro_batches
 from idiomgrid.training.flat_parameters import FlatParameters, flatten

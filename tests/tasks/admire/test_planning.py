@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
+from idiomgrid.api.tasks.base import TASKS
 from idiomgrid.builtin.admire.ranker import orders_by, soft_vote
 from idiomgrid.builtin.admire.rows import UNSEEN, seen_rows, split_fold
 from idiomgrid.engine.cells import cell_steps
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.pipeline.importing import Source
-from idiomgrid.tasks.base import TASKS
 from tests.admire_files import question, release
 
 

@@ -15,14 +15,14 @@ import pytest
 import transformers as hf
 from safetensors.numpy import load_file
 
+from idiomgrid.api.tasks.base import TASKS
 from idiomgrid.builtin.admire.features import Encoding, features_of
 from idiomgrid.builtin.admire.ranker import RankRequest, read_orders
 from idiomgrid.builtin.admire.submitting import rank_files
+from idiomgrid.engine.scoring.stored import read_items, read_summary
 from idiomgrid.errors import InputError, StepError
-from idiomgrid.scoring.stored import read_items, read_summary
 from idiomgrid.spec.data import Data
 from idiomgrid.spec.scoring import Scoring
-from idiomgrid.tasks.base import TASKS
 from tests import tiny
 from tests.admire_files import blind, release, row, shuffled, siglip, write
 

@@ -2,10 +2,10 @@ import zipfile
 
 import pytest
 
+from idiomgrid.api.tasks.base import TASKS
 from idiomgrid.errors import InputError
 from idiomgrid.spec.data import Data
 from idiomgrid.spec.scoring import Scoring
-from idiomgrid.tasks.base import TASKS
 from tests.admire_files import row, write
 
 GOLD = [row(number) for number in range(3)]

@@ -10,14 +10,14 @@ import transformers as hf
 from PIL import Image
 from sklearn.metrics import f1_score
 
+from idiomgrid.api.metrics.answers import Answers
+from idiomgrid.api.metrics.registry import METRICS
 from idiomgrid.builtin.choice.questions import Question
+from idiomgrid.engine.scoring.stored import read_summary
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.pipeline.grid import Grid, find_document
 from idiomgrid.pipeline.plan import Planner, missing_steps
 from idiomgrid.pipeline.preflight import writable_store
-from idiomgrid.scoring.answers import Answers
-from idiomgrid.scoring.registry import METRICS
-from idiomgrid.scoring.stored import read_summary
 from idiomgrid.store.files import file_digest
 from idiomgrid.store.steps import run_step
 from tests import tiny

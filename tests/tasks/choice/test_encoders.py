@@ -12,10 +12,10 @@ import transformers as hf
 from PIL import Image
 from torch.nn.functional import cosine_similarity
 
+from idiomgrid.engine.scoring.stored import read_summary
 from idiomgrid.errors import InputError
 from idiomgrid.models.encoders.cross import CrossEncoder
 from idiomgrid.models.encoders.kinds import CrossEncoderSettings
-from idiomgrid.scoring.stored import read_summary
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.training import Lora
 from idiomgrid.store.artifacts import Store

@@ -8,7 +8,7 @@ import pytest
 from idiomgrid.builtin.choice.orders import as_shown, reordered, reversed_order, rotations
 from idiomgrid.builtin.choice.protocol import ChoiceProtocol
 from idiomgrid.builtin.choice.questions import Question
-from idiomgrid.scoring.stored import read_items
+from idiomgrid.engine.scoring.stored import read_items
 from idiomgrid.store.artifacts import Store
 from tests import grids, tiny
 from tests.judges.scripted import completion, scripted_endpoint

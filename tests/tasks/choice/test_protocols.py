@@ -10,15 +10,15 @@ import torch
 import transformers as hf
 from PIL import Image
 
+from idiomgrid.api.metrics.answers import Answers
+from idiomgrid.api.metrics.registry import METRICS
 from idiomgrid.builtin.choice.letters import INSTRUCTION
 from idiomgrid.builtin.choice.orders import as_shown
 from idiomgrid.builtin.choice.protocol import ChoiceProtocol
 from idiomgrid.builtin.choice.questions import Question
 from idiomgrid.builtin.choice.task import Choice
+from idiomgrid.engine.scoring.stored import read_summary
 from idiomgrid.errors import InputError
-from idiomgrid.scoring.answers import Answers
-from idiomgrid.scoring.registry import METRICS
-from idiomgrid.scoring.stored import read_summary
 from idiomgrid.store.artifacts import Store
 from tests import grids, tiny
 from tests.admire_files import siglip

@@ -9,9 +9,9 @@ from safetensors.torch import load_file, save_file
 from idiomgrid.cli import main
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.models.export import load
+from idiomgrid.models.hf.tuning import training_examples
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.steps import Job, run_step
-from idiomgrid.tasks.generative.tuning import training_examples
 from tests import grids, tiny
 from tests.judges.scripted import completion, scripted_endpoint
 

@@ -2,11 +2,11 @@ import argparse
 
 import pytest
 
+from idiomgrid.api.tasks.prompts import Prompts, check_prompt
+from idiomgrid.api.tasks.settings import Prompting, Shots
 from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.cli import main, options
 from idiomgrid.errors import InputError
-from idiomgrid.tasks.generative.prompts import Prompts, check_prompt
-from idiomgrid.tasks.generative.settings import Prompting, Shots
 from tests import grids
 
 TRAIN = [Idiom(id=str(row), language="hi", idiom=f"idiom {row}", meaning=f"meaning {row}") for row in range(8)]

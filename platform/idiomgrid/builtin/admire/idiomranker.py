@@ -5,6 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
+from idiomgrid.api.backend import files_of
+from idiomgrid.api.method import method
 from idiomgrid.api.work import Fitting, Prediction
 from idiomgrid.builtin.admire.ranker import Orders, Ranker, RankRequest, orders_by, predict, soft_vote, stored_data
 from idiomgrid.builtin.admire.records import CANDIDATES, RankingItem
@@ -13,10 +15,8 @@ from idiomgrid.builtin.admire.settings import Admire, Negative, Part
 from idiomgrid.errors import InputError
 from idiomgrid.models.encoders.kinds import CrossEncoderSettings, encoder_kind
 from idiomgrid.models.folders import read_config
-from idiomgrid.models.methods import method
 from idiomgrid.spec.training import Precision, Training
 from idiomgrid.store.steps import Job
-from idiomgrid.tasks.backends import files_of
 
 
 class IdiomRankerTraining(RankerTraining, frozen=True):
@@ -68,7 +68,7 @@ class IdiomRanker(Ranker):
         return Prediction("voted orders", predict, prediction, inputs)
 
     def rank(self, request: RankRequest) -> Orders:
-        from idiomgrid.models.device import default_device
+        from idiomgrid.compute.device import default_device
         from idiomgrid.models.encoders.cross import CrossEncoder
         from idiomgrid.training.weights import load_weights
 

@@ -5,13 +5,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, field_validator
 
+from idiomgrid.api.method import method
 from idiomgrid.api.work import Prediction
 from idiomgrid.builtin.admire.ranker import Orders, Ranker, RankRequest, predict
 from idiomgrid.builtin.admire.records import CANDIDATES, RankingItem
 from idiomgrid.builtin.admire.rows import CellRows, RankerPrediction
 from idiomgrid.builtin.admire.settings import Admire
 from idiomgrid.errors import StepError
-from idiomgrid.models.methods import method
 from idiomgrid.spec.endpoint import Endpoint
 
 logger = logging.getLogger(__name__)

@@ -9,9 +9,9 @@ from statistics import fmean
 
 import numpy as np
 
-from idiomgrid.scoring.answers import Answers
-from idiomgrid.scoring.base import CHANCE, Baseline, Metric, Statistics
-from idiomgrid.scoring.registry import metric
+from idiomgrid.api.metrics.answers import Answers
+from idiomgrid.api.metrics.base import CHANCE, Baseline, Metric, Statistics
+from idiomgrid.api.metrics.registry import metric
 
 GAINS = (3, 1)
 """Of gold's first two pictures. The others gain nothing."""

@@ -11,13 +11,13 @@ import pyarrow.parquet as pq
 from numpy.typing import ArrayLike, NDArray
 from tqdm import tqdm
 
+from idiomgrid.api.method import METHODS, Method
 from idiomgrid.api.work import Prediction
 from idiomgrid.builtin.admire.records import CANDIDATES, RankingItem
 from idiomgrid.builtin.admire.rows import CellRows, Items, RankerPrediction
 from idiomgrid.builtin.admire.settings import Part
 from idiomgrid.data.stored import StoredData
 from idiomgrid.errors import StepError
-from idiomgrid.models.methods import METHODS, Method
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.progress import in_parts

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Annotated
 
+from idiomgrid.api.method import METHODS
 from idiomgrid.builtin.admire.records import RankingItem
 from idiomgrid.builtin.admire.settings import Admire, Part
 from idiomgrid.data.languages import language_code
 from idiomgrid.data.splits import grouped_folds
 from idiomgrid.data.text import match_key
 from idiomgrid.errors import InputError
-from idiomgrid.models.methods import METHODS
 from idiomgrid.spec.base import UNHASHED, Settings, digest
 from idiomgrid.spec.benchmark import Cell
 

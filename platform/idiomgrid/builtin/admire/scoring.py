@@ -14,7 +14,7 @@ from idiomgrid.data.splits import Partition
 from idiomgrid.data.stored import StoredData
 from idiomgrid.engine.scoring.files import Scores, score_answers
 from idiomgrid.engine.scoring.steps import Scored
-from idiomgrid.scoring.stored import ITEMS_FILE, Summary, statistics_column
+from idiomgrid.engine.scoring.stored import ITEMS_FILE, Summary, statistics_column
 from idiomgrid.spec.data import Data
 from idiomgrid.spec.scoring import Scoring
 from idiomgrid.store.steps import Job

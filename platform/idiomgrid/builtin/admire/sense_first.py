@@ -5,6 +5,7 @@ import json
 import numpy as np
 from safetensors.numpy import load_file
 
+from idiomgrid.api.method import method
 from idiomgrid.api.work import Fitting, Prediction, Work
 from idiomgrid.builtin.admire.features import Encoding, features_of, save_arrays, stored_features
 from idiomgrid.builtin.admire.models.glosses import Glossing
@@ -14,7 +15,6 @@ from idiomgrid.builtin.admire.records import SENSES
 from idiomgrid.builtin.admire.rows import CellRows, RankerPrediction, RankerTraining
 from idiomgrid.builtin.admire.settings import Admire
 from idiomgrid.errors import InputError
-from idiomgrid.models.methods import method
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.store.steps import Job, stored_settings
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from idiomgrid.api.method import METHODS
 from idiomgrid.builtin.admire.ranker import RankRequest
 from idiomgrid.builtin.admire.records import RankingItem
 from idiomgrid.builtin.admire.rows import EXPOSURES, SEEN_COMPOUND, Items, RankerTraining, exposures, seen_note
@@ -16,7 +17,6 @@ from idiomgrid.builtin.admire.tables import AdmireTable, submission_name
 from idiomgrid.data.problems import Problems
 from idiomgrid.data.stored import StoredData
 from idiomgrid.errors import InputError, StepError
-from idiomgrid.models.methods import METHODS
 from idiomgrid.spec.data import Data
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import CellRecord

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
+from idiomgrid.api.tasks.base import ComputedTask, Evaluated, task
 from idiomgrid.api.work import Prediction
 from idiomgrid.builtin.admire import idiomranker, llm, sense_first  # noqa: F401  (they register)
 from idiomgrid.builtin.admire.ranker import Ranker, write_orders
@@ -21,7 +22,6 @@ from idiomgrid.spec.benchmark import Cell
 from idiomgrid.spec.data import Data
 from idiomgrid.spec.scoring import Scoring
 from idiomgrid.store.steps import Job
-from idiomgrid.tasks.base import ComputedTask, Evaluated, task
 
 _ENTRY = {"id", "name", "revision", "variants", "set", "engine"}
 

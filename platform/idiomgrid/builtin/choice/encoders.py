@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
+from idiomgrid.api.backend import Abilities, Backend, backend, files_of
+from idiomgrid.api.model import Part, Prompt
 from idiomgrid.api.requests import PairScorer
+from idiomgrid.api.tasks.inputs import partition_of, stored_data
+from idiomgrid.api.tasks.prompts import Prompts, seeded_order
+from idiomgrid.api.tasks.settings import Prompting
 from idiomgrid.api.work import Fitting
 from idiomgrid.builtin.choice.questions import Question
 from idiomgrid.builtin.choice.settings import ChoiceSettings
 from idiomgrid.errors import InputError
 from idiomgrid.models.encoders.kinds import CrossEncoderSettings, encoder_kind, small_file
-from idiomgrid.models.interface import Part, Prompt
 from idiomgrid.spec.base import Checkpoint, Settings
 from idiomgrid.spec.model import ModelEntry
 from idiomgrid.spec.training import Precision, Training
 from idiomgrid.store.steps import Job, Step
-from idiomgrid.tasks.backends import Abilities, Backend, backend, files_of
-from idiomgrid.tasks.generative.inputs import partition_of, stored_data
-from idiomgrid.tasks.generative.prompts import Prompts, seeded_order
-from idiomgrid.tasks.generative.settings import Prompting
 
 if TYPE_CHECKING:
     from idiomgrid.engine.plan import CellPlan
@@ -135,7 +135,7 @@ class _ByHead(PairScorer):
     """A cross-encoder reads a prompt's text and an option together."""
 
     def __init__(self, settings: CrossEncoderSettings, weights: Path | None) -> None:
-        from idiomgrid.models.device import default_device
+        from idiomgrid.compute.device import default_device
         from idiomgrid.models.encoders.cross import CrossEncoder
         from idiomgrid.training.weights import load_weights
 

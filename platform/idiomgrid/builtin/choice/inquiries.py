@@ -9,16 +9,16 @@ from statistics import fmean
 from typing import Annotated, Any, ClassVar, Self
 
 from idiomgrid.api.inquiry import Inquiry, Items, Row
+from idiomgrid.api.model import Prompt
 from idiomgrid.api.requests import Call, Generate, Likelihood, PairScore, Request, ScoredText
+from idiomgrid.api.tasks.prompts import seeded_order
 from idiomgrid.builtin.choice import letters, trials
 from idiomgrid.builtin.choice.answers import LETTERS
 from idiomgrid.builtin.choice.orders import Order, given_order, reordered, reversed_order, rotations
 from idiomgrid.builtin.choice.protocol import ChoiceProtocol
 from idiomgrid.builtin.choice.questions import Question
 from idiomgrid.builtin.choice.trials import Trial, pick_of, row_of, trials_of
-from idiomgrid.models.interface import Prompt
 from idiomgrid.spec.base import UNHASHED
-from idiomgrid.tasks.generative.prompts import seeded_order
 
 NO_CONTEXT = Prompt((letters.CUE,), subject="")
 PRIOR_ROWS = 100

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from idiomgrid.api.metrics.answers import Answers
+from idiomgrid.api.metrics.base import Metric, Needs, Request, Statistics, Unavailable
+from idiomgrid.api.metrics.picks import Picks
+from idiomgrid.api.metrics.registry import metric
 from idiomgrid.builtin.choice.questions import Question
-from idiomgrid.scoring.answers import Answers
-from idiomgrid.scoring.base import Metric, Needs, Request, Statistics, Unavailable
-from idiomgrid.scoring.picks import Picks
-from idiomgrid.scoring.registry import metric
 
 LITERAL = "literal"
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from idiomgrid.api.model import Prompt
 from idiomgrid.builtin.choice.answers import LETTERS
-from idiomgrid.models.interface import Prompt
 
 INSTRUCTION = "Reply with the letter of the best option alone."
 CUE = "Answer:"

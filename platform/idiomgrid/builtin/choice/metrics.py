@@ -7,6 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from idiomgrid.api.metrics.answers import Answers
+from idiomgrid.api.metrics.base import Baseline, ModelFacts, Needs, Request, Statistics, Unavailable
+from idiomgrid.api.metrics.picks import FloorPicks, PickingMetric, Picks
+from idiomgrid.api.metrics.registry import metric
 from idiomgrid.builtin.choice import floors, kinds
 from idiomgrid.builtin.choice.answers import Written, named_options
 from idiomgrid.builtin.choice.inquiries import ByEncoder, ByLikelihood, ChoiceInquiry, InBothOrders, LabelPriors, Shown
@@ -29,10 +33,6 @@ from idiomgrid.builtin.choice.trials import (
 )
 from idiomgrid.data.problems import Problems
 from idiomgrid.data.replies import without_reasoning
-from idiomgrid.scoring.answers import Answers
-from idiomgrid.scoring.base import Baseline, ModelFacts, Needs, Request, Statistics, Unavailable
-from idiomgrid.scoring.picks import FloorPicks, PickingMetric, Picks
-from idiomgrid.scoring.registry import metric
 from idiomgrid.spec.base import Settings
 
 NAMES = (

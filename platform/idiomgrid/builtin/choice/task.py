@@ -5,6 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, cast
 
+from idiomgrid.api.backend import BACKENDS, Abilities, Backend, backend_of, files_of
+from idiomgrid.api.method import METHODS
+from idiomgrid.api.model import Part
+from idiomgrid.api.tasks.base import task
+from idiomgrid.api.tasks.generative import GenerativeTask, Protocol
+from idiomgrid.api.tasks.prompts import used_fields
 from idiomgrid.builtin.choice import letters
 from idiomgrid.builtin.choice.answers import LETTERS
 from idiomgrid.builtin.choice.encoders import ENCODER_BACKEND
@@ -17,18 +23,12 @@ from idiomgrid.builtin.choice.questions import Question, read_questions
 from idiomgrid.builtin.choice.references import has_references
 from idiomgrid.builtin.choice.settings import ChoiceSettings
 from idiomgrid.data.records import Dataset
+from idiomgrid.data.scripts import main_script
 from idiomgrid.errors import InputError, UnsuitedError
 from idiomgrid.models.encoders.kinds import encoder_kind
 from idiomgrid.models.folders import template_text
-from idiomgrid.models.interface import Part
-from idiomgrid.models.methods import METHODS
-from idiomgrid.scoring.scripts import main_script
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.spec.data import Data
-from idiomgrid.tasks.backends import BACKENDS, Abilities, Backend, backend_of, files_of
-from idiomgrid.tasks.base import task
-from idiomgrid.tasks.generative.prompts import used_fields
-from idiomgrid.tasks.generative.task import GenerativeTask, Protocol
 
 Format = Literal["continuation", "letters", "generate", "both orders", "encoder", "method"]
 _INQUIRIES: dict[Format, type[ChoiceInquiry]] = {

@@ -7,11 +7,11 @@ from typing import get_args
 
 import numpy as np
 
+from idiomgrid.api.metrics.answers import Answers
+from idiomgrid.api.metrics.base import CHANCE, MAJORITY, Baseline, Metric, Statistics
+from idiomgrid.api.metrics.registry import metric
 from idiomgrid.builtin.entail.parsing import read_answer
 from idiomgrid.builtin.entail.records import Label
-from idiomgrid.scoring.answers import Answers
-from idiomgrid.scoring.base import CHANCE, MAJORITY, Baseline, Metric, Statistics
-from idiomgrid.scoring.registry import metric
 
 LABELS: tuple[Label, ...] = get_args(Label)
 

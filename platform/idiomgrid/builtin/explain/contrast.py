@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from idiomgrid.api.metrics.answers import Answers
+from idiomgrid.api.metrics.base import Metric, Request, Unavailable
 from idiomgrid.builtin.explain.decoys import Decoys, any_decoy
-from idiomgrid.scoring.answers import Answers
-from idiomgrid.scoring.base import Metric, Request, Unavailable
 
 DECOY_SIGNATURE = "decoys:language,form,fold"
 _DECOY = "another evaluated idiom of the same language, grammatical form and fold"

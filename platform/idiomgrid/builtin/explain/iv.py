@@ -12,6 +12,9 @@ from typing import Any, Literal
 
 from PIL.Image import Image
 
+from idiomgrid.api.metrics.answers import Answers, once_for_each
+from idiomgrid.api.metrics.base import Metric, Needs, Request, Statistics, Unavailable, model_signature
+from idiomgrid.api.metrics.registry import metric
 from idiomgrid.api.work import Features
 from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.builtin.metrics import bertscore
@@ -20,9 +23,6 @@ from idiomgrid.builtin.metrics.overlap import BLEU_SIGNATURE, sentence_bleu
 from idiomgrid.data.pictures import open_picture
 from idiomgrid.data.stored import StoredData
 from idiomgrid.data.text import canonical
-from idiomgrid.scoring.answers import Answers, once_for_each
-from idiomgrid.scoring.base import Metric, Needs, Request, Statistics, Unavailable, model_signature
-from idiomgrid.scoring.registry import metric
 from idiomgrid.spec.base import Checkpoint, Settings
 from idiomgrid.spec.scoring import Scoring
 from idiomgrid.spec.sections import section
@@ -54,7 +54,7 @@ def _literal(read: str | None, gold: str | None) -> Statistics:
 
 def _visuals(pictures: Iterable[Image], texts: Sequence[str], clip: Clip) -> list[float]:
     from idiomgrid.builtin.explain.clip import cosines
-    from idiomgrid.models.device import default_device
+    from idiomgrid.compute.device import default_device
 
     return [_clamp((cosine + 1) / 2) for cosine in cosines(pictures, texts, clip, default_device())]
 

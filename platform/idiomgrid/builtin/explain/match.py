@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from idiomgrid.api.metrics.answers import Answers
+from idiomgrid.api.metrics.base import Baseline, Needs, Request, Statistics, model_signature
+from idiomgrid.api.metrics.registry import metric
 from idiomgrid.builtin.explain import form
 from idiomgrid.builtin.explain.contrast import DECOY_SIGNATURE, AgainstDecoys, decoys_of, share_beaten
 from idiomgrid.builtin.explain.records import Idiom
+from idiomgrid.data.scripts import is_english, unread_language
 from idiomgrid.data.text import CANONICAL, canonical
-from idiomgrid.scoring.answers import Answers
-from idiomgrid.scoring.base import Baseline, Needs, Request, Statistics, model_signature
-from idiomgrid.scoring.registry import metric
-from idiomgrid.scoring.scripts import is_english, unread_language
 from idiomgrid.spec.base import Checkpoint, Settings
 
 if TYPE_CHECKING:

@@ -1,8 +1,8 @@
 """`same_meaning`: does a judge find that an answer says what the gold meaning says?"""
 
-from idiomgrid.scoring.answers import Answers
-from idiomgrid.scoring.base import Metric, Needs, Request, Statistics
-from idiomgrid.scoring.registry import metric
+from idiomgrid.api.metrics.answers import Answers
+from idiomgrid.api.metrics.base import Metric, Needs, Request, Statistics
+from idiomgrid.api.metrics.registry import metric
 
 SAME = "The same meaning: its score for sameness is {:.2f}"
 NOT_SAME = "Not the same meaning: its score for sameness, {:.2f}, is below the judge's threshold"

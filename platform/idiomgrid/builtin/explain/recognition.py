@@ -10,14 +10,14 @@ from typing import ClassVar
 from pydantic import Field
 
 from idiomgrid.api.inquiry import Inquiry, Items, Row
+from idiomgrid.api.metrics.answers import Answers
+from idiomgrid.api.metrics.base import NEEDS_THE_MODEL, Baseline, Needs, Request, Statistics, Unavailable
+from idiomgrid.api.metrics.registry import metric
 from idiomgrid.api.requests import Call, Likelihood
 from idiomgrid.builtin.explain import form
 from idiomgrid.builtin.explain.contrast import DECOY_SIGNATURE, AgainstDecoys, decoys_of, share_beaten
 from idiomgrid.builtin.explain.decoys import Decoys
 from idiomgrid.builtin.explain.records import Idiom
-from idiomgrid.scoring.answers import Answers
-from idiomgrid.scoring.base import NEEDS_THE_MODEL, Baseline, Needs, Request, Statistics, Unavailable
-from idiomgrid.scoring.registry import metric
 from idiomgrid.spec.base import Settings
 
 KEY = "recognition"

@@ -3,15 +3,15 @@
 from functools import partial
 from pathlib import Path
 
+from idiomgrid.api.metrics.baselines import TEXT_BASELINES, TextBaseline, field_of
+from idiomgrid.api.tasks.base import task
+from idiomgrid.api.tasks.generative import GenerativeTask
 from idiomgrid.builtin.explain import recognition
 from idiomgrid.builtin.explain.corpus import read_corpus
 from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.builtin.metrics import TEXT_KEYS
 from idiomgrid.data.records import Dataset
-from idiomgrid.scoring.baselines import TEXT_BASELINES, TextBaseline, field_of
 from idiomgrid.spec.data import Data
-from idiomgrid.tasks.base import task
-from idiomgrid.tasks.generative.task import GenerativeTask
 
 JUDGED_KEYS = ("iv", "iv_literal", "iv_visual", "iv_meaning", "idio_tone")
 TEXT_BASELINES.add("literal", TextBaseline("the gold literal translation", False, partial(field_of, "literal")))

@@ -7,12 +7,12 @@ from statistics import fmean
 
 import numpy as np
 
+from idiomgrid.api.metrics.aggregators import ratio
+from idiomgrid.api.metrics.answers import Answers
+from idiomgrid.api.metrics.base import MAJORITY, Baseline, Calibration, Metric, Needs, Request, Statistics
+from idiomgrid.api.metrics.registry import metric
 from idiomgrid.builtin.explain.iv import HYBRID_MOE_PAPER
 from idiomgrid.builtin.explain.records import TONES
-from idiomgrid.scoring.aggregators import ratio
-from idiomgrid.scoring.answers import Answers
-from idiomgrid.scoring.base import MAJORITY, Baseline, Calibration, Metric, Needs, Request, Statistics
-from idiomgrid.scoring.registry import metric
 
 Tones = Collection[str]
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from idiomgrid.api.method import Backbone, GenerativeMethod, method
 from idiomgrid.builtin.hybrid_moe.settings import HybridMoe
-from idiomgrid.models.methods import Backbone, GenerativeMethod, method
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.benchmark import Benchmark
 from idiomgrid.spec.generative import Architecture
@@ -22,7 +22,7 @@ class _MixedSignals(GenerativeMethod):
 
     def soft_tokens(self, backbone: Backbone, options: Any) -> "nn.Module":
         from idiomgrid.builtin.hybrid_moe.soft_tokens import SoftTokens
-        from idiomgrid.models.signals import signal_width
+        from idiomgrid.models.hf.signals import signal_width
 
         settings, encoders = backbone.architecture.section(HybridMoe), backbone.architecture.signal_encoders
         assert encoders

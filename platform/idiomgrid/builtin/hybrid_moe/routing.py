@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from idiomgrid.models.local import LocalModel
+from idiomgrid.models.hf.model import LocalModel
 
 
 def routing_summary(gates: Sequence[Tensor]) -> dict[str, Any]:

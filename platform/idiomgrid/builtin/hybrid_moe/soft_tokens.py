@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 from idiomgrid.builtin.hybrid_moe.experts import Experts, Linears
 from idiomgrid.builtin.hybrid_moe.ips import AttentionPooling, Ips
 from idiomgrid.builtin.hybrid_moe.settings import HybridMoe
-from idiomgrid.models.examples import SOFT_TOKENS, Example
+from idiomgrid.models.hf.examples import SOFT_TOKENS, Example
 
 
 class SoftTokens(nn.Module):

@@ -9,9 +9,9 @@ import torch
 from transformers import AutoModelForQuestionAnswering, AutoModelForSequenceClassification, AutoTokenizer
 
 from idiomgrid.builtin.judges.clauses import Clause
+from idiomgrid.compute.device import default_device
+from idiomgrid.compute.kernels import use_fastest_kernels
 from idiomgrid.errors import InputError, StepError
-from idiomgrid.models.device import default_device
-from idiomgrid.models.kernels import use_fastest_kernels
 from idiomgrid.spec.judges import LocalJudge
 
 Pair = tuple[str, str]

@@ -12,12 +12,11 @@ from typing import Any, ClassVar
 from PIL import Image
 from pydantic import Field
 
+from idiomgrid.api.judge import Case, Fields, Judge, Text, judge
 from idiomgrid.builtin.explain.iv import scores_of_item
 from idiomgrid.builtin.judges.clauses import Clause, clauses
 from idiomgrid.data.pictures import FORMATS, open_picture
 from idiomgrid.errors import InputError
-from idiomgrid.judges.base import Case, Fields, Judge, judge
-from idiomgrid.judges.contract import Text
 from idiomgrid.spec.base import Checkpoint, Settings
 from idiomgrid.spec.judges import LocalJudge
 from idiomgrid.spec.scoring import Scoring

@@ -7,11 +7,10 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field, ValidationInfo
 
+from idiomgrid.api.judge import Case, Fields, Judge, Text, Verdict, judge
 from idiomgrid.builtin.judges.clauses import figurative_part
 from idiomgrid.builtin.judges.iv import CHAT_MODEL
 from idiomgrid.builtin.judges.tone import NliJudge
-from idiomgrid.judges.base import Case, Fields, Judge, Verdict, judge
-from idiomgrid.judges.contract import Text
 from idiomgrid.spec.base import Settings
 from idiomgrid.spec.judges import AUTO, JudgeSettings, VllmJudge, hosting
 

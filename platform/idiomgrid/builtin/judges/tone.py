@@ -6,10 +6,9 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
+from idiomgrid.api.judge import Case, Fields, Judge, Text, judge
 from idiomgrid.builtin.explain.records import TONES, Tone
 from idiomgrid.builtin.explain.tone import set_f1
-from idiomgrid.judges.base import Case, Fields, Judge, judge
-from idiomgrid.judges.contract import Text
 from idiomgrid.spec.base import Checkpoint, Settings
 from idiomgrid.spec.judges import LocalJudge
 from idiomgrid.spec.scoring import Scoring

@@ -8,11 +8,11 @@ from typing import Any
 
 from pydantic import Field
 
+from idiomgrid.api.metrics.answers import SPELLING, Answers
+from idiomgrid.api.metrics.base import Metric, Needs, Request, Statistics, model_signature
+from idiomgrid.api.metrics.registry import metric
+from idiomgrid.data.scripts import is_english, unread_language
 from idiomgrid.errors import InputError
-from idiomgrid.scoring.answers import SPELLING, Answers
-from idiomgrid.scoring.base import Metric, Needs, Request, Statistics, model_signature
-from idiomgrid.scoring.registry import metric
-from idiomgrid.scoring.scripts import is_english, unread_language
 from idiomgrid.spec.base import Checkpoint, Settings
 
 LIBRARIES = ("bert-score", "transformers")
@@ -55,7 +55,7 @@ def f1(candidates: Sequence[str], references: Sequence[str], settings: BertScore
 
 def best_f1(systems: Sequence[Sequence[str]], golds: Sequence[Sequence[str]], settings: BertScore) -> list[list[float]]:
     """Each system's texts, each against the best of its references."""
-    from idiomgrid.models.device import default_device
+    from idiomgrid.compute.device import default_device
 
     candidates = [text for texts in systems for text, references in zip(texts, golds, strict=True) for _ in references]
     every_gold = [gold for references in golds for gold in references]

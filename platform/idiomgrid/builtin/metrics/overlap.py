@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
+from idiomgrid.api.metrics.aggregators import BLEU_ORDER
+from idiomgrid.api.metrics.answers import SPELLING, Answers
+from idiomgrid.api.metrics.base import Metric, Statistics
+from idiomgrid.api.metrics.registry import metric
+from idiomgrid.data import words
 from idiomgrid.data.text import canonical
-from idiomgrid.scoring import words
-from idiomgrid.scoring.aggregators import BLEU_ORDER
-from idiomgrid.scoring.answers import SPELLING, Answers
-from idiomgrid.scoring.base import Metric, Statistics
-from idiomgrid.scoring.registry import metric
 
 ROUGE_KINDS = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 _ROUGE = "ROUGE: the mean F-measure of the overlap with the gold text, by"

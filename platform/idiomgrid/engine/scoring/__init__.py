@@ -1,1 +1,1 @@
-"""The steps that judge and score a cell's predictions, and the scoring of files without a store."""
+"""From predictions to scores: judging, measuring, the stored scores, and their intervals and tests."""

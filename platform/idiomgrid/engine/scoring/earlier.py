@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from idiomgrid.api.metrics.base import Statistics
+from idiomgrid.api.metrics.registry import key_of
 from idiomgrid.engine.scoring.measuring import metric_inputs
 from idiomgrid.engine.scoring.steps import OWN, Scored
-from idiomgrid.scoring.base import Statistics
-from idiomgrid.scoring.registry import key_of
-from idiomgrid.scoring.stored import ITEMS_FILE, statistics_column
+from idiomgrid.engine.scoring.stored import ITEMS_FILE, statistics_column
 from idiomgrid.store.artifacts import DamagedArtifactError
 from idiomgrid.store.steps import Job
 

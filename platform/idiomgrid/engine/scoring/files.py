@@ -6,22 +6,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from idiomgrid.api.metrics.answers import Answers
+from idiomgrid.api.metrics.base import Request, Unavailable
+from idiomgrid.api.metrics.picks import PickingMetric
+from idiomgrid.api.metrics.registry import METRICS, key_of
+from idiomgrid.api.tasks.base import ComputedTask, Task
 from idiomgrid.data.predictions import read_predictions
 from idiomgrid.data.sources import read_data
 from idiomgrid.data.splits import Partition
+from idiomgrid.engine.scoring import degenerate
 from idiomgrid.engine.scoring.measuring import Picker, Scores
 from idiomgrid.engine.scoring.selection import select
 from idiomgrid.engine.scoring.steps import has_text
 from idiomgrid.errors import InputError
-from idiomgrid.scoring import degenerate
-from idiomgrid.scoring.answers import Answers
-from idiomgrid.scoring.base import Request, Unavailable
-from idiomgrid.scoring.picks import PickingMetric
-from idiomgrid.scoring.registry import METRICS, key_of
 from idiomgrid.spec.data import Data
 from idiomgrid.spec.scoring import Scoring
 from idiomgrid.store.steps import Step
-from idiomgrid.tasks.base import ComputedTask, Task
 
 
 def score_files(

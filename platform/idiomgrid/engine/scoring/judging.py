@@ -12,11 +12,11 @@ from typing import Annotated, Any, cast
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from idiomgrid.api.judge import MAX_CHARACTERS, Case, Verdict, signature
+from idiomgrid.api.tasks.base import TASKS, task_named
 from idiomgrid.data.stored import StoredData
 from idiomgrid.errors import StepError
-from idiomgrid.judges.base import Case, Verdict, signature
 from idiomgrid.judges.client import ask_engine, ask_service
-from idiomgrid.judges.contract import MAX_CHARACTERS
 from idiomgrid.judges.engines import JudgeEngine, SharedModel, same_model
 from idiomgrid.models.endpoint.http import wait_for
 from idiomgrid.spec.base import UNHASHED, Settings, digest
@@ -25,7 +25,6 @@ from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cache import Cache
 from idiomgrid.store.progress import Progress
 from idiomgrid.store.steps import Job, Step, run_step
-from idiomgrid.tasks.base import TASKS, task_named
 
 logger = logging.getLogger(__name__)
 

@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, cast
 
+from idiomgrid.api.metrics.answers import Answers
+from idiomgrid.api.metrics.base import Baseline, Statistics, Unavailable
+from idiomgrid.api.metrics.picks import PickingMetric, Picks, mean_over_picks
+from idiomgrid.api.metrics.registry import METRICS, key_of
 from idiomgrid.data.splits import Partition, partitions
 from idiomgrid.data.stored import StoredData
 from idiomgrid.engine.scoring.selection import versions
 from idiomgrid.engine.scoring.steps import role
 from idiomgrid.errors import InputError, StepError
-from idiomgrid.scoring.answers import Answers
-from idiomgrid.scoring.base import Baseline, Statistics, Unavailable
-from idiomgrid.scoring.picks import PickingMetric, Picks, mean_over_picks
-from idiomgrid.scoring.registry import METRICS, key_of
 from idiomgrid.store.steps import Job
 
 

@@ -6,11 +6,11 @@ from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
+from idiomgrid.api.metrics.base import NEEDS_THE_MODEL, Metric, Needs, Request, Unavailable
+from idiomgrid.api.metrics.picks import PickingMetric
+from idiomgrid.api.metrics.registry import METRICS, ItemMetric, key_of
+from idiomgrid.engine.scoring.stored import headline_of
 from idiomgrid.errors import InputError, suggest
-from idiomgrid.scoring.base import NEEDS_THE_MODEL, Metric, Needs, Request, Unavailable
-from idiomgrid.scoring.picks import PickingMetric
-from idiomgrid.scoring.registry import METRICS, ItemMetric, key_of
-from idiomgrid.scoring.stored import headline_of
 from idiomgrid.spec.base import checkpoints_in
 from idiomgrid.spec.scoring import Scoring
 

@@ -9,15 +9,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel, Field
 
+from idiomgrid.api.metrics.answers import Answers
+from idiomgrid.api.metrics.base import Baseline, Calibration, Statistics
+from idiomgrid.api.metrics.baselines import TEXT_BASELINES, evaluated
+from idiomgrid.api.metrics.registry import METRICS, key_of
 from idiomgrid.data.splits import Partition
 from idiomgrid.engine.scoring.measuring import as_seen_by, blamed, measure, stored_partitions
 from idiomgrid.engine.scoring.steps import GOLD, BaselineAnswers, Shared
+from idiomgrid.engine.scoring.stored import STATISTICS_TYPE, statistics_column
 from idiomgrid.errors import StepError
-from idiomgrid.scoring.answers import Answers
-from idiomgrid.scoring.base import Baseline, Calibration, Statistics
-from idiomgrid.scoring.baselines import TEXT_BASELINES, evaluated
-from idiomgrid.scoring.registry import METRICS, key_of
-from idiomgrid.scoring.stored import STATISTICS_TYPE, statistics_column
 from idiomgrid.store.progress import track
 from idiomgrid.store.steps import Job
 

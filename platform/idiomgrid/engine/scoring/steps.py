@@ -11,6 +11,11 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from idiomgrid.api.metrics.base import ModelFacts, Needs, Request, Unavailable
+from idiomgrid.api.metrics.baselines import TEXT_BASELINES
+from idiomgrid.api.metrics.registry import METRICS, key_of
+from idiomgrid.api.tasks.base import TASKS, Evaluated, task_named
+from idiomgrid.api.tasks.settings import TaskSettings
 from idiomgrid.data.records import Dataset
 from idiomgrid.engine.asking_steps import asking_step
 from idiomgrid.engine.data_steps import with_columns
@@ -18,14 +23,9 @@ from idiomgrid.engine.plan import CellPlan
 from idiomgrid.engine.scoring.judging import verdict_step
 from idiomgrid.engine.scoring.selection import select, versions
 from idiomgrid.engine.work import function_name, work_step
-from idiomgrid.scoring.base import ModelFacts, Needs, Request, Unavailable
-from idiomgrid.scoring.baselines import TEXT_BASELINES
-from idiomgrid.scoring.registry import METRICS, key_of
 from idiomgrid.spec.base import UNHASHED, Settings
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.store.steps import Step
-from idiomgrid.tasks.base import TASKS, Evaluated, task_named
-from idiomgrid.tasks.generative.settings import TaskSettings
 
 GOLD = "gold"
 """Stands among the baselines' names for the gold answers."""

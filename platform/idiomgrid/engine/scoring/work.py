@@ -4,23 +4,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from idiomgrid.api.metrics.answers import Answers
+from idiomgrid.api.metrics.base import Baseline, Statistics, Unavailable
+from idiomgrid.api.metrics.baselines import evaluated
+from idiomgrid.api.metrics.picks import PickingMetric
+from idiomgrid.api.metrics.registry import METRICS, key_of
 from idiomgrid.api.panels import Panel
 from idiomgrid.data.records import Record
 from idiomgrid.data.splits import Partition, record_groups
 from idiomgrid.data.stored import StoredData
 from idiomgrid.engine.results import read_results
+from idiomgrid.engine.scoring import degenerate
 from idiomgrid.engine.scoring.earlier import earlier_statistics
 from idiomgrid.engine.scoring.measuring import Picker, Scores, as_seen_by, blamed, stored_partitions
 from idiomgrid.engine.scoring.shared import SharedScores, SharedSummary
 from idiomgrid.engine.scoring.steps import OWN, Scored, has_text
-from idiomgrid.errors import StepError
-from idiomgrid.scoring import degenerate
-from idiomgrid.scoring.answers import Answers
-from idiomgrid.scoring.base import Baseline, Statistics, Unavailable
-from idiomgrid.scoring.baselines import evaluated
-from idiomgrid.scoring.picks import PickingMetric
-from idiomgrid.scoring.registry import METRICS, key_of
-from idiomgrid.scoring.stored import (
+from idiomgrid.engine.scoring.stored import (
     CALLS_COLUMN,
     COLUMN_PREFIX,
     GOLD_PREFIX,
@@ -29,6 +28,7 @@ from idiomgrid.scoring.stored import (
     headline_of,
     write_scores,
 )
+from idiomgrid.errors import StepError
 from idiomgrid.store.progress import track
 from idiomgrid.store.steps import Job
 

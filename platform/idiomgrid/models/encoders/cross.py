@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
 
 from idiomgrid.models.encoders.kinds import CrossEncoderSettings
-from idiomgrid.models.lora import peft_config
+from idiomgrid.models.hf.lora import peft_config
 from idiomgrid.spec.training import Lora
 
 TextPair = tuple[str, str]

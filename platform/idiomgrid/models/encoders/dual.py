@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.nn.functional import normalize
 from transformers import AutoModel, AutoTokenizer
 
+from idiomgrid.compute.device import default_device
 from idiomgrid.data.pictures import open_picture
-from idiomgrid.models.device import default_device
 from idiomgrid.models.encoders.clip import load_clip
 from idiomgrid.spec.base import Checkpoint
 

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, Literal
 
-from idiomgrid.models.support import check_lora
+from idiomgrid.models.hf.support import check_lora
 from idiomgrid.spec.base import Checkpoint, Settings
 from idiomgrid.spec.training import Lora
 

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from sentence_transformers import SentenceTransformer, SentenceTransformerModelCardData
 
-from idiomgrid.models.device import default_device
+from idiomgrid.compute.device import default_device
 from idiomgrid.spec.base import Checkpoint
 
 Vectors = NDArray[np.float32]

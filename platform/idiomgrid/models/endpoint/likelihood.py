@@ -10,10 +10,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from idiomgrid.api.model import Prompt
 from idiomgrid.models.chat import TurnOpening
 from idiomgrid.models.endpoint.http import Connection, RequestError
 from idiomgrid.models.endpoint.messages import PICTURES_NEED_CHAT, messages_of, plain_text, turns_of
-from idiomgrid.models.interface import Prompt
 from idiomgrid.models.prefix_tree import common_prefix
 from idiomgrid.spec.generative import PromptLayout
 

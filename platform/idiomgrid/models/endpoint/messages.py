@@ -9,9 +9,9 @@ from typing import Any
 
 from PIL import Image
 
+from idiomgrid.api.model import Part, Prompt, PromptLike
 from idiomgrid.data.pictures import open_picture, shrunk
 from idiomgrid.errors import StepError
-from idiomgrid.models.interface import Part, Prompt, PromptLike
 from idiomgrid.spec.generative import PromptLayout
 
 PICTURES_NEED_CHAT = "an endpoint takes pictures only through its chat template, so `chat` must be true"

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from idiomgrid.api.model import LogLikelihood, Model, Prompt, PromptLike, Reply
 from idiomgrid.data.replies import before_stop
 from idiomgrid.errors import StepError
 from idiomgrid.models.endpoint.completions import EMPTY, FILTERED, Completion, read_completion
@@ -18,7 +19,6 @@ from idiomgrid.models.endpoint.dialect import Dialect
 from idiomgrid.models.endpoint.http import Connection, RequestError, api_key, wait_for, work_through
 from idiomgrid.models.endpoint.likelihood import Likelihood, Likelihoods
 from idiomgrid.models.endpoint.messages import messages_of, plain_text, turns_of
-from idiomgrid.models.interface import LogLikelihood, Model, Prompt, PromptLike, Reply
 from idiomgrid.spec.base import digest, recipe
 from idiomgrid.spec.endpoint import REASONING_TOKENS, Endpoint
 from idiomgrid.spec.generative import PromptLayout

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from idiomgrid.data.pictures import open_picture
+from idiomgrid.engine.scoring.stored import CALLS_COLUMN, GOLD_PREFIX
 from idiomgrid.report.identity import made_with
 from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.naming import language_name
 from idiomgrid.report.results import BREAKDOWNS, OPTIONS, Result
 from idiomgrid.report.rows import Row
-from idiomgrid.scoring.stored import CALLS_COLUMN, GOLD_PREFIX
 
 MOST_ITEMS = 4000
 MOST_ROWS = 24

@@ -11,6 +11,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.ticker import MaxNLocator
 
+from idiomgrid.api.metrics.base import Description
 from idiomgrid.report import tables
 from idiomgrid.report.comparisons import CONCLUSIONS, Comparison, compare
 from idiomgrid.report.document import Report, read_report
@@ -30,7 +31,6 @@ from idiomgrid.report.tables import Table
 from idiomgrid.report.terms import Glossary, explained
 from idiomgrid.report.tracking import Tracker
 from idiomgrid.report.tracking.contents import experiment_name
-from idiomgrid.scoring.base import Description
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import CellRecord, read_cells
 

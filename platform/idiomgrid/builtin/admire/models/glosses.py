@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from idiomgrid.models.interface import Prompt
+from idiomgrid.api.model import Prompt
 from idiomgrid.spec.base import Checkpoint, Settings
 from idiomgrid.spec.generative import Generation, PromptLayout
 from idiomgrid.spec.training import Precision
@@ -21,7 +21,7 @@ class Glossing(Settings):
 def write_glosses(settings: Glossing, phrases: Sequence[str], run: Callable[..., Any]) -> dict[str, str]:
     """The model does not see the sentence: the figurative meaning is wanted also where the use is literal."""
     from idiomgrid.models.folders import template_text
-    from idiomgrid.models.local import LocalModel
+    from idiomgrid.models.hf.model import LocalModel
 
     checkpoint, layout = settings.language_model, PromptLayout(continues_prompt=True)
     model = LocalModel.pretrained(checkpoint, settings.precision, layout, Generation(batch_size=BATCH_SIZE))

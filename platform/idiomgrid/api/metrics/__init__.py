@@ -1,0 +1,1 @@
+"""What a metric is, what it is handed, and the answers that need no model."""

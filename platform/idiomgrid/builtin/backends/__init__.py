@@ -1,1 +1,0 @@
-"""The back ends: transformers, an endpoint, and vLLM."""

@@ -1,1 +1,0 @@
-"""Per-item statistics, their aggregation and significance."""

@@ -1,1 +1,0 @@
-"""Each task binds records, a model, a loss and metrics into steps."""
