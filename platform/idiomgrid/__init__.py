@@ -8,47 +8,65 @@ if TYPE_CHECKING:
     from idiomgrid.api.inquiry import Inquiry, Items
     from idiomgrid.api.judge import Judge, judge
     from idiomgrid.api.method import Backbone, GenerativeMethod, method
-    from idiomgrid.api.metrics.base import Metric, Needs, Unavailable
+    from idiomgrid.api.metrics.answers import Answers
+    from idiomgrid.api.metrics.base import Baseline, Metric, MetricRequest, Needs, Statistics, Unavailable
+    from idiomgrid.api.metrics.picks import FloorPicks, PickingMetric
     from idiomgrid.api.metrics.registry import metric
     from idiomgrid.api.model import Model, Prompt, Reply
     from idiomgrid.api.panels import Panel
-    from idiomgrid.api.requests import Abilities, Call, Generate, Likelihood
+    from idiomgrid.api.requests import Abilities, Call, Generate, Likelihood, PairScore
     from idiomgrid.api.tasks.base import task
     from idiomgrid.api.tasks.generative import GenerativeTask
     from idiomgrid.builtin.admire.ranker import Ranker
     from idiomgrid.cli.notebook import run
+    from idiomgrid.compute.worker import device
+    from idiomgrid.data.problems import Problems
+    from idiomgrid.data.reading import Layout, TableReader
     from idiomgrid.data.records import Dataset, Record
-    from idiomgrid.errors import InputError, StepError
+    from idiomgrid.data.splits import Partition
+    from idiomgrid.data.tables import TableRow, read_table
+    from idiomgrid.errors import InputError, StepError, UnsuitedError
     from idiomgrid.pipeline.score_files import score
     from idiomgrid.report.frames import items, results
-    from idiomgrid.spec.base import Settings
+    from idiomgrid.spec.base import UNHASHED, Checkpoint, Settings, digest
+    from idiomgrid.spec.benchmark import Cell
+    from idiomgrid.spec.data import Data
     from idiomgrid.spec.file import File
     from idiomgrid.spec.judges import LocalJudge
     from idiomgrid.spec.sections import section
 
 # Imported on first use: every worker and command imports this package, and most need none of these.
 _MODULES = {
-    "api.inquiry": ["Inquiry", "Items"],
-    "api.requests": ["Abilities", "Call", "Generate", "Likelihood"],
-    "api.panels": ["Panel"],
-    "builtin.admire.ranker": ["Ranker"],
-    "cli.notebook": ["run"],
-    "data.records": ["Dataset", "Record"],
-    "errors": ["InputError", "StepError"],
-    "api.model": ["Model", "Prompt", "Reply"],
-    "api.method": ["Backbone", "GenerativeMethod", "method"],
-    "pipeline.score_files": ["score"],
-    "report.frames": ["items", "results"],
-    "api.metrics.base": ["Metric", "Needs", "Unavailable"],
-    "api.metrics.registry": ["metric"],
-    "spec.base": ["Settings"],
-    "spec.sections": ["section"],
-    "api.judge": ["Judge", "judge"],
-    "spec.judges": ["LocalJudge"],
-    "spec.file": ["File"],
     "api.backend": ["Backend", "backend"],
+    "api.inquiry": ["Inquiry", "Items"],
+    "api.judge": ["Judge", "judge"],
+    "api.method": ["Backbone", "GenerativeMethod", "method"],
+    "api.metrics.answers": ["Answers"],
+    "api.metrics.base": ["Baseline", "Metric", "MetricRequest", "Needs", "Statistics", "Unavailable"],
+    "api.metrics.picks": ["FloorPicks", "PickingMetric"],
+    "api.metrics.registry": ["metric"],
+    "api.model": ["Model", "Prompt", "Reply"],
+    "api.panels": ["Panel"],
+    "api.requests": ["Abilities", "Call", "Generate", "Likelihood", "PairScore"],
     "api.tasks.base": ["task"],
     "api.tasks.generative": ["GenerativeTask"],
+    "builtin.admire.ranker": ["Ranker"],
+    "cli.notebook": ["run"],
+    "compute.worker": ["device"],
+    "data.problems": ["Problems"],
+    "data.reading": ["Layout", "TableReader"],
+    "data.records": ["Dataset", "Record"],
+    "data.splits": ["Partition"],
+    "data.tables": ["TableRow", "read_table"],
+    "errors": ["InputError", "StepError", "UnsuitedError"],
+    "pipeline.score_files": ["score"],
+    "report.frames": ["items", "results"],
+    "spec.base": ["Checkpoint", "Settings", "UNHASHED", "digest"],
+    "spec.benchmark": ["Cell"],
+    "spec.data": ["Data"],
+    "spec.file": ["File"],
+    "spec.judges": ["LocalJudge"],
+    "spec.sections": ["section"],
 }
 __all__ = sorted(name for names in _MODULES.values() for name in names)
 

@@ -4,6 +4,7 @@ import re
 import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Self
 
 _USER = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s:]*:(?!\d+/)\S*)@")
 _PARAMETER = re.compile(r"""(?i)([?&][\w-]*(?:pass|pwd|token|secret|key|sig|credential)[\w-]*=)[^&\s'"]+""")
@@ -16,6 +17,11 @@ def redacted(text: str) -> str:
 
 class InputError(Exception):
     """Bad input: one or more mistakes, each naming its file, row and cause. The command exits with 2."""
+
+    @classmethod
+    def unknown(cls, kind: str, name: str, known: Iterable[str]) -> Self:
+        """The error for a `name` of some `kind` that is not among the `known` ones. It suggests the nearest."""
+        return cls(f"unknown {kind} {name!r}; {suggest(name, known)}")
 
     @property
     def problems(self) -> tuple[str, ...]:

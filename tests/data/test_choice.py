@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from idiomgrid.builtin.choice.questions import read_questions
-from idiomgrid.data.splits import record_groups
+from idiomgrid.data.records import Record
 from idiomgrid.errors import InputError
 from idiomgrid.spec.data import Data
 
@@ -113,7 +113,7 @@ def test_identical_options_are_counted_aloud(tmp_path):
 def test_a_pair_stays_together_but_rows_with_the_same_labels_do_not(tmp_path):
     text = "context,option1,option2,answer,pair\n" + "".join(f"c{n},yes,no,{n % 2},{n // 2}\n" for n in range(40))
     records = read(tmp_path, text, "mine.csv").records
-    assert len(set(record_groups(records))) == 20
+    assert len(set(Record.groups(records))) == 20
     assert len({(question.pair, question.split) for question in records}) == 20
     assert {question.split for question in records} == {"train", "validation", "test"}
 

@@ -6,7 +6,7 @@ from idiomgrid.builtin.entail.records import Claim
 from idiomgrid.builtin.explain.corpus import read_corpus
 from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.data.predictions import read_predictions
-from idiomgrid.data.splits import record_groups
+from idiomgrid.data.records import Record
 from idiomgrid.data.text import canonical, match_key, plain_key
 from idiomgrid.errors import InputError
 from idiomgrid.spec.data import Data
@@ -46,11 +46,11 @@ def test_spellings_that_look_identical_have_one_form(kind):
 @pytest.mark.parametrize("kind", ONE_WORD)
 def test_two_spellings_are_one_idiom_to_the_split_and_to_predictions(tmp_path, kind):
     language, one, other = ONE_WORD[kind]
-    assert len(set(record_groups([idiom(language, one), idiom(language, other)]))) == 1
+    assert len(set(Record.groups([idiom(language, one), idiom(language, other)]))) == 1
     claims = [
         Claim(id=text, language=language, claim=text, label="entailment", explanation="e") for text in (one, other)
     ]
-    assert len(set(record_groups(claims))) == 1
+    assert len(set(Record.groups(claims))) == 1
     for gold, written in ((one, other), (other, one)):
         path = save_text(tmp_path / "p.csv", [["idiom", "prediction"], [written, "x"]])
         assert read_predictions(path, [idiom(language, gold)]) == {gold: "x"}
@@ -79,7 +79,7 @@ def test_every_pair_in_two_splits_is_named(tmp_path):
     [("tr", "sınır", "sinir"), ("hi", "राज", "राज़"), ("th", "เก", "แก"), ("en", "Ice", "ıce")],
 )
 def test_different_words_stay_apart(language, one, other):
-    assert len(set(record_groups([idiom(language, one), idiom(language, other)]))) == 2
+    assert len(set(Record.groups([idiom(language, one), idiom(language, other)]))) == 2
 
 
 def test_a_laugh_and_a_swan_do_not_score_as_equal():
@@ -87,7 +87,7 @@ def test_a_laugh_and_a_swan_do_not_score_as_equal():
 
 
 def test_an_idiom_without_a_twin_is_hashed_as_it_always_was():
-    assert record_groups([idiom("hi", "मुँह फुलाना"), idiom("tr", "İpi çekmek")]) == ["मुँहफुलाना", "i\u0307piçekmek"]
+    assert Record.groups([idiom("hi", "मुँह फुलाना"), idiom("tr", "İpi çekmek")]) == ["मुँहफुलाना", "i\u0307piçekmek"]
 
 
 @given(st.lists(st.sampled_from([text for _, *pair in ONE_WORD.values() for text in pair]), max_size=3).map(", ".join))

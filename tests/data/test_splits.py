@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from idiomgrid.data.splits import divide, grouped_folds, linked_groups
+from idiomgrid.data.links import linked_groups
+from idiomgrid.data.splits import divide, grouped_folds
 from idiomgrid.errors import InputError
 
 SHARES = {"train": 0.7, "test": 0.1, "validation": 0.2}

@@ -6,8 +6,9 @@ from functools import cache, lru_cache
 from itertools import chain
 
 from idiomgrid.data.checks import some
+from idiomgrid.data.links import linked_groups
 from idiomgrid.data.records import Record
-from idiomgrid.data.splits import Partition, linked_groups
+from idiomgrid.data.splits import Partition
 from idiomgrid.data.text import match_key
 
 MIN_DICE = 0.75

@@ -8,7 +8,8 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, TypeV
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from idiomgrid.data.text import match_keys
+from idiomgrid.data.links import linked_groups
+from idiomgrid.data.text import match_keys, plain_key
 from idiomgrid.spec.base import UNHASHED
 from idiomgrid.store.files import file_digest
 from idiomgrid.store.steps import Step
@@ -49,12 +50,31 @@ class Record(BaseModel):
     @property
     def links(self) -> tuple[str, ...]:
         """Records that share a link are not independent: they stay in one split, and are resampled together."""
-        return match_keys(getattr(self, "text", None) or self.identity, self.language)
+        return self.word_links(getattr(self, "text", None) or self.identity)
+
+    def word_links(self, text: str) -> tuple[str, ...]:
+        """Returns `links` that join this record to any with the same words, however its language spells them."""
+        return match_keys(text, self.language)
+
+    @staticmethod
+    def groups(records: Sequence["Record"]) -> list[str]:
+        """Returns a name for each record's group. Records are in one group when a chain of `links` joins them."""
+        groups = linked_groups([record.links for record in records])
+        names: dict[str, str] = {}
+        for group, record in zip(groups, records, strict=True):
+            key = record.split_key
+            names[group] = min(key, names.get(group, key))
+        return [names[group] for group in groups]
 
     @property
     def split_key(self) -> str:
         """The least of these among linked records is hashed to place them, so changing it moves records."""
         return min(self.links)
+
+    @staticmethod
+    def lasting_key(text: str) -> str:
+        """Returns a text without case, spacing or punctuation, for a `split_key`. No release changes this rule."""
+        return plain_key(text)
 
     @property
     def stratum(self) -> str:
@@ -107,6 +127,8 @@ R = TypeVar("R", bound=Record)
 
 @dataclass(frozen=True)
 class Dataset(Generic[R]):
+    """A task's checked and split records, with their pictures."""
+
     records: Sequence[R]
     pictures: Mapping[str, Path] = field(default_factory=dict)
     """The file behind each picture name that the records use."""

@@ -8,8 +8,8 @@ from typing import Any, Generic, get_args
 
 from idiomgrid.data.duplicates import with_near_duplicates
 from idiomgrid.data.languages import language_code
-from idiomgrid.data.records import R, SplitName
-from idiomgrid.data.splits import divide, grouped_folds, record_groups, spread
+from idiomgrid.data.records import R, Record, SplitName
+from idiomgrid.data.splits import divide, grouped_folds, spread
 from idiomgrid.errors import InputError, suggest
 from idiomgrid.spec.data import Data, Split
 
@@ -33,7 +33,7 @@ def split_records(records: Sequence[R], settings: Data, warnings: list[str], *, 
     lacking = _lacking(records, settings) if (add_splits or not has_own) and not settings.cross_validation else []
     if has_own and not settings.cross_validation:
         _check_shares(records, settings, lacking)
-    groups = record_groups(records)
+    groups = Record.groups(records)
     if settings.split_version != 1 and (lacking or settings.cross_validation):
         groups = with_near_duplicates(records, groups)
     rows = [GroupedRow(record, group) for record, group in zip(records, groups, strict=True)]
@@ -46,7 +46,7 @@ def split_records(records: Sequence[R], settings: Data, warnings: list[str], *, 
     # Each split has the limit to itself, so that it means the same for a set with train rows and one without.
     kept = select(rows, settings.model_copy(update={"limit": None}), warnings)
     parts = [[record for record in kept if record.split == name] for name in get_args(SplitName)]
-    return [one for part in parts for one in _sample(list(map(GroupedRow, part, record_groups(part))), settings)]
+    return [one for part in parts for one in _sample(list(map(GroupedRow, part, Record.groups(part))), settings)]
 
 
 def seeded_splits(given: Sequence[R], split: Sequence[R], settings: Data) -> frozenset[str | None]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from idiomgrid.data.records import R, Record, SplitName
+from idiomgrid.data.records import R, SplitName
 from idiomgrid.data.text import keyword
 from idiomgrid.errors import InputError
 
@@ -27,30 +27,6 @@ def parse_split(text: str) -> SplitName:
 
 def _shuffled(groups: Iterable[Part], seed: object) -> list[Part]:
     return sorted(groups, key=lambda group: hashlib.sha256(f"{seed}:{group}".encode()).digest())
-
-
-def linked_groups(keys: Sequence[Sequence[str]]) -> list[str]:
-    """Each row's group, where rows that share any key, directly or through other rows, are one group."""
-    leaders: dict[str, str] = {}
-
-    def leader(key: str) -> str:
-        while (above := leaders.setdefault(key, key)) != key:
-            leaders[key] = key = leaders[above]
-        return key
-
-    for row in keys:
-        found = {leader(key) for key in row}
-        leaders.update(dict.fromkeys(found, min(found)))
-    return [leader(row[0]) for row in keys]
-
-
-def record_groups(records: Sequence[Record]) -> list[str]:
-    """Each record's group: records are in one group when their `links` join them."""
-    groups = linked_groups([record.links for record in records])
-    names: dict[str, str] = {}
-    for group, record in zip(groups, records, strict=True):
-        names[group] = min(key := record.split_key, names.get(group, key))
-    return [names[group] for group in groups]
 
 
 def _first_strata(groups: Sequence[str], strata: Sequence[str]) -> dict[str, str]:

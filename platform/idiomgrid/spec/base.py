@@ -70,6 +70,11 @@ class Checkpoint(Settings):
         """The whole model beneath any adapters."""
         return self.base.root if self.base else self
 
+    @property
+    def signature(self) -> str:
+        """`id@revision`, for a metric's signature. A local folder is known by the digest of its files alone."""
+        return "@".join(filter(None, recipe(self).values()))
+
     def folder_revision(self) -> str:
         return digest(file_digests(model_files(Path(self.id))))
 
@@ -121,5 +126,5 @@ def recipe(value: Any) -> Any:
 
 
 def digest(value: Any) -> str:
-    """A short, stable hash of a value's recipe."""
+    """Returns a short hash that is the same on every machine. It takes settings, or anything that JSON can hold."""
     return hashlib.sha256(json.dumps(recipe(value), sort_keys=True).encode()).hexdigest()[:24]

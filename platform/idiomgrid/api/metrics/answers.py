@@ -3,10 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import pyarrow.parquet as pq
 
+from idiomgrid.data import words
 from idiomgrid.data.splits import Partition
 from idiomgrid.data.text import CANONICAL, canonical
 from idiomgrid.store.artifacts import Store
@@ -14,12 +15,16 @@ from idiomgrid.store.artifacts import Store
 T = TypeVar("T")
 Row = Mapping[str, Any]
 
-SPELLING = f"spelling:{CANONICAL}"
-"""For the signature of a metric that reads `texts` and `references`."""
-
 
 @dataclass(frozen=True)
 class Answers:
+    """One system's answers, with all that a metric needs in order to score them."""
+
+    spelling: ClassVar[str] = f"spelling:{CANONICAL}"
+    """Names the rules of `text.canonical`, for the signature of a metric that uses it or reads `texts`."""
+    word_boundaries: ClassVar[str] = words.SIGNATURE
+    """Names the rules of `text.words` and `text.spaced`, likewise."""
+
     records: Sequence[Any]
     """All the evaluated ones. Every list here is in their order."""
     rows: Sequence[Row]
@@ -57,6 +62,15 @@ class Answers:
             self._made[work] = work(self)
         return self._made[work]
 
+    @staticmethod
+    def once_for_each(systems: Sequence["Answers"], work: Callable[[Sequence["Answers"]], Sequence[T]]) -> list[T]:
+        """As `once`, for work that is cheaper when done for several systems together. Returns each system's result."""
+        lacking = [answers for answers in systems if work not in answers._made]
+        if lacking:
+            for answers, made in zip(lacking, work(lacking), strict=True):
+                answers._made[work] = made
+        return [answers._made[work] for answers in systems]
+
     def chosen_on_train(self, name: str, choose: Callable[[list[Any]], T]) -> list[T]:
         """For each record, a choice made on an attribute in its training set; failing that, in the test set."""
 
@@ -88,15 +102,6 @@ class Answers:
         """The rows of an input's file, matched to the records by `id`."""
         by_id = {row["id"]: row for row in pq.read_table(self.input(name) / file).to_pylist()}
         return [by_id[record.id] for record in self.records]
-
-
-def once_for_each(systems: Sequence[Answers], work: Callable[[Sequence[Answers]], Sequence[T]]) -> list[T]:
-    """As `Answers.once`, for work that is cheaper when done for several systems together."""
-    lacking = [answers for answers in systems if work not in answers._made]
-    if lacking:
-        for answers, made in zip(lacking, work(lacking), strict=True):
-            answers._made[work] = made
-    return [answers._made[work] for answers in systems]
 
 
 def _predictions(answers: Answers) -> list[Any]:

@@ -6,7 +6,7 @@ one paired test serve every metric, corpus BLEU too.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from pydantic import BaseModel
@@ -18,7 +18,7 @@ from idiomgrid.api.panels import Panel
 from idiomgrid.api.requests import Abilities
 from idiomgrid.api.work import Features
 from idiomgrid.errors import suggest
-from idiomgrid.spec.base import Checkpoint, Settings, recipe
+from idiomgrid.spec.base import Settings
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.spec.data import Data
 from idiomgrid.spec.scoring import Scoring
@@ -84,7 +84,7 @@ class ModelFacts:
 
 
 @dataclass(frozen=True)
-class Request:
+class MetricRequest:
     """What a metric is told when a score is planned."""
 
     key: str
@@ -107,6 +107,12 @@ class Request:
         """The metric's `Options`, as written or else its defaults. For a plain function, its keywords."""
         return self.scoring.options_of(self.key)
 
+    def require_model(self) -> ModelFacts:
+        """Returns `model`, or raises Unavailable where there is none to ask."""
+        if self.model is None:
+            raise Unavailable("it needs the model, and only its answers are given")
+        return self.model
+
 
 @dataclass(frozen=True)
 class Needs:
@@ -127,14 +133,21 @@ class Baseline:
     """What a system without a model gets."""
 
     meaning: str
+    """How it answers, in a few words."""
     ignores_input: bool
     """The best of these is a metric's floor."""
     statistics: Sequence[Statistics]
+    """As `Metric.statistics` would give for that system."""
 
+    @classmethod
+    def chance(cls, statistics: Sequence[Statistics]) -> Self:
+        """The floor of a random guess, from each item's expected statistics."""
+        return cls("the expected score of a random guess", True, statistics)
 
-NEEDS_THE_MODEL = "it needs the model, and only its answers are given"
-CHANCE = "the expected score of a random guess"
-MAJORITY = "the same labels for every item, those that score best on train"
+    @classmethod
+    def majority(cls, statistics: Sequence[Statistics]) -> Self:
+        """The floor of always giving the labels that do best on train, from each item's statistics for those."""
+        return cls("the same labels for every item, those that score best on train", True, statistics)
 
 
 class Calibration(BaseModel):
@@ -174,7 +187,7 @@ class Metric(Description):
     def description(self) -> Description:
         return Description(**{one.name: getattr(self, one.name) for one in fields(Description)})
 
-    def plan(self, request: Request) -> Needs:
+    def plan(self, request: MetricRequest) -> Needs:
         """What it needs in order to score. Raises Unavailable to be left out."""
         return Needs(request.options)
 
@@ -248,7 +261,3 @@ def coverage(statistics: Sequence[Statistics]) -> float:
     """The share that was scored, of the items that have the metric's inputs."""
     applicable = [numbers for numbers in statistics if numbers != []]
     return sum(numbers is not None for numbers in applicable) / max(len(applicable), 1)
-
-
-def model_signature(checkpoint: Checkpoint) -> str:
-    return "@".join(filter(None, recipe(checkpoint).values()))

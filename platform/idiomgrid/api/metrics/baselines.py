@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from idiomgrid.data.splits import Partition, record_groups
+from idiomgrid.data.records import Record
+from idiomgrid.data.splits import Partition
 from idiomgrid.data.text import canonical
 from idiomgrid.data.words import words
 from idiomgrid.plugins import Registry
@@ -83,7 +84,7 @@ def _deranged(records: Sequence[Any], group_of: dict[str, str]) -> Said:
 def shuffled(partitions: Partitions) -> Said:
     """From an unrelated record, of the same language where there is one."""
     records = evaluated(partitions)
-    group_of = dict(zip([record.id for record in records], record_groups(records), strict=True))
+    group_of = dict(zip([record.id for record in records], Record.groups(records), strict=True))
     said = _deranged(records, group_of)
     for language in {record.language for record in records}:
         said |= _deranged([record for record in records if record.language == language], group_of)

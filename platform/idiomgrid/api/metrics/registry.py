@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import Any, TypeVar
 
 from idiomgrid.api.metrics.answers import Answers
-from idiomgrid.api.metrics.base import Metric, Needs, Request, Statistics
+from idiomgrid.api.metrics.base import Metric, MetricRequest, Needs, Statistics
 from idiomgrid.errors import InputError, StepError, suggest
 from idiomgrid.plugins import Registry
 from idiomgrid.spec.base import digest
@@ -33,7 +33,7 @@ class ItemMetric(Metric):
         super().__post_init__()
         object.__setattr__(self, "judged", self.judged or self.judge is not None)
 
-    def plan(self, request: Request) -> Needs:
+    def plan(self, request: MetricRequest) -> Needs:
         options, given = dict(request.options or {}), ["a prediction", "an item", *["a verdict"] * bool(self.judge)]
         try:
             inspect.signature(self.function).bind(*given, **options)

@@ -10,7 +10,7 @@ from statistics import fmean
 import numpy as np
 
 from idiomgrid.api.metrics.answers import Answers
-from idiomgrid.api.metrics.base import CHANCE, Baseline, Metric, Statistics
+from idiomgrid.api.metrics.base import Baseline, Metric, Statistics
 from idiomgrid.api.metrics.registry import metric
 
 GAINS = (3, 1)
@@ -77,5 +77,5 @@ class Ranking(Metric):
         meaning = "the same order of candidates for every item, by their mean place on train"
         return {
             "majority": Baseline(meaning, True, self.statistics(answers.saying(orders))),
-            "chance": Baseline(CHANCE, True, [[_expected(self.compare, len(row.order))] for row in rows]),
+            "chance": Baseline.chance([[_expected(self.compare, len(row.order))] for row in rows]),
         }

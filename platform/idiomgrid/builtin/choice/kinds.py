@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from idiomgrid.api.metrics.answers import Answers
-from idiomgrid.api.metrics.base import Metric, Needs, Request, Statistics, Unavailable
+from idiomgrid.api.metrics.base import Metric, MetricRequest, Needs, Statistics, Unavailable
 from idiomgrid.api.metrics.picks import Picks
 from idiomgrid.api.metrics.registry import metric
 from idiomgrid.builtin.choice.questions import Question
@@ -20,7 +20,7 @@ def _has_literal(question: Question) -> bool:
 class LiteralShare(Metric):
     """The share of picks that are the idiom's own literal translation."""
 
-    def plan(self, request: Request) -> Needs:
+    def plan(self, request: MetricRequest) -> Needs:
         if not any(map(_has_literal, request.records)):
             raise Unavailable(f"no option is of the kind {LITERAL!r}")
         return Needs()

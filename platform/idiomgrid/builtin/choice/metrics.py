@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from idiomgrid.api.metrics.answers import Answers
-from idiomgrid.api.metrics.base import Baseline, ModelFacts, Needs, Request, Statistics, Unavailable
+from idiomgrid.api.metrics.base import Baseline, MetricRequest, ModelFacts, Needs, Statistics, Unavailable
 from idiomgrid.api.metrics.picks import FloorPicks, PickingMetric, Picks
 from idiomgrid.api.metrics.registry import metric
 from idiomgrid.builtin.choice import floors, kinds
@@ -108,7 +108,7 @@ class Accuracy(PickingMetric):
     textual: bool = False
     version: int = 2
 
-    def plan(self, request: Request) -> Needs:
+    def plan(self, request: MetricRequest) -> Needs:
         model, is_headline = request.model, request.key == request.scoring.headline
         settings = PickSettings(first_option=request.data_settings.first_option, is_headline=is_headline)
         rule_applies = self.rule is summed or bool(model and self._gets_its_likelihoods(model))
@@ -277,7 +277,7 @@ def _floor_inquiries(model: ModelFacts, questions: Sequence[Question]) -> dict[s
 class CircularAccuracy(Accuracy):
     """The share of items that are right in every rotation of their lettered options."""
 
-    def plan(self, request: Request) -> Needs:
+    def plan(self, request: MetricRequest) -> Needs:
         rotates = request.model and ChoiceProtocol.of(request.model.protocol).rotates
         # The order of the options cannot reach an encoder, and is unknown for outside predictions.
         if not rotates and request.key != request.scoring.headline:
@@ -295,7 +295,7 @@ class PairAccuracy(Accuracy):
     Each item of a pair carries the pair's score. Items without a twin are not scored.
     """
 
-    def plan(self, request: Request) -> Needs:
+    def plan(self, request: MetricRequest) -> Needs:
         if not _pairs(request.records):
             raise Unavailable("no two evaluated rows have the same value in a column 'pair'")
         return super().plan(request)
@@ -353,7 +353,7 @@ def _all_right(twins: Sequence[Picked]) -> float:
 class MacroF1(Accuracy):
     """The mean of the options' F1, where they are labels."""
 
-    def plan(self, request: Request) -> Needs:
+    def plan(self, request: MetricRequest) -> Needs:
         if not floors.are_labels(request.records):
             raise Unavailable("it needs the same options in every row")
         return super().plan(request)

@@ -13,7 +13,7 @@ from idiomgrid.data.embedded import is_picture
 from idiomgrid.data.reading import Layout, TableReader
 from idiomgrid.data.records import Dataset, Record
 from idiomgrid.data.tables import TableRow, as_list
-from idiomgrid.data.text import canonical, clean, keyword, match_key, match_keys
+from idiomgrid.data.text import canonical, clean, keyword, match_key
 from idiomgrid.errors import InputError
 from idiomgrid.spec.base import digest
 from idiomgrid.spec.data import Data
@@ -85,8 +85,8 @@ class Question(Record):
     @property
     def links(self) -> tuple[str, ...]:
         """One question may be asked of many pictures, so a picture takes the context's place."""
-        shown = [f"image {name}" for name in self.images] or match_keys(self.context, self.language)
-        idioms = match_keys(self.idiom, self.language) if self.idiom else ()
+        shown = [f"image {name}" for name in self.images] or self.word_links(self.context)
+        idioms = self.word_links(self.idiom) if self.idiom else ()
         pair = [f"pair {self.language} {self.pair}"] if self.pair else []
         return (*shown, *(f"idiom {key}" for key in idioms), *pair)
 

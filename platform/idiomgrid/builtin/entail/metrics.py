@@ -8,7 +8,7 @@ from typing import get_args
 import numpy as np
 
 from idiomgrid.api.metrics.answers import Answers
-from idiomgrid.api.metrics.base import CHANCE, MAJORITY, Baseline, Metric, Statistics
+from idiomgrid.api.metrics.base import Baseline, Metric, Statistics
 from idiomgrid.api.metrics.registry import metric
 from idiomgrid.builtin.entail.parsing import read_answer
 from idiomgrid.builtin.entail.records import Label
@@ -47,8 +47,8 @@ class LabelMetric(Metric):
         commonest = answers.chosen_on_train("label", lambda labels: Counter(sorted(labels)).most_common(1)[0][0])
         expected = {gold: np.mean([self.count(label, gold) for label in LABELS], axis=0).tolist() for gold in LABELS}
         return {
-            "majority": Baseline(MAJORITY, True, self._counted(commonest, answers)),
-            "chance": Baseline(CHANCE, True, [expected[claim.label] for claim in answers.records]),
+            "majority": Baseline.majority(self._counted(commonest, answers)),
+            "chance": Baseline.chance([expected[claim.label] for claim in answers.records]),
         }
 
     def unread(self, answers: Answers) -> list[list[bool]]:

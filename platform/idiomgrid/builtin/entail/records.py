@@ -4,7 +4,6 @@ from typing import Any, Literal, get_args
 
 from idiomgrid.builtin.entail.parsing import read_answer
 from idiomgrid.data.records import Record
-from idiomgrid.data.text import match_keys, plain_key
 
 Label = Literal["entailment", "contradiction"]
 
@@ -68,12 +67,12 @@ class Claim(Record):
     @property
     def links(self) -> tuple[str, ...]:
         """A pair shares its claim, its premise, its idiom or its picture."""
-        words = [f"{kind} {key}" for kind, text in self._shared for key in match_keys(text, self.language)]
+        words = [f"{kind} {key}" for kind, text in self._shared for key in self.word_links(text)]
         return (*words, *self._picture_link)
 
     @property
     def split_key(self) -> str:
-        return min([f"{kind} {plain_key(text)}" for kind, text in self._shared] + self._picture_link)
+        return min([f"{kind} {self.lasting_key(text)}" for kind, text in self._shared] + self._picture_link)
 
     @property
     def stratum(self) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from idiomgrid.api.metrics.answers import Answers
-from idiomgrid.api.metrics.base import Metric, Request, Unavailable
+from idiomgrid.api.metrics.base import Metric, MetricRequest, Unavailable
 from idiomgrid.builtin.explain.decoys import Decoys, any_decoy
 
 DECOY_SIGNATURE = "decoys:language,form,fold"
@@ -28,7 +28,7 @@ def decoys_of(answers: Answers) -> Decoys:
 class AgainstDecoys(Metric):
     reads: tuple[str, ...] = ("idiom", "meanings")
 
-    def require_decoys(self, request: Request) -> None:
+    def require_decoys(self, request: MetricRequest) -> None:
         if not any_decoy(request.records):
             raise Unavailable(f"no item has a decoy, which is {_DECOY}; evaluate more rows")
 

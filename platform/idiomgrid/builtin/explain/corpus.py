@@ -12,8 +12,7 @@ from idiomgrid.data.checks import some
 from idiomgrid.data.folders import Tables, find_tables
 from idiomgrid.data.problems import Problems
 from idiomgrid.data.reading import Layout, TableReader, split_named
-from idiomgrid.data.records import Dataset
-from idiomgrid.data.splits import record_groups
+from idiomgrid.data.records import Dataset, Record
 from idiomgrid.data.tables import TableRow
 from idiomgrid.data.text import check_intact, match_key
 from idiomgrid.errors import InputError
@@ -114,7 +113,7 @@ def _check_ids_and_splits(table: TableReader[Idiom]) -> None:
 def _check_leaks(table: TableReader[Idiom]) -> None:
     parsed = [(row, idiom) for row, idiom in table.parsed if idiom.split]
     first_of_group: dict[str, tuple[TableRow, Idiom]] = {}
-    for (row, idiom), group in zip(parsed, record_groups([idiom for _, idiom in parsed]), strict=True):
+    for (row, idiom), group in zip(parsed, Record.groups([idiom for _, idiom in parsed]), strict=True):
         first_row, first = first_of_group.setdefault(group, (row, idiom))
         if first.split != idiom.split:
             spelling = "" if first.idiom == idiom.idiom else f", as {first.idiom!r}"

@@ -12,8 +12,8 @@ from typing import Any, Literal
 
 from PIL.Image import Image
 
-from idiomgrid.api.metrics.answers import Answers, once_for_each
-from idiomgrid.api.metrics.base import Metric, Needs, Request, Statistics, Unavailable, model_signature
+from idiomgrid.api.metrics.answers import Answers
+from idiomgrid.api.metrics.base import Metric, MetricRequest, Needs, Statistics, Unavailable
 from idiomgrid.api.metrics.registry import metric
 from idiomgrid.api.work import Features
 from idiomgrid.builtin.explain.records import Idiom
@@ -109,7 +109,7 @@ def encode_visual_term(job: Job[VisualTerm]) -> None:
     terms = _visuals((open_picture(path) for path, _ in pairs.values()), [text for _, text in pairs.values()], clip)
     (job.output.folder / VISUAL_FILE).write_text(json.dumps(dict(zip(pairs, terms, strict=True))), encoding="utf-8")
     encoded = "literal translation" if clip.english_only else "idiom"
-    job.output.meta["signature"] = f"{model_signature(clip.model)}|encodes:{encoded}"
+    job.output.meta["signature"] = f"{clip.model.signature}|encodes:{encoded}"
 
 
 def _literal_terms(systems: Sequence[Answers]) -> list[list[Statistics]]:
@@ -166,7 +166,7 @@ class Iv(Metric):
     on_gold: bool = True
     version: int = 2
 
-    def plan(self, request: Request) -> Needs:
+    def plan(self, request: MetricRequest) -> Needs:
         clip, visual = request.scoring.section(Clip), _visual_terms in self.terms
         if visual and not any(idiom.image and _encoded_words(idiom, clip) for idiom in request.records):
             raise Unavailable("no evaluated item has a picture and a literal translation")
@@ -182,7 +182,7 @@ class Iv(Metric):
         return Needs(encoder if encodes else None, inputs, worker=encodes)
 
     def statistics_of_each(self, systems: Sequence[Answers]) -> list[list[Statistics]]:
-        by_system = zip(*(once_for_each(systems, term) for term in self.terms), strict=True)
+        by_system = zip(*(Answers.once_for_each(systems, term) for term in self.terms), strict=True)
         return [list(map(_geometric_mean, zip(*terms, strict=True))) for terms in by_system]
 
     def signature(self, answers: Answers) -> str:

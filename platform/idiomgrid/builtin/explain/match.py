@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from idiomgrid.api.metrics.answers import Answers
-from idiomgrid.api.metrics.base import Baseline, Needs, Request, Statistics, model_signature
+from idiomgrid.api.metrics.base import Baseline, MetricRequest, Needs, Statistics
 from idiomgrid.api.metrics.registry import metric
 from idiomgrid.builtin.explain import form
 from idiomgrid.builtin.explain.contrast import DECOY_SIGNATURE, AgainstDecoys, decoys_of, share_beaten
@@ -76,7 +76,7 @@ class Match(AgainstDecoys):
 
     libraries = ("sentence-transformers", "transformers")
 
-    def plan(self, request: Request) -> Needs:
+    def plan(self, request: MetricRequest) -> Needs:
         self.require_decoys(request)
         return Needs(request.options.model or default_encoder(request.records), worker=True)
 
@@ -101,7 +101,7 @@ class Match(AgainstDecoys):
         return columns
 
     def signature(self, answers: Answers) -> str:
-        return f"{model_signature(answers.settings)}|{DECOY_SIGNATURE}|references:best|idiom:removed|{CANONICAL}"
+        return f"{answers.settings.signature}|{DECOY_SIGNATURE}|references:best|idiom:removed|{CANONICAL}"
 
     def baselines(self, answers: Answers) -> dict[str, Baseline]:
         models = form.form_models(answers.records, answers.partitions)

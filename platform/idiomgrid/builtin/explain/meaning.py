@@ -1,7 +1,7 @@
 """`same_meaning`: does a judge find that an answer says what the gold meaning says?"""
 
 from idiomgrid.api.metrics.answers import Answers
-from idiomgrid.api.metrics.base import Metric, Needs, Request, Statistics
+from idiomgrid.api.metrics.base import Metric, MetricRequest, Needs, Statistics
 from idiomgrid.api.metrics.registry import metric
 
 SAME = "The same meaning: its score for sameness is {:.2f}"
@@ -15,7 +15,7 @@ class SameMeaning(Metric):
     Any of an item's gold meanings will do. A failed verdict is missing; an empty prediction scores 0.
     """
 
-    def plan(self, request: Request) -> Needs:
+    def plan(self, request: MetricRequest) -> Needs:
         return Needs(inputs={"verdicts": request.verdicts("meaning")})
 
     def statistics(self, answers: Answers) -> list[Statistics]:

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from idiomgrid.api.inquiry import Inquiry, Items, Row
 from idiomgrid.api.metrics.answers import Answers
-from idiomgrid.api.metrics.base import NEEDS_THE_MODEL, Baseline, Needs, Request, Statistics, Unavailable
+from idiomgrid.api.metrics.base import Baseline, MetricRequest, Needs, Statistics, Unavailable
 from idiomgrid.api.metrics.registry import metric
 from idiomgrid.api.requests import Call, Likelihood
 from idiomgrid.builtin.explain import form
@@ -68,13 +68,12 @@ def _share(by_meaning: Sequence[Sequence[float]]) -> Statistics:
 class Recognition(AgainstDecoys):
     """The share of similar idioms after whose prompt a meaning is less likely than after its own; 0.5 is chance."""
 
-    def plan(self, request: Request) -> Needs:
-        if not request.model:
-            raise Unavailable(NEEDS_THE_MODEL)
+    def plan(self, request: MetricRequest) -> Needs:
+        model = request.require_model()
         self.require_decoys(request)
-        if not request.model.abilities.likelihoods:
+        if not model.abilities.likelihoods:
             raise Unavailable("it needs the model's probabilities, which this endpoint does not give")
-        if request.model.method_answers:
+        if model.method_answers:
             raise Unavailable("it reads the model's probabilities, and this method answers in its own way")
         return Needs(request.options, asks={"likelihoods": SwapTest(decoys=request.options.decoys)})
 

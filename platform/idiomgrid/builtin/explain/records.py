@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args
 from pydantic import Field
 
 from idiomgrid.data.records import Record
-from idiomgrid.data.text import match_key, match_keys, plain_key
+from idiomgrid.data.text import match_key
 
 Tone = Literal["Humor", "Ridicule", "Affection", "Aspiration", "Fear", "Sorrow", "Deception"]
 TONES: tuple[Tone, ...] = get_args(Tone)
@@ -61,12 +61,12 @@ class Idiom(Record):
         """Without words, the meaning tells which pictures are of one idiom."""
         if self.idiom:
             return super().links
-        return (f"image {self.image}", *match_keys(self.meaning, self.language))
+        return (f"image {self.image}", *self.word_links(self.meaning))
 
     @property
     def split_key(self) -> str:
         words = self.idiom or self.meaning
-        return plain_key(words) or words
+        return self.lasting_key(words) or words
 
     @property
     def synonym_key(self) -> str | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from idiomgrid.api.metrics.aggregators import ratio
 from idiomgrid.api.metrics.answers import Answers
-from idiomgrid.api.metrics.base import MAJORITY, Baseline, Calibration, Metric, Needs, Request, Statistics
+from idiomgrid.api.metrics.base import Baseline, Calibration, Metric, MetricRequest, Needs, Statistics
 from idiomgrid.api.metrics.registry import metric
 from idiomgrid.builtin.explain.iv import HYBRID_MOE_PAPER
 from idiomgrid.builtin.explain.records import TONES
@@ -64,7 +64,7 @@ class IdioTone(Metric):
     A failed verdict is missing; an empty prediction scores 0.
     """
 
-    def plan(self, request: Request) -> Needs:
+    def plan(self, request: MetricRequest) -> Needs:
         return Needs(inputs={"verdicts": request.verdicts("tone")})
 
     def statistics(self, answers: Answers) -> list[Statistics]:
@@ -90,7 +90,7 @@ class IdioTone(Metric):
         trained = answers.chosen_on_train("tones", lambda golds: best_constant(golds)[0])
         best = [best_constant([gold for gold in golds if gold is not None])[0]] * len(golds)
         return {
-            "majority": Baseline(MAJORITY, True, saying(trained)),
+            "majority": Baseline.majority(saying(trained)),
             "best_constant": Baseline("the set of tones that scores best on the evaluated items", True, saying(best)),
         }
 

@@ -11,7 +11,7 @@ from idiomgrid.builtin.literal_trap.partners import find_partners
 from idiomgrid.data.checks import some
 from idiomgrid.data.records import Dataset
 from idiomgrid.data.selection import seeded_splits, split_records
-from idiomgrid.data.text import match_key, match_keys
+from idiomgrid.data.text import match_key
 from idiomgrid.errors import InputError
 from idiomgrid.spec.base import digest
 from idiomgrid.spec.data import Data
@@ -26,7 +26,7 @@ class TrapQuestion(Question):
     @property
     def links(self) -> tuple[str, ...]:
         """Both idioms, so that neither is on two sides of a split, even as an option."""
-        return (*match_keys(self.context, self.language), *match_keys(self.other_idiom, self.language))
+        return (*self.word_links(self.context), *self.word_links(self.other_idiom))
 
     @property
     def wording(self) -> str:

@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import Field
 
-from idiomgrid.api.metrics.answers import SPELLING, Answers
-from idiomgrid.api.metrics.base import Metric, Needs, Request, Statistics, model_signature
+from idiomgrid.api.metrics.answers import Answers
+from idiomgrid.api.metrics.base import Metric, MetricRequest, Needs, Statistics
 from idiomgrid.api.metrics.registry import metric
 from idiomgrid.data.scripts import is_english, unread_language
 from idiomgrid.errors import InputError
@@ -64,7 +64,7 @@ def best_f1(systems: Sequence[Sequence[str]], golds: Sequence[Sequence[str]], se
 
 
 def signature(settings: BertScore) -> str:
-    return f"F1|{model_signature(settings.model)}|layer:{settings.layer or 'default'}|references:best|{SPELLING}"
+    return f"F1|{settings.model.signature}|layer:{settings.layer or 'default'}|references:best|{Answers.spelling}"
 
 
 def caution(settings: BertScore, golds: Iterable[str]) -> str | None:
@@ -111,7 +111,7 @@ class BertScoreF1(Metric):
     smooth = True
     citation = "Zhang et al. (2020), BERTScore: Evaluating Text Generation with BERT"
 
-    def plan(self, request: Request) -> Needs:
+    def plan(self, request: MetricRequest) -> Needs:
         return Needs(request.options.for_gold(record.gold_texts[0] for record in request.records), worker=True)
 
     def statistics_of_each(self, systems: Sequence[Answers]) -> list[list[Statistics]]:

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from idiomgrid.api.metrics.aggregators import BLEU_ORDER
-from idiomgrid.api.metrics.answers import SPELLING, Answers
+from idiomgrid.api.metrics.answers import Answers
 from idiomgrid.api.metrics.base import Metric, Statistics
 from idiomgrid.api.metrics.registry import metric
 from idiomgrid.data import words
@@ -17,7 +17,7 @@ from idiomgrid.data.text import canonical
 ROUGE_KINDS = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 _ROUGE = "ROUGE: the mean F-measure of the overlap with the gold text, by"
 _PRECISION = "The percentage of the answers' {}-grams that are in the gold text."
-BLEU_SIGNATURE = f"case:mixed|smooth:exp|tok:13a|{words.SIGNATURE}|{SPELLING}"
+BLEU_SIGNATURE = f"case:mixed|smooth:exp|tok:13a|{words.SIGNATURE}|{Answers.spelling}"
 
 
 def sentence_bleu(prediction: str, gold: str) -> float:
@@ -62,7 +62,7 @@ class Rouge(Metric):
         return [[scores[place]] for scores in answers.once(_rouge)]
 
     def signature(self, answers: Answers) -> str:
-        return f"F-measure|case:no|stem:no|references:best|{words.SIGNATURE}|{SPELLING}"
+        return f"F-measure|case:no|stem:no|references:best|{words.SIGNATURE}|{Answers.spelling}"
 
 
 @metric("bleu", label="BLEU", aggregator="bleu")
@@ -106,4 +106,4 @@ class Chrf(Metric):
         return [counted([text], [[gold] for gold in golds])[0] for text, golds in pairs]
 
     def signature(self, answers: Answers) -> str:
-        return f"corpus|case:mixed|characters:6|words:0|beta:2|references:best|{SPELLING}"
+        return f"corpus|case:mixed|characters:6|words:0|beta:2|references:best|{Answers.spelling}"

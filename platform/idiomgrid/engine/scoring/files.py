@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from idiomgrid.api.metrics.answers import Answers
-from idiomgrid.api.metrics.base import Request, Unavailable
+from idiomgrid.api.metrics.base import MetricRequest, Unavailable
 from idiomgrid.api.metrics.picks import PickingMetric
 from idiomgrid.api.metrics.registry import METRICS, key_of
 from idiomgrid.api.tasks.base import ComputedTask, Task
@@ -73,7 +73,7 @@ def score_answers(
     data: Data | None = None,
 ) -> Scores:
     """`defaults` are the task's metrics. One that the user named and that cannot be scored is an error."""
-    selection = select(defaults, Request("", records, scoring, _no_judge, data_settings=data or Data()))
+    selection = select(defaults, MetricRequest("", records, scoring, _no_judge, data_settings=data or Data()))
     if scoring.metrics and selection.omitted:
         raise InputError(*(f"{key_of(name)} cannot be scored: {why}" for name, why in selection.omitted.items()))
     answers = Answers(records, [], [Partition(None, list(train), [], list(records))]).saying(predictions)

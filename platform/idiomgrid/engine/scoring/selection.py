@@ -6,7 +6,7 @@ from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
-from idiomgrid.api.metrics.base import NEEDS_THE_MODEL, Metric, Needs, Request, Unavailable
+from idiomgrid.api.metrics.base import Metric, MetricRequest, Needs, Unavailable
 from idiomgrid.api.metrics.picks import PickingMetric
 from idiomgrid.api.metrics.registry import METRICS, ItemMetric, key_of
 from idiomgrid.engine.scoring.stored import headline_of
@@ -31,7 +31,7 @@ class Selection:
     """The picker's needs. It may be none of the scored metrics."""
 
 
-def select(defaults: Sequence[str], request: Request) -> Selection:
+def select(defaults: Sequence[str], request: MetricRequest) -> Selection:
     """`defaults` are the task's metrics. The request's key is filled in for each."""
     if not request.records:
         raise InputError("there is nothing to score: the evaluated split has no rows")
@@ -43,8 +43,8 @@ def select(defaults: Sequence[str], request: Request) -> Selection:
         try:
             _check_fields(metric, request.records)
             planned = metric.plan(replace(request, key=key_of(name)))
-            if planned.asks and not request.model:
-                raise Unavailable(NEEDS_THE_MODEL)
+            if planned.asks:
+                request.require_model()
             if metric.optional and not scoring.metrics and request.cell:
                 _check_models(planned, request)
             needs[name] = planned
@@ -70,7 +70,7 @@ def _picker(defaults: Sequence[str], scored: Sequence[str], headlines: Sequence[
     return next((name for name in (headline, *defaults[:1]) if isinstance(METRICS[name], PickingMetric)), None)
 
 
-def _wanted(defaults: Sequence[str], request: Request) -> list[str]:
+def _wanted(defaults: Sequence[str], request: MetricRequest) -> list[str]:
     scoring, record, own = request.scoring, request.records[0], {key_of(name): name for name in defaults}
     others = [name for name in METRICS if "/" not in name and all(hasattr(record, one) for one in METRICS[name].reads)]
     known = own | {name: name for name in others if name not in own}
@@ -106,7 +106,7 @@ def _check_fields(metric: Metric, records: Sequence[Any]) -> None:
         raise Unavailable(f"no evaluated item has {' and '.join(titles.get(name) or name for name in lacking)}")
 
 
-def _check_models(needs: Needs, request: Request) -> None:
+def _check_models(needs: Needs, request: MetricRequest) -> None:
     assert request.cell
     for checkpoint in checkpoints_in([needs.settings, [step.settings for step in needs.inputs.values()]]):
         if checkpoint.id in request.cell.unavailable:

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from idiomgrid.api.metrics.base import ModelFacts, Needs, Request, Unavailable
+from idiomgrid.api.metrics.base import MetricRequest, ModelFacts, Needs, Unavailable
 from idiomgrid.api.metrics.baselines import TEXT_BASELINES
 from idiomgrid.api.metrics.registry import METRICS, key_of
 from idiomgrid.api.tasks.base import TASKS, Evaluated, task_named
@@ -86,7 +86,7 @@ def score_step(
     records = evaluated.records if evaluated else [record for record in dataset.records if record.split == split]
     verdicts = cache(partial(_verdicts, cell, data, predictions))
     model = _model_facts(plan) if plan else None
-    request = Request("", records, settings.scoring, verdicts, cell, dataset, settings.data, model)
+    request = MetricRequest("", records, settings.scoring, verdicts, cell, dataset, settings.data, model)
     selection = select(task_named(settings.task).metrics, request)
 
     stored = with_columns(data, dataset)
@@ -171,7 +171,7 @@ def _step(name: str, work: str, settings: Settings, inputs: Mapping[str, Step], 
     return Step("score", name, work, settings, inputs, version=2, runs_on=runs_on, optional=optional)
 
 
-def _shared_step(needs: Mapping[str, Needs], request: Request, stored: Mapping[str, Step]) -> Step | None:
+def _shared_step(needs: Mapping[str, Needs], request: MetricRequest, stored: Mapping[str, Step]) -> Step | None:
     """The step that scores the text baselines and the gold, for all cells. None if no metric needs it."""
     cell, data, wanted = request.cell, stored["data"], request.scoring.baselines
     assert cell

@@ -11,7 +11,7 @@ from idiomgrid.api.metrics.picks import PickingMetric
 from idiomgrid.api.metrics.registry import METRICS, key_of
 from idiomgrid.api.panels import Panel
 from idiomgrid.data.records import Record
-from idiomgrid.data.splits import Partition, record_groups
+from idiomgrid.data.splits import Partition
 from idiomgrid.data.stored import StoredData
 from idiomgrid.engine.results import read_results
 from idiomgrid.engine.scoring import degenerate
@@ -39,7 +39,7 @@ def score(job: Job[Scored]) -> None:
     """The work of a score step, for a task whose rows are those of a split."""
     data, parts = stored_partitions(job)
     records = evaluated(parts)
-    write(job, parts, [_item(*pair, data) for pair in zip(records, record_groups(records), strict=True)])
+    write(job, parts, [_item(*pair, data) for pair in zip(records, Record.groups(records), strict=True)])
 
 
 @dataclass(frozen=True)
