@@ -15,19 +15,18 @@ import pandas as pd
 from safetensors.numpy import load_file
 from sklearn.metrics import roc_auc_score
 
+from idiomgrid import Encoder
 from idiomgrid.builtin.admire.features import FEATURES_FILE
 from idiomgrid.builtin.admire.models import features, sense
 from idiomgrid.builtin.admire.models.linear import Array, Features
-from idiomgrid.builtin.admire.ranker import RankRequest
 from idiomgrid.builtin.admire.records import RankingItem
 from idiomgrid.builtin.admire.sense_first import MODEL_FILE, SenseFirstTraining
 from idiomgrid.cli import options
 from idiomgrid.compute.kernels import use_fastest_kernels
-from idiomgrid.data.stored import StoredData
 from idiomgrid.data.text import match_key
-from idiomgrid.models.encoders.dual import DualEncoder
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import CellRecord
+from idiomgrid.store.records import StoredData
 from idiomgrid.store.steps import stored_settings
 
 RESAMPLES = 1000
@@ -55,9 +54,9 @@ def measure(store: Store, record: CellRecord, usages: Sequence[Usage]) -> dict[s
     seen = {row.group for row in trained}
     kept = [usage for usage in usages if match_key(usage.phrase) not in seen]
 
-    (text, usage, *_), run = training.encodings, RankRequest(store, None, [], Path).run
-    found = features.query_features(DualEncoder(text.encoder, "sentences" if text.pooling else "mean", run), kept)
-    found |= features.usage_features(DualEncoder(usage.encoder, "mean", run), kept)
+    text, usage, *_ = training.encodings
+    found = features.query_features(Encoder(text.encoder, "sentences" if text.pooling else "mean"), kept)
+    found |= features.usage_features(Encoder(usage.encoder, "mean"), kept)
     inputs = sense.inputs_of(found)
     # These rows have no captions, so what the model reads of captions stands at its mean in training.
     stored: Features = {}

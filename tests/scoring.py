@@ -31,7 +31,7 @@ def plan(records, predictions="some", *, pictures=None, unavailable=None, **sett
     benchmark = Benchmark(name="demo", models=["org/model"], variants=["finetune"], **settings)
     cell = replace(Cell(benchmark, benchmark.models[0], "finetune", 0), unavailable=unavailable or {})
     dataset = Dataset(records, pictures or {})
-    data = Step("data", content_digest(dataset), "", Settings())
+    data = Step("data", content_digest(dataset), "", Settings(), record_type=type(dataset.records[0]))
     made = Step("predict", repr(predictions), "", Settings())
     return score_step(cell, data, dataset, made, plan=plan_cell(cell, data, dataset))
 

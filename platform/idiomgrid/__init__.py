@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from idiomgrid.api.requests import Abilities, Call, Generate, Likelihood, PairScore
     from idiomgrid.api.tasks.base import task
     from idiomgrid.api.tasks.generative import GenerativeTask
+    from idiomgrid.api.work import Features, Fitting
     from idiomgrid.builtin.admire.ranker import Ranker
     from idiomgrid.cli.notebook import run
     from idiomgrid.compute.worker import device
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from idiomgrid.data.splits import Partition
     from idiomgrid.data.tables import TableRow, read_table
     from idiomgrid.errors import InputError, StepError, UnsuitedError
+    from idiomgrid.models.encoders.frozen import Encoder
     from idiomgrid.pipeline.score_files import score
     from idiomgrid.report.frames import items, results
     from idiomgrid.spec.base import UNHASHED, Checkpoint, Settings, digest
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
     from idiomgrid.spec.file import File
     from idiomgrid.spec.judges import LocalJudge
     from idiomgrid.spec.sections import section
+    from idiomgrid.store.steps import Job
 
 # Imported on first use: every worker and command imports this package, and most need none of these.
 _MODULES = {
@@ -50,6 +53,7 @@ _MODULES = {
     "api.requests": ["Abilities", "Call", "Generate", "Likelihood", "PairScore"],
     "api.tasks.base": ["task"],
     "api.tasks.generative": ["GenerativeTask"],
+    "api.work": ["Features", "Fitting"],
     "builtin.admire.ranker": ["Ranker"],
     "cli.notebook": ["run"],
     "compute.worker": ["device"],
@@ -59,6 +63,7 @@ _MODULES = {
     "data.splits": ["Partition"],
     "data.tables": ["TableRow", "read_table"],
     "errors": ["InputError", "StepError", "UnsuitedError"],
+    "models.encoders.frozen": ["Encoder"],
     "pipeline.score_files": ["score"],
     "report.frames": ["items", "results"],
     "spec.base": ["Checkpoint", "Settings", "UNHASHED", "digest"],
@@ -67,6 +72,7 @@ _MODULES = {
     "spec.file": ["File"],
     "spec.judges": ["LocalJudge"],
     "spec.sections": ["section"],
+    "store.steps": ["Job"],
 }
 __all__ = sorted(name for names in _MODULES.values() for name in names)
 

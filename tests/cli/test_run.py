@@ -16,10 +16,10 @@ import torch
 from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.cli import main
 from idiomgrid.data.pictures import open_picture
-from idiomgrid.data.stored import StoredData
 from idiomgrid.models.export import load
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.curves import checkpoint_key, read_curve
+from idiomgrid.store.records import StoredData
 from tests import grids, tiny
 
 pytestmark = pytest.mark.slow

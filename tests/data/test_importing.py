@@ -3,12 +3,12 @@ import pytest
 from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.data.records import Dataset, Record
 from idiomgrid.data.sources import read_data
-from idiomgrid.data.stored import StoredData
 from idiomgrid.engine.data_steps import with_columns
 from idiomgrid.errors import InputError
 from idiomgrid.pipeline.importing import Source
 from idiomgrid.spec.data import Data
 from idiomgrid.store.artifacts import Store
+from idiomgrid.store.records import StoredData
 from tests.data.saving import save_text
 
 TABLES = {

@@ -58,7 +58,7 @@ def serving(judges, scoring=None, token=None):
 def judge_step(store, judges, role, predictions, idioms=None):
     """Without idioms, each prediction is of one that means "Fear". Without predictions, the gold is judged."""
     idioms = idioms or [idiom(n) for n in range(len(predictions))]
-    data = Step("data", repr(idioms), "", Settings())
+    data = Step("data", repr(idioms), "", Settings(), record_type=Idiom)
     with store.create(data.key, {}) as draft:
         save(Dataset(idioms), draft.folder)
     predict = predictions and Step("predict", repr(predictions), "", Settings())

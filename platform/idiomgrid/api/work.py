@@ -2,7 +2,7 @@
 
 A plug-in describes such work, and the engine makes the steps. Each result is stored under the hash of its name, its
 settings and its inputs, so it is computed once for all cells that describe the same. Its function takes a `Job`, reads
-`job.settings`, `job.input("data")` and the inputs by their names here, and writes into `job.output.folder`.
+`job.settings`, `job.data` and the inputs by their names here, and writes into `job.folder`.
 """
 
 from collections.abc import Callable, Mapping

@@ -10,11 +10,12 @@ from idiomgrid.store.steps import Step
 
 def data_step(dataset: Dataset[Any]) -> Step:
     """The first step of every cell: the checked records and their pictures."""
-    return Step("data", "data", "", Content(digest=content_digest(dataset)), runs_on="driver")
+    content = Content(digest=content_digest(dataset))
+    return Step("data", "data", "", content, runs_on="driver", record_type=type(dataset.records[0]))
 
 
 def with_columns(data: Step, dataset: Dataset[Any]) -> dict[str, Step]:
-    """The inputs of a step that needs the records' `columns` or `line_breaks`, and reads with `StoredData.of`.
+    """The inputs of a step that needs the records' `columns` or `line_breaks`, and reads `job.data`.
 
     Not for steps that train, predict or judge: editing a column of notes would redo them.
     """

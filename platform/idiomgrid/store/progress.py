@@ -9,12 +9,14 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from idiomgrid.store.artifacts import DamagedArtifactError, Manifest, Store, progress_folder
-from idiomgrid.store.steps import Job
+
+if TYPE_CHECKING:
+    from idiomgrid.store.steps import Job
 
 T = TypeVar("T")
 
@@ -67,7 +69,7 @@ class Progress:
         self._store.files.write_if_possible(self._path, status.model_dump_json().encode())
 
 
-def track(job: Job[Any], items: Collection[T], unit: str) -> Iterator[T]:
+def track(job: "Job[Any]", items: Collection[T], unit: str) -> Iterator[T]:
     """The items, each counted as done when the next is asked for."""
     progress = Progress(job.store, job.step.key, len(items), unit)
     for item in items:
@@ -76,7 +78,7 @@ def track(job: Job[Any], items: Collection[T], unit: str) -> Iterator[T]:
 
 
 def in_parts(
-    job: Job[Any],
+    job: "Job[Any]",
     items: Mapping[str, T],
     work: Callable[[list[T]], Sequence[Any] | None],
     unit: str,
@@ -111,7 +113,7 @@ def in_parts(
 class _Parts:
     """Each part is an artifact in a small store of the step's own, which goes when the step is published."""
 
-    def __init__(self, job: Job[Any], unit: str) -> None:
+    def __init__(self, job: "Job[Any]", unit: str) -> None:
         self._folder, self._draft, self._output = progress_folder(job.step.key), job.output, job.output.folder
         self._store = Store(job.store.files.shown(self._folder), repairs=job.store.repairs)
         # An input that was made again, such as weights trained on a GPU, need not be what it was.

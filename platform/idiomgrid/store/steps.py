@@ -2,7 +2,7 @@
 
 import pkgutil
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,8 +16,11 @@ from idiomgrid.store.artifacts import Draft, Store
 from idiomgrid.store.cost import ADDED_UP, measured
 from idiomgrid.store.curves import clear_training
 from idiomgrid.store.manifests import Kind
+from idiomgrid.store.progress import in_parts
+from idiomgrid.store.records import StoredData
 
 S = TypeVar("S", bound=Settings)
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +49,8 @@ class Step:
     """Whether a worker loads and seeds torch for it, and checks that torch sees the GPU."""
     optional: frozenset[str] = frozenset()
     """The roles of the inputs that it can do without. Its artifact is then partial."""
+    record_type: type[Any] | None = None
+    """Of a data step: the class with which its records are read back."""
 
     @cached_property
     def required(self) -> set[str]:
@@ -83,7 +88,11 @@ class Step:
 
 @dataclass(frozen=True)
 class Job(Generic[S]):
-    """What a step's work is handed: its settings and inputs, and the draft of its artifact."""
+    """What the function of `Features` or `Fitting`, and a back end's `open`, are handed.
+
+    A plug-in reads `settings`, `data` and `input(name)`, writes its files into `folder`, and notes figures in `meta`.
+    The other attributes are the engine's.
+    """
 
     step: Step
     settings: S
@@ -92,6 +101,39 @@ class Job(Generic[S]):
     service: Any = None
     """For judge steps and served ones: how to reach the hosted model."""
     started: float = field(default_factory=time.monotonic)
+
+    @cached_property
+    def data(self) -> StoredData[Any]:
+        """The cell's data: `data.records`, `data.split(name)`, and `data.picture(name)` for a picture's file."""
+        record_type = self.step.inputs["data"].record_type
+        assert record_type, "a data step names the class of its records"
+        columns = self.input("columns") if "columns" in self.step.inputs else None
+        return StoredData(self.input("data"), record_type, columns)
+
+    @property
+    def folder(self) -> Path:
+        """Where the work writes its files. They are stored together once it has ended."""
+        return self.output.folder
+
+    @property
+    def meta(self) -> dict[str, Any]:
+        """Plain values that the work notes beside its files, such as `trainable_parameters`."""
+        return self.output.meta
+
+    def in_parts(
+        self, items: Mapping[str, T], work: Callable[[list[T]], Sequence[Any] | None], unit: str, batch_size: int = 1
+    ) -> dict[str, Any]:
+        """Does long work in batches, shows its progress, and goes on where a killed run has stopped.
+
+        Args:
+            items: By names that are the same in every run.
+            work: Gives a result for each item of a batch, or writes new files into `folder`, or both.
+            unit: What the progress counts, such as `pictures`. Each call within one job needs its own.
+
+        Returns:
+            The results by the items' names, as JSON gives them back: tuples are lists.
+        """
+        return in_parts(self, items, work, unit, batch_size)
 
     def input(self, role: str) -> Path:
         """A local folder with the files of one of the step's inputs."""

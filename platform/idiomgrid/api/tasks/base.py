@@ -32,6 +32,10 @@ class Task(ABC):
     """Shown when neither the benchmark nor `--data` names any."""
     first_benchmark: ClassVar[str | None] = None
     """The shipped benchmark whose settings `data` and `score` borrow."""
+    purpose: ClassVar[str] = ""
+    """What its models are asked, for a report's first sentence: "to explain idioms"."""
+    citation: ClassVar[str | None] = None
+    """The work that defines the task, for `report --paper`: BibTeX, or a key of the shipped `references.bib`."""
 
     prefers_likelihoods: ClassVar[bool] = False
     """Its answers are read from likelihoods where a model gives them, so a run asks a server whether it does."""

@@ -10,12 +10,12 @@ from idiomgrid.api.model import Prompt
 from idiomgrid.api.tasks.base import task_named
 from idiomgrid.api.tasks.prompts import Prompts
 from idiomgrid.data.splits import Partition, partitions
-from idiomgrid.data.stored import StoredData
+from idiomgrid.store.records import StoredData
 from idiomgrid.store.steps import Job
 
 
 def stored_data(job: Job[Any]) -> StoredData[Any]:
-    return StoredData.of(job, job.settings.record_type)
+    return job.data
 
 
 def pictures_of(record: Any, data: StoredData[Any]) -> list[Path]:

@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
+from idiomgrid import Encoder
 from idiomgrid.api import work
 from idiomgrid.builtin.admire.models.glosses import Glossing, write_glosses
 from idiomgrid.builtin.admire.models.linear import Features
@@ -42,10 +43,9 @@ class Encoding(Settings):
 
     def compute(self, request: RankRequest, glosses: Mapping[str, str]) -> Features:
         from idiomgrid.builtin.admire.models import features
-        from idiomgrid.models.encoders.dual import DualEncoder
 
         kind: Any = "clip" if "picture" in self.features else "sentences" if self.pooling else "mean"
-        encoder, items = DualEncoder(self.encoder, kind, request.run), request.items
+        encoder, items = Encoder(self.encoder, kind, request.job), request.items
         if self.glossing:
             return {self.features: encoder.texts([glosses[row.phrase] for row in items], "glosses")}
         if self.features == "picture":

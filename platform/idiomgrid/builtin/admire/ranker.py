@@ -16,11 +16,11 @@ from idiomgrid.api.work import Prediction
 from idiomgrid.builtin.admire.records import CANDIDATES, RankingItem
 from idiomgrid.builtin.admire.rows import CellRows, Items, RankerPrediction
 from idiomgrid.builtin.admire.settings import Part
-from idiomgrid.data.stored import StoredData
 from idiomgrid.errors import StepError
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.progress import in_parts
+from idiomgrid.store.records import StoredData
 from idiomgrid.store.steps import Job
 
 Orders = dict[str, list[str]]
@@ -130,7 +130,7 @@ def orders_by(items: Items, scores: NDArray[Any]) -> Orders:
 
 
 def stored_data(job: Job[Any]) -> StoredData[RankingItem]:
-    return StoredData.of(job, RankingItem)
+    return job.data
 
 
 def write_orders(folder: Path, orders: Mapping[str, Sequence[str] | None]) -> None:

@@ -11,12 +11,12 @@ from idiomgrid.builtin.admire.records import SENSES, RankingItem
 from idiomgrid.builtin.admire.rows import EXPOSURES, RankerPrediction, RankerTraining, rows_of, seen_rows
 from idiomgrid.builtin.admire.submissions import read_gold, read_submission
 from idiomgrid.data.splits import Partition
-from idiomgrid.data.stored import StoredData
 from idiomgrid.engine.scoring.files import Scores, score_answers
 from idiomgrid.engine.scoring.steps import Scored
 from idiomgrid.engine.scoring.stored import ITEMS_FILE, Summary, statistics_column
 from idiomgrid.spec.data import Data
 from idiomgrid.spec.scoring import Scoring
+from idiomgrid.store.records import StoredData
 from idiomgrid.store.steps import Job
 
 

@@ -15,12 +15,12 @@ from idiomgrid.builtin.admire.rows import EXPOSURES, SEEN_COMPOUND, Items, Ranke
 from idiomgrid.builtin.admire.submissions import submission_text, write_submission
 from idiomgrid.builtin.admire.tables import AdmireTable, submission_name
 from idiomgrid.data.problems import Problems
-from idiomgrid.data.stored import StoredData
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.spec.data import Data
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import CellRecord
 from idiomgrid.store.files import file_digest
+from idiomgrid.store.records import StoredData
 from idiomgrid.store.steps import stored_settings
 
 

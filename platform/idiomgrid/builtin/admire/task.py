@@ -37,6 +37,8 @@ class AdmireTask(ComputedTask):
     record_type, method_type = RankingItem, Ranker
     metrics = ("top1", "dcg", "ndcg", "spearman")
     first_benchmark = "admire"
+    purpose = "to rank pictures for an expression"
+    citation = "pickard-etal-2025-semeval"
     where_to_get_data = (
         "Download AdMIRe's Subtask A from https://doi.org/10.15131/shef.data.28436600, unpack it, and name the folder."
     )

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 
+from idiomgrid import Encoder
 from idiomgrid.api.backend import Abilities, Backend, backend, files_of
 from idiomgrid.api.model import Part, Prompt
 from idiomgrid.api.requests import PairScorer
@@ -156,9 +157,7 @@ class _ByCosine(PairScorer):
     """A dual encoder takes a prompt for the mean of its pictures or, without any, for its text."""
 
     def __init__(self, settings: DualEncoderSettings, sees_pictures: bool) -> None:
-        from idiomgrid.models.encoders.dual import DualEncoder
-
-        self._encoder = DualEncoder(settings.backbone, cast(Any, settings.kind), _in_batches)
+        self._encoder = Encoder(settings.backbone, cast(Any, settings.kind))
         self._sees_pictures = sees_pictures
         self._vectors: dict[Part, Any] = {}
         """Kept, since a floor has the same options as the predictions."""
@@ -166,7 +165,12 @@ class _ByCosine(PairScorer):
     def score_pairs(self, pairs: Sequence[tuple[Prompt, Part]]) -> list[float]:
         queries = [self._query(prompt) for prompt, _ in pairs]
         parts = [*(part for query in queries for part in query), *(option for _, option in pairs)]
-        self._vectors |= self._encoder.vectors([part for part in parts if part not in self._vectors])
+        texts = [part for part in parts if isinstance(part, str) and part not in self._vectors]
+        pictures = [part for part in parts if isinstance(part, Path) and part not in self._vectors]
+        if texts:
+            self._vectors.update(zip(texts, self._encoder.texts(texts), strict=True))
+        if pictures:
+            self._vectors.update(zip(pictures, self._encoder.pictures(pictures), strict=True))
         scores = []
         for query, (_, option) in zip(queries, pairs, strict=True):
             mean = np.mean([self._vectors[part] for part in query], axis=0)

@@ -21,11 +21,11 @@ from idiomgrid.builtin.metrics import bertscore
 from idiomgrid.builtin.metrics.bertscore import BertScore
 from idiomgrid.builtin.metrics.overlap import BLEU_SIGNATURE, sentence_bleu
 from idiomgrid.data.pictures import open_picture
-from idiomgrid.data.stored import StoredData
 from idiomgrid.data.text import canonical
 from idiomgrid.spec.base import Checkpoint, Settings
 from idiomgrid.spec.scoring import Scoring
 from idiomgrid.spec.sections import section
+from idiomgrid.store.records import StoredData
 from idiomgrid.store.steps import Job
 
 VISUAL_FILE = "visual.json"

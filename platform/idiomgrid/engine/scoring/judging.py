@@ -14,7 +14,6 @@ import pyarrow.parquet as pq
 
 from idiomgrid.api.judge import MAX_CHARACTERS, Case, Verdict, signature
 from idiomgrid.api.tasks.base import TASKS, task_named
-from idiomgrid.data.stored import StoredData
 from idiomgrid.errors import StepError
 from idiomgrid.judges.client import ask_engine, ask_service
 from idiomgrid.judges.engines import JudgeEngine, SharedModel, same_model
@@ -24,6 +23,7 @@ from idiomgrid.spec.judges import JUDGES, EndpointJudge, Judges, LocalJudge, Rep
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cache import Cache
 from idiomgrid.store.progress import Progress
+from idiomgrid.store.records import StoredData
 from idiomgrid.store.steps import Job, Step, run_step
 
 logger = logging.getLogger(__name__)

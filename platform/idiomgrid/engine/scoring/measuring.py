@@ -12,10 +12,10 @@ from idiomgrid.api.metrics.base import Baseline, Statistics, Unavailable
 from idiomgrid.api.metrics.picks import PickingMetric, Picks, mean_over_picks
 from idiomgrid.api.metrics.registry import METRICS, key_of
 from idiomgrid.data.splits import Partition, partitions
-from idiomgrid.data.stored import StoredData
 from idiomgrid.engine.scoring.selection import versions
 from idiomgrid.engine.scoring.steps import role
 from idiomgrid.errors import InputError, StepError
+from idiomgrid.store.records import StoredData
 from idiomgrid.store.steps import Job
 
 
@@ -128,7 +128,7 @@ class Scores(dict[str, float]):
 
 def stored_partitions(job: Job[Any]) -> tuple[StoredData[Any], list[Partition[Any]]]:
     """A step's data, and the rows of each fold."""
-    data = StoredData.of(job, job.settings.record_type)
+    data = job.data
     return data, partitions(data.records, job.settings.split)
 
 

@@ -12,7 +12,6 @@ from idiomgrid.api.metrics.registry import METRICS, key_of
 from idiomgrid.api.panels import Panel
 from idiomgrid.data.records import Record
 from idiomgrid.data.splits import Partition
-from idiomgrid.data.stored import StoredData
 from idiomgrid.engine.results import read_results
 from idiomgrid.engine.scoring import degenerate
 from idiomgrid.engine.scoring.earlier import earlier_statistics
@@ -30,6 +29,7 @@ from idiomgrid.engine.scoring.stored import (
 )
 from idiomgrid.errors import StepError
 from idiomgrid.store.progress import track
+from idiomgrid.store.records import StoredData
 from idiomgrid.store.steps import Job
 
 FAILED_INPUT = "a step that it needs, such as its verdicts, is not done; `idiomgrid run` does it"

@@ -11,7 +11,6 @@ from idiomgrid.api.tasks.prompts import Prompts
 from idiomgrid.api.tasks.settings import SignalFeatures, Tokenisation, VisionFeatures
 from idiomgrid.compute.device import default_device
 from idiomgrid.data.pictures import open_picture
-from idiomgrid.data.stored import StoredData
 from idiomgrid.errors import InputError
 from idiomgrid.models.hf.backbones import Example, PictureEncoder, Prompter, without_pixels
 from idiomgrid.models.hf.feature_files import FeatureWriter, picture_writer
@@ -19,6 +18,7 @@ from idiomgrid.models.hf.features import Features, picture_file, text_file
 from idiomgrid.models.hf.signals import SignalEncoder
 from idiomgrid.store.artifacts import DamagedArtifactError, Manifest, is_cache
 from idiomgrid.store.progress import in_parts, track
+from idiomgrid.store.records import StoredData
 from idiomgrid.store.steps import Job
 
 _TOKENS_FILE = "tokens.safetensors"

@@ -5,7 +5,6 @@ import torch
 from idiomgrid.api.tasks.prompts import Prompts, seeded_order, used_fields
 from idiomgrid.api.tasks.settings import Prompting
 from idiomgrid.data.splits import partitions
-from idiomgrid.data.stored import StoredData
 from idiomgrid.errors import InputError
 from idiomgrid.models.export import Pipeline, Shot
 from idiomgrid.models.hf.building import build_model
@@ -13,6 +12,7 @@ from idiomgrid.models.hf.generative_model import GenerativeModel
 from idiomgrid.spec.generative import Architecture, Generation
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import CellRecord
+from idiomgrid.store.records import StoredData
 from idiomgrid.store.steps import stored_meta
 from idiomgrid.training.weights import load_weights
 
