@@ -8,8 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from idiomgrid.data.tables import read_table
-from idiomgrid.errors import InputError
+from idiomgrid import InputError, read_table
 
 KEPT_COLUMNS = ["frequency", "sentiment", "scape"]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from idiomgrid.data.tables import read_table
+from idiomgrid import read_table
 
 LETTERS = ["a", "b", "c", "d"]
 

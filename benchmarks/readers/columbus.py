@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from idiomgrid.data.text import read_text
+from idiomgrid.text import read_text
 
 
 def read(files: Mapping[str, Path]) -> Iterator[dict[str, Any]]:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from idiomgrid.data.text import clean, read_text
-from idiomgrid.errors import InputError
+from idiomgrid import InputError
+from idiomgrid.text import clean, read_text
 
 
 def _sentence_pairs(file: Path) -> Iterator[tuple[str, str, str]]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from idiomgrid.data.tables import read_table
+from idiomgrid import read_table
 
 
 def read(files: Mapping[str, Path]) -> Iterator[dict[str, Any]]:

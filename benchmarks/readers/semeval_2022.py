@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from idiomgrid.data.tables import TableRow, read_table
-from idiomgrid.errors import InputError
+from idiomgrid import InputError, TableRow, read_table
 
 COLUMNS = ["Language", "MWE", "Previous", "Target", "Next"]
 # Label 1 is all that is not idiomatic, names included.

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from idiomgrid.data.text import clean, read_text
+from idiomgrid.text import clean, read_text
 
 OPTIONS = 4
 # A sense that points to another entry, or quotes Thai, says nothing or gives the answer away.

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from idiomgrid.data.tables import read_table
-from idiomgrid.errors import InputError
+from idiomgrid import InputError, read_table
 
 
 def _rows(file: Path, stop: str, **shared: str) -> Iterator[dict[str, Any]]:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from idiomgrid.data.reading import Layout, TableReader
     from idiomgrid.data.records import Dataset, Record
     from idiomgrid.data.splits import Partition
+    from idiomgrid.data.table_set import Tables
     from idiomgrid.data.tables import TableRow, read_table
     from idiomgrid.errors import InputError, StepError, UnsuitedError
     from idiomgrid.models.encoders.frozen import Encoder
@@ -61,6 +62,7 @@ _MODULES = {
     "data.reading": ["Layout", "TableReader"],
     "data.records": ["Dataset", "Record"],
     "data.splits": ["Partition"],
+    "data.table_set": ["Tables"],
     "data.tables": ["TableRow", "read_table"],
     "errors": ["InputError", "StepError", "UnsuitedError"],
     "models.encoders.frozen": ["Encoder"],

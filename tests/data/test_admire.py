@@ -5,6 +5,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 
+from idiomgrid import Tables
 from idiomgrid.builtin.admire.release import read_release
 from idiomgrid.builtin.admire.submissions import read_gold, submission_text
 from idiomgrid.builtin.admire.tables import NAMES, AdmireTable, identify, submission_name
@@ -105,7 +106,7 @@ def test_two_copies_of_a_split_are_refused(tmp_path):
 
 @pytest.mark.parametrize("name", ["submission_Turkish.tsv", "ranked.tsv", "subtask_a_test.tsv"])
 def test_what_rank_writes_is_gold_only_if_the_user_says_so(tmp_path, name):
-    rows = AdmireTable(write(tmp_path / "input.tsv", [blind(cells) for cells in ROWS]), Data(), Problems()).rows
+    rows = AdmireTable(write(tmp_path / "input.tsv", [blind(cells) for cells in ROWS]), Tables(Data())).rows
     file = tmp_path / name
     file.write_text(submission_text(rows, [[one.cells[column] for column in NAMES] for one in rows]), encoding="utf-8")
     dataset = read(file)
@@ -129,7 +130,7 @@ def test_a_file_whose_name_shows_no_language_takes_the_setting(tmp_path):
 
 def test_labels_that_are_not_asked_for_are_not_checked(tmp_path):
     file, problems = write(tmp_path / "t.tsv", [ROWS[0] | {"sentence_type": "#N/A"}]), Problems()
-    [found] = AdmireTable(file, Data(), problems, labels=False).rows
+    [found] = AdmireTable(file, Tables(Data(), problems), labels=False).rows
     problems.check()
     assert not found.cells["sentence_type"] and "sentence_type" in found.positions
     with pytest.raises(InputError, match="sentence_type holds the spreadsheet error"):

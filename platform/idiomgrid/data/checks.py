@@ -7,23 +7,13 @@ from pathlib import Path
 
 from idiomgrid.data.embedded import cache_folder, embedded_file
 from idiomgrid.data.pictures import broken_pictures, locate_picture
-from idiomgrid.data.problems import Problems
+from idiomgrid.data.problems import Problems, some
 from idiomgrid.data.tables import TableRow
 from idiomgrid.data.text import clean
 from idiomgrid.errors import InputError
 from idiomgrid.store.files import file_digest
 
 _PICTURE_FOLDERS = ("image", "images", "img", "imgs", "pictures")
-
-
-def check_filled(row: TableRow, names: Sequence[str], problems: Problems) -> None:
-    if empty := [name for name in names if not row.cells[name]]:
-        problems.add(row.where, f"{', '.join(empty)} {'is' if len(empty) == 1 else 'are'} empty")
-
-
-def some(places: Sequence[str], shown: int = 3) -> str:
-    """The first few of a list, for a warning."""
-    return "; ".join(places[:shown]) + (f"; and {len(places) - shown} more" if len(places) > shown else "")
 
 
 def odd_characters(rows: Sequence[TableRow]) -> list[str]:
@@ -91,13 +81,10 @@ class PictureFolder:
         self._folder = folder.resolve()
         self._problems = problems if strict else Problems()
 
-    def locate(self, row: TableRow, written: str) -> Path:
-        return find_picture(self._folder, row.file, written)
-
     def add(self, row: TableRow, written: str) -> str:
         """The name of a row's picture, which is the same however its path is written."""
         with self._problems.at(row.where):
-            path = self.locate(row, written)
+            path = find_picture(self._folder, row.file, written)
             if embedded_file(written):
                 name = f"picture-{path.name[:16]}"
             elif self._by_content:
@@ -112,7 +99,3 @@ class PictureFolder:
             return name
         self.incomplete = True
         return posixpath.normpath(written.replace("\\", "/"))
-
-    def decode(self) -> None:
-        for where, cause in broken_by_row(self.uses):
-            self._problems.add(where, cause)

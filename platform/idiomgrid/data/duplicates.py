@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import chain
 
-from idiomgrid.data.checks import some
 from idiomgrid.data.links import linked_groups
+from idiomgrid.data.problems import some
 from idiomgrid.data.records import Record
 from idiomgrid.data.splits import Partition
 from idiomgrid.data.text import match_key

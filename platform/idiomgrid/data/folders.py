@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from idiomgrid.data.checks import some
 from idiomgrid.data.headers import set_option
 from idiomgrid.data.labels import Features
+from idiomgrid.data.problems import some
 from idiomgrid.data.records import SplitName
 from idiomgrid.data.repositories import NamedSplit, is_repository, is_saved, repository_splits, saved_splits
 from idiomgrid.data.sheets import FORMATS, tables_among
@@ -36,7 +36,7 @@ class TableFile:
 
 
 @dataclass(frozen=True)
-class Tables:
+class FoundTables:
     folder: Path
     """No picture may lie outside it."""
     files: Sequence[TableFile]
@@ -44,7 +44,7 @@ class Tables:
     """A card, a description or the user's pattern says that these files belong together."""
 
 
-def find_tables(path: Path, settings: Data, warnings: list[str]) -> Tables:
+def find_tables(path: Path, settings: Data, warnings: list[str]) -> FoundTables:
     """The tables to read, with `data.config` and `data.splits` applied."""
     splits: Mapping[str | None, NamedSplit] = {}
     if is_repository(path):
@@ -56,7 +56,7 @@ def find_tables(path: Path, settings: Data, warnings: list[str]) -> Tables:
     if splits:
         for split in splits.values():
             check_shards(split.files)
-        return Tables(path, _with_our_splits(path, splits, settings.splits), is_one_set=True)
+        return FoundTables(path, _with_our_splits(path, splits, settings.splits), is_one_set=True)
     if settings.splits:
         raise InputError(f"data.splits: {path} does not name its splits, as a data set on the Hub does")
     if path.is_dir():
@@ -64,11 +64,11 @@ def find_tables(path: Path, settings: Data, warnings: list[str]) -> Tables:
         if not files:
             raise InputError(f"{path}: holds no table ({', '.join(FORMATS)})")
         check_shards(files)
-        return Tables(path, [TableFile(file) for file in files])
+        return FoundTables(path, [TableFile(file) for file in files])
     if is_pattern(path):
         folder, files = matching_files(path)
-        return Tables(folder, [TableFile(file) for file in files], is_one_set=True)
-    return Tables(path.parent, [TableFile(path)])
+        return FoundTables(folder, [TableFile(file) for file in files], is_one_set=True)
+    return FoundTables(path.parent, [TableFile(path)])
 
 
 def is_pattern(path: Path) -> bool:

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from idiomgrid.data.checks import odd_characters, some
+from idiomgrid.data.checks import odd_characters
 from idiomgrid.data.languages import language_code
-from idiomgrid.data.problems import Problems
+from idiomgrid.data.problems import Problems, some
 from idiomgrid.data.records import Record
 from idiomgrid.data.replies import without_reasoning
 from idiomgrid.data.sheets import ABSENT

@@ -8,26 +8,28 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Generic, get_args, get_origin
+from typing import Any, Generic, TypeVar, get_args, get_origin
 
 from pydantic import ValidationError
 
-from idiomgrid.data.checks import PictureFolder, check_filled, odd_characters
-from idiomgrid.data.columns import check_pictures_are_used, column_fates
+from idiomgrid.data.checks import PictureFolder, odd_characters
+from idiomgrid.data.columns import column_fates
 from idiomgrid.data.downloads import find
 from idiomgrid.data.embedded import REFERENCE
-from idiomgrid.data.folders import TableFile, Tables, find_tables
+from idiomgrid.data.folders import FoundTables, TableFile, find_tables
 from idiomgrid.data.headers import BLIND
 from idiomgrid.data.languages import language_code
-from idiomgrid.data.problems import Problems
 from idiomgrid.data.readers import files_for_reader, run_reader
 from idiomgrid.data.records import Dataset, R, Record, SplitName
 from idiomgrid.data.selection import seeded_splits, split_records
 from idiomgrid.data.splits import SPLIT_SPELLINGS, parse_split
-from idiomgrid.data.tables import TableRow, read_table
+from idiomgrid.data.table_set import Tables
+from idiomgrid.data.tables import TableRow
 from idiomgrid.data.text import check_intact, match_key
 from idiomgrid.errors import InputError
 from idiomgrid.spec.data import Data, PublishedFile
+
+Made = TypeVar("Made", bound=Record)
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class Layout(Generic[R]):
     """Required columns that a table may lack if it has pictures."""
     pictures_identify: bool = False
     """Whether a record's id and split depend on its pictures. They are then known by their content, not their path."""
+    is_one_table: bool = False
+    """A folder must hold one table, or one for each split. Others beside it might be drafts, or predictions."""
 
     def columns(self) -> tuple[list[str], list[str]]:
         """The required and the optional ones."""
@@ -64,6 +68,7 @@ class Layout(Generic[R]):
         return list(required), [name for name in dict.fromkeys(optional) if name not in required]
 
     def fields(self, row: TableRow) -> Mapping[str, Any]:
+        """The values of the record's own fields in a row."""
         if self.parse:
             return self.parse(row)
         return {
@@ -89,31 +94,36 @@ def read_records(path: Path, settings: Data, layout: type[R] | Layout[R], *, dec
     return table.dataset(table.records)
 
 
-class TableReader(Generic[R]):
-    """The stages of `read_records`, for a reader that has checks of its own to put between them."""
+class TableReader(Tables, Generic[R]):
+    """The stages of `read_records`, for a reader that has checks of its own to put between them.
+
+    It finds, reads and parses all rows at once. The caller then adds to `problems`, checks them, and calls `dataset`.
+    Its arguments are those of `GenerativeTask.read`, and the task's layout.
+    """
 
     def __init__(self, path: Path, settings: Data, layout: Layout[R], *, decode_pictures: bool) -> None:
-        self.problems = Problems()
-        self.warnings = self.problems.warnings
+        super().__init__(settings)
         self.rows: list[TableRow] = []
         self.parsed: list[tuple[TableRow, R]] = []
-        """Less the rows whose mistakes leave no record to check further."""
-        self._settings, self._layout = settings, layout
+        """Each row with its record, less the rows whose mistakes leave no record to check further."""
+        self._layout = layout
         self._published: dict[Path, PublishedFile] = {}
         self._reader_files: Mapping[str, Path] = {}
-        self.tables = self._find_tables(path)
-        self.files = {file.path: file for file in self.tables.files}
-        self._own_splits = {file.split for file in self.tables.files} - {None}
+        found = self._find_tables(path)
+        if layout.is_one_table:
+            _check_is_one_table(found)
+        self.files = self._take(found)
+        self._own_splits = {file.split for file in found.files} - {None}
         self._language = settings.language and language_code(settings.language, setting="data.language")
         required, optional = layout.columns()
         known = self._language or layout.language or settings.sheets or any(file.language for file in settings.files)
         if not known and "language" not in required:
             required.append("language")
-        for file in self.tables.files:
+        for file in found.files:
             with self.problems.at():
                 self.rows += self._read(file, required, optional)
-        self.pictures = PictureFolder(
-            self.tables.folder, self.problems, strict=decode_pictures, by_content=self._knows_pictures_by_content()
+        self._pictures = PictureFolder(
+            found.folder, self.problems, strict=decode_pictures, by_content=self._knows_pictures_by_content()
         )
         filled = [name for name in required if name not in layout.may_be_empty]
         for row in self.rows:
@@ -122,44 +132,41 @@ class TableReader(Generic[R]):
                 self._parse(row, [name for name in filled if name not in spared])
         self._check_pictures(decode=decode_pictures)
         self.warnings += odd_characters(self.rows)
-        if self._language and (others := sum(record.language != self._language for record in self.records)):
+        others = sum(record.language != self._language for record in self.records)
+        if self._language and others:
             self.warnings.append(
                 f"{others} rows name another language than data.language, and keep it; data.languages leaves rows out"
             )
 
-    def _find_tables(self, path: Path) -> Tables:
+    def _find_tables(self, path: Path) -> FoundTables:
         """With `data.reader`, its Python file stands for the one table."""
-        settings = self._settings
+        settings = self.settings
         if settings.files:
             named = find(path, settings, self.warnings)
             self._published = {named[file.name]: file for file in settings.files if file.name in named}
             self._reader_files = named
             folder = Path(os.path.commonpath([file.absolute().parent for file in named.values()]))
             files = [settings.reader] if settings.reader else list(named.values())
-            return Tables(folder, [TableFile(file) for file in files], is_one_set=True)
+            return FoundTables(folder, [TableFile(file) for file in files], is_one_set=True)
         if settings.reader:
             folder, self._reader_files = files_for_reader(path)
-            return Tables(folder, [TableFile(settings.reader)])
+            return FoundTables(folder, [TableFile(settings.reader)])
         return find_tables(path, settings, self.warnings)
 
     def _read(self, file: TableFile, required: Sequence[str], optional: Sequence[str]) -> list[TableRow]:
-        settings, layout = self._settings, self._layout
+        settings, layout = self.settings, self._layout
         # Splits that the user has chosen are not overruled by a column.
         chosen = {"split": None} if file.split and settings.splits else {}
         try:
-            rows = read_table(
+            rows = self.read(
                 file.path,
                 required=required,
                 optional=[*optional, "where"] if settings.reader else optional,
                 aliases=layout.aliases,
                 columns={**settings.columns, **chosen},
-                sheets=settings.sheets,
                 answers=layout.answers,
-                problems=self.problems,
                 objects=run_reader(file.path, self._reader_files) if settings.reader else None,
-                ignore=settings.ignore,
                 unless_pictured=layout.unless_pictured,
-                features=file.features,
             )
         except InputError as error:
             if file.split == "test" and len(self._own_splits) > 1 and BLIND in str(error):
@@ -172,31 +179,29 @@ class TableReader(Generic[R]):
     def _knows_pictures_by_content(self) -> bool:
         """Wherever a picture's name would decide an id or a split, and in a published set."""
         has_no_words = any(name not in row.positions for row in self.rows for name in self._layout.unless_pictured)
-        is_by_path = self._settings.split_version in (1, 2)
-        return bool(self._settings.files) or has_no_words or (self._layout.pictures_identify and not is_by_path)
+        is_by_path = self.settings.split_version in (1, 2)
+        return bool(self.settings.files) or has_no_words or (self._layout.pictures_identify and not is_by_path)
 
     def _check_pictures(self, *, decode: bool) -> None:
-        if decode:
-            self.pictures.decode()
         # A row with a mistake has not handed over all of its pictures.
-        rows = [row for row, _ in self.parsed] or ([] if self.pictures.uses else self.rows)
-        used = [path for _, path in self.pictures.uses]
-        check_pictures_are_used(rows, used, self.pictures.locate, self.problems)
+        rows = [row for row, _ in self.parsed] or ([] if self._pictures.uses else self.rows)
+        self.check_pictures(rows, self._pictures.uses, decode=decode)
 
     @property
     def records(self) -> list[R]:
+        """Those of `parsed`."""
         return [record for _, record in self.parsed]
 
     def _published_file(self, row: TableRow) -> PublishedFile | None:
         """A reader's row is from the only file, or from the one that its `where` names."""
-        if not self._settings.reader:
+        if not self.settings.reader:
             return self._published.get(row.file)
         named = (file for path, file in self._published.items() if row.where.startswith(f"{path},"))
         return next(iter(self._published.values()) if len(self._published) == 1 else named, None)
 
-    def _split_of(self, row: TableRow) -> SplitName | None:
+    def _row_split(self, row: TableRow) -> SplitName | None:
         """The split that the row's cell gives, or else the data set's own for its file."""
-        own = self.files[row.file].split
+        own = self.split_of(row.file)
         written = parse_split(row.cells["split"]) if row.cells["split"] else None
         if written and written != own and len(self._own_splits) > 1:
             raise InputError(
@@ -208,10 +213,11 @@ class TableReader(Generic[R]):
 
     def _parse(self, row: TableRow, filled: Sequence[str]) -> None:
         """A mistake in a cell that every task has is noted and passed over, so that the other cells are checked too."""
-        check_filled(row, filled, self.problems)
+        with self.problems.at(row.where):
+            row.check_filled(filled)
         shared: dict[str, Any] = {"id": row.cells["id"], "language": "", "columns": row.other_cells()}
         # The names of sheets that are read together may give a language or a split.
-        sheet, file = (row.sheet or "") if self._settings.sheets else "", self._published_file(row)
+        sheet, file = (row.sheet or "") if self.settings.sheets else "", self._published_file(row)
         language = row.cells["language"] or _language_named(sheet) or (file and file.language) or self._language
         with self.problems.at(row.where):
             if language := language or self._layout.language:
@@ -219,12 +225,12 @@ class TableReader(Generic[R]):
             elif "language" not in filled:
                 raise InputError("has no language; give it in a column, or with --set data.language=CODE")
         with self.problems.at(row.where):
-            split = self._split_of(row) or (file and file.split)
+            split = self._row_split(row) or (file and file.split)
             shared["split"] = split or split_named(sheet)
         if row.cells.get("image"):
             with self.problems.at(row.where):
                 listed = row.texts("image") if self._layout.pictures else [row.text("image")]
-                shared["image"] = next((self.pictures.add(row, name) for name in listed if name), None)
+                shared["image"] = next((self._pictures.add(row, name) for name in listed if name), None)
         if file and file.subset:
             shared["columns"].setdefault("subset", file.subset)
         shared["line_breaks"] = row.line_breaks()
@@ -237,7 +243,7 @@ class TableReader(Generic[R]):
         fields = {**shared, **self._layout.fields(row)}
         fields["columns"] = shared["columns"] | fields["columns"]
         for name in filter(fields.get, self._layout.pictures):
-            fields[name] = [self.pictures.add(row, written) for written in fields[name]]
+            fields[name] = [self._pictures.add(row, written) for written in fields[name]]
         try:
             self.parsed.append((row, self._layout.record_type.model_validate(fields)))
         except ValidationError as error:
@@ -252,37 +258,51 @@ class TableReader(Generic[R]):
         self.check_splits()
 
     def check_splits(self) -> None:
+        """Notes a mistake if some records have a split and others have none."""
         unsplit = [row for row, record in self.parsed if record.split is None]
         if 0 < len(unsplit) < len(self.parsed):
             advice = "put train, validation or test in each file's or sheet's name, or in a split column"
             cause = f"{len(unsplit)} rows from here on have no split, while others do; {advice}"
             self.problems.add(unsplit[0].where, cause)
 
-    def dataset(self, records: Sequence[R], *, add_splits: bool = True, split: bool = True) -> Dataset[R]:
-        """The file's ids are kept if every record has one of its own. Otherwise ids are made from content.
+    @staticmethod
+    def with_ids(records: Sequence[R]) -> Sequence[R]:
+        """Returns the records as they are if each has an id of its own, and otherwise with ids made from content."""
+        return with_content_ids(records) if _lack_ids(records) else records
 
-        Without `split`, all records are given as they are, for a task that makes its own items from them.
+    def dataset(self, records: Sequence[Made], *, add_splits: bool = True) -> Dataset[Made]:
+        """Returns records with ids and splits, less those that the settings leave out.
+
+        Args:
+            records: The reader's own, or items that the task has made of them.
+            add_splits: Whether a split that the files lack is taken out of their train rows.
         """
-        lacks_ids = len({record.id for record in records} - {""}) < len(records)
-        if lacks_ids:
-            records = with_content_ids(records)
-        given = records
-        if split:
-            records = split_records(given, self._settings, self.warnings, add_splits=add_splits)
-        seeded = seeded_splits(given, records, self._settings)
+        lacks_ids = _lack_ids(records)
+        given = with_content_ids(records) if lacks_ids else records
+        records = split_records(given, self.settings, self.warnings, add_splits=add_splits)
+        seeded = seeded_splits(given, records, self.settings)
         named = {name for record in records for name in record.picture_names}
-        files = {name: path for name, path in self.pictures.files.items() if name in named}
-        if self.pictures.incomplete and self._layout.pictures_identify and (lacks_ids or seeded):
+        files = {name: path for name, path in self._pictures.files.items() if name in named}
+        if self._pictures.incomplete and self._layout.pictures_identify and (lacks_ids or seeded):
             self.warnings.append("some pictures are missing, so ids and seeded splits may differ from those of a run")
         return Dataset(
             records,
             files,
             self.warnings,
-            lacks_pictures=self.pictures.incomplete,
+            lacks_pictures=self._pictures.incomplete,
             seeded_splits=seeded,
-            columns=column_fates(self.rows, self._settings.ignore),
-            differs_from_version_2=self.pictures.renamed and not self._settings.files,
+            columns=column_fates(self.rows, self.settings.ignore),
+            differs_from_version_2=self._pictures.renamed and not self.settings.files,
         )
+
+
+def _check_is_one_table(found: FoundTables) -> None:
+    names = {file.table for file in found.files}
+    splits = {split_named(name) for name in names} - {None}
+    formats = {file.path.suffix for file in found.files}
+    if not found.is_one_set and (len(formats) > 1 or len(names) > max(len(splits), 1)):
+        listed = ", ".join(file.path.name for file in found.files)
+        raise InputError(f"{found.folder}: holds several tables; name one of {listed}")
 
 
 def _with_shared_pictures(rows: list[TableRow]) -> list[TableRow]:
@@ -298,14 +318,14 @@ def _with_shared_pictures(rows: list[TableRow]) -> list[TableRow]:
     return rows
 
 
+def _lack_ids(records: Sequence[Record]) -> bool:
+    return len({record.id for record in records} - {""}) < len(records)
+
+
 def _causes(error: ValidationError) -> Iterator[str]:
     for found in error.errors():
         cause = found["msg"].removeprefix("Value error, ")
         yield f"{found['loc'][0]} is {found['input']!r:.60}: {cause}" if found["loc"] else cause
-
-
-def name_words(name: str) -> set[str]:
-    return set(re.findall("[a-z]+", name.lower()))
 
 
 def _language_named(name: str) -> str | None:
@@ -318,7 +338,7 @@ def _language_named(name: str) -> str | None:
 
 def split_named(name: str) -> SplitName | None:
     """The one split that a file's or sheet's name holds as a word."""
-    splits = {SPLIT_SPELLINGS[word] for word in name_words(name) if word in SPLIT_SPELLINGS}
+    splits = {SPLIT_SPELLINGS[word] for word in re.findall("[a-z]+", name.lower()) if word in SPLIT_SPELLINGS}
     return splits.pop() if len(splits) == 1 else None
 
 

@@ -14,10 +14,10 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from idiomgrid.data.checks import some
 from idiomgrid.data.headers import set_option
 from idiomgrid.data.labels import Features
 from idiomgrid.data.pictures import hub_cache_of
+from idiomgrid.data.problems import some
 from idiomgrid.data.sheets import tables_among
 from idiomgrid.data.splits import SPLIT_SPELLINGS
 from idiomgrid.data.text import read_text

@@ -206,8 +206,13 @@ def read_sheets(path: Path, nested: Sequence[str] = (), features: Features | Non
     return FORMATS.get(path.suffix.lower(), _delimited)(path, nested, features)
 
 
+def is_table(file: Path) -> bool:
+    """By its name. Hidden files and Excel's lock files are none."""
+    return file.suffix.lower() in FORMATS and file.name[0] not in ".~"
+
+
 def tables_among(paths: Iterable[Path]) -> list[Path]:
-    """Those that are tables, in order, less hidden files and Excel's lock files."""
-    files = [file for file in sorted(paths) if file.suffix.lower() in FORMATS and file.name[0] not in ".~"]
+    """Those that are tables, in order."""
+    files = [file for file in sorted(paths) if is_table(file)]
     # Plain .json files beside other tables are metadata.
     return [file for file in files if file.suffix.lower() != ".json"] or files

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from idiomgrid.data.embedded import REFERENCE
+from idiomgrid.data.embedded import REFERENCE, is_picture
 from idiomgrid.data.headers import BLIND, Columns, Header, find_headers
 from idiomgrid.data.labels import Features
 from idiomgrid.data.problems import Problems
 from idiomgrid.data.sheets import Line, Sheet, objects_sheet, read_sheets
-from idiomgrid.data.text import clean, match_key
+from idiomgrid.data.text import check_intact, clean, match_key
 from idiomgrid.data.workbooks import Unreadable, has_drawings
 from idiomgrid.errors import InputError
 
@@ -27,6 +27,8 @@ _ARRAY = re.compile(rf"(?:array\()?\[((?:{_ENTRY}|np\.str_\((?:{_ENTRY})\)|nan|[
 
 @dataclass(frozen=True, slots=True)
 class TableRow:
+    """One row of a table, as `read_table` gives it."""
+
     file: Path
     sheet: str | None
     where: str
@@ -47,21 +49,45 @@ class TableRow:
     def texts(self, name: str) -> list[str]:
         """The entries of a cell that holds a list, or else its one text, each on one line. Empty ones are dropped."""
         cell = self.cells[name]
-        entries = [cell] if (listed := as_list(cell)) is None else listed
+        listed = self.listed(name)
+        entries = [cell] if listed is None else listed
         if any(isinstance(entry, list | dict) for entry in entries):
             raise InputError(f"{name} holds nested data, where text or a list of texts is expected: {cell[:60]}")
-        return [text.replace("\n", " ") for entry in entries if entry is not None and (text := clean(str(entry)))]
+        texts = [clean(str(entry)) for entry in entries if entry is not None]
+        return [text.replace("\n", " ") for text in texts if text]
 
     def text(self, name: str) -> str:
         """The cell on one line. A list of several texts is refused."""
-        if len(texts := self.texts(name)) > 1:
+        texts = self.texts(name)
+        if len(texts) > 1:
             raise InputError(f"{name} is a list of {len(texts)} texts, where one is expected")
         return texts[0] if texts else ""
+
+    def listed(self, name: str) -> list[Any] | None:
+        """The untouched entries of a cell that holds a list, as JSON, Python or NumPy writes one. Otherwise None."""
+        return as_list(self.cells[name])
+
+    @staticmethod
+    def is_picture(text: str) -> bool:
+        """Whether a cell's text is a picture's path, or stands for an embedded picture."""
+        return is_picture(text)
+
+    def check_filled(self, names: Sequence[str]) -> None:
+        """Raises InputError if any of these cells is empty."""
+        empty = [name for name in names if not self.cells[name]]
+        if empty:
+            raise InputError(f"{', '.join(empty)} {'is' if len(empty) == 1 else 'are'} empty")
+
+    def check_intact(self, name: str) -> None:
+        """Raises InputError for a cell that an export in the wrong encoding has damaged, as in `????`."""
+        for text in self.texts(name):
+            check_intact(text)
 
     def line_breaks(self) -> dict[str, str]:
         """The texts that have several lines, by their form on one line."""
         texts = [text for cell in self.cells.values() for text in as_list(cell) or [cell] if isinstance(text, str)]
-        return {lines.replace("\n", " "): lines for text in texts if "\n" in text and "\n" in (lines := clean(text))}
+        cleaned = [clean(text) for text in texts if "\n" in text]
+        return {text.replace("\n", " "): text for text in cleaned if "\n" in text}
 
     def other_cells(self) -> dict[str, str]:
         """The cells of the columns that were not asked for, by heading."""

@@ -6,12 +6,9 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, field_validator
 
+from idiomgrid import InputError, Problems, Record, TableRow
 from idiomgrid.builtin.admire.settings import Part
-from idiomgrid.data.problems import Problems
-from idiomgrid.data.records import Record
-from idiomgrid.data.tables import TableRow
-from idiomgrid.data.text import match_key
-from idiomgrid.errors import InputError
+from idiomgrid.text import match_key
 
 SENSES = ("literal", "idiomatic")
 CANDIDATES = 5
@@ -50,6 +47,10 @@ class RankingItem(Record):
     @property
     def links(self) -> tuple[str, ...]:
         return (self.group,)
+
+    @property
+    def picture_names(self) -> tuple[str, ...]:
+        return tuple(candidate.picture for candidate in self.candidates if candidate.picture)
 
     @property
     def gold(self) -> list[int]:

@@ -8,14 +8,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from idiomgrid import Data, InputError, Problems, TableRow, Tables, read_table
 from idiomgrid.builtin.admire.records import RankingItem, parse_order
 from idiomgrid.builtin.admire.tables import GUESSES, LABELS, AdmireTable, submission_name
-from idiomgrid.data.problems import Problems
-from idiomgrid.data.tables import TableRow, read_table
-from idiomgrid.data.text import MAX_FILE_BYTES, check_file, match_key
-from idiomgrid.errors import InputError
-from idiomgrid.spec.data import Data
+from idiomgrid.text import match_key
 
+MAX_UNPACKED_BYTES = 512 * 2**20
 _REQUIRED = ("compound", "expected_order")
 
 
@@ -49,7 +47,8 @@ def write_submission(target: Path, texts: Mapping[str, str]) -> None:
 
 def read_gold(file: Path, settings: Data, warnings: list[str]) -> list[RankingItem]:
     """A gold file need not have the candidates. Each item's id is its place in the file."""
-    table = AdmireTable(file, settings, problems := Problems(warnings), _REQUIRED)
+    problems = Problems(warnings)
+    table = AdmireTable(file, Tables(settings, problems), _REQUIRED)
     problems.check()
     if table.holds_guesses:
         raise InputError(f"{file}: {GUESSES}")
@@ -78,7 +77,8 @@ def read_submission(path: Path, gold: Sequence[RankingItem]) -> list[tuple[str, 
         waiting[identity(row.cells["compound"], row.cells["sentence"])].append(row)
     problems, orders = Problems(), []
     for truth in gold:
-        if queue := waiting[identity(truth.compound, truth.sentence)]:
+        queue = waiting[identity(truth.compound, truth.sentence)]
+        if queue:
             row = queue.pop(0)
             with problems.at(f"{row.where} ({truth.compound})"):
                 orders.append(parse_order(row.cells["expected_order"], truth.order or ()))
@@ -93,16 +93,17 @@ def read_submission(path: Path, gold: Sequence[RankingItem]) -> list[tuple[str, 
 def _submitted_rows(path: Path, members: Sequence[str]) -> list[TableRow]:
     if path.suffix.lower() != ".zip":
         return read_table(path, required=_REQUIRED, optional=["sentence"])
-    check_file(path)
     try:
         with zipfile.ZipFile(path) as archive, TemporaryDirectory() as folder:
             names, rows = archive.namelist(), []
             for name in names if len(names) == 1 else members:
                 if name not in names:
                     raise InputError(f"{path}: has no {name}, only {', '.join(names)}; unpack the one to score")
-                if archive.getinfo(name).file_size > MAX_FILE_BYTES:
-                    raise InputError(f"{path}: {name} is larger than the limit of {MAX_FILE_BYTES // 2**20} MB")
+                if archive.getinfo(name).file_size > MAX_UNPACKED_BYTES:
+                    raise InputError(f"{path}: {name} is larger than the limit of {MAX_UNPACKED_BYTES // 2**20} MB")
                 rows += read_table(Path(archive.extract(name, folder)), required=_REQUIRED, optional=["sentence"])
             return rows
     except zipfile.BadZipFile as error:
         raise InputError(f"{path}: is not a readable zip file") from error
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror.lower() if error.strerror else error}") from error

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from idiomgrid import Tables
 from idiomgrid.api.method import METHODS
 from idiomgrid.builtin.admire.ranker import RankRequest
 from idiomgrid.builtin.admire.records import RankingItem
@@ -39,7 +40,7 @@ def rank_files(
     problems, pictures, tables, rows = Problems(), dict[str, Path](), dict[str, AdmireTable](), {}
     for file in files:
         with problems.at():
-            table = AdmireTable(file, Data(), problems, labels=False)
+            table = AdmireTable(file, Tables(Data(), problems), labels=False)
             if (name := submission_name(table.language, table.part)) in tables:
                 problems.add(file, f"would be {name}, as {tables[name].file} is; name it submission_<language>.tsv")
             tables[name], rows[name] = table, table.items()

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from idiomgrid.data.letters import LATIN, letter_index, with_ascii_digits
-from idiomgrid.data.problems import Problems
-from idiomgrid.data.text import keyword, match_key
+from idiomgrid import Problems
+from idiomgrid.builtin.choice.alphabets import LATIN, letter_index, with_ascii_digits
+from idiomgrid.text import keyword, match_key
 
 LETTERS = LATIN
 

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from idiomgrid.api.metrics.answers import Answers
-from idiomgrid.api.metrics.picks import Picks
+from idiomgrid import Answers
 from idiomgrid.builtin.choice.questions import Question
+from idiomgrid.builtin.choice.trials import Picks
 
 MEANINGS = {
     "chance": "An option at random: the expected score.",

@@ -8,20 +8,17 @@ from itertools import islice
 from statistics import fmean
 from typing import Annotated, Any, ClassVar, Self
 
-from idiomgrid.api.inquiry import Inquiry, Items, Row
-from idiomgrid.api.model import Prompt
-from idiomgrid.api.requests import Call, Generate, Likelihood, PairScore, Request, ScoredText
-from idiomgrid.api.tasks.prompts import seeded_order
+from idiomgrid import UNHASHED, Call, Generate, Inquiry, Items, Likelihood, PairScore, Prompt, digest
 from idiomgrid.builtin.choice import letters, trials
 from idiomgrid.builtin.choice.answers import LETTERS
 from idiomgrid.builtin.choice.orders import Order, given_order, reordered, reversed_order, rotations
 from idiomgrid.builtin.choice.protocol import ChoiceProtocol
 from idiomgrid.builtin.choice.questions import Question
-from idiomgrid.builtin.choice.trials import Trial, pick_of, row_of, trials_of
-from idiomgrid.spec.base import UNHASHED
+from idiomgrid.builtin.choice.trials import Row, Trial, pick_of, row_of, trials_of
 
 NO_CONTEXT = Prompt((letters.CUE,), subject="")
 PRIOR_ROWS = 100
+Request = Generate | Likelihood | PairScore
 
 
 class Shown(Enum):
@@ -72,7 +69,7 @@ class ChoiceInquiry(Inquiry):
             raise ValueError(f"an answer must be a finite number for each of the {len(record.options)} options")
         trial = Trial(given_order(record), scores=list(map(float, values)))
         # Likelihoods that come back as the model gave them can be normalised like any others.
-        if all(isinstance(value, ScoredText) for value in values):
+        if all(hasattr(value, "text") for value in values):
             texts = tuple(value.text.strip() for value in values)
             trial = replace(
                 trial,
@@ -154,7 +151,8 @@ def _prior_requests(items: Items) -> dict[str, list[tuple[str, Request]]]:
             for rows in (items.train, items.records)
         )
         found[language] = []
-        for question in seeded_order(train or evaluated, 0)[:PRIOR_ROWS]:
+        shuffled = sorted(train or evaluated, key=lambda question: digest([0, question.id]))
+        for question in shuffled[:PRIOR_ROWS]:
             found[language] += zip(question.options, ByLikelihood().requests(question, items), strict=True)
     return found
 

@@ -3,11 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from idiomgrid.api.metrics.answers import Answers
-from idiomgrid.api.metrics.base import Metric, MetricRequest, Needs, Statistics, Unavailable
-from idiomgrid.api.metrics.picks import Picks
-from idiomgrid.api.metrics.registry import metric
+from idiomgrid import Answers, Metric, MetricRequest, Needs, Statistics, Unavailable, metric
 from idiomgrid.builtin.choice.questions import Question
+from idiomgrid.builtin.choice.trials import Picks
 
 LITERAL = "literal"
 

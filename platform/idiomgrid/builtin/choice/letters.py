@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from idiomgrid.api.model import Prompt
+from idiomgrid import Prompt
 from idiomgrid.builtin.choice.answers import LETTERS
 
 INSTRUCTION = "Reply with the letter of the best option alone."

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from idiomgrid import digest
 from idiomgrid.builtin.choice.protocol import ChoiceProtocol
 from idiomgrid.builtin.choice.questions import Question
 from idiomgrid.builtin.choice.references import movable_options
-from idiomgrid.spec.base import digest
 
 Order = list[int]
 """For each place in a prompt, the index of the question's option that stands there."""

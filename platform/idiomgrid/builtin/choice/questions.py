@@ -8,15 +8,9 @@ from typing import Any
 
 from pydantic import Field
 
+from idiomgrid import Data, Dataset, InputError, Layout, Record, TableReader, TableRow, digest
 from idiomgrid.builtin.choice.answers import LETTERS, Written, named_options
-from idiomgrid.data.embedded import is_picture
-from idiomgrid.data.reading import Layout, TableReader
-from idiomgrid.data.records import Dataset, Record
-from idiomgrid.data.tables import TableRow, as_list
-from idiomgrid.data.text import canonical, clean, keyword, match_key
-from idiomgrid.errors import InputError
-from idiomgrid.spec.base import digest
-from idiomgrid.spec.data import Data
+from idiomgrid.text import canonical, clean, keyword, match_key
 
 OPTION_COLUMNS = [f"option{number}" for number in range(1, len(LETTERS) + 1)]
 _MORE_IMAGE_COLUMNS = [f"image{number}" for number in range(2, 10)]
@@ -94,7 +88,7 @@ class Question(Record):
 def _options(row: TableRow) -> list[str]:
     options = [row.cells[name] for name in OPTION_COLUMNS]
     if row.cells["options"]:
-        listed = as_list(row.cells["options"])
+        listed = row.listed("options")
         if any(options):
             raise InputError("has both a list of options and columns of them; keep one")
         if listed is None or any(isinstance(entry, list | dict) for entry in listed):
@@ -102,13 +96,15 @@ def _options(row: TableRow) -> list[str]:
         options = ["" if entry is None else clean(str(entry)) for entry in listed]
     while options and not options[-1]:
         options.pop()
-    if (count := sum(map(bool, options))) < 2:
+    count = sum(map(bool, options))
+    if count < 2:
         raise InputError(f"has {count} option{'s' * (count != 1)}; a choice needs at least two")
     if "" in options:
         raise InputError(f"option{options.index('') + 1} is empty, but a later one is not; close the gap")
     if len(options) > len(LETTERS):
         raise InputError(f"has {len(options)} options, more than the limit of {len(LETTERS)}")
-    if 0 < len(pictures := [option for option in options if is_picture(option)]) < len(options):
+    pictures = list(filter(row.is_picture, options))
+    if 0 < len(pictures) < len(options):
         raise InputError(f"the option {pictures[0]!r} is a picture's path, but others are texts; use one kind")
     return options
 
@@ -116,7 +112,7 @@ def _options(row: TableRow) -> list[str]:
 def _answer(row: TableRow, options: Sequence[str]) -> str:
     """Some sets put every answer in a list, as a few of their questions have several."""
     cell = row.cells["answer"]
-    if cell in options or as_list(cell) is None:
+    if cell in options or row.listed("answer") is None:
         return cell
     answers = row.texts("answer")
     if not answers:
@@ -147,7 +143,7 @@ def _fields(row: TableRow) -> dict[str, Any]:
         raise InputError("image is empty, but a later picture is not; close the gap")
     options = _options(row)
     _answer(row, options)
-    pictured = is_picture(options[0])
+    pictured = row.is_picture(options[0])
     # A prompt may show options that are texts, and may call a column what the file calls it.
     shown = [] if pictured else OPTION_COLUMNS
     renamed = {
@@ -240,11 +236,11 @@ def _pair_names(table: TableReader[Question], split_version: int | None) -> list
         names = [row.file.stem for row, _ in table.parsed]
         are_apart = len(table.files) > 1
     else:
-        names = [table.files[row.file].table for row, _ in table.parsed]
+        names = [table.name_of(row.file) for row, _ in table.parsed]
         placed = {(name, pair) for name, pair in zip(names, pairs, strict=True) if pair}
         # A set whose splits do not reuse a number is read as it would be from one file.
         is_numbered_through = len(placed) == len({pair for _, pair in placed})
-        has_own_splits = any(file.split for file in table.files.values())
+        has_own_splits = any(map(table.split_of, table.files))
         are_apart = len(set(names)) > 1 and not (has_own_splits and is_numbered_through)
     return [f"{name} {pair}" if pair and are_apart else pair for name, pair in zip(names, pairs, strict=True)]
 
@@ -255,7 +251,8 @@ def _check_columns(row: TableRow) -> None:
             f"{row.file}: needs the columns option1, option2, …, or a list in a column 'options'; "
             "--set data.columns.option1=HEADING gives another heading"
         )
-    if lost := [name for name in row.other_cells() if re.fullmatch("(option|choice|ending)[0-9]+", match_key(name))]:
+    lost = [name for name in row.other_cells() if re.fullmatch("(option|choice|ending)[0-9]+", match_key(name))]
+    if lost:
         raise InputError(
             f"{row.file}: the column {lost[0]!r} would be left out, as options are option1 to {OPTION_COLUMNS[-1]}; "
             "rename the columns, or map them with data.columns"
@@ -265,7 +262,8 @@ def _check_columns(row: TableRow) -> None:
 def _oddities(questions: Sequence[tuple[Question, TableRow]]) -> Iterator[str]:
     """Warnings about rows that are kept, and may be scored."""
     rows = [(question, row.where) for question, row in questions if question.split != "train"]
-    if twins := [place for one, place in rows if len(set(map(canonical, one.options))) < len(one.options)]:
+    twins = [place for one, place in rows if len(set(map(canonical, one.options))) < len(one.options)]
+    if twins:
         yield (
             f"{len(twins)} rows have identical options (the first is {twins[0]}); "
             "where one of them is the answer, that is a tie, and counts as wrong"

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 import regex
 
-from idiomgrid.data.letters import letter_index, with_ascii_digits
+from idiomgrid.builtin.choice.alphabets import letter_index, with_ascii_digits
 
 _WORD = regex.compile(r"[\p{L}\p{M}\p{N}'’-]+")
 _THAI_JOINERS = regex.compile("(ข้อ|และ|หรือ|ทั้ง|ถูก|ผิด)")

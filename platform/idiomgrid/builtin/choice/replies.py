@@ -11,11 +11,10 @@ from typing import NamedTuple
 
 import regex
 
+from idiomgrid.builtin.choice.alphabets import letter_index
 from idiomgrid.builtin.choice.reply_mentions import Mention, find_mentions
 from idiomgrid.builtin.choice.reply_stances import Stance, judge
-from idiomgrid.data.letters import letter_index
-from idiomgrid.data.replies import without_reasoning
-from idiomgrid.data.text import canonical
+from idiomgrid.text import canonical, without_reasoning
 
 _ONE_CHARACTER = regex.compile(r"[\W_]*(\p{L})[\W_]*")
 _MARKUP = regex.compile(r"[$`]|\\(?:text|math)[a-z]*|\\(?=[()\[\]])|</?(?:b|strong|em|i)>|(?<!\w)_+|(?<!_)_++(?!\w)")

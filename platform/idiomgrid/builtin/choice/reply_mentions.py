@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import regex
 
-from idiomgrid.data.letters import ALPHABETS, SPOKEN_LETTERS, letter_index
+from idiomgrid.builtin.choice.alphabets import ALPHABETS, SPOKEN_LETTERS, letter_index
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from idiomgrid.spec.base import Settings
-from idiomgrid.spec.sections import section
+from idiomgrid import Settings, section
 
 
 @section("choice")

@@ -17,6 +17,8 @@ from idiomgrid.builtin.choice.replies import read_option
 Row = Mapping[str, Any]
 Pick = int | None
 """An option's index. None is never right: it stands for a tie, or for a reply that names no option."""
+Picks = Sequence[Sequence[Pick]]
+"""For each question, the pick of each of its trials."""
 
 
 @dataclass(frozen=True)

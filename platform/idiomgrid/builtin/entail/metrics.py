@@ -7,9 +7,7 @@ from typing import get_args
 
 import numpy as np
 
-from idiomgrid.api.metrics.answers import Answers
-from idiomgrid.api.metrics.base import Baseline, Metric, Statistics
-from idiomgrid.api.metrics.registry import metric
+from idiomgrid import Answers, Baseline, Metric, Statistics, metric
 from idiomgrid.builtin.entail.parsing import read_answer
 from idiomgrid.builtin.entail.records import Label
 

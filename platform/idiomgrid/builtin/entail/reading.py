@@ -1,16 +1,12 @@
 """Reads FLUTE and V-FLUTE, as released."""
 
+import re
 from pathlib import Path
 from typing import Any, get_args
 
+from idiomgrid import Data, Dataset, InputError, Layout, Problems, TableReader, TableRow
 from idiomgrid.builtin.entail.records import Claim, Label
-from idiomgrid.data.problems import Problems
-from idiomgrid.data.reading import Layout, TableReader, name_words
-from idiomgrid.data.records import Dataset
-from idiomgrid.data.tables import TableRow
-from idiomgrid.data.text import keyword
-from idiomgrid.errors import InputError
-from idiomgrid.spec.data import Data
+from idiomgrid.text import keyword
 
 _FLUTE_PHENOMENA = {"idiom", "metaphor", "sarcasm", "simile"}
 
@@ -23,7 +19,7 @@ def _fields(row: TableRow) -> dict[str, Any]:
         problems.add(None, f"unknown label {row.cells['label']!r}; choose from {', '.join(get_args(Label))}")
     problems.check()
     explanations = list(dict.fromkeys(row.texts("explanation") + row.texts("other_explanations")))
-    named = name_words(row.file.stem) & _FLUTE_PHENOMENA
+    named = set(re.findall("[a-z]+", row.file.stem.lower())) & _FLUTE_PHENOMENA
     implied = "idiom" if row.cells["idiom"] else min(named) if len(named) == 1 else None
     return {name: row.text(name) or None for name in ("claim", "premise", "idiom")} | {
         "label": label,
@@ -53,7 +49,8 @@ def read_claims(path: Path, settings: Data, *, decode_pictures: bool) -> Dataset
     table.take_splits_from_names()
     table.problems.check()
     # The released FLUTE has a few of these.
-    if unexplained := [row.where for row, claim in table.parsed if not claim.explanation]:
+    unexplained = [row.where for row, claim in table.parsed if not claim.explanation]
+    if unexplained:
         if len(unexplained) == len(table.parsed):
             raise InputError(f"{path}: no row has an explanation")
         table.warnings.append(

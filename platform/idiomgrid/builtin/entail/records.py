@@ -2,8 +2,8 @@
 
 from typing import Any, Literal, get_args
 
+from idiomgrid import Record
 from idiomgrid.builtin.entail.parsing import read_answer
-from idiomgrid.data.records import Record
 
 Label = Literal["entailment", "contradiction"]
 

@@ -2,13 +2,10 @@
 
 from pathlib import Path
 
-from idiomgrid.api.tasks.base import task
-from idiomgrid.api.tasks.generative import GenerativeTask
+from idiomgrid import Data, Dataset, GenerativeTask, task
 from idiomgrid.builtin.entail.reading import read_claims
 from idiomgrid.builtin.entail.records import Claim
 from idiomgrid.builtin.metrics import TEXT_KEYS
-from idiomgrid.data.records import Dataset
-from idiomgrid.spec.data import Data
 
 
 @task("entail")

@@ -6,17 +6,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from idiomgrid import Data, Dataset, InputError, Layout, Problems, Record, TableReader, TableRow
 from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.builtin.explain.tones import parse_tones
-from idiomgrid.data.checks import some
-from idiomgrid.data.folders import Tables, find_tables
-from idiomgrid.data.problems import Problems
-from idiomgrid.data.reading import Layout, TableReader, split_named
-from idiomgrid.data.records import Dataset, Record
-from idiomgrid.data.tables import TableRow
-from idiomgrid.data.text import check_intact, match_key
-from idiomgrid.errors import InputError
-from idiomgrid.spec.data import Data
+from idiomgrid.text import match_key
 
 _FORM_OF = re.compile(
     r"(\([^)]*\) )?((abstract|verbal) noun|(alternat\w+|obsolete|archaic|dated|short\w*|variant) (form|spelling)"
@@ -36,13 +29,13 @@ def _fields(row: TableRow) -> dict[str, Any]:
     for name in ("idiom", "literal", "pronunciation"):
         with problems.at():
             fields[name] = row.text(name) or None
-            check_intact(row.cells[name])
+            row.check_intact(name)
     with problems.at():
         meanings = list(dict.fromkeys(row.texts("meaning") + row.texts("other_meanings")))
         if not meanings:
             raise InputError("meaning is empty")
-        for meaning in meanings:
-            check_intact(meaning)
+        row.check_intact("meaning")
+        row.check_intact("other_meanings")
         fields |= {"meaning": meanings[0], "other_meanings": meanings[1:] or None}
     if "idiom" not in row.positions:
         fields["idiom"] = ""
@@ -64,18 +57,20 @@ LAYOUT = Layout(
     parse=_fields,
     answers=["meaning"],
     unless_pictured=["idiom"],
+    is_one_table=True,
 )
 
 
-def read_corpus(path: Path, settings: Data, *, decode_pictures: bool, split: bool = True) -> Dataset[Idiom]:
-    """Checked and split idioms, in the files' order. A folder holds one table, or one for each split.
+def read_corpus(path: Path, settings: Data, *, decode_pictures: bool) -> Dataset[Idiom]:
+    """Checked and split idioms, in the files' order. A folder holds one table, or one for each split."""
+    table, idioms = read_idioms(path, settings, decode_pictures=decode_pictures)
+    return table.dataset(idioms, add_splits=False)
 
-    Without `split`, all idioms are given, with no split but the files' own.
-    """
-    if not (settings.files or settings.reader):
-        _check_is_one_corpus(find_tables(path, settings, []))
+
+def read_idioms(path: Path, settings: Data, *, decode_pictures: bool) -> tuple[TableReader[Idiom], list[Idiom]]:
+    """All the checked idioms, with no split but the files' own, and the reader that makes a data set of them."""
     table = TableReader(path, settings, LAYOUT, decode_pictures=decode_pictures)
-    if not settings.files and len({file.table for file in table.files.values()}) > 1:
+    if not settings.files and len(set(map(table.name_of, table.files))) > 1:
         table.take_splits_from_names()
     _check_ids_and_splits(table)
     if not settings.cross_validation:
@@ -83,18 +78,11 @@ def read_corpus(path: Path, settings: Data, *, decode_pictures: bool, split: boo
     table.problems.check()
     table.check_splits()
     table.problems.check()
-    table.warnings += _warnings(table.tables.files[0].path, table.rows, table.records)
-    return table.dataset(_with_blank_tones(table.rows, table.records, table.warnings), add_splits=False, split=split)
-
-
-def _check_is_one_corpus(tables: Tables) -> None:
-    """Other tables beside a corpus may as well be its drafts, or somebody's predictions."""
-    names = {file.table for file in tables.files}
-    splits = {split_named(name) for name in names} - {None}
-    formats = {file.path.suffix for file in tables.files}
-    if not tables.is_one_set and (len(formats) > 1 or len(names) > max(len(splits), 1)):
-        listed = ", ".join(file.path.name for file in tables.files)
-        raise InputError(f"{tables.folder}: holds several tables; name one of {listed}")
+    table.warnings += _warnings(table.files[0], table.rows, table.records)
+    pointers = [f"{idiom.idiom!r} is {idiom.meaning[:60]!r}" for idiom in cross_references(table.records)]
+    advice = "write them out, or remove the rows"
+    table.problems.warn(f"{len(pointers)} meanings only refer to another entry; {advice}", pointers)
+    return table, _with_blank_tones(table.rows, table.records, table.warnings)
 
 
 def _check_ids_and_splits(table: TableReader[Idiom]) -> None:
@@ -105,7 +93,7 @@ def _check_ids_and_splits(table: TableReader[Idiom]) -> None:
         for name in own:
             if not row.cells[name]:
                 table.problems.add(row.where, f"{name} is empty")
-        first = first_with_id.setdefault((table.files[row.file].table, row.cells["id"]), row)
+        first = first_with_id.setdefault((table.name_of(row.file), row.cells["id"]), row)
         if row.cells["id"] and first is not row:
             table.problems.add(row.where, f"id {row.cells['id']!r} is already used ({first.where})")
 
@@ -137,7 +125,8 @@ def _with_blank_tones(rows: Sequence[TableRow], idioms: Sequence[Idiom], warning
 
 
 def _warnings(file: Path, rows: Sequence[TableRow], idioms: Sequence[Idiom]) -> Iterator[str]:
-    if unread := dict.fromkeys(repr(heading) for idiom in idioms for heading in idiom.columns):
+    unread = dict.fromkeys(repr(heading) for idiom in idioms for heading in idiom.columns)
+    if unread:
         yield (
             f"{file}: these columns are not read: {', '.join(unread)}. They are kept for `report --by`; "
             "to use one as a field, name it under data.columns"
@@ -147,18 +136,17 @@ def _warnings(file: Path, rows: Sequence[TableRow], idioms: Sequence[Idiom]) -> 
         if 0 < len(lacking) < len(rows):
             yield f"{len(lacking)} of {len(rows)} rows have no {name} (the first is {lacking[0].where})"
     copies = Counter((idiom.idiom or idiom.image, idiom.meaning, idiom.language) for idiom in idioms)
-    if repeats := len(rows) - len(copies):
+    repeats = len(rows) - len(copies)
+    if repeats:
         yield f"{file}: {repeats} rows repeat another's idiom and meaning, such as {copies.most_common(1)[0][0][0]!r}"
-    if pointers := [f"{idiom.idiom!r} is {idiom.meaning[:60]!r}" for idiom in cross_references(idioms)]:
-        advice = "write them out, or remove the rows"
-        yield f"{len(pointers)} meanings only refer to another entry; {advice}: {some(pointers)}"
 
 
 def cross_references(idioms: Sequence[Idiom]) -> list[Idiom]:
     """`see X` counts only if X is an entry, since many meanings begin with that verb."""
     entries = {match_key(idiom.idiom) for idiom in idioms}
-    return [
-        idiom
-        for idiom in idioms
-        if _FORM_OF.match(idiom.meaning) or ((see := _SEE.match(idiom.meaning)) and match_key(see[1]) in entries)
-    ]
+
+    def refers_to_another(meaning: str) -> bool:
+        see = _SEE.match(meaning)
+        return bool(_FORM_OF.match(meaning) or (see and match_key(see[1]) in entries))
+
+    return [idiom for idiom in idioms if refers_to_another(idiom.meaning)]

@@ -4,8 +4,8 @@ from typing import Any, Literal, get_args
 
 from pydantic import Field
 
-from idiomgrid.data.records import Record
-from idiomgrid.data.text import match_key
+from idiomgrid import Record
+from idiomgrid.text import match_key
 
 Tone = Literal["Humor", "Ridicule", "Affection", "Aspiration", "Fear", "Sorrow", "Deception"]
 TONES: tuple[Tone, ...] = get_args(Tone)

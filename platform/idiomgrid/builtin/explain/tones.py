@@ -2,9 +2,9 @@
 
 import re
 
+from idiomgrid import InputError
 from idiomgrid.builtin.explain.records import TONES, Tone
-from idiomgrid.data.text import keyword
-from idiomgrid.errors import InputError, suggest
+from idiomgrid.text import keyword
 
 _SPELLINGS: dict[str, Tone] = {tone.lower(): tone for tone in TONES} | {"humorous": "Humor", "humour": "Humor"}
 _SEPARATORS = re.compile(r"""[\s,;|/&\[\](){}'"‘’“”.]+""")
@@ -18,7 +18,8 @@ def parse_tones(text: str) -> tuple[Tone, ...] | None:
     words = [word for word in _SEPARATORS.split(text) if word and word != "and"]
     if words == ["none"]:
         return ()
-    if unknown := [word.capitalize() for word in words if word not in _SPELLINGS]:
-        raise InputError(*(f"unknown tone {word!r}; {suggest(word, TONES)}" for word in unknown))
+    unknown = [InputError.unknown("tone", word.capitalize(), TONES) for word in words if word not in _SPELLINGS]
+    if unknown:
+        raise InputError(*unknown)
     named = {_SPELLINGS[word] for word in words}
     return tuple(tone for tone in TONES if tone in named)

@@ -10,10 +10,10 @@ from itertools import islice
 
 import regex
 
+from idiomgrid import digest
 from idiomgrid.builtin.explain.decoys import form_of
 from idiomgrid.builtin.explain.records import Idiom
-from idiomgrid.data.text import match_key
-from idiomgrid.spec.base import digest
+from idiomgrid.text import match_key
 
 _NEAREST = 6
 """Of this many idioms of like length, the partner is the one whose meaning shares the fewest words."""

@@ -3,18 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from idiomgrid import Data, Dataset, InputError, Problems, digest
 from idiomgrid.builtin.choice.kinds import LITERAL
 from idiomgrid.builtin.choice.questions import Question
-from idiomgrid.builtin.explain.corpus import read_corpus
+from idiomgrid.builtin.explain.corpus import read_idioms
 from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.builtin.literal_trap.partners import find_partners
-from idiomgrid.data.checks import some
-from idiomgrid.data.records import Dataset
-from idiomgrid.data.selection import seeded_splits, split_records
-from idiomgrid.data.text import match_key
-from idiomgrid.errors import InputError
-from idiomgrid.spec.base import digest
-from idiomgrid.spec.data import Data
+from idiomgrid.text import match_key
 
 KINDS = ("meaning", LITERAL, "other meaning", "other literal")
 
@@ -83,8 +78,7 @@ def make_questions(idioms: Sequence[Idiom], warnings: list[str]) -> list[TrapQue
         ],
     }
     for cause, its in left_out.items():
-        if its:
-            warnings.append(f"{len(its)} idioms have {cause}, and are left out: {some([one.idiom for one in its])}")
+        Problems(warnings).warn(f"{len(its)} idioms have {cause}, and are left out", [one.idiom for one in its])
     questions = []
     for idiom in usable:
         partner = partners.get(idiom.id)
@@ -95,22 +89,11 @@ def make_questions(idioms: Sequence[Idiom], warnings: list[str]) -> list[TrapQue
 
 def read_traps(path: Path, settings: Data, *, decode_pictures: bool) -> Dataset[TrapQuestion]:
     """The corpus is read whole, and paired within any split of its own. The settings then split the pairs."""
-    corpus = read_corpus(path, settings, decode_pictures=decode_pictures, split=False)
-    warnings = list(corpus.warnings)
-    questions = make_questions(corpus.records, warnings)
+    table, idioms = read_idioms(path, settings, decode_pictures=decode_pictures)
+    questions = make_questions(table.with_ids(idioms), table.warnings)
     if not questions:
         advice = "it needs two idioms of one language with a column 'literal', which --set data.columns.literal= names"
         raise InputError(f"{path}: gives no question for the literal trap; {advice}")
     if settings.without_pictures:
         questions = [question.model_copy(update={"image": None}) for question in questions]
-    split = split_records(questions, settings, warnings, add_splits=False)
-    shown = {question.image for question in split}
-    pictures = {name: file for name, file in corpus.pictures.items() if name in shown}
-    return Dataset(
-        split,
-        pictures,
-        warnings,
-        lacks_pictures=corpus.lacks_pictures,
-        seeded_splits=seeded_splits(questions, split, settings),
-        columns=corpus.columns,
-    )
+    return table.dataset(questions, add_splits=False)

@@ -3,11 +3,9 @@
 from pathlib import Path
 from typing import Any, ClassVar
 
-from idiomgrid.api.tasks.base import task
+from idiomgrid import Data, Dataset, task
 from idiomgrid.builtin.choice.task import Choice
 from idiomgrid.builtin.literal_trap.questions import TrapQuestion, read_traps
-from idiomgrid.data.records import Dataset
-from idiomgrid.spec.data import Data
 
 
 @task("literal-trap")

@@ -8,12 +8,9 @@ from typing import Any
 
 from pydantic import Field
 
-from idiomgrid.api.metrics.answers import Answers
-from idiomgrid.api.metrics.base import Metric, MetricRequest, Needs, Statistics
-from idiomgrid.api.metrics.registry import metric
-from idiomgrid.data.scripts import is_english, unread_language
-from idiomgrid.errors import InputError
-from idiomgrid.spec.base import Checkpoint, Settings
+import idiomgrid
+from idiomgrid import Answers, Checkpoint, InputError, Metric, MetricRequest, Needs, Settings, Statistics, metric
+from idiomgrid.text import is_english, unread_language
 
 LIBRARIES = ("bert-score", "transformers")
 MULTILINGUAL_ENCODER = Checkpoint(id="google-bert/bert-base-multilingual-cased")
@@ -55,11 +52,9 @@ def f1(candidates: Sequence[str], references: Sequence[str], settings: BertScore
 
 def best_f1(systems: Sequence[Sequence[str]], golds: Sequence[Sequence[str]], settings: BertScore) -> list[list[float]]:
     """Each system's texts, each against the best of its references."""
-    from idiomgrid.compute.device import default_device
-
     candidates = [text for texts in systems for text, references in zip(texts, golds, strict=True) for _ in references]
     every_gold = [gold for references in golds for gold in references]
-    scores = iter(f1(candidates, every_gold * len(systems), settings, default_device()))
+    scores = iter(f1(candidates, every_gold * len(systems), settings, idiomgrid.device()))
     return [[max(islice(scores, len(references))) for references in golds] for _ in systems]
 
 
@@ -68,7 +63,8 @@ def signature(settings: BertScore) -> str:
 
 
 def caution(settings: BertScore, golds: Iterable[str]) -> str | None:
-    if unread := unread_language(settings.model, golds):
+    unread = unread_language(settings.model, golds)
+    if unread:
         return f"its encoder cannot read {unread}; set scoring.bertscore.model to {MULTILINGUAL_ENCODER.id} or the like"
     return None
 

@@ -7,21 +7,17 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
-from idiomgrid.api.metrics.aggregators import BLEU_ORDER
-from idiomgrid.api.metrics.answers import Answers
-from idiomgrid.api.metrics.base import Metric, Statistics
-from idiomgrid.api.metrics.registry import metric
-from idiomgrid.data import words
-from idiomgrid.data.text import canonical
+from idiomgrid import Answers, Metric, Statistics, metric
+from idiomgrid.text import canonical, spaced, words
 
 ROUGE_KINDS = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 _ROUGE = "ROUGE: the mean F-measure of the overlap with the gold text, by"
 _PRECISION = "The percentage of the answers' {}-grams that are in the gold text."
-BLEU_SIGNATURE = f"case:mixed|smooth:exp|tok:13a|{words.SIGNATURE}|{Answers.spelling}"
+BLEU_SIGNATURE = f"case:mixed|smooth:exp|tok:13a|{Answers.word_boundaries}|{Answers.spelling}"
 
 
 def sentence_bleu(prediction: str, gold: str) -> float:
-    return _bleu_scorer().sentence_score(words.spaced(canonical(prediction)), [words.spaced(canonical(gold))]).score
+    return _bleu_scorer().sentence_score(spaced(canonical(prediction)), [spaced(canonical(gold))]).score
 
 
 def _bleu_scorer() -> Any:
@@ -33,16 +29,16 @@ def _bleu_scorer() -> Any:
 def _rouge(answers: Answers) -> list[tuple[float, ...]]:
     from rouge_score.rouge_scorer import RougeScorer
 
-    scorer = RougeScorer(list(ROUGE_KINDS), tokenizer=SimpleNamespace(tokenize=words.words))
+    scorer = RougeScorer(list(ROUGE_KINDS), tokenizer=SimpleNamespace(tokenize=words))
     scores = map(scorer.score_multi, answers.references, answers.texts)
     return [tuple(float(score[kind].fmeasure) for kind in ROUGE_KINDS) for score in scores]
 
 
-def _bleu(answers: Answers) -> list[list[float]]:
+def _bleu(answers: Answers) -> list[Any]:
+    """sacrebleu's result for each answer, with its matched and predicted n-grams."""
     scorer = _bleu_scorer()
     pairs = zip(answers.texts, answers.references, strict=True)
-    scores = (scorer.sentence_score(words.spaced(text), list(map(words.spaced, golds))) for text, golds in pairs)
-    return [[score.sys_len, score.ref_len, *score.counts, *score.totals] for score in scores]
+    return [scorer.sentence_score(spaced(text), list(map(spaced, golds))) for text, golds in pairs]
 
 
 @metric("rougeLsum", label="R-Lsum", kind="rougeLsum", meaning=f"{_ROUGE} the longest common subsequence of each line.")
@@ -62,7 +58,7 @@ class Rouge(Metric):
         return [[scores[place]] for scores in answers.once(_rouge)]
 
     def signature(self, answers: Answers) -> str:
-        return f"F-measure|case:no|stem:no|references:best|{words.SIGNATURE}|{Answers.spelling}"
+        return f"F-measure|case:no|stem:no|references:best|{Answers.word_boundaries}|{Answers.spelling}"
 
 
 @metric("bleu", label="BLEU", aggregator="bleu")
@@ -83,7 +79,9 @@ class Bleu(Metric):
     version: int = 2
 
     def statistics(self, answers: Answers) -> list[Statistics]:
-        return [counts[1 + self.order :: BLEU_ORDER] if self.order else counts for counts in answers.once(_bleu)]
+        if self.order is None:
+            return [[score.sys_len, score.ref_len, *score.counts, *score.totals] for score in answers.once(_bleu)]
+        return [[score.counts[self.order - 1], score.totals[self.order - 1]] for score in answers.once(_bleu)]
 
     def signature(self, answers: Answers) -> str:
         return f"precision|{BLEU_SIGNATURE.replace('smooth:exp|', '')}" if self.order else f"corpus|{BLEU_SIGNATURE}"
