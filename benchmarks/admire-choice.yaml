@@ -5,6 +5,7 @@ data:
     title: AdMIRe as a choice
     asks: Which of five pictures shows the compound as this sentence uses it?
     makers: Pickard et al., SemEval-2025
+    citation: pickard-etal-2025-semeval
     licence: reported as CC BY 4.0
     group: pictures
     scored_split: train, dev and test

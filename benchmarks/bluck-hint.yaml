@@ -5,6 +5,7 @@ data:
   about:
     title: BLUCK with a hint
     makers: Kabir et al., BLP-2025
+    citation: kabir-etal-2025-bluck
     licence: none stated
     our_protocol: The prompt shows the right option.
   url: https://raw.githubusercontent.com/minhaj1403/bluck/35f702db14eda56905049e214fc4dfa47d00e245/

@@ -5,6 +5,7 @@ data:
     title: BLUCK
     asks: What does this Bengali idiom or proverb mean, or which one means this?
     makers: Kabir et al., BLP-2025
+    citation: kabir-etal-2025-bluck
     licence: none stated
     group: other languages
     scored_split: published

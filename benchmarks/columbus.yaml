@@ -5,6 +5,7 @@ data:
     title: COLUMBUS
     asks: Which phrase does this rebus show?
     makers: Kraaijveld et al., 2024
+    citation: kraaijveld-etal-2025-columbus
     licence: MIT
     group: pictures
     scored_split: published

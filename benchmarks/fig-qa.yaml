@@ -5,6 +5,7 @@ data:
     title: Fig-QA
     asks: Which of two readings does a new metaphor have?
     makers: Liu et al., NAACL 2022
+    citation: liu-etal-2022-testing
     licence: MIT
     group: English text
     scored_split: dev

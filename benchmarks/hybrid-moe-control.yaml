@@ -6,6 +6,7 @@ data:
     title: AdMIRe's pictures by sense
     asks: Does this picture show a compound's literal or its figurative sense?
     makers: Pickard et al., SemEval-2025
+    citation: pickard-etal-2025-semeval
     licence: reported as CC BY 4.0
     our_protocol: The questions are ours, two for each compound.
   files:

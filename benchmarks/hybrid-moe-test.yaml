@@ -7,6 +7,7 @@ data:
     title: COLUMBUS, split by phrase
     asks: Which phrase does this rebus show?
     makers: Kraaijveld et al., 2024
+    citation: kraaijveld-etal-2025-columbus
     licence: MIT
     our_protocol: The split is ours. A model learns to write the phrase, and picks the likeliest option.
   url: https://raw.githubusercontent.com/koen-47/COLUMBUS/c0d4ee6d8a28d66c21f4891f757eaada9c1121e0/

@@ -5,6 +5,7 @@ data:
     title: IMPLI
     asks: Which paraphrase follows from a sentence with an idiom?
     makers: Stowe et al., ACL 2022
+    citation: stowe-etal-2022-impli
     licence: Apache-2.0
     group: English text
     scored_split: hand-written

@@ -5,6 +5,7 @@ data:
     title: Image implication
     asks: What does this comic or poster imply?
     makers: Zhang and Niu, 2025, from II-Bench and CII-Bench
+    citation: zhang-niu-2025-androids
     licence: MIT; the pictures belong to third parties
     group: pictures
     scored_split: published

@@ -5,6 +5,7 @@ data:
     title: MABL
     asks: Which of two readings does a metaphor have, as speakers of the language wrote it?
     makers: Kabra et al., Findings of ACL 2023
+    citation: kabra-etal-2023-multi
     licence: MIT
     group: other languages
   url: https://raw.githubusercontent.com/simran-khanuja/Multilingual-Fig-QA/faeb20b9a00ba8f002f22b4cf1930de8b1a255ad/

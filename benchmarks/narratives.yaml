@@ -5,6 +5,7 @@ data:
     title: Figurative narratives
     asks: How does a story go on after an idiom or a simile?
     makers: Chakrabarty, Choi and Shwartz, TACL 2022
+    citation: chakrabarty-etal-2022-rocket
     licence: MIT
     group: English text
     scored_split: dev

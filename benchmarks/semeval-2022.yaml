@@ -5,6 +5,7 @@ data:
     title: SemEval-2022 Task 2A
     asks: Is this expression used figuratively here?
     makers: Tayyar Madabushi et al., SemEval-2022
+    citation: tayyar-madabushi-etal-2022-semeval
     licence: GPL-3.0
     group: other languages
     scored_split: dev

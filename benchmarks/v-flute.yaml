@@ -1,6 +1,8 @@
 # Table 3 of the HybridMoE paper, V-FLUTE rows. The set is gated: accept its terms on the Hub, and log in.
 task: entail
 data:
+  about:
+    citation: saakyan-etal-2024-vflute
   path: hf://datasets/ColumbiaNLP/V-FLUTE
 models: [Qwen/Qwen2.5-VL-7B-Instruct]
 variants: [finetune, hybrid_moe]

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -10,6 +11,17 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 # Tests run side by side, and threads that spin while they wait would starve each other.
 os.environ["OMP_WAIT_POLICY"] = "passive"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def frozen_libraries():
+    """Each step ends with a full garbage collection, which would go through all of torch's and transformers' objects.
+
+    What is alive when a file's tests begin is therefore left out of later collections. That is done again for each
+    file, since libraries are imported as they are needed.
+    """
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

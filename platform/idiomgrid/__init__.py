@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from idiomgrid.api.backend import Backend, backend
     from idiomgrid.api.inquiry import Inquiry, Items
     from idiomgrid.api.judge import Judge, judge
-    from idiomgrid.api.method import Backbone, GenerativeMethod, method
+    from idiomgrid.api.method import AdaptedModel, Backbone, GenerativeMethod, method
     from idiomgrid.api.metrics.answers import Answers
     from idiomgrid.api.metrics.base import Baseline, Metric, MetricRequest, Needs, Statistics, Unavailable
     from idiomgrid.api.metrics.picks import FloorPicks, PickingMetric
@@ -44,7 +44,7 @@ _MODULES = {
     "api.backend": ["Backend", "backend"],
     "api.inquiry": ["Inquiry", "Items"],
     "api.judge": ["Judge", "judge"],
-    "api.method": ["Backbone", "GenerativeMethod", "method"],
+    "api.method": ["AdaptedModel", "Backbone", "GenerativeMethod", "method"],
     "api.metrics.answers": ["Answers"],
     "api.metrics.base": ["Baseline", "Metric", "MetricRequest", "Needs", "Statistics", "Unavailable"],
     "api.metrics.picks": ["FloorPicks", "PickingMetric"],

@@ -17,6 +17,7 @@ from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.cli import main
 from idiomgrid.data.pictures import open_picture
 from idiomgrid.models.export import load
+from idiomgrid.report.results import read_result
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.curves import checkpoint_key, read_curve
 from idiomgrid.store.records import StoredData
@@ -107,10 +108,12 @@ def test_results_go_to_standard_output_and_a_few_lines_of_progress_to_standard_e
     # Indented lines come with the clock, so their number depends on the machine.
     assert sum(not line.startswith(" " * 8) for line in progress.splitlines()) < 25, progress
     assert [status for _, status in mlflow_runs(out)] == ["FINISHED"] * 2
-    routing = Store(out).manifest(grids.cell(out).artifacts("predict")[0]).meta["routing"]
-    assert {language: sum(found["expert_use"]) for language, found in routing.items()} == pytest.approx(
+    result = read_result(Store(out), grids.cell(out))
+    [panel] = result.panels
+    assert {language: sum(shares) for language, *shares, _ in panel.rows} == pytest.approx(
         dict.fromkeys(grids.WORDS, 1)
     )
+    assert result.figures == {f"gate_entropy/{row[0]}": row[-1] for row in panel.rows}
 
 
 def test_running_again_makes_nothing_and_adds_no_mlflow_run(benchmark, finished, capsys):

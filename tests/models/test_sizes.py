@@ -1,13 +1,12 @@
 """Sizes come from the model, and estimates of memory agree with what was measured.
 
-As a program this writes `shipped_sizes.json`.
+As a program this writes `benchmarks/model_sizes.json`.
 """
 
 import json
 import subprocess
 import sys
 from dataclasses import asdict, replace
-from pathlib import Path
 
 import pytest
 import transformers as hf
@@ -104,4 +103,4 @@ print(size_of(Checkpoint(id={str(tmp_path)!r})).linear, "torch" in sys.modules)
 
 if __name__ == "__main__":
     rows = ",\n".join(f"  {json.dumps(name)}: {json.dumps(asdict(built(name)))}" for name in SHIPPED)
-    Path(sizes.__file__).with_name("shipped_sizes.json").write_text(f"{{\n{rows}\n}}\n")
+    sizes.SIZES_FILE.write_text(f"{{\n{rows}\n}}\n")

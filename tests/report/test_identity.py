@@ -37,7 +37,7 @@ def test_one_more_metric_repeats_no_row_and_changes_no_test(store):
 
 @pytest.mark.parametrize("references", [None, ["gold", "another"]])
 def test_a_corrected_score_replaces_an_older_releases(store, references):
-    add_cell(store, "finetune", {"bertscore": [0.25] * 8}, format=0, outdated=["bertscore"])
+    add_cell(store, "finetune", {"bertscore": [0.25] * 8}, outdated=["bertscore"])
     assert all_boards(store)[0].rows[0].scores["bertscore"].outdated
     items = [item | {"references": references} for item in make_items(8)]
     add_cell(store, "finetune", {"bertscore": [0.5] * 8}, items=items, signature="v2", fields={"scoring": "again"})
@@ -96,6 +96,12 @@ def test_the_settings_of_a_step_that_the_other_method_lacks_are_no_difference(st
     plain, glossed = start_cell(store, "sense_first"), start_cell(store, "gloss_first")
     glosses = {"encode-0": {"name": "glosses", "version": 1, "settings": {"precision": "fp32"}}}
     assert differences([plain, glossed.model_copy(update={"recipes": glossed.recipes | glosses})]) == [{}, {}]
+
+
+def test_a_setting_is_shown_whatever_the_steps_are_called(store):
+    plain, told = start_cell(store, "finetune"), start_cell(store, "told", settings={"system_prompt": "Be brief"})
+    renamed = {key: recipe | {"name": "another name"} for key, recipe in plain.recipes.items()}
+    assert differences([plain.model_copy(update={"recipes": renamed}), told])[1] == {"system_prompt": "Be brief"}
 
 
 def test_long_prompts_that_begin_alike_are_told_apart(store):

@@ -6,7 +6,6 @@ import pytest
 
 from idiomgrid.api.metrics.registry import METRICS
 from idiomgrid.cli import main
-from idiomgrid.report.plots import COLOURS as VARIANT_COLOURS
 from idiomgrid.report.sweeps import TrialOutcome, conclude
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import DataDescription
@@ -24,7 +23,8 @@ def fill(store):
         scores = {"rougeL": rouge, "bertscore": 1 - rouge / 2, **dict.fromkeys(OTHER_KEYS, rouge), "idio_tone": tone}
         fields = {"method_meaning": f"What {variant} does. It uses LoRA.", "model": "SmolVLM-256M-Instruct"}
         baselines = {"constant": {"rougeL": VALUES + 0.02}}
-        add_cell(store, variant, scores, seed, fields=fields, baselines=baselines, **options)
+        terms = dict(METRICS["iv"].glossary)
+        add_cell(store, variant, scores, seed, fields=fields, baselines=baselines, terms=terms, **options)
 
     explain(
         "finetune", VALUES, VALUES + 0.3, items=make_items(30, AWKWARD), warnings=["half of the answers are cut off"]
@@ -171,12 +171,10 @@ def test_items_are_searched_and_sorted_by_worst_score_and_by_disagreement(board)
     assert f"{AWKWARD} 20" in board.locator("article").first.inner_text()
 
 
-def test_experts_have_a_legend_and_colours_of_their_own(page, board):
-    assert board.locator(".legend span").all_inner_texts() == [f"Expert {number}" for number in (1, 2, 3, 4)]
-    read = "spans => spans.map(span => getComputedStyle(span).backgroundColor)"
-    legend = board.locator(".legend span").evaluate_all(read)
-    assert board.locator(".shares span").evaluate_all(read) == legend * 3 and len(set(legend)) == 4
-    assert not set(legend) & {f"rgb{tuple(bytes.fromhex(colour[1:]))}" for colour in VARIANT_COLOURS}
+def test_the_use_of_experts_is_a_panel(board):
+    panel = board.locator(".panel", has_text="Expert use: hybrid_moe")
+    assert panel.locator("th.figure").all_inner_texts() == [*(f"Expert {n}" for n in (1, 2, 3, 4)), "Gate entropy"]
+    assert panel.locator("td.figure").all_inner_texts() == ["0.4", "0.3", "0.2", "0.1", "1.2"] * 3
 
 
 def test_a_loss_curve_can_be_hidden(board):

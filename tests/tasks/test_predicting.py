@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from idiomgrid.api.tasks.inputs import swapped
-from idiomgrid.builtin.hybrid_moe.routing import routing_summary
+from idiomgrid.builtin.hybrid_moe.routing import diagnosis
 
 
 def test_the_control_gives_every_item_another_picture():
@@ -15,5 +15,8 @@ def test_the_control_gives_every_item_another_picture():
 
 
 def test_expert_use_and_gate_entropy_equal_a_hand_calculation():
-    summary = routing_summary([torch.tensor([[1.0, 0.0]]), torch.tensor([[0.5, 0.5]])])
-    assert summary == {"expert_use": [0.75, 0.25], "gate_entropy": pytest.approx(math.log(2) / 2)}
+    found = diagnosis({"hi": torch.tensor([[[1.0, 0.0]], [[0.5, 0.5]]])})
+    entropy = pytest.approx(math.log(2) / 2)
+    assert found["expert_use"].columns == ["Language", "Expert 1", "Expert 2", "Gate entropy"]
+    assert found["expert_use"].rows == [["hi", 0.75, 0.25, entropy]]
+    assert found["gate_entropy/hi"] == entropy

@@ -1,16 +1,18 @@
 """A method is the `base` of a variant. Importing this does not import torch."""
 
 import inspect
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-from idiomgrid.api.model import Model
+from idiomgrid.api.model import Model, Prompt
 from idiomgrid.plugins import Registry
 from idiomgrid.spec.base import Checkpoint, Settings
 from idiomgrid.spec.benchmark import Benchmark
 from idiomgrid.spec.file import dump_keeping_files
 from idiomgrid.spec.generative import Architecture
+from idiomgrid.spec.sections import SECTIONS
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -22,13 +24,17 @@ class Method:
     name: str
     Options: ClassVar[type[Settings]] = Settings
     """Its own settings, which a benchmark gives as `options.NAME`."""
+    citation: ClassVar[str | None] = None
+    """What `report --paper` cites for it: a BibTeX entry, a key of the shipped `references.bib`, or plain text."""
 
     @property
     def meaning(self) -> str:
+        """The first paragraph of the class's docstring, on one line."""
         return " ".join(inspect.cleandoc(type(self).__doc__ or "").partition("\n\n")[0].split())
 
 
 M = TypeVar("M", bound=type[Method])
+S = TypeVar("S", bound=Settings)
 METHODS = Registry[Method]("method")
 
 
@@ -46,9 +52,32 @@ class Backbone:
     layers: "nn.ModuleList"
     """The decoder's layers."""
     width: int
+    """Of the decoder's input embeddings."""
     embedding_scale: float
     """The root mean square of the decoder's input embeddings."""
     architecture: Architecture
+    """All the settings that decide the network."""
+    text_width: int | None = None
+    """Of the examples' `text_states`, for a method with `signals`."""
+    picture_width: int | None = None
+    """Of the examples' `picture_states`, for a method with `signals`."""
+
+    def section(self, settings_type: type[S]) -> S:
+        """The benchmark's settings of a section that the method lists in its `sections`."""
+        return self.architecture.section(settings_type)
+
+
+class AdaptedModel(Model):
+    """The model that `diagnose` is handed where the method has `adapt` or `soft_tokens`, with its trained parts."""
+
+    @property
+    @abstractmethod
+    def soft_tokens(self) -> Any:
+        """The module that the method's `soft_tokens` made, as trained, or None."""
+
+    @abstractmethod
+    def signals(self, prompt: Prompt) -> dict[str, "Tensor"]:
+        """The `text_states` and `picture_states` that the soft tokens read for this prompt."""
 
 
 class GenerativeMethod(Method):
@@ -58,7 +87,12 @@ class GenerativeMethod(Method):
     """
 
     trains = True
+    """False for a method that only asks."""
     lora = True
+    """Whether the backbone gets LoRA adapters when the method trains."""
+    sections: ClassVar[tuple[type[Settings], ...]] = ()
+    """Settings that several methods share, each registered with `@idiomgrid.section`. They decide the training's key,
+    and are read with `backbone.section`."""
     signals = False
     """Gives each example `text_states` and, if it has a picture, `picture_states`, from the frozen signal encoders."""
 
@@ -82,11 +116,20 @@ class GenerativeMethod(Method):
         """
         raise NotImplementedError
 
-    def diagnose(self, items: Sequence[Any], model: Model) -> dict[str, Any]:
-        """Figures about the model on the evaluated items, which are stored with its answers."""
+    def diagnose(self, items: Sequence[Any], model: Any) -> dict[str, Any]:
+        """Looks into the model after it has answered.
+
+        Args:
+            items: The evaluated items, as `answer` gets them.
+            model: A Model, and an AdaptedModel where the method has `adapt` or `soft_tokens`.
+
+        Returns:
+            Findings by name. The page shows each Panel with the cell's row, and MLflow gets each number.
+        """
         return {}
 
     def overrides(self, name: str) -> bool:
+        """Whether the subclass has its own version of the hook with this name."""
         return getattr(type(self), name) is not getattr(GenerativeMethod, name)
 
     @property
@@ -95,7 +138,10 @@ class GenerativeMethod(Method):
         return self.overrides("adapt") or self.overrides("soft_tokens")
 
     def architecture(self, backbone: Checkpoint, settings: Benchmark) -> Architecture:
-        return Architecture(
+        """The settings that decide this method's network on a backbone, and so the key of its training."""
+        section_names = {settings_type: name for name, settings_type in SECTIONS.items()}
+        sections = {section_names[settings_type]: settings.section(settings_type) for settings_type in self.sections}
+        architecture = Architecture(
             backbone=backbone,
             pictures=settings.pictures,
             precision=settings.precision,
@@ -106,3 +152,4 @@ class GenerativeMethod(Method):
             options=dump_keeping_files(settings.options_of(self.name, self.Options)) or None,
             method_source=METHODS.origin(self.name),
         )
+        return architecture.model_copy(update=sections)

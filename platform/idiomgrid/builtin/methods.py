@@ -1,6 +1,6 @@
 """The two plain methods."""
 
-from idiomgrid.api.method import GenerativeMethod, method
+from idiomgrid import GenerativeMethod, method
 
 
 @method("zero_shot")

@@ -3,13 +3,13 @@
 import argparse
 import json
 from collections import Counter
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 from idiomgrid.api.tasks.base import TASKS
 from idiomgrid.api.tasks.generative import GenerativeTask
 from idiomgrid.cli import options
 from idiomgrid.data.duplicates import leak_warnings, leaks
-from idiomgrid.data.records import Dataset
+from idiomgrid.data.records import Dataset, Record
 from idiomgrid.data.splits import partitions
 from idiomgrid.errors import InputError
 from idiomgrid.pipeline.importing import Source
@@ -58,9 +58,19 @@ def data(args: argparse.Namespace) -> int:
     return 0
 
 
+def _counted_fields(record_type: type[Record]) -> list[str]:
+    """The fields that hold one of a few values: those that are typed as a Literal, and the gold labels."""
+    typed = [name for name, field in record_type.model_fields.items() if _has_literal(field.annotation)]
+    return list(dict.fromkeys(["split", "language", *typed, *record_type.labels.values(), "label"]))
+
+
+def _has_literal(annotation: Any) -> bool:
+    return get_origin(annotation) is Literal or any(map(_has_literal, get_args(annotation)))
+
+
 def _summarise(dataset: Dataset[Any]) -> None:
     print(f"{len(dataset.records)} records, {len(dataset.pictures)} pictures")
-    for field in ("split", "language", "tones", "label", "sense"):
+    for field in _counted_fields(type(dataset.records[0])):
         values = [getattr(record, field, None) for record in dataset.records]
         counts = Counter(part for value in values for part in (value if isinstance(value, tuple) else [value]) if part)
         if counts:

@@ -29,7 +29,7 @@ def register(commands: argparse._SubParsersAction) -> None:
     parser.add_argument("--metric", metavar="KEY", help="order and compare rows by this (the task's headline)")
     parser.add_argument("--metrics", metavar="A,B", help="show only these, ordered by the first (all)")
     help = (
-        "also score each language, tone, sense, or value of a column of your file, and test them against each other; "
+        "also score each language, gold label, or value of a column of your file, and test them against each other; "
         "numbers are cut into quartiles, or into N quantiles by COLUMN:N; may be repeated"
     )
     parser.add_argument("--by", metavar="COLUMN", action="append", default=[], help=help)
@@ -119,7 +119,6 @@ def _content(store: Store, records: list[CellRecord], args: argparse.Namespace) 
     from idiomgrid.report.document import read_report
     from idiomgrid.report.parts import column_and_count
     from idiomgrid.report.published import read_published
-    from idiomgrid.report.results import BREAKDOWNS
 
     chosen = [key.strip() for key in args.metrics.split(",")] if args.metrics else []
     content = read_report(store, records, args.metric or next(iter(chosen), None))
@@ -134,7 +133,7 @@ def _content(store: Store, records: list[CellRecord], args: argparse.Namespace) 
     for option, key in (("--metric", args.metric), *(("--metrics", key) for key in chosen)):
         if key is not None and key not in keys:
             raise InputError(f"{option} {key}: no row has it; {suggest(key, keys)}")
-    columns = {*BREAKDOWNS, *(by for board in found for by in board.breakdowns)}
+    columns = {"language", *(by for board in found for by in board.breakdowns)}
     if unknown := [by for by in args.by if column_and_count(by, columns)[0] not in columns]:
         raise InputError(f"--by {unknown[0]}: the scored items have no such column; {suggest(unknown[0], columns)}")
     return replace(

@@ -33,7 +33,7 @@ _LOST = (ray.exceptions.RayActorError, serve.exceptions.RayServeException, Unava
 class Hosting:
     name: str
     label: str
-    """For messages, such as "the tone judge"."""
+    """For messages, such as "the meaning judge"."""
     make: Callable[[], Any]
     """Runs in each replica. Gives an object with async methods for callers, and with `check` and `close`."""
     replicas: int = 1

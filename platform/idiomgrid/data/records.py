@@ -25,6 +25,9 @@ class Record(BaseModel):
     """The fields by whose words a file of predictions may name a row in place of its id. The first is its `text`."""
     answer_labels: ClassVar[tuple[str, ...]] = ()
     """For an answer that is a label and then an explanation, which a file of predictions may give in two columns."""
+    labels: ClassVar[Mapping[str, str]] = {}
+    """The fields with gold labels by which every report splits the scores, each under its name for `--by`. Rows are
+    compared only where these fields agree."""
 
     id: str
     language: str
@@ -136,7 +139,7 @@ class Dataset(Generic[R]):
     lacks_pictures: bool = False
     """Read without `decode_pictures`, a data set may name pictures that are not there. Its text can be scored."""
     order_matters: bool = False
-    """Whether a row's position is its identity, as in AdMIRe."""
+    """Whether a row's position is its identity, as in a submission without ids."""
     seeded_splits: frozenset[str | None] = frozenset()
     """The splits that are a share of our choosing."""
     training: "TrainingSet[R] | None" = None

@@ -51,10 +51,10 @@ def ask(job: Job[Inference]) -> None:
 
 
 def _as_meta(diagnosis: Mapping[str, Any]) -> dict[str, Any]:
-    """A method's figures as they are stored. Those that are panels are listed together, for the report."""
+    """What a method's `diagnose` gave, as it is stored: panels for the page, and the other figures for MLflow."""
     figures = {name: value for name, value in diagnosis.items() if not isinstance(value, Panel)}
     panels = [value.model_dump() for value in diagnosis.values() if isinstance(value, Panel)]
-    return figures | {"panels": panels}
+    return {"figures": figures, "panels": panels}
 
 
 def _items(job: Job[Inference], evaluated: EvaluatedItems) -> Items:

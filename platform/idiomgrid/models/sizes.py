@@ -16,10 +16,12 @@ from idiomgrid.models.checkpoints import saved_quantization
 from idiomgrid.models.folders import local_folder, read_config
 from idiomgrid.models.hf.inspection import inspected
 from idiomgrid.spec.base import Checkpoint
+from idiomgrid.spec.shipped import SHIPPED
 
 Shapes = Mapping[str, Sequence[int]]
 """Of each weight, by its name."""
 
+SIZES_FILE = SHIPPED / "model_sizes.json"
 NF4_BYTES = 0.52
 """For each weight, with its share of the scales."""
 _TOWER = re.compile(r"visual|vision|image|audio|connector|projector|qformer|query_tokens|language_projection")
@@ -55,7 +57,7 @@ class ModelSize:
     """For each weight, in a checkpoint that was saved in fewer bits."""
     expert_bytes: float | None = None
     picture_tokens: int | None = 0
-    """Known only for the models in `shipped_sizes.json`. None where a picture's area decides."""
+    """Known only for the models that the shipped benchmarks name. None where a picture's area decides."""
 
     @classmethod
     def of(cls, shapes: Shapes, active_experts: int = 2) -> Self:
@@ -120,7 +122,7 @@ def size_of(checkpoint: Checkpoint) -> ModelSize | None:
 @cache
 def shipped_sizes() -> dict[str, ModelSize]:
     """Of the models that the shipped benchmarks name, as built on the meta device. Several of them are gated."""
-    listed = json.loads(Path(__file__).with_name("shipped_sizes.json").read_bytes())
+    listed = json.loads(SIZES_FILE.read_bytes())
     return {name: ModelSize(**fields) for name, fields in listed.items()}
 
 

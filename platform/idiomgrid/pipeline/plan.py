@@ -28,7 +28,7 @@ from idiomgrid.spec.benchmark import OUTSIDE, Cell
 from idiomgrid.spec.data import Data
 from idiomgrid.spec.judges import Judges
 from idiomgrid.store.artifacts import DamagedArtifactError, Store
-from idiomgrid.store.cells import CellRecord, DataDescription, read_cells, save_cell
+from idiomgrid.store.cells import CellRecord, DataDescription, Presentation, read_cells, save_cell
 from idiomgrid.store.steps import Step
 
 
@@ -68,7 +68,7 @@ class PlannedCell:
         whole = task_named(source.task).partitions(self.cell, source.unsampled)
         total = sum(len(part.evaluated) for part in whole)
         return DataDescription(
-            **data.about.model_dump(exclude={"scored_split"}),
+            **data.about.model_dump(exclude={"scored_split", "citation"}),
             languages=sorted({record.language for record in evaluated}),
             split=(split == "test" and data.about.scored_split) or split,
             split_is_ours=split in source.unsampled.seeded_splits,
@@ -78,6 +78,17 @@ class PlannedCell:
             trained_on=source.training.title if source.training and self.learns else None,
             near_duplicates=len(self.leaks),
             location=str(source.pinned_path or data.url),
+        )
+
+    def _presentation(self) -> Presentation:
+        task = task_named(self.cell.settings.task)
+        method = METHODS.get(self.cell.method)
+        citations = [task.citation, self.cell.settings.data.about.citation]
+        return Presentation(
+            purpose=task.purpose,
+            set_citations=[citation for citation in citations if citation],
+            method_citation=method.citation if method else None,
+            labels=dict(task.record_type.labels),
         )
 
     @cached_property
@@ -96,6 +107,7 @@ class PlannedCell:
                 "revisions": {checkpoint.id: checkpoint.revision or "" for checkpoint in checkpoints},
                 "data_hash": self.source.content.digest,
                 "data": self._description(),
+                "presentation": self._presentation(),
                 "origin": origin_of(cell, self.source, {checkpoint.id for checkpoint in checkpoints}),
                 "steps": {step.key: step.kind for step in [self.source.step, *self.steps]},
                 "recipes": {

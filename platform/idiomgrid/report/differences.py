@@ -1,8 +1,9 @@
 """The settings that stand beside a row: those that set it apart from the others, and that its names do not say."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from itertools import product
+from typing import Any, NamedTuple
 
 from idiomgrid.report.identity import flatten, grouped, made_with
 from idiomgrid.store.cells import CellRecord
@@ -24,6 +25,26 @@ def is_internal(name: str) -> bool:
     return name.partition(".")[0] in _INTERNAL or name.endswith(("_source", ".source"))
 
 
+class _Step(NamedTuple):
+    """A step, as far as it tells which settings its cell could have had."""
+
+    kind: str | None
+    settings: frozenset[str]
+    """The names at the top of its recipe, which leaves out the settings that are not set."""
+
+    @classmethod
+    def of(cls, kind: str | None, recipe: Mapping[str, Any]) -> "_Step":
+        """A benchmark writes the settings of `architecture` at its top."""
+        settings = recipe["settings"]
+        return cls(kind, frozenset([*settings, *settings.get("architecture", ())]))
+
+    def is_like(self, other: "_Step") -> bool:
+        """Whether both do the same sort of work: they are of one kind, and share most of their settings' names."""
+        shared = self.settings & other.settings
+        unshared = self.settings ^ other.settings
+        return self.kind == other.kind and (not unshared or len(shared) > len(unshared))
+
+
 class _Cell:
     def __init__(self, record: CellRecord) -> None:
         self.record = record
@@ -31,13 +52,15 @@ class _Cell:
         self.written = dict(flatten(record.origin.benchmark)) if record.origin else {}
         """What the benchmark itself said, without defaults."""
         self.kind = sorted({name.partition(".")[0] for name in self.settings}.intersection(_OF_THE_MODEL))
-        self.prediction_step = [record.recipes.get(key, {}).get("name") for key in record.artifacts("predict")[:1]]
+        self.steps = {key: _Step.of(record.steps.get(key), recipe) for key, recipe in record.recipes.items()}
+        first_predictions = next(iter(record.artifacts("predict")), "")
+        self.prediction_step = self.steps.get(first_predictions, _Step("predict", frozenset()))
 
     @property
     def profile(self) -> str:
         """Shared by the cells that look the same to a cell of another model."""
         shown = {name: value for name, value in self.settings.items() if not _is_of_the_model(name)}
-        return repr([self.record.variant, self.kind, self.prediction_step, shown])
+        return repr([self.record.variant, self.kind, sorted(self.prediction_step.settings), shown])
 
 
 def differences(records: Sequence[CellRecord]) -> list[dict[str, Any]]:
@@ -94,7 +117,9 @@ def _tells_apart(name: str, one: _Cell, other: _Cell) -> bool:
 def _could_have(name: str, one: _Cell, other: _Cell) -> bool:
     """Whether the other cell could have had this one's setting: `zero_shot` could have no epochs."""
     section = name[: name.rfind(".") + 1]
-    if one.prediction_step != other.prediction_step or not any(key.startswith(section) for key in other.settings):
+    if not one.prediction_step.is_like(other.prediction_step):
         return False
-    steps = {recipe["name"] for recipe in one.record.recipes.values() if name in recipe["settings"]}
-    return not steps or not steps.isdisjoint(recipe["name"] for recipe in other.record.recipes.values())
+    if not any(key.startswith(section) for key in other.settings):
+        return False
+    steps = [step for step in one.steps.values() if name in step.settings]
+    return not steps or any(step.is_like(theirs) for step, theirs in product(steps, other.steps.values()))

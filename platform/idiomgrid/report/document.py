@@ -13,7 +13,7 @@ from idiomgrid.report.overview_tables import mean_comparison_table, overview_tab
 from idiomgrid.report.published import Published
 from idiomgrid.report.results import read_results
 from idiomgrid.report.tables import Table
-from idiomgrid.report.terms import explained
+from idiomgrid.report.terms import explained, used_terms
 from idiomgrid.report.unfinished import unfinished_cells, unfinished_notice
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import CellRecord
@@ -64,9 +64,12 @@ class Report:
         scores = tables.score_table(board)
         parts = [tables.breakdown_table(board, by) for by in dict.fromkeys([*board.newest.summary.parts, *self.by])]
         if scores_only:
-            return [scores, *filter(None, parts)]
-        meanings = {row.record.variant: row.meaning for row in board.rows if row.meaning} | board.terms
+            meanings = used_terms(board.terms, scores.header)
+        else:
+            meanings = {row.record.variant: row.meaning for row in board.rows if row.meaning} | board.terms
         scores = replace(scores, notes=[*scores.notes, *(f"{name}: {text}" for name, text in meanings.items())])
+        if scores_only:
+            return [scores, *filter(None, parts)]
         tests = [tables.comparison_table(board, board.headline, by) for by in ("", *self.by)]
         tests += [tables.parts_comparison_table(board, board.headline, by) for by in self.by]
         return list(filter(None, [scores, tables.baseline_table(board), *parts, *tests, tables.cost_table(board)]))

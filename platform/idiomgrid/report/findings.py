@@ -9,16 +9,10 @@ from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.naming import counted, listed
 from idiomgrid.report.overview import Group, Mean, Overview
 from idiomgrid.report.rows import Row, merit
+from idiomgrid.store import migrate
 from idiomgrid.store.cells import CellRecord
 
 FLOOR = "the best score of an answer that ignores the input"
-_TASKS = {
-    "explain": "to explain idioms",
-    "entail": "to say whether a figurative claim follows, and why",
-    "choice": "to pick the right option",
-    "literal-trap": "to tell an idiom's meaning from its literal reading",
-    "admire": "to rank pictures for an expression",
-}
 
 
 def finding(board: Board) -> str:
@@ -66,10 +60,10 @@ def _were_asked(names: Sequence[tuple[str, str]], sets: Iterable[CellRecord]) ->
     who = models[0] if len(models) == 1 else counted(len(models), "model")
     if len(names) > len(models):
         who += f", run in {len(names)} ways,"
-    questions = {(record.data and record.data.asks, record.task) for record in sets}
-    tasks = {task for _, task in questions}
+    questions = {(record.data and record.data.asks, migrate.presentation(record).purpose) for record in sets}
+    purposes = {purpose for _, purpose in questions}
     question = questions.pop()[0] if len(questions) == 1 else None
-    what = f"“{question}”" if question else _TASKS.get(tasks.pop()) if len(tasks) == 1 else None
+    what = f"“{question}”" if question else purposes.pop() if len(purposes) == 1 else None
     return f"{who} {'was' if len(models) == 1 else 'were'} {f'asked {what}' if what else 'tested'}"
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from idiomgrid.engine.scoring.stored import CALLS_COLUMN, PICKS_PREFIX, PREDICTION_PREFIX
+from idiomgrid.engine.scoring.stored import CALLS_COLUMN, GOLD_PREFIX, PICKS_PREFIX, PREDICTION_PREFIX
 from idiomgrid.errors import InputError
 from idiomgrid.report.data_formats import entries, row_names
 from idiomgrid.report.document import Report
@@ -17,20 +17,8 @@ from idiomgrid.store.cells import read_cells
 if TYPE_CHECKING:
     import pandas as pd
 
-_ITEM_COLUMNS = (
-    "id",
-    "prediction",
-    "language",
-    "text",
-    "gold",
-    "group",
-    "tones",
-    "verdict",
-    "refusal",
-    "unread",
-    "replies",
-    CALLS_COLUMN,
-)
+_ITEM_COLUMNS = ("id", "prediction", "language", "text", "gold", "group")
+_ANSWER_COLUMNS = ("verdict", "refusal", "unread", "replies", CALLS_COLUMN)
 _RESULT_COLUMNS = (
     "benchmark model variant metric value low high sd floor above_floor higher_is_better headline board rank seeds "
     "items differences coverage reliable outdated warnings signature sample unread replies"
@@ -93,6 +81,8 @@ def _boards(out: str | Path) -> list[Board]:
 def _items(board: Board, row: Row, result: Result) -> dict[str, Any]:
     own = [
         *_ITEM_COLUMNS,
+        *(column for column in result.labels.values() if not column.startswith(GOLD_PREFIX)),
+        *_ANSWER_COLUMNS,
         *result.summary.parts,
         *(prefix + key for key in row.sources for prefix in (PREDICTION_PREFIX, PICKS_PREFIX)),
     ]

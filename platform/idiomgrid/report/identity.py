@@ -10,16 +10,13 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from idiomgrid.spec.base import digest, recipe
-from idiomgrid.spec.generative import PromptLayout
+from idiomgrid.spec.base import digest
 from idiomgrid.store import migrate
 from idiomgrid.store.cells import CellRecord
 
 T = TypeVar("T")
 LONGEST_VALUE = 32
 
-_CORRECTIONS = ("protocol.keeps_references", "layout.correction")
-"""Settings that mark a corrected way of asking. A cell that has one replaces the old cell in its row."""
 _HASH = re.compile(r"[0-9a-f]{8,}")
 
 
@@ -36,16 +33,7 @@ def made_with(record: CellRecord) -> dict[str, Any]:
         seen += [] if value in seen else [value]
     # Where steps give one name several values, as folds do, the values are listed.
     found = {name: seen[0] if len(seen) == 1 else seen for name, seen in values.items() if not _is_seed(name)}
-    return _without_corrections(found) | {"data": record.data_hash[:8]}
-
-
-def _without_corrections(settings: Mapping[str, Any]) -> dict[str, Any]:
-    kept = {name: value for name, value in settings.items() if name not in _CORRECTIONS}
-    layout = {name: value for name, value in kept.items() if name.startswith("layout.")}
-    # The default layout is written out only to hold a correction.
-    if "layout.correction" in settings and layout == dict(flatten(recipe(PromptLayout()), "layout")):
-        return {name: value for name, value in kept.items() if name not in layout}
-    return kept
+    return migrate.without_corrections(found) | {"data": record.data_hash[:8]}
 
 
 def is_seeded(recipes: Mapping[str, Any]) -> bool:

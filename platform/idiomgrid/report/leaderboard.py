@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import permutations
 from operator import attrgetter
 
 import numpy as np
@@ -159,7 +160,7 @@ class Board:
         return places_by_value([next((one for one in order if one in values), None) for values in columns])
 
     def parts(self, by: str) -> dict[str, "Board"]:
-        """The same rows on each language, tone, value of a column, or quantile of a numeric one."""
+        """The same rows on each language, gold label, value of a column, or quantile of a numeric one."""
         if by not in self._parts:
             column, count = column_and_count(by, self.breakdowns)
             values = self.places(column)
@@ -246,23 +247,26 @@ def _current(results: Sequence[Result]) -> list[Result]:
     """Less those of cells that were since done again: with corrected answers, or against fuller gold."""
 
     def corrects(new: Result, old: Result) -> bool:
-        if new.summary.format > old.summary.format and cell_identity(new.record) == cell_identity(old.record):
+        has_fuller_gold = old.lacks_further_references and not new.lacks_further_references
+        if has_fuller_gold and cell_identity(new.record) == cell_identity(old.record):
             return new.items_key != old.items_key
         wrong = old.summary.signatures.keys() <= set(old.summary.outdated)
         return wrong and not new.summary.outdated and new.last_run > old.last_run
 
     names = attrgetter("benchmark", "model", "variant", "seed", "data_hash")
-    cells = grouped(results, lambda result: names(result.record))
-    corrected = {old for same in cells for old in same if any(corrects(new, old) for new in same)}
+    corrected = set()
+    for same in grouped(results, lambda result: names(result.record)):
+        corrected |= {old for old, new in permutations(same, 2) if corrects(new, old)}
     return [result for result in results if result not in corrected]
 
 
 def _replaces(newer: Result, older: Result, key: str) -> bool:
     """A corrected score replaces the old one. One with other settings, such as another judge, stands beside it."""
-    ages = [
-        (one.format, one.descriptions[key].version, key not in one.outdated) for one in (newer.summary, older.summary)
-    ]
-    return ages[0] > ages[1] or newer.summary.signatures[key] == older.summary.signatures[key]
+
+    def age(result: Result) -> tuple[int, bool]:
+        return result.summary.descriptions[key].version, key not in result.summary.outdated
+
+    return age(newer) > age(older) or newer.summary.signatures[key] == older.summary.signatures[key]
 
 
 def _scorings(cells: Sequence[Result]) -> Scorings:

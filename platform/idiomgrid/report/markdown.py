@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from idiomgrid.report.tables import Entry, Table, one_line
 
-# An underscore between letters is no emphasis, so `hybrid_moe` stays readable.
+# An underscore between letters is no emphasis, so `zero_shot` stays readable.
 _SPECIAL = re.compile(r"[\\`*\[\]|$~#]|(?<![^\W_])_|_(?![^\W_])")
 
 

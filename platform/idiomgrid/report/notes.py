@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from idiomgrid.api.metrics.base import Calibration
 from idiomgrid.report.comparisons import FEW_GROUPS
 from idiomgrid.report.identity import grouped
 from idiomgrid.report.leaderboard import Board
@@ -75,11 +76,9 @@ def _reading(board: Board) -> Iterator[str]:
 
 def _judges(board: Board) -> Iterator[str]:
     summaries = [summary for row in board.rows for summary in row.summaries]
-    if calibrations := [summary.calibration for summary in summaries if summary.calibration]:
-        tone = max(calibrations, key=lambda calibration: calibration.coverage)
-        ceiling, kappa = ("undefined" if figure is None else f"{figure:.3f}" for figure in (tone.ceiling, tone.kappa))
-        share = f"{tone.coverage:.0%} of {tone.items} judged"
-        yield f"Tone judge on gold explanations ({share}): ceiling {ceiling}, Cohen's kappa {kappa}."
+    calibrations = [summary.calibration for summary in summaries if summary.calibration]
+    if calibrations:
+        yield _calibration_note(max(calibrations, key=lambda calibration: calibration.coverage))
     for key, metric in board.metrics.items():
         doubts = [summary.cautions[key] for summary in summaries if key in summary.cautions]
         if doubts or any(key in summary.unreliable for summary in summaries):
@@ -92,6 +91,16 @@ def _judges(board: Board) -> Iterator[str]:
     judged = [key for key, metric in board.metrics.items() if metric.judged]
     if judged and all(summary.coverage.get(key, 1) == 1 for summary in summaries for key in judged):
         yield "Coverage: every verdict is there (100%)."
+
+
+def _calibration_note(calibration: Calibration) -> str:
+    def shown(figure: float | None) -> str:
+        return "undefined" if figure is None else f"{figure:.3f}"
+
+    judge = f"{calibration.judge.capitalize() or 'The'} judge"
+    share = f"{calibration.coverage:.0%} of {calibration.items} judged"
+    figures = f"ceiling {shown(calibration.ceiling)}, Cohen's kappa {shown(calibration.kappa)}"
+    return f"{judge} on gold explanations ({share}): {figures}."
 
 
 def _draws(board: Board) -> Iterator[str]:

@@ -4,20 +4,19 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from importlib import resources
 from itertools import chain
 
-from idiomgrid.api.metrics.base import Description
 from idiomgrid.engine.scoring.significance import ALPHA
 from idiomgrid.errors import InputError
 from idiomgrid.report import latex
 from idiomgrid.report.by_part import board_by_part, overview_by_part, part_groups
+from idiomgrid.report.citations import References
 from idiomgrid.report.document import Report
 from idiomgrid.report.editions import editions_of, line_ups
 from idiomgrid.report.identity import grouped
 from idiomgrid.report.latex import escaped
 from idiomgrid.report.leaderboard import Board
-from idiomgrid.report.naming import sample, set_name, short_name, slug
+from idiomgrid.report.naming import sample, set_name, slug
 from idiomgrid.report.notes import mark_notes
 from idiomgrid.report.overview_tables import mean_comparison_table, overview_tables
 from idiomgrid.report.sensitivity import sensitivity_note
@@ -32,9 +31,9 @@ def paper_files(report: Report, label: str) -> Iterator[tuple[str, bytes]]:
 
     main, draw = _main_table_and_plot(report)
     yield "main.tex", latex.as_fragment(main, label, unfinished_notice(report.unfinished)).encode()
-    references = _References()
+    references = References()
     yield "methods.tex", _methods(report, references).encode()
-    yield "references.bib", "".join(f"{entry}\n\n" for entry in references.cited.values()).encode()
+    yield "references.bib", references.bibtex.encode()
     appendix = {name: [*report.board_tables(one), _signatures(one)] for one, name in report.slugs.items()}
     overviews = [table for one in report.overviews for table in (*overview_tables(one), mean_comparison_table(one))]
     appendix = (
@@ -97,30 +96,7 @@ def _signatures(board: Board) -> Table:
     return Table("Signatures of the metrics", ["Metric", "Signature"], rows, 2, name="signatures")
 
 
-class _References:
-    def __init__(self) -> None:
-        text = resources.files(__package__).joinpath("references.bib").read_text(encoding="utf-8")
-        self._known = re.findall(r"(^@.*?keywords = \{(.*?)\}.*?^\})", text, re.DOTALL | re.MULTILINE)
-        self.cited: dict[str, str] = {}
-
-    def _cite(self, entries: Sequence[str]) -> str:
-        by_key = {entry.partition("{")[2].partition(",")[0].strip(): entry.strip() for entry in entries}
-        self.cited |= by_key
-        return rf"~\cite{{{','.join(by_key)}}}" if entries else ""
-
-    def by_keyword(self, wanted: Callable[[str], bool]) -> str:
-        return self._cite([entry for entry, keywords in self._known if any(map(wanted, keywords.split("; ")))])
-
-    def of_metric(self, key: str, metric: Description) -> str:
-        """A metric's citation is BibTeX, or names works that we have an entry for, or is kept as a note."""
-        if not metric.citation or metric.citation.lstrip().startswith("@"):
-            return self._cite(list(filter(None, [metric.citation])))
-        words = set(re.findall(r"\w+", metric.citation))
-        known = self.by_keyword(lambda keyword: " " in keyword and set(keyword.split()) <= words)
-        return known or self._cite([f"@misc{{{slug(key)},\n  note = {{{escaped(metric.citation)}}}\n}}"])
-
-
-def _methods(report: Report, references: _References) -> str:
+def _methods(report: Report, references: References) -> str:
     rows = [row for board in report.boards for row in board.rows]
     boards = [same[0] for same in grouped(report.boards, lambda board: board.newest.items_key)]
     sets = grouped(boards, _kind_of_set)
@@ -134,7 +110,7 @@ def _methods(report: Report, references: _References) -> str:
     variants = []
     for row in rows:
         seeds = [f"seed{'s' * (len(row.seeds) > 1)} {', '.join(map(str, row.seeds))}"] * row.seeded
-        cited = references.by_keyword((row.record.method or row.record.variant).__eq__)
+        cited = references.of_method(row.record)
         details = escaped("; ".join([*seeds, *(text for text in row.settings if len(boards) == 1 or "=" not in text)]))
         variants.append(
             _code(row.variant if len(boards) == 1 else row.record.variant) + cited + f" ({details})" * bool(details)
@@ -181,10 +157,9 @@ def _kind_of_set(board: Board) -> object:
     return (data.title, data.split, data.split_is_ours, data.folds, data.our_protocol) if data and data.title else board
 
 
-def _set(parts: Sequence[Board], references: _References) -> str:
+def _set(parts: Sequence[Board], references: References) -> str:
     record, data = parts[0].newest.record, parts[0].newest.record.data
-    names = {record.task, *record.benchmark.split("/"), short_name(record), short_name(record).rpartition("-")[0]}
-    cited = references.by_keyword(names.__contains__)
+    cited = references.of_set(record)
     details = [data.makers] if data and data.makers and not cited else []
     details.append(sample([(board.newest.record, board.items) for board in parts], parts[0].newest.summary.split))
     details += [f"in {len(parts)} parts"] * (len(parts) > 1)

@@ -26,7 +26,7 @@ def column_and_count(by: str, columns: Container[str]) -> tuple[str, int | None]
 
 
 def places_by_value(column: Sequence[Any]) -> Places:
-    """An item counts under each value of a list, such as its tones, and under none if it has none."""
+    """An item counts under each value of a list, such as its labels, and under none if it has none."""
     places = defaultdict(list)
     for place, entry in enumerate(column):
         for value in dict.fromkeys(map(str, entry if isinstance(entry, list) else [entry])):

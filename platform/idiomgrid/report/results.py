@@ -2,11 +2,12 @@
 
 import hashlib
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 from threading import Lock
 from typing import Any
 
@@ -17,6 +18,7 @@ import pyarrow.parquet as pq
 from cachetools import LRUCache, cached
 
 from idiomgrid.api.metrics.aggregators import Array
+from idiomgrid.api.panels import Panel
 from idiomgrid.engine.scoring import stored
 from idiomgrid.engine.scoring.stored import COLUMN_PREFIX, GOLD_PREFIX, ITEMS_FILE, PICKS_PREFIX, PREDICTION_PREFIX
 from idiomgrid.report.identity import made_with
@@ -30,8 +32,6 @@ from idiomgrid.store.steps import Kind
 
 MIN_COVERAGE = 0.9
 """A score of a smaller share of its items is shown, but not ranked."""
-BREAKDOWNS = {"language": "language", "tone": "tones"}
-"""What scores can be split by in any data that has it, to the items' column."""
 OPTIONS = f"{GOLD_PREFIX}options"
 """The column of the answers to choose from, in tasks that have some."""
 LOG_PROBABILITY = "log_probability"
@@ -55,6 +55,11 @@ class Result:
     @cached_property
     def _metadata(self) -> pq.FileMetaData:
         return pq.read_metadata(self.items_file)
+
+    @cached_property
+    def lacks_further_references(self) -> bool:
+        """Whether it was scored against one gold answer for each item, even where the data has more."""
+        return migrate.lacks_further_references(self.store.required(self.record.score))
 
     @cached_property
     def _added(self) -> dict[str, pa.Array]:
@@ -89,11 +94,7 @@ class Result:
         """
         if self.counts_picks:
             return self.column(PICKS_PREFIX + key)
-        found = []
-        for options, said in zip(self.column(OPTIONS), self.answers(key), strict=True):
-            texts = [said] if said in options else (said or "").split(" / ")
-            found.append([options.index(text) if text in options else None for text in texts])
-        return found
+        return list(map(migrate.picks_from_texts, self.column(OPTIONS), self.answers(key)))
 
     @property
     def counts_picks(self) -> bool:
@@ -139,7 +140,9 @@ class Result:
     def items_key(self) -> str:
         """Shared by the cells that were scored on the same items against the same gold."""
         hashed = hashlib.sha256()
-        for name in ("id", "language", "text", "gold", "tones"):
+        # Without labels an empty column is hashed, since sheets of ratings and MLflow's runs keep this key.
+        label_columns = list(self.labels.values()) or [""]
+        for name in ("id", "language", "text", "gold", *label_columns):
             hashed.update(json.dumps(self.column(name)).encode())
         # The first reference is the gold, and older scores list none.
         hashed.update(json.dumps([(texts or [])[1:] for texts in self.column("references")]).encode())
@@ -167,9 +170,24 @@ class Result:
         return [(name.removeprefix(prefix), name) for prefix in prefixes for name in names if name.startswith(prefix)]
 
     @cached_property
+    def labels(self) -> dict[str, str]:
+        """The gold labels that the task's records name, each to its column."""
+        found = {}
+        for name, field in migrate.presentation(self.record).labels.items():
+            columns = [column for column in (field, GOLD_PREFIX + field) if column in self.column_names]
+            if columns:
+                found[name] = columns[0]
+        return found
+
+    @property
+    def usual_breakdowns(self) -> list[str]:
+        """What the page and MLflow split the scores by without being asked."""
+        return ["language", *self.labels, *self.summary.parts]
+
+    @cached_property
     def breakdowns(self) -> dict[str, str]:
         """All that the items can be split by, to its column."""
-        own = BREAKDOWNS | {name: name for name in self.summary.parts}
+        own = {"language": "language"} | self.labels | {name: name for name in self.summary.parts}
         return dict(self.fields) | {by: name for by, name in own.items() if name in self.column_names}
 
     def parts(self, by: str) -> dict[str, np.ndarray]:
@@ -207,8 +225,27 @@ class Result:
         return spent | usage
 
     def reported(self, kind: Kind, name: str) -> dict[str, Any]:
-        """What the steps of this kind said of their work under a name, such as `diagnostics` or `routing`."""
+        """What the steps of this kind said of their work under a name, such as `diagnostics`."""
         return {key: value for meta in self._metas(kind) for key, value in (meta.get(name) or {}).items()}
+
+    @cached_property
+    def _older_diagnosis(self) -> migrate.Diagnosis:
+        return migrate.older_diagnosis(self._metas("predict"))
+
+    @property
+    def panels(self) -> list[Panel]:
+        """The tables that its method and its metrics have added."""
+        return [*map(Panel.model_validate, self._older_diagnosis.panels), *self.summary.panels]
+
+    @property
+    def figures(self) -> dict[str, float]:
+        """The numbers that its method's `diagnose` gave. Where folds or wordings each have one, their mean."""
+        found = defaultdict(list)
+        for figures in (*self._older_diagnosis.figures, *(meta.get("figures", {}) for meta in self._metas("predict"))):
+            for name, value in figures.items():
+                if isinstance(value, int | float):
+                    found[name].append(value)
+        return {name: fmean(values) for name, values in found.items()}
 
     @property
     def data(self) -> str:

@@ -185,7 +185,7 @@ class Row:
     def panels(self) -> list[Panel]:
         """What its metrics and its method add to the page, for its first seed."""
         own = filter(None, (self.source(key, self.results[0]) for key in self.sources))
-        return list({panel.title: panel for result in own for panel in result.summary.panels}.values())
+        return list({panel.title: panel for result in own for panel in result.panels}.values())
 
     @property
     def terms(self) -> dict[str, str]:

@@ -1,7 +1,7 @@
-"""The terms that a report explains where they first appear."""
+"""The terms that a report explains where they first appear. A metric adds its own in its `glossary`."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from idiomgrid.report.findings import FLOOR
@@ -28,7 +28,6 @@ TERMS = {
         "Recall-Oriented Understudy for Gisting Evaluation (R): words shared with the gold answer.",
     ),
     "BLEU": (r"BLEU|\bB-[123]", "Bilingual Evaluation Understudy (B): runs of words that are also in the gold answer."),
-    "IV": (r"\bIV\b", "Idiomatic Validation, a score that joins literal translation (λ), picture (δ) and meaning (ρ)."),
     "PMI": (r"\bPMI\b", "Pointwise mutual information: how much likelier the item makes an option than it is alone."),
     "Decoy": (r"(?i)decoy", "A wrong meaning, taken from another item, against which the right one must stand out."),
 }
@@ -50,6 +49,12 @@ class Glossary:
     def new_in_table(self, table: Table) -> dict[str, str]:
         names = [entry.text for row in table.baselines for entry in row[: table.names]]
         return self.new_terms([*table.header, *names, *table.notes])
+
+
+def used_terms(terms: Mapping[str, str], texts: Iterable[str]) -> dict[str, str]:
+    """Those of the plug-ins' terms that stand in these texts as whole words, with their meanings."""
+    text = "\n".join(texts)
+    return {term: meaning for term, meaning in terms.items() if re.search(rf"(?<!\w){re.escape(term)}(?!\w)", text)}
 
 
 def explained(tables: Sequence[Table]) -> list[Table]:

@@ -55,7 +55,7 @@ class Evaluation(Settings):
 
 
 class Benchmark(WithSections):
-    """A plug-in's own settings, such as `admire`, are read with `section`."""
+    """A plug-in's own settings, such as `choice`, are read with `section`."""
 
     name: str = Field(min_length=1)
     """Names the leaderboard and the MLflow experiment. Default: the file's name."""

@@ -37,6 +37,8 @@ class About(Settings):
     """What an item asks, in a sentence."""
     makers: str | None = None
     """Whom to credit."""
+    citation: str | None = None
+    """What `report --paper` cites for it: a BibTeX entry, a key of the shipped `references.bib`, or plain text."""
     licence: str | None = None
     """Its terms of use."""
     group: str | None = None
@@ -110,7 +112,7 @@ class Data(Settings):
     without_pictures: bool = False
     """In the literal trap, ask the same questions without the corpus's pictures."""
     answers_are_gold: bool = False
-    """Take the orders in an AdMIRe file as gold, though the file looks like a system's submission."""
+    """In a task of ranking, take a file's orders as gold, though the file looks like a system's submission."""
     split: Split = Split()
     """Shares for the splits that the data does not give itself."""
     split_version: Literal[1, 2, 3] | None = None

@@ -22,7 +22,7 @@ class Pictures(Settings):
 
 
 class SignalEncoders(Settings):
-    """The frozen encoders that feed HybridMoE and its control."""
+    """The frozen encoders whose token states a method with `signals` reads."""
 
     image: Checkpoint = Checkpoint(id="google/vit-base-patch16-224")
     """A ViT."""

@@ -1,4 +1,4 @@
-"""Groups of settings that plug-ins add to a benchmark, such as `admire` and `scoring.bertscore`."""
+"""Groups of settings that plug-ins add to a benchmark, such as `choice` and `scoring.bertscore`."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar, Self, TypeVar

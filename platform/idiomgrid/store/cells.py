@@ -52,6 +52,18 @@ class Origin(BaseModel):
     """Of the libraries on the machine that started the run which made the predictions. Empty if unknown."""
 
 
+class Presentation(BaseModel):
+    """What a cell's plug-ins and its benchmark file tell a report. It is stored, so that reporting runs no plug-in."""
+
+    purpose: str = ""
+    """What the task asks of a model, such as "to explain idioms"."""
+    set_citations: list[str] = Field(default_factory=list)
+    """Of the task and of the data."""
+    method_citation: str | None = None
+    labels: dict[str, str] = Field(default_factory=dict)
+    """As `Record.labels`."""
+
+
 class CellRecord(BaseModel):
     """One model, variant and seed of a benchmark, as the store lists it."""
 
@@ -76,6 +88,8 @@ class CellRecord(BaseModel):
     method_meaning: str | None = None
     data: DataDescription | None = None
     """In no hash. None in older records."""
+    presentation: Presentation | None = None
+    """In no hash. None in older records, so read it with `migrate.presentation`."""
     origin: Origin | None = None
     """In no hash. None in older records."""
     sweep: str | None = None

@@ -153,6 +153,8 @@ class Baseline:
 class Calibration(BaseModel):
     """A judge on gold explanations, against the best answer that ignores the text."""
 
+    judge: str = ""
+    """Its name, as in a benchmark's `judges`."""
     items: int
     coverage: float
     floor: float

@@ -17,7 +17,7 @@ from idiomgrid.spec.sections import section
 F = TypeVar("F", bound=Callable[..., Any])
 
 METRICS = Registry[Metric]("metric")
-"""A name such as `choice/accuracy` is one task's own sense of the key after the slash."""
+"""A name such as `choice/accuracy` is one task's own version of the key after the slash."""
 
 
 @dataclass(frozen=True, kw_only=True)

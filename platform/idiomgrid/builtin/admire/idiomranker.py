@@ -38,6 +38,7 @@ class IdiomRankerPrediction(RankerPrediction):
 class IdiomRanker(Ranker):
     """Colak's submitted system: a cross-encoder of sentence and caption, fully tuned against random negatives."""
 
+    citation: ClassVar[str | None] = "colak-2026-idiomranker"
     train_on: ClassVar[tuple[Part, ...]] = ("train", "dev")
     lora: ClassVar[bool] = False
     negative: ClassVar[Negative] = "random"
@@ -104,6 +105,7 @@ class IdiomRankerX(IdiomRanker):
 class UntrainedCrossEncoder(IdiomRanker):
     """Untrained: an encoder's own ranking or entailment head scores sentence and caption, as in the IdiomRankers."""
 
+    citation = None
     train_on = ()
 
     def prediction(self, rows: CellRows) -> Prediction:

@@ -68,6 +68,7 @@ def _has_template(cell: Cell) -> bool:
 @task("choice")
 class Choice(GenerativeTask):
     record_type = Question
+    purpose = "to pick the right option"
     metrics = NAMES
     answer_fields = ("answer", "option_kinds")
     continues_prompt = prefers_likelihoods = True

@@ -11,6 +11,7 @@ from idiomgrid.builtin.metrics import TEXT_KEYS
 @task("entail")
 class Entail(GenerativeTask):
     record_type = Claim
+    purpose = "to say whether a figurative claim follows, and why"
     metrics = ("accuracy", "macro_f1", *TEXT_KEYS)
     answer_fields = ("label", "explanation")
     first_benchmark = "flute"

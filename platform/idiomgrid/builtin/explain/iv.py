@@ -8,6 +8,7 @@ import json
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, Literal
 
 from PIL.Image import Image
@@ -165,6 +166,9 @@ class Iv(Metric):
     judged: bool = True
     on_gold: bool = True
     version: int = 2
+    glossary = MappingProxyType(
+        {"IV": "Idiomatic Validation, a score that joins literal translation (λ), picture (δ) and meaning (ρ)."}
+    )
 
     def plan(self, request: MetricRequest) -> Needs:
         clip, visual = request.scoring.section(Clip), _visual_terms in self.terms

@@ -1,6 +1,7 @@
 """An idiom with its meanings."""
 
-from typing import Any, Literal, get_args
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, get_args
 
 from pydantic import Field
 
@@ -13,6 +14,7 @@ TONES: tuple[Tone, ...] = get_args(Tone)
 
 class Idiom(Record):
     found_by = ("idiom",)
+    labels: ClassVar[Mapping[str, str]] = {"tone": "tones"}
 
     idiom: str
     """Empty in a corpus of pictures alone."""

@@ -20,6 +20,7 @@ TEXT_BASELINES.add("literal", TextBaseline("the gold literal translation", False
 @task("explain")
 class Explain(GenerativeTask):
     record_type = Idiom
+    purpose = "to explain idioms"
     metrics = ("match", recognition.KEY, "same_meaning", *TEXT_KEYS, *JUDGED_KEYS)
     answer_fields = ("meaning", "meanings")
     first_benchmark = "quickstart"

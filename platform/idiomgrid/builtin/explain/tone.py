@@ -29,6 +29,7 @@ def calibrate(verdicts: Sequence[Tones | None], golds: Sequence[Tones]) -> Calib
     constant, floor = best_constant(golds)
     ceiling = fmean(set_f1(*pair) for pair in pairs) if pairs else None
     return Calibration(
+        judge="tone",
         items=len(golds),
         coverage=len(pairs) / len(golds),
         floor=floor,

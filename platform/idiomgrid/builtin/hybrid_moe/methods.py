@@ -1,45 +1,42 @@
 """HybridMoE, its ablation and its control."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from idiomgrid.api.method import Backbone, GenerativeMethod, method
+from idiomgrid import AdaptedModel, Backbone, GenerativeMethod, method
 from idiomgrid.builtin.hybrid_moe.settings import HybridMoe
-from idiomgrid.spec.base import Checkpoint
-from idiomgrid.spec.benchmark import Benchmark
-from idiomgrid.spec.generative import Architecture
 
 if TYPE_CHECKING:
     from torch import nn
 
 
 class _MixedSignals(GenerativeMethod):
-    signals = True
-    experts = ips = True
+    """Soft tokens from the signal encoders' states. Subclasses leave out the experts or IPS."""
 
-    def architecture(self, backbone: Checkpoint, settings: Benchmark) -> Architecture:
-        return super().architecture(backbone, settings).model_copy(update={"hybrid_moe": settings.section(HybridMoe)})
+    signals = True
+    sections = (HybridMoe,)
+    citation: ClassVar[str | None] = "das-etal-meaning-travels"
+    experts = True
+    ips = True
 
     def soft_tokens(self, backbone: Backbone, options: Any) -> "nn.Module":
         from idiomgrid.builtin.hybrid_moe.soft_tokens import SoftTokens
-        from idiomgrid.models.hf.signals import signal_width
 
-        settings, encoders = backbone.architecture.section(HybridMoe), backbone.architecture.signal_encoders
-        assert encoders
+        assert backbone.text_width and backbone.picture_width
         return SoftTokens(
-            settings,
+            backbone.section(HybridMoe),
             experts=self.experts,
             ips=self.ips,
-            width=signal_width(encoders.text),
-            picture_width=signal_width(encoders.image),
+            width=backbone.text_width,
+            picture_width=backbone.picture_width,
             decoder_width=backbone.width,
             scale=backbone.embedding_scale,
         )
 
-    def diagnose(self, items: Sequence[Any], model: Any) -> dict[str, Any]:
-        from idiomgrid.builtin.hybrid_moe.routing import routing_by_language
+    def diagnose(self, items: Sequence[Any], model: AdaptedModel) -> dict[str, Any]:
+        from idiomgrid.builtin.hybrid_moe.routing import diagnosis, gates_by_language
 
-        return {"routing": routing_by_language(items, model)} if self.experts else {}
+        return diagnosis(gates_by_language(items, model)) if self.experts else {}
 
 
 @method("hybrid_moe")
@@ -59,4 +56,6 @@ class WithExperts(_MixedSignals):
 class MlpControl(_MixedSignals):
     """A control for HybridMoE: one plain MLP with as many parameters as its experts and IPS."""
 
-    experts = ips = False
+    citation = None
+    experts = False
+    ips = False

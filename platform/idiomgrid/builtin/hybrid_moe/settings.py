@@ -4,8 +4,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from idiomgrid.spec.base import Settings
-from idiomgrid.spec.sections import section
+from idiomgrid import Settings, section
 
 
 @section("hybrid_moe")

@@ -1,6 +1,6 @@
 """From the signal encoders' states to four vectors that the decoder reads as tokens."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -10,13 +10,15 @@ from torch.nn.utils.rnn import pad_sequence
 from idiomgrid.builtin.hybrid_moe.experts import Experts, Linears
 from idiomgrid.builtin.hybrid_moe.ips import AttentionPooling, Ips
 from idiomgrid.builtin.hybrid_moe.settings import HybridMoe
-from idiomgrid.models.hf.examples import SOFT_TOKENS, Example
+
+Example = Mapping[str, Tensor]
+"""An item's `text_states` and, if it has a picture, its `picture_states`."""
 
 
 class SoftTokens(nn.Module):
     """`scale` is the root mean square of the decoder's embeddings, which every soft token is given too."""
 
-    count = SOFT_TOKENS
+    count = 4
 
     def __init__(
         self,
@@ -33,7 +35,7 @@ class SoftTokens(nn.Module):
         self.scale, self.picture_width = scale, picture_width
         # In this order, the parts that variants have in common start from the same values.
         self.resize = nn.Identity() if picture_width == width else nn.Linear(picture_width, width, bias=False)
-        self.project = Linears(SOFT_TOKENS, width, decoder_width)
+        self.project = Linears(self.count, width, decoder_width)
         self.pooling = AttentionPooling(width)
         self.text_norm, self.picture_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.mixer = Experts(width, settings) if experts else _control(width, settings)
@@ -47,6 +49,7 @@ class SoftTokens(nn.Module):
         return self.scale * rms_norm(tokens, tokens.shape[-1:], eps=1e-6)
 
     def routing(self, examples: Sequence[Example]) -> Tensor | None:
+        """The gates' weights as [batch, modality, module, expert]. None for the control, which has no experts."""
         if not isinstance(self.mixer, Experts):
             return None
         return self.mixer.gates(self._pool(examples).flatten(0, 1)).unflatten(0, (-1, 2))

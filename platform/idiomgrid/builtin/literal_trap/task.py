@@ -11,6 +11,7 @@ from idiomgrid.builtin.literal_trap.questions import TrapQuestion, read_traps
 @task("literal-trap")
 class LiteralTrap(Choice):
     record_type: ClassVar[Any] = TrapQuestion
+    purpose = "to tell an idiom's meaning from its literal reading"
     metrics: ClassVar[Any] = ("choice/accuracy", "literal_share", "circular_accuracy", "pair_accuracy")
     answer_fields: ClassVar[Any] = ("answer", "option_kinds")
     first_benchmark = "literal-trap"

@@ -77,8 +77,6 @@ class Summary(BaseModel):
     parts: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     """Columns of the items by which every report splits the scores. Where rows disagree about an item, it counts
     under the first of these values."""
-    format: int = 1
-    """0: written without descriptions and baselines."""
     outdated: list[str] = Field(default_factory=list)
     """The scores that have been corrected since they were written."""
 
@@ -110,7 +108,7 @@ def write_scores(
 ) -> None:
     """Items have a unique `id`, `language`, `text`, `gold`, `prediction` and `pictures` (files of the data artifact).
 
-    They may have `tones`, `sense`, `verdict`, and a `group` that items share when they are not independent.
+    They may have further columns, a `verdict`, and a `group` that items share when they are not independent.
     With `average_languages`, a score is the mean of the languages' scores. `baselines` are by metric, then by name.
     The shared ones are read a metric at a time, which bounds memory. Descriptions default to the registered metrics'.
     `summarised` are other fields of the Summary.

@@ -16,6 +16,7 @@ from idiomgrid.spec.generative import Architecture
 
 ADAPTER_FILE, PEFT_PREFIX = "adapter_model.safetensors", "base_model.model."
 SOFT_TOKENS_FILE = "hybrid_moe.safetensors"
+"""Of any method. Folders that users have exported hold it under this name."""
 _LOW_RANK = re.compile(r"backbone\.(?P<layer>.+)\.(?P<matrix>lora_[AB])\.default\.weight")
 
 

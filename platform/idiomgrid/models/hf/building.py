@@ -22,6 +22,7 @@ from idiomgrid.models.hf.checks import checked_shortcuts
 from idiomgrid.models.hf.generative_model import GenerativeModel
 from idiomgrid.models.hf.lora import attach_lora
 from idiomgrid.models.hf.plain import PlainModel
+from idiomgrid.models.hf.signals import signal_width
 from idiomgrid.spec.base import Checkpoint, Settings
 from idiomgrid.spec.generative import Architecture
 from idiomgrid.store.artifacts import Store
@@ -113,6 +114,15 @@ def adapt(model: PreTrainedModel, architecture: Architecture, embedding_scale: f
         attach_lora(model, architecture.lora, experts=bool(architecture.lora_on_experts))
     decoder = model.get_submodule(family_of(model.config).decoder(model))
     layers = decoder_layers(decoder)
-    backbone = Backbone(model, layers, model.get_input_embeddings().embedding_dim, embedding_scale, architecture)
+    encoders = architecture.signal_encoders
+    backbone = Backbone(
+        model=model,
+        layers=layers,
+        width=model.get_input_embeddings().embedding_dim,
+        embedding_scale=embedding_scale,
+        architecture=architecture,
+        text_width=signal_width(encoders.text) if encoders else None,
+        picture_width=signal_width(encoders.image) if encoders else None,
+    )
     method.adapt(backbone, options)
     return method.soft_tokens(backbone, options)

@@ -20,6 +20,7 @@ TOKEN_KEYS = ("input_ids", "prompt_length", "soft_tokens_at")
 GRID = "image_grid_thw"
 ALIGNED = "aligned."
 SOFT_TOKENS = 4
+"""The room that every prompt leaves for soft tokens, so that all variants are asked the same items."""
 
 _NOT_PIXELS = (*TOKEN_KEYS, GRID, "picture_features", "text_states", "picture_states")
 

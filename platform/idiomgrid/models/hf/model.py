@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, lru_cache, partial
-from typing import Self
+from typing import Any, Self
 
-from idiomgrid.api.model import LogLikelihood, Model, Prompt, PromptLike, Reply
+from idiomgrid.api.method import AdaptedModel
+from idiomgrid.api.model import LogLikelihood, Prompt, PromptLike, Reply
 from idiomgrid.compute.ahead import map_ahead
 from idiomgrid.compute.device import default_device
 from idiomgrid.compute.out_of_memory import ShrinkingBatches
@@ -30,7 +31,9 @@ _ROWS_AT_ONCE = {"cpu": 16, "cuda": 512}
 _REMEMBERED_PROMPTS = 4096
 
 
-class LocalModel(Model):
+class LocalModel(AdaptedModel):
+    """A cell's network, which answers in batches that shrink until they fit."""
+
     def __init__(
         self,
         network: GenerativeModel,
@@ -69,6 +72,13 @@ class LocalModel(Model):
     def features(self, features: Features) -> None:
         features.suit(self.network)
         self._features = features
+
+    @property
+    def soft_tokens(self) -> Any:
+        return self.network.soft_tokens
+
+    def signals(self, prompt: Prompt) -> Example:
+        return self.features.signals(prompt)
 
     def generate(
         self,

@@ -1,4 +1,4 @@
-"""The frozen text and picture encoders whose token states feed HybridMoE."""
+"""The frozen text and picture encoders whose token states a method with `signals` reads."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -14,6 +14,7 @@ from idiomgrid.spec.generative import SignalEncoders
 
 
 def signal_width(checkpoint: Checkpoint) -> int:
+    """The width of this encoder's token states."""
     return AutoConfig.from_pretrained(checkpoint.id, **checkpoint.loading).hidden_size
 
 

@@ -11,6 +11,7 @@ from idiomgrid.models.hf.inspection import inspected
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.generative import Architecture, Pictures, PromptLayout
 from idiomgrid.spec.training import Lora
+from idiomgrid.store import migrate
 
 TARGET_OPTIONS = frozenset({"target_modules", "layers_to_transform", "target_parameters"})
 """With any of these of PEFT's options, the user chooses what LoRA reaches."""
@@ -67,12 +68,12 @@ def layout_of(
     model_type = (read_config(checkpoint) or {}).get("model_type", "")
     opening = _opening_with_reasoning(checkpoint) if layout.chat else None
     reasons = bool(opening and opening.opens_reasoning)
-    was_wrong = (
-        (opening and reasons and opening.closes_itself)  # The block of reasoning was closed twice.
-        or (model_type.startswith("gemma4") and not layout.chat and template_text(checkpoint))  # It got no BOS.
-        or (model_type == "smolvlm" and not pictures.tiling)  # Its pictures were tiled nonetheless.
-        or (model_type == "llava_onevision" and several_pictures)  # Each was tiled as if it were alone.
-        or model_type in ("falcon_h1", "gemma3n_text")  # They were given embeddings, and skipped a part of theirs.
+    was_wrong = migrate.was_fed_wrongly(
+        model_type,
+        ignores_template=not layout.chat and bool(template_text(checkpoint)),
+        closes_reasoning=bool(opening and reasons and opening.closes_itself),
+        tiling=pictures.tiling,
+        several_pictures=several_pictures,
     )
     return layout.model_copy(update={"reasoning": reasons or None, "correction": 1 if was_wrong else None})
 

@@ -14,7 +14,7 @@ from idiomgrid.engine.scoring.stored import CALLS_COLUMN, GOLD_PREFIX
 from idiomgrid.report.identity import made_with
 from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.naming import language_name
-from idiomgrid.report.results import BREAKDOWNS, OPTIONS, Result
+from idiomgrid.report.results import OPTIONS, Result
 from idiomgrid.report.rows import Row
 
 MOST_ITEMS = 4000
@@ -145,7 +145,7 @@ def _most_informative(board: Board, rows: list[Row]) -> np.ndarray:
 def _filters(board: Board, shown: np.ndarray) -> list[dict[str, Any]]:
     """For each column with a few values, the items that have each, as their gold data says."""
     found: list[dict[str, Any]] = []
-    usual = (*BREAKDOWNS, *board.newest.summary.parts)
+    usual = board.newest.usual_breakdowns
     for by in sorted(board.breakdowns, key=lambda by: by not in usual):
         parts, column = board.places(by), board.breakdowns[by].breakdowns[by]
         if by == "language":
@@ -156,7 +156,8 @@ def _filters(board: Board, shown: np.ndarray) -> list[dict[str, Any]]:
         if len(parts) > 1 and column != OPTIONS and (by in usual or (few and _are_labels(parts))):
             values = {name: np.flatnonzero(np.isin(shown, places)).tolist() for name, places in parts.items()}
             if all(other["values"] != values for other in found):
-                found.append({"name": by, "values": values})
+                label = f"Gold {by}" if by in board.newest.labels else by.capitalize()
+                found.append({"name": by, "label": label, "values": values})
     return found
 
 

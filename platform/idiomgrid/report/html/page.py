@@ -25,10 +25,9 @@ from idiomgrid.report.notes import mark_notes, marks
 from idiomgrid.report.overview import Overview
 from idiomgrid.report.overview_tables import mean_comparison_table, tables_by_model
 from idiomgrid.report.plots import COLOURS, LOSSES, MOST_MODELS
-from idiomgrid.report.results import BREAKDOWNS
 from idiomgrid.report.sweeps import read_sweeps, sweep_plot, trial_table
 from idiomgrid.report.tables import Table
-from idiomgrid.report.terms import Glossary, explained
+from idiomgrid.report.terms import Glossary, explained, used_terms
 from idiomgrid.report.tracking import Tracker
 from idiomgrid.report.tracking.contents import experiment_name
 from idiomgrid.store.artifacts import Store
@@ -118,12 +117,6 @@ def _board(board: Board, asked: Sequence[str]) -> dict[str, Any]:
         "cost": tables.cost_table(board),
         "panels": [tables.panel_table(panel, board.label(row)) for row in rows for panel in row.panels],
         "curves": _curves(board),
-        # Experts are numbered differently under each seed, so only the first seed's are shown.
-        "routing": [
-            {"label": board.label(row), "language": language, **use}
-            for row in rows
-            for language, use in row.results[0].reported("predict", "routing").items()
-        ],
         "made": [{"label": board.label(row), **how_made(row)} for row in rows],
         "signatures": {board.metrics[key].label: signature for key, signature in board.signatures.items()},
         "browser": browser_data(board),
@@ -166,12 +159,13 @@ def _view(whole: Board, key: str, asked: Sequence[str]) -> dict[str, Any]:
     """All that follows the metric that is chosen."""
     board, metric = replace(whole, headline=key), whole.metrics[key]
     alone, opened = board.showing([]), [*board.newest.summary.parts, *asked]
+    texts = [metric.label, metric.meaning]
     usual = [row for _, row in whole.ranking]
     return {
         "label": metric.label,
         "finding": finding(board),
         "meaning": _meaning(metric),
-        "terms": Glossary().new_terms([metric.label, metric.meaning]),
+        "terms": Glossary().new_terms(texts) | used_terms(board.terms, texts),
         "ranking": [(usual.index(row), place or "-") for place, row in board.ranking],
         "plot": _intervals(board, key),
         "breakdowns": [
@@ -180,7 +174,7 @@ def _view(whole: Board, key: str, asked: Sequence[str]) -> dict[str, Any]:
                 "open": by in opened,
                 "tests": _part_tests(alone, by) if by in asked else [],
             }
-            for by in dict.fromkeys([*opened, *BREAKDOWNS])
+            for by in dict.fromkeys([*opened, *board.newest.usual_breakdowns])
             if (table := tables.breakdown_table(alone, by))
         ],
         **_differences(tables.comparison_table(board, key), compare(board, key)),

@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from idiomgrid.api.metrics.base import Calibration
 from idiomgrid.report.identity import made_with
 from idiomgrid.report.naming import set_name
-from idiomgrid.report.results import BREAKDOWNS, Result
+from idiomgrid.report.results import Result
 from idiomgrid.report.rows import Row
 from idiomgrid.report.tables import interval_text
 from idiomgrid.spec.base import digest
 from idiomgrid.store.cells import CellRecord
 from idiomgrid.store.curves import Point
 
-VERSION = 3
+VERSION = 4
 """Raise this when a run is to hold more, so that finished runs are written again."""
 LONGEST_VALUE = 6000
 _ANSWERS = {None: "", True: "yes", False: "no"}
@@ -69,7 +70,7 @@ def figures(row: Row) -> dict[str, float]:
         bounds = dict(zip(("low", "high"), score.bounds or (), strict=False))
         bounds |= {"floor": score.floor.value} if score.floor else {}
         found |= {f"{name}/{headline}": value for name, value in bounds.items()}
-        for by in (*BREAKDOWNS, *summary.parts):
+        for by in result.usual_breakdowns:
             if len(parts := result.parts(by)) > 1:
                 found |= {
                     f"{by}/{name}/{headline}": replace(row, places=places).value(headline)
@@ -78,6 +79,7 @@ def figures(row: Row) -> dict[str, float]:
     found |= {f"coverage/{key}": share for key, share in summary.coverage.items() if row.description(key).judged}
     found |= {"unread_replies": row.unread} if row.replies else {}
     found |= {f"cost/{name}": value for name, value in result.cost.items()} | result.reported("predict", "diagnostics")
+    found |= {f"method/{name}": value for name, value in result.figures.items()}
     return {_key(name): value for name, value in found.items() if value is not None and math.isfinite(value)}
 
 
@@ -85,6 +87,11 @@ def ranking(result: Result) -> str:
     """Runs may be ranked together by their headline if they share this."""
     headline = result.summary.headline
     return digest([result.items_key, headline, result.summary.signatures[headline]])[:8]
+
+
+def judge_tag(calibration: Calibration) -> str:
+    """The name of the tag that says whether a calibrated judge is reliable."""
+    return f"{calibration.judge}_judge" if calibration.judge else "judge"
 
 
 def result_tags(row: Row) -> dict[str, str]:
@@ -115,10 +122,11 @@ def result_tags(row: Row) -> dict[str, str]:
         tags[f"caution.{key}"] = summary.cautions.get(key, "")
     tags |= {f"omitted.{key}": reason for key, reason in summary.omitted.items()}
     tags |= {f"gold.{key}": f"{value:.3f}" for key, value in summary.gold_scores.items()}
-    if tone := summary.calibration:
-        tags["tone_judge"] = "reliable" if tone.reliable else "unreliable"
-        tags["tone_judge.calibration"] = tone.model_dump_json(exclude={"floor", "constant"})
-    tags |= {f"routing.{language}": json.dumps(use) for language, use in result.reported("predict", "routing").items()}
+    calibration = summary.calibration
+    if calibration:
+        tags[judge_tag(calibration)] = "reliable" if calibration.reliable else "unreliable"
+        tags[f"{judge_tag(calibration)}.calibration"] = calibration.model_dump_json(exclude={"floor", "constant"})
+    tags |= {f"panel.{panel.title}": panel.model_dump_json(include={"columns", "rows"}) for panel in result.panels}
     return {_key(name): _text(value) for name, value in tags.items()}
 
 

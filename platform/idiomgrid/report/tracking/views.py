@@ -9,7 +9,7 @@ from typing import Any
 from idiomgrid.report.identity import grouped
 from idiomgrid.report.naming import set_name, short_name, slug, unique
 from idiomgrid.report.results import Result
-from idiomgrid.report.tracking.contents import ranking
+from idiomgrid.report.tracking.contents import judge_tag, ranking
 
 VIEW_TAG = "mlflow.sharedViewState.idiomgrid-"
 MAIN_VIEW = "leaderboard"
@@ -67,7 +67,8 @@ def _view(result: Result, losses: Sequence[str], *, alone: bool) -> str:
     columns = [f"metrics.`{headline}`", *[f"metrics.`floor/{headline}`", "tags.`above_floor`"] * floored]
     columns += ["tags.`warnings`", "tags.`sample`"]
     columns += [f"metrics.`{key}`" for key in list(summary.signatures)[:30] if key != headline]
-    columns += ["tags.`tone_judge`"] * bool(summary.calibration)
+    if summary.calibration:
+        columns.append(f"tags.`{judge_tag(summary.calibration)}`")
     view = _layout(columns, columns[0], ascending=not summary.descriptions[headline].higher_is_better, width=105)
     view["searchFilter"] = "" if alone else f"tags.ranking = '{ranking(result)}'"
     return json.dumps(view | _charts(losses), separators=(",", ":"))
