@@ -23,7 +23,8 @@ def read(files: Mapping[str, Path]) -> Iterator[dict[str, Any]]:
     entailed = {sentence: paraphrase for _, sentence, paraphrase in _sentence_pairs(files["idioms/manual_e.tsv"])}
     for name, kind in (("manual_ne", "non-entailing"), ("manual_antonyms_ne", "antonym")):
         for where, sentence, wrong in _sentence_pairs(files[f"idioms/{name}.tsv"]):
-            if right := entailed.get(sentence):
+            right = entailed.get(sentence)
+            if right:
                 # So that the place of an option says nothing.
                 second = hashlib.sha256(wrong.encode()).digest()[0] % 2
                 yield {

@@ -30,9 +30,11 @@ def read(files: Mapping[str, Path]) -> Iterator[dict[str, Any]]:
     gold = files["SubTaskA/Data/dev_gold.csv"]
     labels = {row.cells["ID"]: row.cells["Label"] for row in read_table(gold, required=["ID", "Label"])}
     for row in read_table(files["SubTaskA/Data/dev.csv"], required=["ID", *COLUMNS]):
-        if (id_ := row.cells["ID"]) not in labels:
+        id_ = row.cells["ID"]
+        if id_ not in labels:
             raise InputError(f"{row.where}: ID {id_} has no label in {gold}")
         yield _question(row, id_, labels[id_], "test")
-    if train := files.get("SubTaskA/Data/train_zero_shot.csv"):
+    train = files.get("SubTaskA/Data/train_zero_shot.csv")
+    if train:
         for row in read_table(train, required=["DataID", "Label", *COLUMNS]):
             yield _question(row, row.cells["DataID"], row.cells["Label"], "train")

@@ -41,7 +41,8 @@ def _senses(article: str) -> Iterator[tuple[str, bool, str]]:
     for part, senses in re.findall("<i>([^<]*)</i><br><ol>(.*?)</ol>", article):
         for sense in re.findall("<li>(.*?)</li>", senses):
             text = clean(html.unescape(re.sub("<[^>]*>", "", sense)))
-            labels = found[0] if (found := re.match(r"(\((?:[^()]|\([^()]*\))*\) )+", text)) else ""
+            found = re.match(r"(\((?:[^()]|\([^()]*\))*\) )+", text)
+            labels = found[0] if found else ""
             yield part, bool(re.search("idiom|proverb", part + labels)), text.removeprefix(labels).rstrip(". ")
 
 

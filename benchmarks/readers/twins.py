@@ -16,7 +16,8 @@ def _rows(file: Path, stop: str, **shared: str) -> Iterator[dict[str, Any]]:
         if at - 1 not in pairs and endings[at] == endings[at - 1]:
             pairs[at - 1] = pairs[at] = f"{file.stem} {at}"
     for at, row in enumerate(rows):
-        if (label := row.cells["labels"]) not in ("0", "1"):
+        label = row.cells["labels"]
+        if label not in ("0", "1"):
             raise InputError(f"{row.where}: labels is {label!r}, where 0 or 1 is expected")
         context, *options = (
             row.cells[name] and row.cells[name] + stop for name in ("startphrase", "ending1", "ending2")
@@ -40,6 +41,7 @@ def read(files: Mapping[str, Path]) -> Iterator[dict[str, Any]]:
     # Fig-QA's authors put a full stop after the phrase and after the ending, even where there is one already.
     tested = list(_rows(files["data/filtered/dev.csv"], ".", split="test"))
     yield from tested
-    if train := files.get("data/filtered/train.csv"):
+    train = files.get("data/filtered/train.csv")
+    if train:
         contexts = {row["context"] for row in tested}
         yield from (row for row in _rows(train, ".", split="train") if row["context"] not in contexts)

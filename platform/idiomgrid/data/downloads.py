@@ -89,7 +89,8 @@ def _receive(client: httpx.Client, name: str, part: Path, bar: tqdm) -> None:
             with part.open("ab" if resumed else "wb") as output:
                 for chunk in response.iter_bytes():
                     output.write(chunk)
-                    shown += (step := min(len(chunk) / length, 0.99 - shown) if length else 0)
+                    step = min(len(chunk) / length, 0.99 - shown) if length else 0
+                    shown += step
                     bar.update(step)
         finally:
             bar.update(-shown)
@@ -118,7 +119,8 @@ def fetch(settings: Data, *, download: bool) -> Path:
     """The set's folder in the cache, once it holds every needed file."""
     cache = user_cache_path("idiomgrid") / str(settings.name)
     files = [*_needed(settings), *_pictures(settings.checksums)]
-    if not (lacking := [file for file in files if not _is_intact(cache / file.name, file)]):
+    lacking = [file for file in files if not _is_intact(cache / file.name, file)]
+    if not lacking:
         return cache
     if not settings.url:
         raise MissingDataError(f"{settings.name} cannot be downloaded; name a copy of its makers' files with --data")
@@ -156,7 +158,8 @@ def find(path: Path, settings: Data, warnings: list[str]) -> dict[str, Path]:
     folder, found = path if path.is_dir() else path.parent, {}
     for file in _needed(settings):
         parts = PurePosixPath(file.name).parts
-        inside = [one for start in range(len(parts)) if (one := folder.joinpath(*parts[start:])).is_file()]
+        shortened = [folder.joinpath(*parts[start:]) for start in range(len(parts))]
+        inside = [one for one in shortened if one.is_file()]
         copies = inside[:1] or sorted(folder.glob(f"*/{file.name}")) or sorted(folder.glob(f"*/*/{file.name}"))
         if len(copies) > 1:
             raise InputError(f"{path}: holds {settings.name} twice, as {copies[0]} and {copies[1]}; name one's folder")

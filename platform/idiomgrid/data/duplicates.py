@@ -44,7 +44,7 @@ def _twins(records: Sequence[Record], pool: Sequence[Record]) -> Iterator[list[R
                 postings[shingle].append(key)
     for record in records:
         key = key_of(record.wording)
-        shared = [keys for shingle in _shingles(key, 4) if (keys := postings.get(shingle)) and keys != [key]]
+        shared = [keys for keys in map(postings.get, _shingles(key, 4)) if keys and keys != [key]]
         votes = Counter(chain.from_iterable(sorted(shared, key=len)[:_RAREST]))
         twins = [by_key.get(key), *(by_key[other] for other, _ in votes.most_common(_CANDIDATES) if alike(key, other))]
         yield list(filter(None, [*twins, synonyms.get((record.language, record.synonym_key or ""))]))

@@ -68,13 +68,15 @@ class Columns:
     def spellings(self) -> dict[str, list[set[str]]]:
         """For each column, the headings that mean it: first its own name, then, failing that, its aliases."""
         names, mapping = [*self.required, *self.optional], self.mapping or {}
-        if unknown := [name for name in mapping if name not in names]:
+        unknown = [name for name in mapping if name not in names]
+        if unknown:
             raise InputError(
                 *(f"data.columns: there is no column {name!r}; {suggest(name, names)}" for name in unknown)
             )
         ignored = {match_key(heading) for heading in self.ignore}
         taken = {match_key(heading) for heading in mapping.values() if heading is not None}
-        if both := [heading for heading in self.ignore if match_key(heading) in taken]:
+        both = [heading for heading in self.ignore if match_key(heading) in taken]
+        if both:
             raise InputError(f"data.ignore: {both[0]!r} is also named under data.columns")
         spellings = {}
         for name in names:
@@ -103,14 +105,16 @@ def find_headers(
     """The header of each sheet in `titles`, or else of the one visible sheet that has the required columns."""
     by_title: dict[str | None, list[Header]] = {}
     for sheet in sheets:
-        if (header := _best_header(sheet, columns)).cells:
+        header = _best_header(sheet, columns)
+        if header.cells:
             by_title.setdefault(sheet.title, []).append(header)
     best = {title: max(found, key=lambda header: _fit(header, columns)) for title, found in by_title.items()}
     named = [title for title in best if title is not None]
     if titles is not None:
         if not named:
             raise InputError(f"{path}: data.sheets is set, but this is no workbook")
-        if unknown := [title for title in titles if title not in named]:
+        unknown = [title for title in titles if title not in named]
+        if unknown:
             raise InputError(
                 *(f"{path}: data.sheets: there is no sheet {one!r}; {suggest(one, named)}" for one in unknown)
             )
@@ -119,11 +123,13 @@ def find_headers(
         visible = [header for header in best.values() if not header.sheet.hidden]
         if not visible:
             raise InputError(f"{path}: holds no table; it needs a header with {', '.join(columns.needed)}")
-        if len(complete := [str(header.sheet.title) for header in visible if _fit(header, columns)[0]]) > 1:
+        complete = [str(header.sheet.title) for header in visible if _fit(header, columns)[0]]
+        if len(complete) > 1:
             listed = ", ".join(map(repr, complete))
             raise InputError(f"{path}: several sheets hold such a table: {listed}; {_to_read(complete, columns)}")
         chosen = [max(visible, key=lambda header: _fit(header, columns))]
-        if left_out := [repr(title) for title in named if title != chosen[0].sheet.title]:
+        left_out = [repr(title) for title in named if title != chosen[0].sheet.title]
+        if left_out:
             warnings.append(
                 f"{path}: only the sheet {chosen[0].sheet.title!r} is read, not {', '.join(left_out)}; "
                 + _to_read(named, columns)
@@ -153,12 +159,12 @@ def _best_header(sheet: Sheet, columns: Columns) -> Header:
     with suppress(InputError) if sheet.delimiter else nullcontext():
         for number, cells in islice(sheet.lines(), HEADER_WITHIN_ROWS):
             keys = [match_key(cell[:200]) for cell in cells]
-            matches = {
-                name: found
-                for name, choices in spellings.items()
-                for choice in reversed(choices)
-                if (found := [position for position, key in enumerate(keys) if key in choice])
-            }
+            matches = {}
+            for name, choices in spellings.items():
+                positions = ([at for at, key in enumerate(keys) if key in choice] for choice in choices)
+                best = next(filter(None, positions), None)
+                if best:
+                    matches[name] = best
             candidates.append(Header(sheet, number, cells, matches))
     return max(
         (header for header in candidates if any(header.cells)),
@@ -179,7 +185,8 @@ def _check(header: Header, columns: Columns, problems: Problems) -> None:
         lacking = [name for name in lacking if name not in spared]
     listed = f"the header has {', '.join(repr(heading[:40]) for heading in headings[:20])}."
     unanswered = {*columns.answers[:1]} <= {*lacking} <= {"language", *columns.answers} - {*mapping}
-    if columns.answers and unanswered and not _likely(answer := columns.answers[0], unused):
+    if columns.answers and unanswered and not _likely(columns.answers[0], unused):
+        answer = columns.answers[0]
         option = set_option(f"data.columns.{answer}", "HEADING")
         otherwise = f"If one of these holds the answers, name it with {option}; if not, " if unused else "So "
         problems.add(header.where, f"there is no column {answer!r}; {listed} {otherwise}{BLIND}")

@@ -47,7 +47,8 @@ def read_predictions(path: Path, records: Sequence[Record], warnings: list[str] 
     for row in rows:
         with problems.at(row.where):
             record = gold.with_id(row) if use_ids else gold.with_words(row, matched)
-            if (first := matched.setdefault(record.id, row)) is not row:
+            first = matched.setdefault(record.id, row)
+            if first is not row:
                 raise InputError(f"{_name(record)} is repeated ({first.where})")
             with problems.at(f"{row.where}: {_name(record)}"):
                 texts[record.id] = _prediction(row, labels)
@@ -55,12 +56,14 @@ def read_predictions(path: Path, records: Sequence[Record], warnings: list[str] 
     for record in missing:
         problems.add(path, f"the row for {_name(record)} is missing")
     problems.check(UnmatchedError if missing else InputError)
-    if wordless := [matched[id_].where for id_, text in texts.items() if not any(map(str.isalnum, text))]:
+    wordless = [matched[id_].where for id_, text in texts.items() if not any(map(str.isalnum, text))]
+    if wordless:
         problems.warnings.append(
             f"{len(wordless)} of {len(texts)} predictions hold no word, and are scored as they are: {some(wordless)}"
         )
     labelled = [row for row in rows if "predicted_label" in row.positions]
-    if odd := [row.where for row in labelled if keyword(_answer(row, "predicted_label")) not in labels]:
+    odd = [row.where for row in labelled if keyword(_answer(row, "predicted_label")) not in labels]
+    if odd:
         problems.warnings.append(f"{len(odd)} predicted labels are not {' or '.join(labels)}: {some(odd)}")
     problems.warnings += odd_characters(rows)
     return {record.id: texts[record.id] for record in records if record.id in texts}
@@ -88,7 +91,8 @@ def _prediction(row: TableRow, labels: Sequence[str]) -> str:
 def _answer(row: TableRow, name: str) -> str:
     if row.raw[row.positions[name]] is ABSENT:
         raise InputError(f'{name} is missing or null; write "" for an answer that was empty')
-    if (text := without_reasoning(row.cells[name])) is None:
+    text = without_reasoning(row.cells[name])
+    if text is None:
         raise InputError(f'{name} is reasoning that never ends, and no answer; ask again, or write "" to score it')
     if as_list(text) is not None:
         raise InputError(f"{name} is a list, where one answer is expected: {text[:60]}")

@@ -220,7 +220,8 @@ class TableReader(Tables, Generic[R]):
         sheet, file = (row.sheet or "") if self.settings.sheets else "", self._published_file(row)
         language = row.cells["language"] or _language_named(sheet) or (file and file.language) or self._language
         with self.problems.at(row.where):
-            if language := language or self._layout.language:
+            language = language or self._layout.language
+            if language:
                 shared["language"] = language_code(language)
             elif "language" not in filled:
                 raise InputError("has no language; give it in a column, or with --set data.language=CODE")
@@ -331,7 +332,8 @@ def _causes(error: ValidationError) -> Iterator[str]:
 def _language_named(name: str) -> str | None:
     # Many plain words, such as `dev` and `all`, are the code of a rare language. Those have three letters.
     with suppress(InputError):
-        if name and len((code := language_code(name)).partition("-")[0]) == 2:
+        code = language_code(name) if name else ""
+        if len(code.partition("-")[0]) == 2:
             return code
     return None
 

@@ -101,7 +101,8 @@ class Record(BaseModel):
 
     @property
     def picture_names(self) -> tuple[str, ...]:
-        return (image,) if (image := getattr(self, "image", None)) else ()
+        image = getattr(self, "image", None)
+        return (image,) if image else ()
 
     @property
     def gold_texts(self) -> Sequence[str]:

@@ -125,7 +125,8 @@ def _fetch(bucket: Files, entry: fs.FileInfo, root: Path) -> None:
         had = target.stat()
         if (had.st_size, had.st_mtime_ns) == (entry.size, entry.mtime_ns):
             return
-    if (content := bucket.read(entry.path.partition("/")[2])) is None:
+    content = bucket.read(entry.path.partition("/")[2])
+    if content is None:
         raise FileNotFoundError(entry.path)
     Files(str(root)).write(entry.path, content)
     os.utime(target, ns=(entry.mtime_ns, entry.mtime_ns))

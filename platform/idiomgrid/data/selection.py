@@ -94,7 +94,8 @@ def _with_splits(
     rows: Sequence[GroupedRow[R]], lacking: list[SplitName], settings: Data, warnings: list[str]
 ) -> list[GroupedRow[R]]:
     trained = {link for row in rows if row.record.split == "train" for link in row.record.links}
-    if leaked := sum(row.record.split == "test" and not trained.isdisjoint(row.record.links) for row in rows):
+    leaked = sum(row.record.split == "test" and not trained.isdisjoint(row.record.links) for row in rows)
+    if leaked:
         warnings.append(
             f"{leaked} test rows are linked to train rows by a sentence, idiom or picture, in the files' own split"
         )
@@ -179,7 +180,8 @@ def _hold_out(rows: Sequence[GroupedRow[R]], language: str, warnings: list[str])
     ]
     if all(row.record.language == language for row in kept):
         raise InputError(f"data.held_out_language: no rows in another language than {language!r} are left to train on")
-    if left_out := len(rows) - len(kept):
+    left_out = len(rows) - len(kept)
+    if left_out:
         warnings.append(
             f"{left_out} rows in other languages are left out: they are test rows, or repeat an idiom of {language!r}"
         )

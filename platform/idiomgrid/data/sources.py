@@ -37,6 +37,7 @@ def read_data(
     with local_copy(settings.path, settings, download=download) as copy:
         dataset = read(copy.path, watched, decode_pictures=decode_pictures)
     unseen = _FIELDS - _NOT_THE_READERS - watched._seen
-    if ignored := [name for name, default in Data() if name in unseen and getattr(settings, name) != default]:
+    ignored = [name for name, default in Data() if name in unseen and getattr(settings, name) != default]
+    if ignored:
         raise InputError(*(f"data.{name}: has no effect on this task's data; remove it" for name in ignored))
     return replace(dataset, warnings=copy.with_addresses(dataset.warnings))

@@ -102,13 +102,15 @@ class TableRow:
 
 def as_list(cell: str) -> list[Any] | None:
     """The list in a cell, as JSON, Python or NumPy writes one. Other text in brackets is text."""
-    if array := _ARRAY.fullmatch(cell):
+    array = _ARRAY.fullmatch(cell)
+    if array:
         # NumPy puts no commas between texts, and Python would join them into one.
         cell = f"[{', '.join(re.findall(_ENTRY, array[1]))}]"
     if cell[:1] + cell[-1:] in ("[]", "()"):
         for parse in (json.loads, ast.literal_eval):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                if isinstance(entries := parse(cell), list):
+                entries = parse(cell)
+                if isinstance(entries, list):
                     return entries
                 if isinstance(entries, tuple) and entries and all(isinstance(entry, str) for entry in entries):
                     return list(entries)
@@ -142,7 +144,8 @@ def read_table(
     With `objects`, those are the rows, and `path` only names them.
     """
     mapping = {name: heading for name, heading in (columns or {}).items() if isinstance(heading, str | None)}
-    if several := [name for name in columns or () if name not in mapping]:
+    several = [name for name in columns or () if name not in mapping]
+    if several:
         raise InputError(f"data.columns.{several[0]}: takes one heading, not a list")
     found = problems or Problems()
     if path.stem == "metadata":
@@ -199,7 +202,8 @@ def _rows(path: Path, header: Header, wanted: Columns, unread: Sequence[str], pr
         where = f"{sheet.name}, row {number}"
         raw = cells[:width] + [""] * (width - len(cells))
         too_long = [name for name, position in read.items() if len(raw[position]) > MAX_CELL_CHARACTERS]
-        if swallowed := _swallowed_rows(cells, width, sheet):
+        swallowed = _swallowed_rows(cells, width, sheet)
+        if swallowed:
             cause = f"a quoted cell runs over {swallowed} lines that each look like a row; is a quotation mark stray?"
             # With two columns, one comma makes a line look like a row.
             if width > 2:
@@ -214,7 +218,8 @@ def _rows(path: Path, header: Header, wanted: Columns, unread: Sequence[str], pr
         else:
             cleaned = {name: clean(raw[read[name]]) if name in read else "" for name in wanted.spellings}
             for name, position in read.items():
-                if isinstance(cell := raw[position], Unreadable):
+                cell = raw[position]
+                if isinstance(cell, Unreadable):
                     problems.add(where, f"{name} {cell.cause}")
                 elif _SPREADSHEET_ERROR.fullmatch(cleaned[name]):
                     problems.add(where, f"{name} holds the spreadsheet error {cleaned[name]}")

@@ -79,7 +79,8 @@ def _xlsx_rows(path: Path, values: Any, formulas: Any) -> Iterator[tuple[int, li
     formulas.reset_dimensions()
     cells = 0
     for number, (computed, written) in enumerate(zip(values.rows, formulas.rows, strict=True), 1):
-        if (cells := cells + len(computed) + 1) > MAX_CELLS:
+        cells = cells + len(computed) + 1
+        if cells > MAX_CELLS:
             advice = "delete the rows and columns beyond the table"
             raise InputError(f"{path}, sheet {values.title!r}: spans more than {MAX_CELLS:,} cells; {advice}")
         if computed:

@@ -17,11 +17,13 @@ def _plain_url(text: str) -> str:
 
 
 def _not_ours(fields: dict[str, JsonValue]) -> dict[str, JsonValue]:
-    if ours := sorted(fields.keys() & {"model", "messages", "prompt", "stream", "n"}):
+    ours = sorted(fields.keys() & {"model", "messages", "prompt", "stream", "n"})
+    if ours:
         raise ValueError(f"{ours[0]} cannot be changed")
-    if own := [
+    own = [
         name for name in ("temperature", "seed", "max_tokens", "max_completion_tokens") if fields.get(name) is not None
-    ]:
+    ]
+    if own:
         raise ValueError(f"{own[0]} follows from other settings, which reports show; here it can only be null")
     return fields
 

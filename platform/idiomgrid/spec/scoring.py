@@ -37,10 +37,13 @@ class Scoring(WithSections):
         return validate(value)
 
     def options_of(self, key: str) -> Any:
-        if key not in (sections := self.sections()):
+        sections = self.sections()
+        if key not in sections:
             return self.options.get(key)
-        if written := (self.model_extra or {}).get(key):
+        written = (self.model_extra or {}).get(key)
+        if written:
             return written
-        if required := [name for name, field in sections[key].model_fields.items() if field.is_required()]:
+        required = [name for name, field in sections[key].model_fields.items() if field.is_required()]
+        if required:
             raise InputError(*(f"metric {key!r} needs the setting scoring.{key}.{name}" for name in required))
         return sections[key]()

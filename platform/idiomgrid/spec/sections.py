@@ -50,7 +50,8 @@ class WithSections(Settings):
         checked = {name: entry for name, entry in value.items() if name in cls.model_fields}
         errors: list[Any] = []
         for name in [name for name in value if name not in checked]:
-            if name not in (known := cls.sections()):
+            known = cls.sections()
+            if name not in known:
                 errors.append({"type": "extra_forbidden", "loc": (str(name),), "input": value[name]})
             elif value[name] is not None:
                 try:

@@ -53,7 +53,8 @@ class Sweep(Settings):
 
     @model_validator(mode="after")
     def _searchable(self) -> Self:
-        if self.search == "grid" and (unused := self.model_fields_set & {"trials", "search_seed"}):
+        unused = self.model_fields_set & {"trials", "search_seed"}
+        if self.search == "grid" and unused:
             raise ValueError(f"a grid tries every combination; {' and '.join(sorted(unused))} needs `search: random`")
         for name, values in self.space.items():
             if self.search == "grid" and isinstance(values, Range):
