@@ -10,11 +10,15 @@ from idiomgrid.builtin.choice.kinds import shares_by_kind
 from idiomgrid.builtin.choice.questions import read_questions
 from idiomgrid.builtin.literal_trap.questions import read_traps
 from idiomgrid.data.splits import partitions
+from idiomgrid.engine.scoring.stored import read_summary
 from idiomgrid.errors import InputError
 from idiomgrid.pipeline.grid import Grid, find_document
 from idiomgrid.pipeline.importing import Source
 from idiomgrid.spec.data import Data
 from idiomgrid.spec.shipped import SHIPPED
+from idiomgrid.store.artifacts import Store
+from idiomgrid.store.cells import read_cells
+from tests import grids
 from tests.data.saving import save_lines
 
 STARTER = SHIPPED / "starter/idioms.csv"
@@ -90,6 +94,19 @@ def test_literal_share_counts_only_the_idioms_own_translation():
     picked = [{"id": one.id, "prediction": option(one, kind)} for one, kind in zip(questions, kinds, strict=True)]
     scores = idiomgrid.score("literal-trap", STARTER, pd.DataFrame(picked), ["accuracy", "literal_share"])
     assert scores == pytest.approx({"accuracy": 0.5, "literal_share": 0.2})
+
+
+def test_literal_share_is_set_against_chance_and_not_against_a_rule_that_shuns_short_options(tmp_path):
+    from tests import tiny
+
+    settings = {"models": [str(tiny.nli(tmp_path / "nli"))], "variants": ["zero_shot"], "data.limit": 12}
+    grids.run_here("literal-trap", tmp_path / "store", **settings)
+    store = Store(tmp_path / "store")
+    (cell,) = read_cells(store)
+    baselines = {name: one.scores for name, one in read_summary(store, cell.score).baselines.items()}
+    assert "accuracy" in baselines["longest"]
+    shares = {name: scores["literal_share"] for name, scores in baselines.items() if "literal_share" in scores}
+    assert shares == {"chance": 0.25}
 
 
 def test_any_choice_set_may_label_its_options(tmp_path):

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from idiomgrid import Answers, Metric, MetricRequest, Needs, Statistics, Unavailable, metric
+from idiomgrid import Answers, Baseline, Metric, MetricRequest, Needs, Statistics, Unavailable, metric
 from idiomgrid.builtin.choice.questions import Question
 from idiomgrid.builtin.choice.trials import Picks
 
@@ -14,9 +14,13 @@ def _has_literal(question: Question) -> bool:
     return LITERAL in (question.option_kinds or ())
 
 
-@metric("literal_share", label="Literal share", higher_is_better=False, reads=("option_kinds",))
+@metric("literal_share", label="Literal share", higher_is_better=False, reads=("option_kinds",), textual=False)
 class LiteralShare(Metric):
-    """The share of picks that are the idiom's own literal translation."""
+    """The share of picks that are the idiom's own literal translation.
+
+    It is set against chance alone, and takes none of the task's other floors, which `textual` would bring. Any rule
+    that shuns short options gets a share of 0 with no idea of the meaning, so the least of them would say nothing.
+    """
 
     def plan(self, request: MetricRequest) -> Needs:
         if not any(map(_has_literal, request.records)):
@@ -32,6 +36,13 @@ class LiteralShare(Metric):
             else:
                 statistics.append([])
         return statistics
+
+    def baselines(self, answers: Answers) -> dict[str, Baseline]:
+        expected: list[Statistics] = []
+        for question in answers.records:
+            kinds = question.option_kinds
+            expected.append([kinds.count(LITERAL) / len(kinds)] if _has_literal(question) else [])
+        return {"chance": Baseline.chance(expected)}
 
     def signature(self, answers: Answers) -> str:
         return "mean"
