@@ -21,11 +21,12 @@ from idiomgrid.cluster.workers import environment
 from idiomgrid.errors import reason
 from idiomgrid.pipeline.sweeping import Trial
 from idiomgrid.spec.base import Overrides, digest
-from idiomgrid.spec.sweep import VALIDATION_LOSS, Asha, Range, Sweep
+from idiomgrid.spec.sweep import Asha, Range, Sweep
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.curves import request_stop, withdraw_stop
 
 POLL_SECONDS = 1
+_ERROR = "validation_error"
 
 
 def _domain(values: list[Any] | Range, search: str) -> Any:
@@ -70,9 +71,9 @@ class _TrialDriver(tune.Trainable):
     def step(self) -> dict[str, Any]:
         while True:
             ended = self._thread.ident is not None and not self._thread.is_alive()
-            losses = self._trial.validation_losses(self._store)
-            if len(losses) > self.iteration:
-                return {VALIDATION_LOSS: losses[self.iteration]}
+            errors = self._trial.validation_errors(self._store)
+            if len(errors) > self.iteration:
+                return {_ERROR: errors[self.iteration]}
             if ended:
                 return {"done": True, "ended": True, "failures": list(self._failures.items())}
             # Not before the stored epochs are reported: a trial that was stopped once is then stopped again, free.
@@ -94,7 +95,7 @@ def _scheduler(asha: Asha, trials: Sequence[Trial]) -> ASHAScheduler:
     # One more than the epochs, so that a trial is never cut off while it saves its last one.
     most = 1 + max(trial.epochs for trial in trials)
     rungs = {"grace_period": asha.grace_epochs, "reduction_factor": asha.reduction_factor}
-    return ASHAScheduler(metric=VALIDATION_LOSS, mode="min", max_t=most, **rungs)
+    return ASHAScheduler(metric=_ERROR, mode="min", max_t=most, **rungs)
 
 
 def _tune(sweep: Sweep, trials: Sequence[Trial], store: Store) -> tune.ResultGrid:

@@ -17,6 +17,19 @@ from idiomgrid.spec.base import Overrides
 from idiomgrid.spec.sweep import VALIDATION_LOSS, Sweep
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.curves import best_point, read_curve
+from idiomgrid.store.steps import Step
+
+
+def _is_ranker(training: Step) -> bool:
+    return any(isinstance(value, CrossEncoderSettings) for _, value in training.settings)
+
+
+def _validation_errors(training: Step, store: Store) -> list[float]:
+    """How badly each finished epoch did. A ranker's loss cannot tell, since it is least when the scores collapse."""
+    curve = read_curve(store, training.key)
+    if _is_ranker(training):
+        return [1 - point["validation_mrr"] for point in curve if "validation_mrr" in point]
+    return [point[VALIDATION_LOSS] for point in curve if VALIDATION_LOSS in point]
 
 
 @dataclass(frozen=True)
@@ -25,25 +38,26 @@ class Trial:
     cells: list[PlannedCell]
 
     @property
+    def _trainings(self) -> list[Step]:
+        by_key = {step.key: step for cell in self.cells for step in cell.steps if step.runs_on == "trainers"}
+        return list(by_key.values())
+
+    @property
     def training_keys(self) -> list[str]:
-        return list({step.key: None for cell in self.cells for step in cell.steps if step.runs_on == "trainers"})
+        return [step.key for step in self._trainings]
 
     @property
     def trains_a_ranker(self) -> bool:
-        trainings = [step for cell in self.cells for step in cell.steps if step.runs_on == "trainers"]
-        return any(isinstance(value, CrossEncoderSettings) for step in trainings for _, value in step.settings)
+        return any(map(_is_ranker, self._trainings))
 
     @property
     def epochs(self) -> int:
         return max(cell.cell.settings.training.epochs for cell in self.cells)
 
-    def _losses(self, store: Store) -> list[list[float]]:
-        curves = [read_curve(store, key) for key in self.training_keys]
-        return [[point[VALIDATION_LOSS] for point in curve if VALIDATION_LOSS in point] for curve in curves]
-
-    def validation_losses(self, store: Store) -> list[float]:
-        """For each epoch that all of the trial's training jobs have finished, their mean."""
-        return [fmean(epoch) for epoch in zip(*self._losses(store), strict=False)]
+    def validation_errors(self, store: Store) -> list[float]:
+        """What ASHA compares: the mean over the trial's trainings, for each epoch that all of them have finished."""
+        errors = [_validation_errors(step, store) for step in self._trainings]
+        return [fmean(epoch) for epoch in zip(*errors, strict=False)]
 
     def kept_validation_loss(self, store: Store) -> float:
         """The mean loss of the weights that were kept."""

@@ -25,7 +25,7 @@ class Range(Settings):
 
 
 class Asha(Settings):
-    """Stops trials whose validation loss lags after an epoch."""
+    """Stops trials whose validation loss lags after an epoch. Rankers go by their mean reciprocal rank."""
 
     grace_epochs: int = Field(default=1, gt=0)
     """No trial is stopped before this many epochs."""
