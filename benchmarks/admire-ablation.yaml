@@ -4,7 +4,8 @@ models: [joeddav/xlm-roberta-large-xnli]
 variants: [idiomranker_x]
 seeds: [0, 1, 2]
 lora: {rank: 16, alpha: 32}
-training: {epochs: 3, keep: best, weight_decay: 0.01, learning_rate: 1.0e-4, batch_size: 16}
+training:
+  {epochs: 10, keep: best, weight_decay: 0.01, learning_rate: 1.0e-4, batch_size: 16, schedule: linear, warmup: 0.1}
 conditions:
   all-four: {}
   mbert: {models: [google-bert/bert-base-multilingual-cased]}

@@ -7,11 +7,12 @@ variants:
   - idiomranker_x
   - {name: without_extended, base: idiomranker_x, set: {admire.train_on: [train, dev, test]}}
   - {name: random_negatives, base: idiomranker_x, set: {admire.idiomranker.negative: random}}
+  - {name: hardest_negatives, base: idiomranker_x, set: {admire.idiomranker.negative: hardest}}
   - {name: full_tuning, base: idiomranker_x, set: {admire.idiomranker.lora: false, training.learning_rate: 1.0e-4}}
   - {name: ensemble, base: idiomranker_x, set: {admire.idiomranker.trained_folds: 3}}
 data: {cross_validation: 2}
 admire:
   fold_extended: true
-  idiomranker: {max_tokens: 48, trained_folds: 1}
+  idiomranker: {trained_folds: 1}
 lora: {rank: 16, alpha: 32}
-training: {epochs: 6, weight_decay: 0.01, learning_rate: 1.0e-3, batch_size: 8}
+training: {epochs: 4, weight_decay: 0.01, learning_rate: 1.0e-3, batch_size: 8, schedule: linear, warmup: 0.1}

@@ -16,6 +16,11 @@ models:
       training.warmup: 0.1
   - id: joeddav/xlm-roberta-large-xnli
     variants: [idiomranker_x]
-    set: {training.learning_rate: 1.0e-4, training.batch_size: 16}
+    set:
+      training.epochs: 10
+      training.learning_rate: 1.0e-4
+      training.batch_size: 16
+      training.schedule: linear
+      training.warmup: 0.1
 lora: {rank: 16, alpha: 32}
-training: {epochs: 3, keep: best, weight_decay: 0.01}
+training: {keep: best, weight_decay: 0.01}

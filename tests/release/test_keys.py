@@ -18,6 +18,14 @@ AS_RELEASED = {
     },
 }
 """The settings of benchmarks that were changed after f10e343 to ask for other work."""
+CONSTANT_RATE = {"training.schedule": "constant", "training.warmup": 0}
+EARLIER_TRAINING = {
+    "admire": CONSTANT_RATE | {"training.epochs": 3},
+    "admire-ablation": CONSTANT_RATE | {"training.epochs": 3},
+    "admire-small": CONSTANT_RATE | {"training.epochs": 6, "admire.idiomranker.max_tokens": 48},
+}
+"""With `HARDEST`, the changelog's settings for IdiomRanker-X as it was trained up to 9da3074."""
+HARDEST = {"admire.idiomranker.negative": "hardest"}
 # Of a benchmark that trains nothing, the latest release's key of its records says all.
 CASES = [
     (commit, name)
@@ -35,7 +43,12 @@ def test_a_shipped_benchmark_keeps_its_released_records_and_trainings(commit, na
     changes = {"data.split_version": SPLIT_VERSIONS[commit]}
     if commit != "9da3074":
         changes |= AS_RELEASED.get(name, {})
-    found = set(step_keys(name, released(commit), suite, in_file_order=commit == "0e3d074", changes=changes))
+    recipes = [{}]
+    if name in EARLIER_TRAINING:
+        recipes += [EARLIER_TRAINING[name], EARLIER_TRAINING[name] | HARDEST]
+    project, found = released(commit), set()
+    for recipe in recipes:
+        found.update(step_keys(name, project, suite, in_file_order=commit == "0e3d074", changes=changes | recipe))
     assert {key for key in KEYS[commit][name] if key.startswith("train-")} <= found
     # The records' key is inside every other. A set's spare columns have one too, which may change.
     assert {key for key in KEYS[commit][name] if key.startswith("data-")} & found

@@ -23,7 +23,7 @@ from idiomgrid.training.weights import check_names, trainable
 E = TypeVar("E")
 Tensors = dict[str, Tensor]
 Measure = Callable[[nn.Module, Sequence[E]], Tensor]
-"""Runs a model on examples, and gives the sum of their terms."""
+"""Runs a model on examples, and gives the sum of their terms: one number, or a vector of several such sums."""
 MOMENTS = ("exp_avg", "exp_avg_sq")
 # DeepSpeed's default buckets take gigabytes, far more than LoRA's gradients.
 _LARGEST_BUCKET = 50_000_000
@@ -79,7 +79,7 @@ class Engine(ABC, Generic[E]):
         """Hands DeepSpeed the gradient of this worker's share of the mean loss, and returns that share."""
 
     @abstractmethod
-    def _measure(self, measure: Measure[E], examples: Sequence[E]) -> float:
+    def _measure(self, measure: Measure[E], examples: Sequence[E]) -> Tensor:
         """The sum of one micro-batch's terms."""
 
     @abstractmethod
@@ -124,13 +124,17 @@ class Engine(ABC, Generic[E]):
         self._engine.step()
         return self.total(loss) if math.isfinite(self._engine.get_global_grad_norm() or 0) else math.nan
 
+    def evaluate(self, examples: Sequence[E]) -> float:
+        """The mean loss of the examples' terms."""
+        return self.means(self._objective.loss, examples)[0]
+
     @torch.no_grad()
-    def evaluate(self, examples: Sequence[E], measure: Measure[E] | None = None) -> float:
-        """The mean of the examples' terms under the measure, which by default is the loss."""
+    def means(self, measure: Measure[E], examples: Sequence[E]) -> list[float]:
+        """The mean over the examples' terms of each number that the measure gives."""
         self._set_training(False)
-        measure = measure or self._objective.loss
-        summed = sum(part.weight * self._measure(measure, part.examples) for part in self._share(examples))
-        return self.total(summed) / self._terms(examples)
+        parts = [part.weight * self._measure(measure, part.examples) for part in self._share(examples)]
+        sums = torch.stack(parts).sum(0).flatten()
+        return [self.total(one) / self._terms(examples) for one in sums]
 
     def weights(self) -> Tensors:
         """The trained parameters, whole and in fp32, however they are sharded."""
@@ -187,8 +191,9 @@ class _Zero2Engine(Engine[E]):
         gradients = torch.autograd.grad(share * self.workers, parameters, materialize_grads=True)
         return share.detach(), flatten(gradients)
 
-    def _measure(self, measure: Measure[E], examples: Sequence[E]) -> float:
-        return sum(map(float, self.batches.map(partial(measure, self._model), examples)))
+    def _measure(self, measure: Measure[E], examples: Sequence[E]) -> Tensor:
+        sums = list(self.batches.map(partial(measure, self._model), examples))
+        return torch.stack(sums).double().sum(0)
 
     def _gather(self, whole: Callable[[nn.Parameter], Tensor]) -> Tensors:
         views = self._flat.split(whole(self._flat.vector).detach().cpu())
@@ -215,8 +220,8 @@ class _Zero3Engine(Engine[E]):
             self._engine.backward(share * self.workers, scale_wrt_gas=False)
         return loss
 
-    def _measure(self, measure: Measure[E], examples: Sequence[E]) -> float:
-        return float(measure(self._engine, examples))
+    def _measure(self, measure: Measure[E], examples: Sequence[E]) -> Tensor:
+        return measure(self._engine, examples).double()
 
     def _gather(self, whole: Callable[[nn.Parameter], Tensor]) -> Tensors:
         return {

@@ -24,7 +24,7 @@ from idiomgrid.store.steps import Job
 from idiomgrid.training.batches import epoch_batches, learning_rate
 from idiomgrid.training.checkpoints import Checkpoints, Snapshot
 from idiomgrid.training.engine import Engine, start_engine
-from idiomgrid.training.objective import Objective, RankingObjective
+from idiomgrid.training.objective import Objective, RankingObjective, StagedObjective
 from idiomgrid.training.weights import WEIGHTS_FILE
 
 E = TypeVar("E")
@@ -82,13 +82,13 @@ def _train(
     for step, (epoch, batch) in enumerate(schedule[resumed_at:], start=resumed_at + 1):
         _seed_step(seed, step, engine.rank)
         seeded = _random_state()
+        if isinstance(objective, StagedObjective):
+            objective.set_progress((step - 1) / steps)
         loss = engine.step(batch, learning_rate(settings, step - 1, steps))
         used_dropout = used_dropout or not torch.equal(seeded, _random_state())
         point: Point = {"step": step, "steps": steps, "epoch": epoch, "loss": loss}
         if validation and (step == steps or schedule[step][0] != epoch):
-            point["validation_loss"] = engine.evaluate(validation)
-            if settings.keep == "best" and isinstance(objective, RankingObjective):
-                point["validation_mrr"] = engine.evaluate(validation, objective.reciprocal_ranks)
+            point |= _validate(engine, objective, validation)
         if not all(map(math.isfinite, point.values())):
             raise StepError(f"the loss or its gradient stopped being a number at step {step} of {steps}. {_ADVICE}")
         point["seconds"] = seconds_before + time.monotonic() - started
@@ -142,6 +142,14 @@ def _train(
             "gpu_hours": gpu_count() * engine.workers * seconds / 3600,
         }
     return curve
+
+
+def _validate(engine: Engine[E], objective: Objective[E], validation: Sequence[E]) -> Point:
+    """The figures with which an epoch ends."""
+    if not isinstance(objective, RankingObjective):
+        return {"validation_loss": engine.evaluate(validation)}
+    loss, mean_reciprocal_rank = engine.means(objective.loss_and_reciprocal_ranks, validation)
+    return {"validation_loss": loss, "validation_mrr": mean_reciprocal_rank}
 
 
 def has_stalled(losses: Sequence[float], blind_loss: float) -> bool:

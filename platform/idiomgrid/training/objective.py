@@ -31,5 +31,16 @@ class RankingObjective(Objective[E], Protocol):
     better but is sometimes sure and wrong.
     """
 
-    def reciprocal_ranks(self, model: nn.Module, examples: Sequence[E]) -> Tensor:
-        """The sum over the examples' terms of 1 / the right option's place. An option that ties with it is ahead."""
+    def loss_and_reciprocal_ranks(self, model: nn.Module, examples: Sequence[E]) -> Tensor:
+        """Two sums over validation examples' terms, from one pass: of the loss, and of 1 / the right option's place.
+
+        An option that ties with the right one is ahead of it.
+        """
+
+
+@runtime_checkable
+class StagedObjective(Objective[E], Protocol):
+    """An objective whose training loss changes as the training goes on. Its validation loss stays the same."""
+
+    def set_progress(self, progress: float) -> None:
+        """Is told before each step, also after a resumption, what share of all steps has been taken."""

@@ -18,6 +18,9 @@ from idiomgrid.models.folders import read_config
 from idiomgrid.spec.training import Precision, Training
 from idiomgrid.store.steps import Job
 
+RANDOM_SHARE = 0.75
+"""Of the steps of `random_then_hardest`. It is in no step's key, so another share needs another name."""
+
 
 class IdiomRankerTraining(RankerTraining, frozen=True):
     architecture: CrossEncoderSettings
@@ -92,13 +95,13 @@ class IdiomRanker(Ranker):
 
 @method("idiomranker_x")
 class IdiomRankerX(IdiomRanker):
-    """Colak's IdiomRanker-X: a cross-encoder of sentence and caption with LoRA, trained against the hardest
-    negative, also on Portuguese and extended rows where the data has them."""
+    """Colak's IdiomRanker-X: a cross-encoder of sentence and caption with LoRA, trained against random
+    negatives and then the hardest, also on Portuguese and extended rows where the data has them."""
 
     train_on = ("train", "dev", "extended")
     train_languages = ("en", "pt")
     lora = True
-    negative = "hardest"
+    negative = "random_then_hardest"
 
 
 @method("cross_encoder")
@@ -133,5 +136,6 @@ def train(job: Job[IdiomRankerTraining]) -> None:
     )
     torch.manual_seed(seed := settings.seed * settings.folds + settings.fold)
     model = CrossEncoder(settings.architecture, activation_checkpointing=settings.training.activation_checkpointing)
-    objective = MarginObjective(settings.margin, settings.negative == "hardest")
+    random_share = RANDOM_SHARE if settings.negative == "random_then_hardest" else 0.0
+    objective = MarginObjective(settings.margin, hardest=settings.negative != "random", random_share=random_share)
     fit(job, model, objective, training, validation, settings.training, settings.precision, seed, settings.margin)

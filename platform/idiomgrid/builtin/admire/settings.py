@@ -9,14 +9,15 @@ from idiomgrid.spec.sections import section
 
 Part = Literal["train", "dev", "test", "extended", "admire2"]
 """The released files: AdMIRe 1's three splits and its extended sets, and AdMIRe 2's where they have answers."""
-Negative = Literal["random", "hardest"]
+Negative = Literal["random", "hardest", "random_then_hardest"]
 
 
 class IdiomRankerSettings(Settings):
     lora: bool | None = None
     """Train adapters and the head, not every weight. Default: only in `idiomranker_x`."""
     negative: Negative | None = None
-    """The wrong picture to learn against. Default: `hardest` in `idiomranker_x`, else `random`."""
+    """The wrong picture to learn against. `random_then_hardest` takes the hardest in the last quarter of the steps.
+    Default: that in `idiomranker_x`, else `random`."""
     margin: float = Field(default=0.5, gt=0)
     """By how much the best picture must outscore the negative."""
     max_tokens: int = Field(default=160, gt=0)

@@ -1,7 +1,7 @@
 """A cross-encoder scores a context and an option together, and learns to put the right option first."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import torch
@@ -85,34 +85,42 @@ class SoftmaxObjective:
         return example.length
 
     def loss(self, model: nn.Module, examples: Sequence[RankedExample]) -> Tensor:
-        return self._loss(model, [item for example in examples for item in example.items])
+        return self._loss_of(_scores(model, _items(examples)))
 
-    def reciprocal_ranks(self, model: nn.Module, examples: Sequence[RankedExample]) -> Tensor:
-        """The sum over items of 1 / the right option's place. A wrong option that ties with it counts as ahead."""
-        items = [item for example in examples for item in example.items]
-        scores = model([pair for item in items for pair in item]).split([len(item) for item in items])
+    def loss_and_reciprocal_ranks(self, model: nn.Module, examples: Sequence[RankedExample]) -> Tensor:
+        """Sums over the items. A wrong option that ties with the right one counts as ahead of it."""
+        scores = _scores(model, _items(examples))
         places = torch.stack([1 + (own[1:] >= own[0]).sum() for own in scores])
-        return (1 / places.double()).sum()
+        return torch.stack([self._loss_of(scores).double(), (1 / places.double()).sum()])
 
-    def _loss(self, model: nn.Module, items: Sequence[Sequence[TextPair]]) -> Tensor:
-        scores = model([pair for item in items for pair in item]).split([len(item) for item in items])
+    def _loss_of(self, scores: Sequence[Tensor]) -> Tensor:
+        """The summed loss, from the scores of all of each item's options."""
         return -torch.stack([own.log_softmax(0)[0] for own in scores]).sum()
 
 
-@dataclass(frozen=True)
+@dataclass
 class MarginObjective(SoftmaxObjective):
-    """The right option must outscore one wrong option by the margin. All items have equally many."""
+    """The right option must outscore one wrong option, the negative, by the margin. All items have equally many.
+
+    A model that often ranks wrongly lowers its loss against the hardest negative by giving every option one score.
+    Random negatives first let it learn enough that this no longer pays.
+    """
 
     margin: float
     hardest: bool
+    """The negative is the wrong option with the highest score, and not a random one."""
+    random_share: float = 0.0
+    """With `hardest`, the share of the steps at the start that take a random negative all the same."""
+    _progress: float = field(default=0.0, init=False)
 
-    def _loss(self, model: nn.Module, items: Sequence[Sequence[TextPair]]) -> Tensor:
+    def set_progress(self, progress: float) -> None:
+        self._progress = progress
+
+    def loss(self, model: nn.Module, examples: Sequence[RankedExample]) -> Tensor:
         if not model.training:
-            # Nothing is drawn in validation: a random negative counts with its expected loss.
-            scores = model([pair for item in items for pair in item]).view(len(items), -1)
-            hinges = (self.margin - scores[:, :1] + scores[:, 1:]).relu()
-            return (hinges.amax(1) if self.hardest else hinges.mean(1)).sum()
-        if self.hardest:
+            return super().loss(model, examples)
+        items = _items(examples)
+        if self.hardest and self._progress >= self.random_share:
             # Only the hardest has a gradient, so find it without one, and without dropout's noise.
             model.eval()
             with torch.no_grad():
@@ -123,3 +131,18 @@ class MarginObjective(SoftmaxObjective):
         negatives = [item[1 + index] for item, index in zip(items, chosen.tolist(), strict=True)]
         right, wrong = model([item[0] for item in items] + negatives).view(2, -1)
         return (self.margin - right + wrong).relu().sum()
+
+    def _loss_of(self, scores: Sequence[Tensor]) -> Tensor:
+        """Nothing is drawn in validation: a random negative counts with its expected loss."""
+        table = torch.stack(list(scores))
+        hinges = (self.margin - table[:, :1] + table[:, 1:]).relu()
+        return (hinges.amax(1) if self.hardest else hinges.mean(1)).sum()
+
+
+def _items(examples: Sequence[RankedExample]) -> list[Sequence[TextPair]]:
+    return [item for example in examples for item in example.items]
+
+
+def _scores(model: nn.Module, items: Sequence[Sequence[TextPair]]) -> Sequence[Tensor]:
+    """For each item, the scores of its options."""
+    return model([pair for item in items for pair in item]).split([len(item) for item in items])
