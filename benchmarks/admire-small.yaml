@@ -13,6 +13,6 @@ variants:
 data: {cross_validation: 2}
 admire:
   fold_extended: true
-  idiomranker: {trained_folds: 1}
+  idiomranker: {max_tokens: 112, trained_folds: 1}
 lora: {rank: 16, alpha: 32}
 training: {epochs: 4, weight_decay: 0.01, learning_rate: 1.0e-3, batch_size: 8, schedule: linear, warmup: 0.1}
