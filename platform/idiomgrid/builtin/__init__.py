@@ -19,6 +19,7 @@ MODULES = (
     "admire.task",
     "choice.task",
     "choice.kinds",
+    "literal_trap.metrics",
     "literal_trap.task",
 )
 """Those that register something. None of them imports torch."""

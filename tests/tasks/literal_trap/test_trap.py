@@ -6,8 +6,12 @@ import pandas as pd
 import pytest
 
 import idiomgrid
+from idiomgrid.api.metrics.registry import METRICS
+from idiomgrid.api.tasks.base import TASKS
 from idiomgrid.builtin.choice.kinds import shares_by_kind
+from idiomgrid.builtin.choice.orders import rotations
 from idiomgrid.builtin.choice.questions import read_questions
+from idiomgrid.builtin.choice.trials import Trial, row_of
 from idiomgrid.builtin.literal_trap.questions import read_traps
 from idiomgrid.data.splits import partitions
 from idiomgrid.engine.scoring.stored import read_summary
@@ -94,6 +98,35 @@ def test_literal_share_counts_only_the_idioms_own_translation():
     picked = [{"id": one.id, "prediction": option(one, kind)} for one, kind in zip(questions, kinds, strict=True)]
     scores = idiomgrid.score("literal-trap", STARTER, pd.DataFrame(picked), ["accuracy", "literal_share"])
     assert scores == pytest.approx({"accuracy": 0.5, "literal_share": 0.2})
+
+
+def lettered_answers(questions, liking):
+    """Of a model that likes the last letter far more than any option, and each kind of option by `liking`."""
+    rows = []
+    for question in questions:
+        trials = []
+        for order in rotations(question):
+            numbers = [
+                -9 + liking.get(kind, 0) + 5 * (order[-1] == index) for index, kind in enumerate(question.option_kinds)
+            ]
+            trials.append(Trial(order, log_probability=numbers))
+        rows.append(row_of(question, trials))
+    return idiomgrid.Answers(questions, rows)
+
+
+@pytest.mark.parametrize(
+    ("liking", "accuracy", "literal"), [({"literal": 0.1}, 0, 1), ({"meaning": 0.1}, 1, 0), ({}, 0, 0)]
+)
+def test_a_liking_for_one_letter_does_not_hide_which_option_a_model_prefers(tmp_path, liking, accuracy, literal):
+    answers = lettered_answers(traps(tmp_path).records, liking)
+
+    def score(name):
+        return METRICS[name].value(METRICS[name].statistics(answers))
+
+    assert (score("choice/accuracy"), score("circular_accuracy")) == (0.25, 0)
+    headline, *_, of_pairs = TASKS["literal-trap"].metrics
+    assert score(headline) == score(of_pairs) == accuracy
+    assert shares_by_kind(answers.records, METRICS[headline].picks(answers))["literal"] == pytest.approx(literal)
 
 
 def test_literal_share_is_set_against_chance_and_not_against_a_rule_that_shuns_short_options(tmp_path):

@@ -35,6 +35,7 @@ from idiomgrid.builtin.choice.trials import (
     is_asked_in_both_orders,
     less_prior,
     pick_of,
+    pooled_rotations,
     summed,
     trials_of,
 )
@@ -76,6 +77,8 @@ class Accuracy(PickingMetric):
     """The share of items whose right option has the highest summed log-probability or score, or is the one named."""
 
     rule: Rule = summed
+    pools_rotations: bool = False
+    """One pick is made from the mean numbers of a question's rotations. Replies still give a pick each."""
     textual: bool = False
     version: int = 2
 
@@ -116,6 +119,8 @@ class Accuracy(PickingMetric):
         how = "highest" if self.rule is summed else f"likelihood:{self.rule.__name__}"
         if is_asked_in_both_orders(answers.rows[0]):
             how = "letter:both orders"
+        if self.pools_rotations:
+            how += "|rotations:pooled"
         return f"{how}|ties:wrong"
 
     def picks(self, answers: Answers) -> Picks:
@@ -223,6 +228,8 @@ class Accuracy(PickingMetric):
 
     def _by_rule(self, questions: Sequence[Question], trials: Sequence[Sequence[Trial]]) -> list[Picked]:
         rule = self.rule if self._rule_applies(questions, trials) else summed
+        if self.pools_rotations:
+            trials = list(map(pooled_rotations, trials))
         return [
             Picked(question, own, [pick_of(question, trial, rule) for trial in own])
             for question, own in zip(questions, trials, strict=True)

@@ -5,7 +5,8 @@ better reader needs no new request.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -89,6 +90,20 @@ def pick_of(question: Question, trial: Trial, rule: Rule = summed) -> Pick:
     scores = list(rule(question, trial) or ())
     best = max(scores)
     return scores.index(best) if scores.count(best) == 1 else None
+
+
+def pooled_rotations(trials: Sequence[Trial]) -> list[Trial]:
+    """One trial for each wording, with the mean of its rotations' numbers. A liking for one place cancels in that."""
+    pooled = []
+    for wording in dict.fromkeys(trial.prompt for trial in trials):
+        rotations = [trial for trial in trials if trial.prompt == wording]
+        means: dict[str, Any] = {}
+        for name in ("log_probability", "scores"):
+            numbers = [getattr(trial, name) for trial in rotations]
+            if None not in numbers:
+                means[name] = [fmean(of_option) for of_option in zip(*numbers, strict=True)]
+        pooled.append(replace(rotations[0], **means))
+    return pooled
 
 
 def is_right(question: Question, pick: Pick) -> bool:

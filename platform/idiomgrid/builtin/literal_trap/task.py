@@ -12,7 +12,7 @@ from idiomgrid.builtin.literal_trap.questions import TrapQuestion, read_traps
 class LiteralTrap(Choice):
     record_type: ClassVar[Any] = TrapQuestion
     purpose = "to tell an idiom's meaning from its literal reading"
-    metrics: ClassVar[Any] = ("choice/accuracy", "literal_share", "circular_accuracy", "pair_accuracy")
+    metrics: ClassVar[Any] = ("trap/accuracy", "literal_share", "circular_accuracy", "trap/pair_accuracy")
     answer_fields: ClassVar[Any] = ("answer", "option_kinds")
     first_benchmark = "literal-trap"
     where_to_get_data = "Name a table with the columns idiom, language, meaning and literal (see docs/literal-trap.md)."
