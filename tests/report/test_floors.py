@@ -161,3 +161,13 @@ def test_a_suite_ends_in_one_table_of_models_by_test_set(store):
         "All sets: large (0.800) is better than small.",
     ]
     assert table.rows[0][3].best and table.rows[0][3].details == ("[0.763, 0.972]",)
+
+
+def test_a_share_of_mistakes_is_said_to_be_above_at_or_below_chance(store, report):
+    for variant, literal in {"trapped": 30, "guessing": 11, "knowing": 0}.items():
+        shares = {"literal_share": [1.0] * literal + [0.0] * (40 - literal)}
+        add_cell(store, variant, shares, baselines={"chance": {"literal_share": [0.25] * 40}})
+    text = report()
+    assert "trapped: Literal share is above chance (0.250)." in text
+    assert "guessing: Literal share is not shown to differ from chance (0.250)." in text
+    assert "knowing: Literal share is below chance (0.250)." in text

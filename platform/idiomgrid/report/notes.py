@@ -131,4 +131,17 @@ def _remarks(row: Row) -> Iterator[str]:
             yield f"{row.description(key).label} is missing, as {cause}"
         elif len(results) != len(row.results):
             yield f"{row.description(key).label} is of seed {', '.join(str(one.record.seed) for one in results)} only"
+    for key, score in row.scores.items():
+        metric = row.description(key)
+        # In a share of mistakes, being above chance is a finding, and ° alone would not tell it from being at chance.
+        if not metric.higher_is_better and score.floor and score.floor.baseline == "chance" and score.bounds:
+            chance = score.floor.value
+            yield f"{metric.label} is {_against(score.bounds, chance)} chance ({chance:.{metric.decimals}f})"
     yield from row.notes
+
+
+def _against(bounds: tuple[float, float], floor: float) -> str:
+    """A score's interval reaches its floor unless the paired test tells the two apart."""
+    if bounds[0] > floor:
+        return "above"
+    return "below" if bounds[1] < floor else "not shown to differ from"
