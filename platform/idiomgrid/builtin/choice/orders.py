@@ -6,7 +6,6 @@ from typing import Any
 from idiomgrid import digest
 from idiomgrid.builtin.choice.protocol import ChoiceProtocol
 from idiomgrid.builtin.choice.questions import Question
-from idiomgrid.builtin.choice.references import movable_options
 
 Order = list[int]
 """For each place in a prompt, the index of the question's option that stands there."""
@@ -57,5 +56,5 @@ def as_shown(question: Question, protocol: ChoiceProtocol) -> Question:
 def _movable_and_fixed(question: Question) -> tuple[Order, Order]:
     """An option such as "All of the above" stays where it is, and keeps the same options above it."""
     given = given_order(question)
-    count = movable_options(tuple(question.options))
+    count = question.movable_options
     return given[:count], given[count:]

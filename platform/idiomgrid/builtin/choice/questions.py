@@ -10,6 +10,7 @@ from pydantic import Field
 
 from idiomgrid import Data, Dataset, InputError, Layout, Record, TableReader, TableRow, digest
 from idiomgrid.builtin.choice.answers import LETTERS, Written, named_options
+from idiomgrid.builtin.choice.references import movable_options
 from idiomgrid.text import canonical, clean, keyword, match_key
 
 OPTION_COLUMNS = [f"option{number}" for number in range(1, len(LETTERS) + 1)]
@@ -48,6 +49,11 @@ class Question(Record):
     @property
     def wording(self) -> str:
         return "" if self.image else self.context
+
+    @property
+    def movable_options(self) -> int:
+        """How many of the first options may change places. The others refer to these, as "All of the above" does."""
+        return movable_options(tuple(self.options))
 
     @property
     def sample_key(self) -> str:

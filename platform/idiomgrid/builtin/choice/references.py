@@ -5,7 +5,6 @@ ordinary option for one of these only costs its question some rotations, so the 
 """
 
 import unicodedata
-from collections.abc import Sequence
 from functools import lru_cache
 
 import regex
@@ -60,11 +59,6 @@ def movable_options(options: tuple[str, ...]) -> int:
         return 0
     sums_up = [bool(_ALL_OTHERS.search(option)) for option in options]
     return sums_up.index(True) if any(sums_up) else len(options)
-
-
-def has_references(options: Sequence[str]) -> bool:
-    """Whether any of the options refers to others."""
-    return movable_options(tuple(options)) < len(options)
 
 
 def _singles_out(option: str, option_count: int) -> bool:

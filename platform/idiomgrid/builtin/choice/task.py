@@ -20,7 +20,6 @@ from idiomgrid.builtin.choice.metrics import NAMES
 from idiomgrid.builtin.choice.orders import as_shown
 from idiomgrid.builtin.choice.protocol import ChoiceProtocol
 from idiomgrid.builtin.choice.questions import Question, read_questions
-from idiomgrid.builtin.choice.references import has_references
 from idiomgrid.builtin.choice.settings import ChoiceSettings
 from idiomgrid.data.records import Dataset
 from idiomgrid.data.scripts import main_script
@@ -58,7 +57,7 @@ def _has_references(dataset: Dataset[Question]) -> bool:
     """Whether any question, or any that may be a shot, has an option that refers to others."""
     if dataset.training and _has_references(dataset.training.dataset):
         return True
-    return any(has_references(question.options) for question in dataset.records)
+    return any(question.movable_options < len(question.options) for question in dataset.records)
 
 
 def _has_template(cell: Cell) -> bool:

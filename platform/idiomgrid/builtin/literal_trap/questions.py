@@ -24,6 +24,11 @@ class TrapQuestion(Question):
         return (*self.word_links(self.context), *self.word_links(self.other_idiom))
 
     @property
+    def movable_options(self) -> int:
+        """All of them. A meaning such as "the one whom I love above all" only looks like a reference to others."""
+        return len(self.options)
+
+    @property
     def wording(self) -> str:
         return self.context
 
