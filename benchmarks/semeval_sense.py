@@ -15,10 +15,9 @@ import pandas as pd
 from safetensors.numpy import load_file
 from sklearn.metrics import roc_auc_score
 
-from idiomgrid import Encoder
 from idiomgrid.builtin.admire.features import FEATURES_FILE
 from idiomgrid.builtin.admire.models import features, sense
-from idiomgrid.builtin.admire.models.linear import Array, Features
+from idiomgrid.builtin.admire.models.linear import Array, Arrays
 from idiomgrid.builtin.admire.records import RankingItem
 from idiomgrid.builtin.admire.sense_first import MODEL_FILE, SenseFirstTraining
 from idiomgrid.cli import options
@@ -50,16 +49,16 @@ def measure(store: Store, record: CellRecord, usages: Sequence[Usage]) -> dict[s
     model = record.artifacts("train")[0]
     training = stored_settings(store, model, SenseFirstTraining)
     questions = StoredData(store.open(record.artifacts("data")[0]), RankingItem).records
-    trained = training.rows.select(questions, training.round)
+    trained = training.select(questions)
     seen = {row.group for row in trained}
     kept = [usage for usage in usages if match_key(usage.phrase) not in seen]
 
     text, usage, *_ = training.encodings
-    found = features.query_features(Encoder(text.encoder, "sentences" if text.pooling else "mean"), kept)
-    found |= features.usage_features(Encoder(usage.encoder, "mean"), kept)
+    found = features.query_features(text.open(), kept)
+    found |= features.usage_features(usage.open(), kept)
     inputs = sense.inputs_of(found)
     # These rows have no captions, so what the model reads of captions stands at its mean in training.
-    stored: Features = {}
+    stored: Arrays = {}
     for key in record.artifacts("encode"):
         stored |= load_file(file) if (file := store.open(key) / FEATURES_FILE).exists() else {}
     usual = sense.inputs_of(stored)[[row in trained for row in questions]].mean(0)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from idiomgrid.api.model import Model, Prompt, Reply
     from idiomgrid.api.panels import Panel
     from idiomgrid.api.requests import Abilities, Call, Generate, Likelihood, PairScore
+    from idiomgrid.api.rows import Rows
     from idiomgrid.api.tasks.base import task
     from idiomgrid.api.tasks.generative import GenerativeTask
     from idiomgrid.api.work import Features, Fitting
@@ -28,7 +29,9 @@ if TYPE_CHECKING:
     from idiomgrid.data.table_set import Tables
     from idiomgrid.data.tables import TableRow, read_table
     from idiomgrid.errors import InputError, StepError, UnsuitedError
+    from idiomgrid.models.encoders.cross_settings import CrossEncoderSettings
     from idiomgrid.models.encoders.frozen import Encoder
+    from idiomgrid.models.pretrained import language_model
     from idiomgrid.pipeline.score_files import score
     from idiomgrid.report.frames import items, results
     from idiomgrid.spec.base import UNHASHED, Checkpoint, Settings, digest
@@ -52,6 +55,7 @@ _MODULES = {
     "api.model": ["Model", "Prompt", "Reply"],
     "api.panels": ["Panel"],
     "api.requests": ["Abilities", "Call", "Generate", "Likelihood", "PairScore"],
+    "api.rows": ["Rows"],
     "api.tasks.base": ["task"],
     "api.tasks.generative": ["GenerativeTask"],
     "api.work": ["Features", "Fitting"],
@@ -66,6 +70,8 @@ _MODULES = {
     "data.tables": ["TableRow", "read_table"],
     "errors": ["InputError", "StepError", "UnsuitedError"],
     "models.encoders.frozen": ["Encoder"],
+    "models.encoders.cross_settings": ["CrossEncoderSettings"],
+    "models.pretrained": ["language_model"],
     "pipeline.score_files": ["score"],
     "report.frames": ["items", "results"],
     "spec.base": ["Checkpoint", "Settings", "UNHASHED", "digest"],

@@ -48,13 +48,16 @@ def test_nothing_but_scoring_is_left_to_do_after_0e3d074(released, benchmark, ro
     for name in ("idioms.csv", "claims.csv") if rows == "reversed" else ():
         header, *lines = (project / name).read_text(encoding="utf-8").splitlines()
         (project / name).write_text("\n".join([header, *lines[::-1]]), encoding="utf-8")
-    assert {kind for _, kind in to_do(project, benchmark, **{"scoring.baselines": "none"})} == {"score"}
+    expected = {"predict", "score"} if benchmark == "ranking" else {"score"}
+    assert {kind for _, kind in to_do(project, benchmark, **{"scoring.baselines": "none"})} == expected
 
 
 @pytest.mark.parametrize(
     ("benchmark", "expected"),
     [
-        *((benchmark, set()) for benchmark in BENCHMARKS),
+        ("explain", set()),
+        ("entail", set()),
+        ("ranking", {("bert", "predict"), ("bert", "score")}),
         ("hosted", {("blank", "predict"), ("blank", "score")}),
         ("choice", {("blank", "predict"), ("blank", "score"), ("whole", "score"), ("lm", "score")}),
         ("unspaced", {("lm", "predict"), ("lm", "score")}),

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 Pin = Callable[[Checkpoint], Checkpoint]
 """Pins a checkpoint to its revision, and fetches its configuration."""
+ENCODER_BACKEND = "encoder"
 
 
 class Backend(ABC):
@@ -42,7 +43,16 @@ class Backend(ABC):
         return entry
 
     def abilities(self, entry: ModelEntry) -> Abilities:
+        """What the model can do here. By default it generates and gives likelihoods, of text alone."""
         return Abilities()
+
+    def has_chat_template(self, entry: ModelEntry) -> bool:
+        """Whether a prompt is put to the model as a chat. By default the checkpoint's files tell, if they are here."""
+        return bool(entry.base_url) or BACKENDS["transformers"].has_chat_template(entry)
+
+    def takes_over(self, entry: ModelEntry) -> bool:
+        """For the back end of encoders: whether the model is one."""
+        return False
 
     def suited(self, architecture: Architecture, plan: "CellPlan") -> Architecture:
         """The architecture with what only the model's own files can tell, such as whether it reasons."""
@@ -103,6 +113,12 @@ def backend_of(entry: ModelEntry) -> Backend:
     if foreign:
         raise InputError(*(f"{entry.name}: the engine {found.name} has no setting {name}" for name in foreign))
     return found
+
+
+def backend_for(entry: ModelEntry, *, takes_encoders: bool) -> Backend:
+    """The back end that runs a model: the entry's own or, where the task takes them, that of encoders."""
+    own, encoders = backend_of(entry), BACKENDS[ENCODER_BACKEND]
+    return encoders if takes_encoders and encoders.takes_over(entry) else own
 
 
 class PinnedEntry(ModelEntry):

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from idiomgrid.api.requests import Call, Generate, Request
+from idiomgrid.api.work import Features
 from idiomgrid.spec.base import Settings
+from idiomgrid.store.steps import Job
 
 if TYPE_CHECKING:
     from idiomgrid.api.tasks.prompts import Prompts
@@ -29,7 +31,19 @@ class Items:
     """What the task's `protocol` gave."""
     predictions: Mapping[str, Any] = field(default_factory=dict)
     """With `reads_predictions`: the model's own answer to each record, by id."""
+    method: Any = None
+    """The cell's method."""
+    _job: Job[Any] | None = None
     _made: dict[Any, Any] = field(default_factory=dict)
+
+    @property
+    def job(self) -> Job[Any]:
+        """The running step, with the pictures' files, the inquiry's `features` and the fold's `trainings`.
+
+        `requests` cannot use it, since a plan also calls that, to count them.
+        """
+        assert self._job, "`items.job` is there only in `follow_up` and `read`"
+        return self._job
 
     def once(self, work: Callable[["Items"], T]) -> T:
         """The result of `work(items)`, which is computed only the first time. It is for what all records share."""
@@ -46,6 +60,10 @@ class Inquiry(Settings):
 
     generates: ClassVar[bool] = True
     """Whether it may ask for texts. If not, its stored results outlast a change of the settings under `generation`."""
+    asks_model: ClassVar[bool] = True
+    """If not, no model is opened, and `read` computes each result by itself."""
+    light: ClassVar[bool] = False
+    """Without `asks_model`: `read` loads no network either, so it needs no worker and no GPU."""
     reads_predictions: ClassVar[bool] = False
     """For a metric's inquiry: it runs after the predictions, and finds them in `items.predictions`."""
     in_every_wording: ClassVar[bool] = False
@@ -56,6 +74,10 @@ class Inquiry(Settings):
         """What it makes, in a few words. It is shown while it runs, and is hashed."""
         return type(self).__name__
 
+    def features(self) -> Mapping[str, Features]:
+        """The frozen features that it reads, by the names under which `items.job.input` finds their folders."""
+        return {}
+
     def requests(self, record: Any, items: Items) -> Sequence[Request]:
         """What to ask about one record. Equal requests, of any records, are answered only once."""
         raise NotImplementedError(f"{type(self).__name__} has no method `requests`")
@@ -65,7 +87,10 @@ class Inquiry(Settings):
         return ()
 
     def read(self, record: Any, calls: Sequence[Call], items: Items) -> Row:
-        """The record's result, from its calls in the order of their requests. A task's has a `prediction`."""
+        """The record's result, from its calls in the order of their requests. A task's has a `prediction`.
+
+        With a `failure`, which says why there is no prediction, the item stays unscored and the next run tries again.
+        """
         raise NotImplementedError(f"{type(self).__name__} has no method `read`")
 
     def read_method_answer(self, record: Any, answer: Any) -> Row:

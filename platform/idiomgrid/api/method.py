@@ -28,6 +28,11 @@ class Method:
     """What `report --paper` cites for it: a BibTeX entry, a key of the shipped `references.bib`, or plain text."""
 
     @property
+    def source(self) -> str | None:
+        """A digest of its code if it is a user's, for the settings of any work that this code decides."""
+        return METHODS.origin(self.name)
+
+    @property
     def meaning(self) -> str:
         """The first paragraph of the class's docstring, on one line."""
         return " ".join(inspect.cleandoc(type(self).__doc__ or "").partition("\n\n")[0].split())

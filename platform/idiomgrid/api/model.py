@@ -1,5 +1,6 @@
 """What tasks, judges, glosses and plug-ins may ask of a model, whatever runs it. Importing this loads no torch."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -36,6 +37,11 @@ class Prompt:
             return prompt
         parts = [prompt] if isinstance(prompt, str | PathLike) else prompt
         return cls(tuple(part if isinstance(part, str) else Path(part) for part in parts))
+
+    @staticmethod
+    def quoted(value: Any) -> str:
+        """Untrusted text for a prompt: JSON, in which nothing can close the quotation or spell a control token."""
+        return json.dumps(value, ensure_ascii=False).replace("<", "\\u003c")
 
     @property
     def texts(self) -> list[str]:
@@ -96,6 +102,8 @@ class Model(ABC):
 
     batch_size: int | None = None
     """How many items a step has it answer between two saves of its progress. None: all."""
+    has_chat_template: bool | None = None
+    """Whether its prompts go through a chat template. Only `language_model` tells."""
 
     @abstractmethod
     def generate(

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from pydantic import BaseModel
+
 from idiomgrid.api.model import LogLikelihood, Part, Prompt, PromptLike
 
 
@@ -20,6 +22,8 @@ class Generate:
         stop: The reply ends before the first of these texts.
         optional: If the prompt is too long for the model, the reply is empty, and the cell does not fail.
         sample: Tells apart the samples of one prompt. The runner numbers them itself.
+        schema: For a model behind a server: the reply is JSON that fits this pydantic model. If none can be had, the
+            reply is empty, its `refusal` says why, and the cell does not fail.
     """
 
     prompt: Prompt
@@ -28,6 +32,7 @@ class Generate:
     stop: tuple[str, ...]
     optional: bool
     sample: int
+    schema: type[BaseModel] | None
 
     def __init__(
         self,
@@ -37,10 +42,11 @@ class Generate:
         stop: Sequence[str] = (),
         optional: bool = False,
         sample: int = 0,
+        schema: type[BaseModel] | None = None,
     ) -> None:
         stops = (stop,) if isinstance(stop, str) else tuple(stop)
         _set(self, prompt=Prompt.of(prompt), max_new_tokens=max_new_tokens, temperature=temperature, stop=stops)
-        _set(self, optional=optional, sample=sample)
+        _set(self, optional=optional, sample=sample, schema=schema)
 
 
 @dataclass(frozen=True, init=False)
@@ -118,6 +124,8 @@ class Abilities:
     """A method may change its layers, or give it soft tokens."""
     likelihoods: bool = True
     pictures: bool = False
+    is_encoder: bool = False
+    """It answers `PairScore`, and no other request."""
 
 
 def prompt_text(prompt: Prompt) -> str:

@@ -6,7 +6,6 @@ from collections import Counter
 from typing import Any, Literal, get_args, get_origin
 
 from idiomgrid.api.tasks.base import TASKS
-from idiomgrid.api.tasks.generative import GenerativeTask
 from idiomgrid.cli import options
 from idiomgrid.data.duplicates import leak_warnings, leaks
 from idiomgrid.data.records import Dataset, Record
@@ -85,7 +84,7 @@ def _summarise(dataset: Dataset[Any]) -> None:
 
 
 def _show_prompt(task: str, cell: Cell, dataset: Dataset[Any]) -> None:
-    if not isinstance(TASKS.named(task), GenerativeTask):
+    if not TASKS.named(task).has_prompt:
         raise InputError(f"--show-prompt: the models of {task} are not trained on a prompt")
     from idiomgrid.pipeline.preview import rendered_example
 

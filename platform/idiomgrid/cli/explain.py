@@ -4,7 +4,6 @@ import argparse
 from pathlib import Path
 
 from idiomgrid.api.tasks.base import TASKS
-from idiomgrid.api.tasks.generative import GenerativeTask
 from idiomgrid.cli import options
 from idiomgrid.errors import InputError
 from idiomgrid.pipeline.grid import Grid, find_document
@@ -59,7 +58,7 @@ def export(args: argparse.Namespace) -> int:
     if args.folder.is_file() or any(args.folder.glob("*")):
         raise InputError(f"{args.folder}: not empty; name a new folder")
     plugins = _load_plugins(args)
-    store, record = options.trained_cell(args, [name for name in TASKS if isinstance(TASKS[name], GenerativeTask)])
+    store, record = options.trained_cell(args, [name for name in TASKS if TASKS[name].has_prompt])
 
     from idiomgrid.models import export
     from idiomgrid.models.hf.trained import load_cell

@@ -22,12 +22,13 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 def rank(args: argparse.Namespace) -> int:
     from idiomgrid.compute.kernels import use_fastest_kernels
+    from idiomgrid.engine.stored_cell import StoredCell
 
     if args.benchmark:
         Grid(find_document(args.benchmark)).plugins.load()
     rankers = {name: task.rank_files for name, task in TASKS.items() if hasattr(task, "rank_files")}
     store, record = options.trained_cell(args, rankers)
     use_fastest_kernels()
-    for line in rankers[record.task](store, record, args.files, args.to, unseen=args.unseen):
+    for line in rankers[record.task](StoredCell(store, record), args.files, args.to, unseen=args.unseen):
         options.note(line)
     return 0

@@ -1,5 +1,6 @@
 """The step that puts an inquiry to a cell's model: its predictions, or what a metric or a floor needs."""
 
+import logging
 import random
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,7 +15,7 @@ from idiomgrid.api.method import METHODS, GenerativeMethod
 from idiomgrid.api.model import Prompt
 from idiomgrid.api.panels import Panel
 from idiomgrid.api.requests import Call, Generate, Request
-from idiomgrid.api.tasks.inputs import EvaluatedItems, partition_of, stored_data
+from idiomgrid.api.tasks.inputs import EvaluatedItems, partition_of
 from idiomgrid.api.tasks.prompts import Prompts
 from idiomgrid.api.tasks.settings import Inference
 from idiomgrid.data.records import Dataset
@@ -26,6 +27,8 @@ from idiomgrid.plugins import blaming
 from idiomgrid.store.cost import measured
 from idiomgrid.store.steps import Job, Step, run_step
 
+logger = logging.getLogger(__name__)
+
 MOST_ROUNDS = 16
 """Of requests and their follow-ups. An inquiry that goes on longer is taken never to end."""
 
@@ -34,6 +37,17 @@ def ask(job: Job[Inference]) -> None:
     """Writes each evaluated item's result. `job.service` is the Runner, where several steps share one."""
     settings, evaluated = job.settings, EvaluatedItems(job)
     items = _items(job, evaluated)
+    if settings.inquiry.asks_model:
+        results = _ask_model(job, evaluated, items)
+    else:
+        results = [_read(settings, record, [], items) for record in items.records]
+    _note_failures(job, items, results)
+    with _blaming_asker(settings):
+        write_results(job.output, settings.inquiry, items.records, results)
+
+
+def _ask_model(job: Job[Inference], evaluated: EvaluatedItems, items: Items) -> list[Row]:
+    settings, method = job.settings, cast(GenerativeMethod, items.method)
     with nullcontext(job.service) if isinstance(job.service, Runner) else Runner() as runner:
         runner.begin(job)
         if settings.answering:
@@ -41,13 +55,26 @@ def ask(job: Job[Inference]) -> None:
             results, example = method_results(job, evaluated, runner)
         else:
             results, example = _results(settings, items, runner)
-        method = cast(GenerativeMethod, METHODS.named(settings.method))
         if job.step.kind == "predict" and method.overrides("diagnose"):
             with blaming(f"the method {method.name}", settings.method_source):
                 job.output.meta |= _as_meta(method.diagnose(evaluated.blinded(items.records), runner.model))
-    with _blaming_asker(settings):
-        write_results(job.output, settings.inquiry, items.records, results)
     job.output.meta["example"] = example
+    return results
+
+
+def _note_failures(job: Job[Inference], items: Items, results: Sequence[Row]) -> None:
+    """An artifact with failed items is partial, so that the next run makes it again. With nothing else, it fails."""
+    failures = [
+        f"item {record.id}: {result['failure']}"
+        for record, result in zip(items.records, results, strict=True)
+        if result.get("failure")
+    ]
+    if not failures:
+        return
+    if len(failures) == len(results):
+        raise StepError(f"no item got a prediction; {failures[0]}")
+    logger.warning("%d of %d items have no prediction, such as %s", len(failures), len(results), failures[0])
+    job.output.partial = True
 
 
 def _as_meta(diagnosis: Mapping[str, Any]) -> dict[str, Any]:
@@ -59,11 +86,11 @@ def _as_meta(diagnosis: Mapping[str, Any]) -> dict[str, Any]:
 
 def _items(job: Job[Inference], evaluated: EvaluatedItems) -> Items:
     settings = job.settings
-    train = partition_of(stored_data(job).records, settings.evaluation.split, settings.fold).train
     predictions = {}
     if settings.inquiry.reads_predictions:
         predictions = {item: result["prediction"] for item, result in read_results(job.input("predictions")).items()}
-    return Items(evaluated.records, train, evaluated.prompts, settings.protocol, predictions)
+    method = METHODS.named(settings.method)
+    return Items(evaluated.records, evaluated.train, evaluated.prompts, settings.protocol, predictions, method, job)
 
 
 def _results(settings: Inference, items: Items, runner: Runner) -> tuple[list[Row], list[str]]:
@@ -89,13 +116,15 @@ def _results(settings: Inference, items: Items, runner: Runner) -> tuple[list[Ro
         for item, responses in runner.answer_in_parts(waiting, unit).items():
             calls[item] += map(Call, waiting[item], responses)
 
-    results = []
-    for record in items.records:
-        with _blaming_asker(settings, record):
-            result = inquiry.read(record, calls[record.id], items)
-        check_result(result, f"{settings.asker}, on item {record.id},", needs_prediction=settings.predicts)
-        results.append(result)
+    results = [_read(settings, record, calls[record.id], items) for record in items.records]
     return results, as_example(calls[items.records[0].id], runner.model) if settings.predicts else []
+
+
+def _read(settings: Inference, record: Any, calls: Sequence[Call], items: Items) -> Row:
+    with _blaming_asker(settings, record):
+        result = settings.inquiry.read(record, calls, items)
+    check_result(result, f"{settings.asker}, on item {record.id},", needs_prediction=settings.predicts)
+    return result
 
 
 def _checked(requests: Any, settings: Inference, record: Any) -> list[Request]:
@@ -132,9 +161,10 @@ def planned_prompts(step: Step, dataset: Dataset[Any]) -> list[Prompt]:
     settings = cast(Inference, step.settings)
     if settings.inquiry.reads_predictions:
         return []
-    partition = partition_of(dataset.records, settings.evaluation.split, settings.fold)
+    partition = partition_of(dataset.records, settings.evaluation.split, settings.fold, settings.evaluated)
     shots_from = partition_of(dataset.training.dataset.records, "test", None) if dataset.training else partition
-    items = Items(partition.evaluated, partition.train, Prompts(settings, shots_from.train), settings.protocol)
+    prompts, method = Prompts(settings, shots_from.train), METHODS.named(settings.method)
+    items = Items(partition.evaluated, partition.train, prompts, settings.protocol, method=method)
     requests: list[Request] = []
     for record in items.records:
         with _blaming_asker(settings, record):

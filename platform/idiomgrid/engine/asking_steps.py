@@ -10,6 +10,7 @@ from idiomgrid.api.method import METHODS
 from idiomgrid.api.metrics.registry import METRICS, key_of
 from idiomgrid.api.tasks.settings import Answering, Inference, Joining, TaskSettings
 from idiomgrid.engine.plan import CellPlan
+from idiomgrid.engine.work import work_step
 from idiomgrid.errors import InputError
 from idiomgrid.spec.base import digest, recipe
 from idiomgrid.store.steps import Kind, Step
@@ -43,12 +44,16 @@ def _over_folds(plan: CellPlan, inquiry: Inquiry, metric: str | None, prediction
         if predictions is None:
             raise InputError(f"the inquiry {inquiry.name} makes the predictions, so it cannot read them")
         inputs["predictions"] = predictions
+    inputs |= {name: work_step(work, {"data": plan.data}) for name, work in inquiry.features().items()}
 
+    place: dict[str, Any] = {"runs_on": backend.runs_on, "uses_torch": backend.uses_torch}
+    if not inquiry.asks_model:
+        place = {"runs_on": "driver" if inquiry.light else "worker"}
     steps = []
     for fold in plan.folds:
-        model_inputs = backend.inputs(plan, fold)
-        inference = Inference(**plan.prompting(fold), **settings, model_key=_model_key(plan, model_inputs))
-        place: dict[str, Any] = {"runs_on": backend.runs_on, "uses_torch": backend.uses_torch}
+        model_inputs = plan.model_steps(fold)
+        model_key = _model_key(plan, model_inputs) if inquiry.asks_model else None
+        inference = Inference(**plan.prompting(fold), **settings, model_key=model_key)
         steps.append(Step(kind, inquiry.name, f"{__package__}.asking:ask", inference, inputs | model_inputs, **place))
     if len(steps) == 1:
         return steps[0]
@@ -59,9 +64,10 @@ def _over_folds(plan: CellPlan, inquiry: Inquiry, metric: str | None, prediction
 def _settings(plan: CellPlan, inquiry: Inquiry, metric: str | None) -> dict[str, Any]:
     """Those of Inference that all folds share."""
     cell, backend = plan.cell, plan.backend
-    answering = None if metric else _answering(plan)
+    answering = _answering(plan) if inquiry.asks_model and not metric else None
     settings = {
         "evaluation": cell.settings.evaluation,
+        "evaluated": plan.rows,
         "engine": backend.name,
         "engine_source": BACKENDS.origin(backend.name),
         "answering": answering,
@@ -71,8 +77,9 @@ def _settings(plan: CellPlan, inquiry: Inquiry, metric: str | None) -> dict[str,
         "metric": metric and key_of(metric),
         "metric_source": metric and METRICS.origin(metric),
         "samples": bool(cell.model.temperature),
-        **backend.settings(plan, generates=inquiry.generates or answering is not None),
     }
+    if inquiry.asks_model:
+        settings |= backend.settings(plan, generates=inquiry.generates or answering is not None)
     hashed_fields = {name: getattr(inquiry, name) for name in recipe(inquiry)}
     taken = hashed_fields.keys() & {*settings, *Inference.model_fields}
     if taken:

@@ -3,15 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from idiomgrid.api.tasks.base import TASKS, ComputedTask, task_named
+from idiomgrid.api.tasks.base import TASKS, task_named
+from idiomgrid.api.tasks.inputs import partition_of
 from idiomgrid.api.tasks.rows import check_rows
 from idiomgrid.api.tasks.settings import Outside
-from idiomgrid.data.predictions import read_predictions
 from idiomgrid.data.records import Dataset
 from idiomgrid.engine.asking_steps import asking_step
 from idiomgrid.engine.plan import CellPlan, plan_cell
 from idiomgrid.engine.scoring.steps import score_step
-from idiomgrid.engine.work import work_step
 from idiomgrid.errors import InputError, UnsuitedError
 from idiomgrid.spec.base import digest
 from idiomgrid.spec.benchmark import Cell
@@ -20,36 +19,36 @@ from idiomgrid.store.steps import Step
 
 def cell_steps(cell: Cell, data: Step, dataset: Dataset[Any]) -> Step:
     """The cell's score step, from which all its other steps hang. Raises InputError if the cell cannot run."""
-    task = task_named(cell.settings.task)
-    if isinstance(task, ComputedTask):
-        predictions = work_step(task.prediction(cell, dataset), {"data": data})
-        return score_step(cell, data, dataset, predictions, evaluated=task.evaluated(cell, dataset))
-    check_rows(cell, dataset)
+    if not task_named(cell.settings.task).rows(cell, dataset):
+        check_rows(cell, dataset)
     plan = plan_cell(cell, data, dataset)
-    _check_model(plan)
-    for asked in filter(None, [plan.training, plan, *plan.other_wordings]):
-        plan.task.check_prompt(asked.cell, asked.dataset)
-    return score_step(cell, data, dataset, asking_step(plan, plan.inquiry), plan=plan)
+    if plan.inquiry.asks_model:
+        _check_model(plan)
+    plan.task.check(plan.cell, dataset, plan.abilities)
+    if plan.task.has_prompt:
+        for asked in filter(None, [plan.training, plan, *plan.other_wordings]):
+            plan.task.check_prompt(asked.cell, asked.dataset)
+    predictions = asking_step(plan, plan.inquiry)
+    return score_step(cell, data, dataset, predictions, plan=plan if plan.inquiry.asks_model else None)
 
 
 def outside_steps(cell: Cell, data: Step, dataset: Dataset[Any], file: Path) -> Step:
     """The score step of a cell whose predictions were made elsewhere, and are in a file."""
-    task = task_named(cell.settings.task)
-    if isinstance(task, ComputedTask):
-        predictions = work_step(task.outside_prediction(cell, dataset, file), {"data": data})
-        return score_step(cell, data, dataset, predictions, evaluated=task.evaluated(cell, dataset))
-    check_rows(cell, dataset)
-    evaluation = cell.settings.evaluation
-    given = read_predictions(file, dataset.records)
-    ids = [record.id for record in dataset.records if record.split == evaluation.split]
-    if not given.keys() >= set(ids):
+    task, evaluation = task_named(cell.settings.task), cell.settings.evaluation
+    rows = task.rows(cell, dataset)
+    if not rows:
+        check_rows(cell, dataset)
+    evaluated = partition_of(dataset.records, evaluation.split, None, rows).evaluated
+    given = task.read_predictions(file, dataset.records, evaluated)
+    if not all(record.id in given for record in evaluated):
         raise InputError(f"{file}: the leaderboard needs predictions for the {evaluation.split} split")
     settings = Outside(
         task=task.name,
         task_source=TASKS.origin(task.name),
-        predictions=digest({item: given[item] for item in ids}),
+        predictions=digest({record.id: given[record.id] for record in evaluated}),
         file=file,
         evaluation=evaluation,
+        evaluated=rows,
     )
     work = f"{__package__}.results:import_predictions"
     predictions = Step("predict", "outside predictions", work, settings, {"data": data}, runs_on="driver")
@@ -73,4 +72,3 @@ def _check_model(plan: CellPlan) -> None:
             "give it `sees_pictures: false`"
         )
     plan.backend.check(plan)
-    plan.task.check(plan.cell, plan.dataset, able)

@@ -15,7 +15,6 @@ from idiomgrid.engine.runner import Runner
 from idiomgrid.engine.scoring.stored import CALLS_COLUMN
 from idiomgrid.errors import StepError
 from idiomgrid.plugins import blaming
-from idiomgrid.store.progress import in_parts
 from idiomgrid.store.steps import Job
 
 
@@ -88,7 +87,7 @@ def method_results(job: Job[Inference], items: EvaluatedItems, runner: Runner) -
     prompts = list(map(items.prompts.of, records))
     sizes = [len("".join([record.text, *getattr(record, "options", ())]).encode()) for record in records]
     size = runner.part_size(prompts, sizes, generates=inquiry.generates)
-    found = in_parts(job, {record.id: record for record in records}, answer_part, "the method's answers", size)
+    found = job.in_parts({record.id: record for record in records}, answer_part, "the method's answers", size)
     return [found[record.id][0] for record in items.records], found[items.records[0].id][1]
 
 

@@ -1,13 +1,14 @@
-"""The plan of a cell that prompts a model: what it asks, and the steps that make its model."""
+"""The plan of a cell: what it asks, and the steps that make its model."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, cast
 
-from idiomgrid.api.backend import Backend
+from idiomgrid.api.backend import BACKENDS, ENCODER_BACKEND, Backend, backend_for
 from idiomgrid.api.inquiry import Inquiry
 from idiomgrid.api.method import METHODS, GenerativeMethod
 from idiomgrid.api.requests import Abilities
+from idiomgrid.api.rows import Rows
 from idiomgrid.api.tasks.base import TASKS, task_named
 from idiomgrid.api.tasks.generative import GenerativeTask
 from idiomgrid.api.tasks.prompts import used_fields
@@ -20,9 +21,9 @@ from idiomgrid.api.tasks.settings import (
     VisionFeatures,
 )
 from idiomgrid.data.records import Dataset
-from idiomgrid.data.splits import partitions
 from idiomgrid.engine.data_steps import with_columns
 from idiomgrid.engine.work import work_step
+from idiomgrid.models.encoders.cross_settings import CrossEncoderSettings
 from idiomgrid.spec.base import digest
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.spec.generative import Architecture, PromptLayout
@@ -44,6 +45,10 @@ class CellPlan:
     """How the task asks for the predictions."""
     prompt: str
     protocol: dict[str, Any] | None = None
+    rows: Rows | None = None
+    """For a task that chooses the rows itself."""
+    cross_encoder: CrossEncoderSettings | None = None
+    """For a task that has the model run as this cross-encoder."""
     training: "CellPlan | None" = None
     """With `data.train`: the same cell on the set that it learns from."""
     other_wordings: tuple["CellPlan", ...] = ()
@@ -86,6 +91,13 @@ class CellPlan:
             steps["signals"] = Step("encode", "signal features", work, signals, data, reads=pictures + texts)
         return steps
 
+    def model_steps(self, fold: int | None) -> dict[str, Step]:
+        """What a fold's model is made of: the trainings that the task describes, or else what the back end needs."""
+        described = self.task.trainings(self.cell, self.dataset, fold)
+        if described:
+            return {f"weights {number}": work_step(one, self.record_steps) for number, one in enumerate(described)}
+        return self.backend.inputs(self, fold) if self.inquiry.asks_model else {}
+
     def weights(self, fold: int | None) -> Step:
         """A fold's training."""
         if self.training:
@@ -125,7 +137,7 @@ class CellPlan:
         """Those that have a model of their own. A model that learns from no row takes all rows at once."""
         if not (self.method.trains or self.cell.settings.shots):
             return [None]
-        return [partition.fold for partition in partitions(self.dataset.records, self.cell.settings.evaluation.split)]
+        return [partition.fold for partition in self.task.partitions(self.cell, self.dataset)]
 
     @cached_property
     def record_steps(self) -> dict[str, Step]:
@@ -149,21 +161,25 @@ class CellPlan:
 
 
 def plan_cell(cell: Cell, data: Step, dataset: Dataset[Any]) -> CellPlan:
-    """The plan of a cell whose task is a GenerativeTask."""
+    """The plan of a cell, with that of each further wording of its prompt."""
     task = cast(GenerativeTask, task_named(cell.settings.task))
     first, *others = (_plan_wording(task, worded, data, dataset) for worded in task.wordings(cell))
     return replace(first, other_wordings=tuple(others))
 
 
 def _plan_wording(task: GenerativeTask, cell: Cell, data: Step, dataset: Dataset[Any]) -> CellPlan:
+    backend = backend_for(cell.model, takes_encoders=task.takes_encoders)
+    cross_encoder = task.cross_encoder(cell)
     return CellPlan(
         cell,
         data,
         dataset,
         task,
-        backend=task.backend(cell, dataset),
+        backend=BACKENDS[ENCODER_BACKEND] if cross_encoder else backend,
         inquiry=task.inquiry(cell, dataset),
         prompt=task.prompt(cell, dataset),
         protocol=task.protocol(cell, dataset),
+        rows=task.rows(cell, dataset),
+        cross_encoder=cross_encoder,
         training=_plan_wording(task, cell, *dataset.training) if dataset.training else None,
     )

@@ -10,9 +10,9 @@ import pyarrow.parquet as pq
 
 from idiomgrid.api.inquiry import Inquiry, Row, WriteAnswer
 from idiomgrid.api.requests import Call, Generate, PairScore, part_text, prompt_text
-from idiomgrid.api.tasks.inputs import stored_data
+from idiomgrid.api.tasks.base import task_named
+from idiomgrid.api.tasks.inputs import partition_of
 from idiomgrid.api.tasks.settings import Joining, Outside
-from idiomgrid.data.predictions import read_predictions
 from idiomgrid.errors import StepError
 from idiomgrid.store.artifacts import Draft
 from idiomgrid.store.steps import Job
@@ -66,11 +66,12 @@ def as_example(calls: Sequence[Call], model: Any) -> list[str]:
 
 def import_predictions(job: Job[Outside]) -> None:
     """The work of the step that stores predictions from elsewhere."""
-    data = stored_data(job)
-    given = read_predictions(job.settings.file, data.records)
-    records = data.split(job.settings.evaluation.split)
-    results = [{"prediction": str(given[record.id]), "cut_off": None, "refusal": None} for record in records]
-    write_results(job.output, WriteAnswer(), records, results)
+    settings, records = job.settings, job.data.records
+    evaluated = partition_of(records, settings.evaluation.split, None, settings.evaluated).evaluated
+    given = task_named(settings.task).read_predictions(settings.file, records, evaluated)
+    results = [{"prediction": given[record.id], "cut_off": None, "refusal": None} for record in evaluated]
+    are_texts = all(isinstance(result["prediction"], str) for result in results)
+    write_results(job.output, WriteAnswer() if are_texts else Inquiry(), evaluated, results)
 
 
 def join_folds(job: Job[Any]) -> None:
@@ -103,7 +104,7 @@ def join_wordings(job: Job[Joining]) -> None:
     """Each input but the data is the same inquiry under another prompt."""
     inquiry, wordings = job.settings.inquiry, [role for role in job.step.inputs if role != "data"]
     tables = [read_results(job.input(wording)) for wording in wordings]
-    records = [record for record in stored_data(job).records if record.id in tables[0]]
+    records = [record for record in job.data.records if record.id in tables[0]]
     results = [inquiry.join_wordings(record, [table[record.id] for table in tables]) for record in records]
     write_results(job.output, inquiry, records, results)
     examples = [job.input_meta(wording).get("example", []) for wording in wordings]

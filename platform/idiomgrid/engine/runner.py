@@ -19,7 +19,6 @@ from idiomgrid.api.requests import Generate, Likelihood, PairScore, Request, pro
 from idiomgrid.api.tasks.settings import Inference
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.plugins import blaming
-from idiomgrid.store.progress import in_parts
 from idiomgrid.store.steps import Job
 
 # A part is what the model gets in one call. It grows with the model's `batch_size`, which is hundreds on a GPU.
@@ -84,6 +83,11 @@ class Runner:
         askers: dict[Request, str] = {}
         for item, own in specified.items():
             askers |= dict.fromkeys(own, item)
+        if any(isinstance(request, Generate) and request.schema for request in askers):
+            # A reply that fits no schema must be asked for again, so it may lie in no saved part. The store keeps the
+            # good ones anyway, as it does all that a server answers.
+            self._ask(list(askers), list(askers.values()))
+            return {item: [self._responses[request] for request in own] for item, own in specified.items()}
         groups = _by_prompt(list(askers))
 
         def answer_part(part: list[list[Request]]) -> list[list[Any]]:
@@ -93,7 +97,7 @@ class Runner:
 
         generates = any(isinstance(request, Generate) for request in askers)
         prompts, sizes = [group[0].prompt for group in groups.values()], list(map(_bytes, groups.values()))
-        saved = in_parts(self._job, groups, answer_part, unit, self.part_size(prompts, sizes, generates=generates))
+        saved = self._job.in_parts(groups, answer_part, unit, self.part_size(prompts, sizes, generates=generates))
         for name, group in groups.items():
             for request, response in zip(group, saved[name], strict=True):
                 self._responses.setdefault(request, _from_json(request, response))
@@ -164,6 +168,8 @@ class Runner:
         options: dict[str, Any] = {"max_new_tokens": first.max_new_tokens}
         if first.temperature is not None:
             options["temperature"] = first.temperature
+        if first.schema:
+            return self._generate_json(batch, options)
         if first.stop:
             options["stop"] = first.stop
         try:
@@ -176,6 +182,13 @@ class Runner:
                 return [Reply(refusal=str(error))]
         middle = len(batch) // 2
         return [*self._generate(batch[:middle]), *self._generate(batch[middle:])]
+
+    def _generate_json(self, batch: Sequence[Generate], options: Mapping[str, Any]) -> Sequence[str]:
+        if not hasattr(self.model, "generate_json"):
+            raise StepError(f"the engine {self._job.settings.engine} cannot hold a reply to a schema")
+        if batch[0].stop:
+            raise StepError("a request with a schema cannot have stop strings too")
+        return list(self.model.generate_json([request.prompt for request in batch], batch[0].schema, **options))
 
     def _loglikelihood(self, batch: Sequence[Likelihood]) -> Sequence[float]:
         fitted: dict[tuple[str, tuple[Prompt, ...]], str] = {}
@@ -206,7 +219,7 @@ class Runner:
 def _kind(request: Request) -> object:
     """Requests of one kind go into one call."""
     if isinstance(request, Generate):
-        return request.max_new_tokens, request.temperature, request.stop, request.optional
+        return request.max_new_tokens, request.temperature, request.stop, request.optional, request.schema
     return type(request)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from idiomgrid.api.work import Features, Fitting, Work
+from idiomgrid.api.work import Fitting, Work
 from idiomgrid.errors import InputError
 from idiomgrid.store.steps import Kind, Step
 
@@ -11,9 +11,10 @@ from idiomgrid.store.steps import Kind, Step
 def work_step(work: Work, data: Mapping[str, Step]) -> Step:
     """The step that does some work, after the steps of its inputs. Each of them also reads the `data` steps."""
     inputs = {**data, **{name: work_step(source, data) for name, source in work.inputs.items()}}
-    kind: Kind = "encode" if isinstance(work, Features) else "train" if isinstance(work, Fitting) else "predict"
-    heavy = "trainers" if kind == "train" else "worker"
-    runs_on: Any = "driver" if work.light else heavy
+    kind: Kind = "train" if isinstance(work, Fitting) else "encode"
+    runs_on: Any = "trainers" if isinstance(work, Fitting) and work.distributed else "worker"
+    if work.light:
+        runs_on = "driver"
     return Step(kind, work.name, function_name(work.function), work.settings, inputs, runs_on=runs_on)
 
 

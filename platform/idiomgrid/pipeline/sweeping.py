@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 from idiomgrid.api.metrics.registry import METRICS, key_of
 from idiomgrid.api.tasks.base import task_named
 from idiomgrid.errors import InputError, suggest
-from idiomgrid.models.encoders.kinds import CrossEncoderSettings
+from idiomgrid.models.encoders.cross_settings import CrossEncoderSettings
 from idiomgrid.pipeline.grid import Grid, Selection
 from idiomgrid.pipeline.plan import PlannedCell, Planner
 from idiomgrid.spec.base import Overrides

@@ -33,6 +33,7 @@ def made_with(record: CellRecord) -> dict[str, Any]:
         seen += [] if value in seen else [value]
     # Where steps give one name several values, as folds do, the values are listed.
     found = {name: seen[0] if len(seen) == 1 else seen for name, seen in values.items() if not _is_seed(name)}
+    found = migrate.ranking_identity(record, found)
     return migrate.without_corrections(found) | {"data": record.data_hash[:8]}
 
 

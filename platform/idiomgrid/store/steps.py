@@ -90,8 +90,8 @@ class Step:
 class Job(Generic[S]):
     """What the function of `Features` or `Fitting`, and a back end's `open`, are handed.
 
-    A plug-in reads `settings`, `data` and `input(name)`, writes its files into `folder`, and notes figures in `meta`.
-    The other attributes are the engine's.
+    A plug-in reads `settings`, `data`, `input(name)` and `trainings`, writes its files into `folder`, and notes figures
+    in `meta`. The other attributes are the engine's.
     """
 
     step: Step
@@ -109,6 +109,11 @@ class Job(Generic[S]):
         assert record_type, "a data step names the class of its records"
         columns = self.input("columns") if "columns" in self.step.inputs else None
         return StoredData(self.input("data"), record_type, columns)
+
+    @property
+    def trainings(self) -> list[Path]:
+        """The folder of each training among its inputs. Several are an ensemble."""
+        return [self.input(role) for role, step in self.step.inputs.items() if step.kind == "train"]
 
     @property
     def folder(self) -> Path:

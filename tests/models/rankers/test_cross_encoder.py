@@ -4,7 +4,7 @@ from torch import nn
 from transformers import AutoModelForSequenceClassification
 
 from idiomgrid.models.encoders.cross import CrossEncoder, MarginObjective, RankedExample, SoftmaxObjective
-from idiomgrid.models.encoders.kinds import CrossEncoderSettings
+from idiomgrid.models.encoders.cross_settings import CrossEncoderSettings
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.training import Lora
 from tests import tiny

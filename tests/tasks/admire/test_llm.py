@@ -7,6 +7,7 @@ import re
 import pytest
 
 from idiomgrid.builtin.admire.submitting import rank_files
+from idiomgrid.engine.stored_cell import StoredCell
 from idiomgrid.errors import InputError, StepError
 from tests.admire_files import release
 from tests.judges.scripted import completion, scripted_endpoint
@@ -44,7 +45,7 @@ def test_sense_then_meaning_then_order(ask, data, tmp_path):
     with scripted_endpoint(lambda body: bodies.append(body) or knowing(body)) as url:
         store, record = ask(url)
         assert [asked(body) for body in bodies] == ["Sense"] * 3 + ["Meaning"] * 3 + ["Order"] * 3
-        list(rank_files(store, record, [data / "dev" / "subtask_a_dev.tsv"], tmp_path / "out.tsv"))
+        list(rank_files(StoredCell(store, record), [data / "dev" / "subtask_a_dev.tsv"], tmp_path / "out.tsv"))
     assert store.manifest(record.score).meta["scores"]["spearman"] == 1
     assert "['012a.png', '012b.png', '012c.png'," in (tmp_path / "out.tsv").read_text()
     last = bodies[-1]["messages"][0]["content"]
@@ -82,8 +83,19 @@ def test_a_faulty_order_stays_unscored_until_the_next_run_asks_for_it_alone(ask)
     assert store.manifest(record.score).meta["coverage"]["top1"] == 1
 
 
+def test_a_reply_that_failed_is_asked_for_again_though_the_step_had_time_to_save_it(ask, monkeypatch):
+    monkeypatch.setattr("idiomgrid.store.progress.SAVE_SECONDS", 0)
+    faulty = [True]
+    with scripted_endpoint(lambda body: completion("Hello!") if faulty else knowing(body)) as url:
+        with pytest.raises(StepError):
+            ask(url)
+        faulty.clear()
+        store, record = ask(url)
+    assert store.manifest(record.score).meta["coverage"]["top1"] == 1
+
+
 def test_no_endpoint_or_no_usable_reply_is_an_error(ask):
     with pytest.raises(InputError, match="base_url"):
         ask(None)
-    with scripted_endpoint(lambda _: completion("Hello!")) as url, pytest.raises(StepError, match="ranked no row"):
+    with scripted_endpoint(lambda _: completion("Hello!")) as url, pytest.raises(StepError, match="no item got"):
         ask(url)

@@ -1,9 +1,13 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from idiomgrid.api.tasks.base import TASKS
-from idiomgrid.builtin.admire.ranker import orders_by, soft_vote
-from idiomgrid.builtin.admire.rows import UNSEEN, seen_rows, split_fold
+from idiomgrid.api.tasks.inputs import partition_of
+from idiomgrid.builtin.admire.exposure import Exposure, exposures_by_id
+from idiomgrid.builtin.admire.orders import order_by
+from idiomgrid.builtin.admire.rows import split_fold
 from idiomgrid.engine.cells import cell_steps
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.pipeline.importing import Source
@@ -17,8 +21,11 @@ def data(tmp_path_factory):
 
 def planned(cell):
     source = Source("admire", cell.settings.data)
-    admire = TASKS["admire"]
-    return cell_steps(cell, source.step, source.dataset).chain(), admire.rows(cell, source.dataset)
+    steps = cell_steps(cell, source.step, source.dataset).chain()
+    folds = TASKS["admire"].partitions(cell, source.dataset)
+    evaluated = sorted((row for fold in folds for row in fold.evaluated), key=lambda row: row.id)
+    trained = [fold.train for fold in folds]
+    return steps, SimpleNamespace(cell=cell, items=source.dataset.records, evaluated=evaluated, trained=trained)
 
 
 def origins(rows):
@@ -59,8 +66,10 @@ def test_validation_touches_no_test_row(cells, data, folds):
 
 def test_folds_keep_a_compound_together(cells, data):
     steps, rows = planned(*cells(data, "idiomranker_x", {"data.cross_validation": 3}))
-    held_out = steps[-2].settings.rounds(rows.items)
-    assert sorted(row.id for part in held_out for row in part) == sorted(row.id for row in rows.evaluated)
+    asking = [step.settings for step in steps if step.name == "caption scores"]
+    held_out = [partition_of(rows.items, "test", one.fold, one.evaluated).evaluated for one in asking]
+    expected = sorted(row.id for row in rows.items if row.part != "extended")
+    assert (len(held_out), sorted(row.id for part in held_out for row in part)) == (3, expected)
     for outer, trained in zip(held_out, rows.trained, strict=True):
         assert "en extended" in origins(trained)
         for fold in range(5):
@@ -73,12 +82,11 @@ def test_cross_validation_tests_the_extended_rows_too_and_trains_on_nothing_that
     (tmp_path / "extended").symlink_to(real_data / "admire-extended")
     (cell,) = cells(tmp_path, "sense_first_vision", {"seeds": [0]}, "admire-cv")
     dataset = TASKS["admire"].read(tmp_path, cell.settings.data, decode_pictures=False)
-    rows = TASKS["admire"].rows(cell, dataset)
-    rows.require_pictures()
-    seen = seen_rows(rows.items, rows.training, rows.prediction, dataset.picture_digests.__getitem__)
-    assert (len(seen), set(seen.values()), list(map(len, rows.trained))) == (200, {UNSEEN}, [160] * 5)
+    folds = TASKS["admire"].partitions(cell, dataset)
+    seen = exposures_by_id(folds, dataset.picture_digests.__getitem__)
+    assert (len(seen), set(seen.values()), [len(fold.train) for fold in folds]) == (200, {Exposure.UNSEEN}, [160] * 5)
     shown = {}
-    for item in rows.items:
+    for item in dataset.records:
         shown.setdefault(item.group, []).append({one.picture for one in item.candidates})
     assert all(own == twin and len(own) == 5 for own, twin in shown.values())
 
@@ -150,13 +158,12 @@ def test_the_second_spellings_are_refused(cells, data, name):
         cells(data, "sense_first", {name: 3})
 
 
-def test_a_row_counts_only_its_own_voters():
-    outputs, voters = [[[1.0], [1.0]], [[3.0], [3.0]]], np.array([[True, False], [True, True]])
-    assert soft_vote(outputs, voters).tolist() == [[2], [3]]
+def test_a_ranker_is_a_variant_of_admire_alone():
+    assert "sense_first" in TASKS["admire"].methods and "finetune" not in TASKS["admire"].methods
+    assert "finetune" in TASKS["choice"].methods and "sense_first" not in TASKS["choice"].methods
 
 
-def test_voting_averages_logits_rather_than_counting_votes():
-    logits = [[[1, 0, -1, -2, -3]], [[1, 0, -1, -2, -3]], [[0, 9, -1, -2, 6]]]
-    assert orders_by([question()], soft_vote(logits)) == {"row": list("baecd")}
+def test_ties_keep_the_canonical_order_and_no_number_is_refused():
+    assert order_by(question(), [0, 9, 0, -2, 6]) == list("beacd")
     with pytest.raises(StepError, match="not a number"):
-        orders_by([question()], np.array([[np.nan, 0, 0, 0, 0]]))
+        order_by(question(), [np.nan, 0, 0, 0, 0])

@@ -12,14 +12,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 import transformers as hf
 from safetensors.numpy import load_file
 
 from idiomgrid.api.tasks.base import TASKS
-from idiomgrid.builtin.admire.features import Encoding, features_of
-from idiomgrid.builtin.admire.ranker import RankRequest, read_orders
-from idiomgrid.builtin.admire.submitting import rank_files
+from idiomgrid.builtin.admire import submitting
+from idiomgrid.builtin.admire.features import Encoding
+from idiomgrid.engine.results import read_results
+from idiomgrid.engine.scoring.files import score_files
 from idiomgrid.engine.scoring.stored import read_items, read_summary
+from idiomgrid.engine.stored_cell import StoredCell
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.spec.data import Data
 from idiomgrid.spec.scoring import Scoring
@@ -54,6 +57,18 @@ def table(text):
     return list(csv.DictReader(io.StringIO(text), delimiter="\t"))
 
 
+def rank_files(store, record, *files, **options):
+    return submitting.rank_files(StoredCell(store, record), *files, **options)
+
+
+def stored_results(store, record):
+    return read_results(store.open(record.artifacts("predict")[-1]))
+
+
+def stored_orders(store, record):
+    return {item: result["prediction"] for item, result in stored_results(store, record).items()}
+
+
 def orders(cell, file, **options):
     list(rank_files(*cell, [file], file.with_name("out.tsv"), **options))
     return [cells["expected_order"] for cells in table(file.with_name("out.tsv").read_text())]
@@ -62,8 +77,10 @@ def orders(cell, file, **options):
 @pytest.mark.parametrize("variant", FROZEN)
 def test_rank_repeats_the_stored_score(trained, data, tmp_path, variant):
     (store, record), gold = trained[variant], data / "test" / "subtask_a_test.tsv"
+    files = set(Path(store.files.location).rglob("*"))
     list(rank_files(store, record, [gold], tmp_path / "out.zip"))
-    scores = TASKS["admire"].score_files(gold, tmp_path / "out.zip", Scoring(), Data())
+    assert set(Path(store.files.location).rglob("*")) == files
+    scores = score_files(TASKS["admire"], gold, tmp_path / "out.zip", Scoring(), Data())
     stored = read_summary(store, record.score).scores
     assert {key: scores[key] for key in stored} == pytest.approx(stored)
 
@@ -119,7 +136,7 @@ def test_cross_validation_scores_every_row_unseen_beside_chance(cross_validated)
 def test_unseen_ranks_a_training_row_as_its_own_fold_did(cross_validated, tmp_path):
     store, record = cross_validated
     stored, file = (
-        read_orders(store.open(record.artifacts("predict")[0])),
+        stored_orders(store, record),
         write(tmp_path / "rows.tsv", list(map(row, range(12)))),
     )
     held_out = [str(stored[f"en-train-{number}"]) for number in range(1, 13)]
@@ -196,14 +213,14 @@ def test_an_encoder_is_pooled_its_own_way_and_only_the_mean_keeps_its_address(
     assert found == pytest.approx(expected / np.linalg.norm(expected), abs=1e-5)
     if mode == "cls_token":
         with pytest.raises(InputError, match="own pooling is cls_token"):
-            features_of(RankRequest(store, None, [], None), [Encoding(features="text", encoder=str(folder))])
+            Encoding(features="text", encoder=str(folder)).check_pooling()
 
 
 def test_an_encoder_keeps_its_ranking_head_and_can_rank_untrained(cells, run, data, settings, tmp_path):
     folder = tiny._encoder(tmp_path / "ranker", hf.BertForSequenceClassification, num_labels=1)
     (cell,) = cells(data, "cross_encoder", {"models": [folder], "admire.idiomranker.max_tokens": 160}, "admire-small")
     store, record = run(cell, tmp_path / "store")
-    stored, first = read_orders(store.open(record.artifacts("predict")[0])), row(0)
+    stored, first = stored_orders(store, record), row(0)
     tokenizer, model = (
         hf.AutoTokenizer.from_pretrained(folder),
         hf.BertForSequenceClassification.from_pretrained(folder),
@@ -216,6 +233,25 @@ def test_an_encoder_keeps_its_ranking_head_and_can_rank_untrained(cells, run, da
     assert orders((store, record), write(tmp_path / "rows.tsv", [first])) == [str(stored["en-train-1"])]
     with pytest.raises(InputError, match="no ranking or entailment head"):
         run(*cells(data, "cross_encoder", {"models": settings["models"]}, "admire-small"), tmp_path / "store")
+
+
+def test_an_ensemble_averages_its_members_logits(cells, run, data, tmp_path):
+    folder = tiny._encoder(tmp_path / "ranker", hf.BertForSequenceClassification, num_labels=1)
+    changes = {"models": [folder], "admire.idiomranker.folds": 2, "training.epochs": 1, "training.learning_rate": 0.01}
+    store, record = run(*cells(data, "idiomranker_submitted", changes), tmp_path / "store")
+    first, tokenizer = row(15), hf.AutoTokenizer.from_pretrained(folder)
+    captions = sorted(first[f"image{place}_caption"] for place in range(1, 6))
+    pairs = tokenizer([f"{first['compound']}: {first['sentence']}"] * 5, captions, padding=True, return_tensors="pt")
+    logits = []
+    for key in record.artifacts("train"):
+        model = hf.BertForSequenceClassification.from_pretrained(folder)
+        weights = load_file(store.open(key) / "weights.safetensors")
+        model.load_state_dict({name.removeprefix("model."): torch.tensor(one) for name, one in weights.items()})
+        logits.append(model(**pairs).logits[:, 0].detach().numpy())
+    assert len(logits) == 2 and not np.allclose(*logits, atol=1e-4)
+    result = stored_results(store, record)["en-test-1"]
+    assert result["scores"] == pytest.approx(np.mean(logits, axis=0), abs=1e-5)
+    assert orders((store, record), write(tmp_path / "rows.tsv", [first])) == [str(result["prediction"])]
 
 
 PLUGIN = """
@@ -241,6 +277,41 @@ def test_a_users_ranker_is_scored_and_ranks_and_its_faults_are_named(cells, run,
     assert orders((store, record), write(tmp_path / "rows.tsv", [row(30)])) == [row(30)["expected_order"]]
     with pytest.raises(StepError, match=r"last_letter failed on en-test-1 \(drum brick\).*5 numbers"):
         cell("[:4]")
+
+
+TRAINING_PLUGIN = """
+import json
+from idiomgrid import Ranker, method
+
+@method("learns_letters")
+class LearnsLetters(Ranker):
+    train_on = ("train",)
+
+    def fit(self, rows, job):
+        letters = [rows[0].candidates[place].caption[-2] for place in rows[0].gold]
+        (job.folder / "learnt.json").write_text(json.dumps([letters, [row.compound for row in rows]]))
+
+    def load(self, folder, model, options):
+        return json.loads((folder / "learnt.json").read_text())
+
+    def scores(self, row, picture_file, model, options):
+        letters, compounds = model
+        assert row.compound not in compounds
+        return [-letters.index(one.caption[-2]) for one in row.candidates]
+"""
+
+
+def test_a_users_ranker_trains_for_each_fold_and_never_ranks_what_it_has_seen(cells, run, data, settings, tmp_path):
+    (tmp_path / "mine.py").write_text(TRAINING_PLUGIN)
+    content = {"task": "admire", "plugins": ["mine.py"], "models": settings["models"], "variants": ["learns_letters"]}
+    (tmp_path / "mine.yaml").write_text(json.dumps(content))
+    (cell,) = cells(data, "learns_letters", {"data.cross_validation": 3}, str(tmp_path / "mine.yaml"))
+    store, record = run(cell, tmp_path / "store")
+    summary = read_summary(store, record.score)
+    assert (len(record.artifacts("train")), summary.items, summary.scores["spearman"]) == (3, 18, 1)
+    rows = [row(0), row(1), row(30)]
+    ranked = orders((store, record), write(tmp_path / "rows.tsv", rows), unseen=True)
+    assert ranked == [cells["expected_order"] for cells in rows]
 
 
 @pytest.mark.slow

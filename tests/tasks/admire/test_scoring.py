@@ -3,6 +3,7 @@ import zipfile
 import pytest
 
 from idiomgrid.api.tasks.base import TASKS
+from idiomgrid.engine.scoring import files
 from idiomgrid.errors import InputError
 from idiomgrid.spec.data import Data
 from idiomgrid.spec.scoring import Scoring
@@ -12,7 +13,7 @@ GOLD = [row(number) for number in range(3)]
 
 
 def score_files(gold, submission, scoring):
-    return TASKS["admire"].score_files(gold, submission, scoring, Data())
+    return files.score_files(TASKS["admire"], gold, submission, scoring, Data())
 
 
 def score(folder, submitted, gold=GOLD):

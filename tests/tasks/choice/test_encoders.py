@@ -15,7 +15,7 @@ from torch.nn.functional import cosine_similarity
 from idiomgrid.engine.scoring.stored import read_summary
 from idiomgrid.errors import InputError
 from idiomgrid.models.encoders.cross import CrossEncoder
-from idiomgrid.models.encoders.kinds import CrossEncoderSettings
+from idiomgrid.models.encoders.cross_settings import CrossEncoderSettings
 from idiomgrid.spec.base import Checkpoint
 from idiomgrid.spec.training import Lora
 from idiomgrid.store.artifacts import Store

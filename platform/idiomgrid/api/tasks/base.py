@@ -1,26 +1,26 @@
 """What the pipeline needs of a task. Importing a task imports no torch."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
+from idiomgrid.api.inquiry import Row
 from idiomgrid.api.method import METHODS, Method, method
-from idiomgrid.api.work import Prediction
+from idiomgrid.api.rows import Rows
+from idiomgrid.data.predictions import read_predictions
 from idiomgrid.data.records import Dataset, Record
 from idiomgrid.data.splits import Partition, partitions
 from idiomgrid.plugins import Registry
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.spec.data import Data
-from idiomgrid.spec.scoring import Scoring
-from idiomgrid.store.steps import Job
+from idiomgrid.store.records import StoredData
 
-__all__ = ["METHODS", "TASKS", "ComputedTask", "Evaluated", "Method", "Task", "method", "task", "task_named"]
+__all__ = ["METHODS", "TASKS", "Method", "Task", "method", "task", "task_named"]
 
 
 class Task(ABC):
-    """What all tasks have. Subclass GenerativeTask, or ComputedTask."""
+    """What all tasks have. A plug-in subclasses GenerativeTask, which adds how a model is asked."""
 
     name: str
     record_type: ClassVar[type[Record]]
@@ -40,55 +40,63 @@ class Task(ABC):
     prefers_likelihoods: ClassVar[bool] = False
     """Its answers are read from likelihoods where a model gives them, so a run asks a server whether it does."""
 
+    has_prompt: ClassVar[bool] = True
+    """Its models are prompted with a template. Without one, its inquiries write their requests themselves."""
+    report_parts: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    """The fields of its items by which every report splits the scores. Values that are listed go from the most to the
+    least suspect: where rows disagree about an item, it counts under the first."""
+
     @property
     def methods(self) -> dict[str, Any]:
-        return {name: found for name, found in METHODS.items() if isinstance(found, self.method_type)}
+        """Its variants, by name. Those of a narrower class, which another task has for its own, are not among them."""
+        others = {other.method_type for other in TASKS.values()} - {self.method_type}
+        narrower = tuple(other for other in others if issubclass(other, self.method_type))
+        own = {name: found for name, found in METHODS.items() if isinstance(found, self.method_type)}
+        return {name: found for name, found in own.items() if not isinstance(found, narrower)}
 
     @abstractmethod
     def read(self, path: Path, settings: Data, *, decode_pictures: bool) -> Dataset[Any]:
         """Checked and split records. Decoding finds broken pictures, and is skipped for data already stored."""
 
+    def rows(self, cell: Cell, dataset: Dataset[Any]) -> Rows | None:
+        """The cell's rows, where they are not those of `evaluation.split`. Raises InputError if it lacks any."""
+        return None
+
     def partitions(self, cell: Cell, dataset: Dataset[Any]) -> Sequence[Partition[Any]]:
         """The rows that each of the cell's models is trained, validated and evaluated on."""
-        return partitions(dataset.records, cell.settings.evaluation.split)
+        rows = self.rows(cell, dataset)
+        return rows.partitions(dataset.records) if rows else partitions(dataset.records, cell.settings.evaluation.split)
+
+    def read_predictions(self, file: Path, records: Sequence[Any], evaluated: Sequence[Any]) -> Mapping[str, Any]:
+        """The predictions in anyone's file, by id. It is matched with all the `records`, and needs the `evaluated`."""
+        return read_predictions(file, records)
+
+    def score_files(
+        self,
+        gold: Path,
+        predictions: Path,
+        data: Data,
+        split: str | None,
+        score: Callable[[Sequence[Any], Sequence[Any]], Any],
+    ) -> dict[str, float] | None:
+        """Takes over `idiomgrid score`, for gold files that are no data set. None leaves it to the engine.
+
+        Args:
+            score: Takes records and their predictions. Gives each metric's score, in a dict that has `warnings` too.
+        """
+        return None
+
+    def report_items(self, data: StoredData[Any], rows: Any, predictions: Mapping[str, Any]) -> Mapping[str, Row]:
+        """By id, what reports show of each item besides its `report_fields`. `rows` is what the method `rows` gave."""
+        return {}
+
+    def notes(self, cell: Cell, dataset: Dataset[Any]) -> Sequence[str]:
+        """What every report says beside this cell's scores."""
+        return []
 
     def warnings(self, cell: Cell, dataset: Dataset[Any]) -> Sequence[str]:
         """What a user should know before trusting this cell's scores."""
         return []
-
-
-@dataclass(frozen=True)
-class Evaluated:
-    """The rows that a cell is scored on, for a task that chooses them itself."""
-
-    records: Sequence[Any]
-    split: str
-    """What reports call them."""
-    notes: Sequence[str]
-    score: Callable[[Job[Any]], None]
-    """The work of the score step. It says how reports show each item, and calls `engine.scoring.work.write`."""
-
-
-class ComputedTask(Task):
-    """A task whose methods compute their predictions themselves, as rankers do, and prompt no model of the cell's."""
-
-    @abstractmethod
-    def prediction(self, cell: Cell, dataset: Dataset[Any]) -> Prediction:
-        """The work that makes the cell's predictions. Raises InputError if the cell cannot run."""
-
-    @abstractmethod
-    def outside_prediction(self, cell: Cell, dataset: Dataset[Any], file: Path) -> Prediction:
-        """The work that stores predictions which were made elsewhere."""
-
-    @abstractmethod
-    def evaluated(self, cell: Cell, dataset: Dataset[Any]) -> Evaluated:
-        """The rows that the cell is scored on."""
-
-    @abstractmethod
-    def score_files(
-        self, gold: Path, predictions: Path, scoring: Scoring, data: Data, split: str | None = None
-    ) -> dict[str, float]:
-        """Scores anyone's predictions without a store: all of them, or those of one split."""
 
 
 TASKS = Registry[Task]("task")

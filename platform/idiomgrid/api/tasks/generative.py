@@ -5,16 +5,17 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
-from idiomgrid.api.backend import Backend, backend_of
+from idiomgrid.api.backend import backend_for, backend_of
 from idiomgrid.api.inquiry import Inquiry, WriteAnswer
-from idiomgrid.api.method import GenerativeMethod
+from idiomgrid.api.method import METHODS, GenerativeMethod
 from idiomgrid.api.model import Part
 from idiomgrid.api.requests import Abilities
 from idiomgrid.api.tasks.base import Task
 from idiomgrid.api.tasks.prompts import check_prompt, prompt_fields
 from idiomgrid.api.tasks.rows import cell_partitions, is_trained
+from idiomgrid.api.work import Fitting
 from idiomgrid.data.reading import read_records
 from idiomgrid.data.records import Dataset
 from idiomgrid.spec.benchmark import OUTSIDE, Cell
@@ -36,6 +37,8 @@ class GenerativeTask(Task):
     """The record's fields that a prompt may not show."""
     continues_prompt: ClassVar[bool] = False
     """Without a chat template, the answer follows the prompt as `target` gives it, not on a line of its own."""
+    takes_encoders: ClassVar[bool] = False
+    """Its inquiry asks `PairScore` of a model that is an encoder. Otherwise such a model is refused."""
     _checked: tuple[Dataset[Any], object, list[str]] | None = None
 
     @abstractmethod
@@ -75,9 +78,32 @@ class GenerativeTask(Task):
         """What follows the prompt in a training example or a shot."""
         return f" {record.description}" if self.continues_prompt else record.description
 
-    def backend(self, cell: Cell, dataset: Dataset[Any]) -> Backend:
-        """The back end that runs the cell's model."""
-        return backend_of(cell.model)
+    def method_of(self, cell: Cell) -> GenerativeMethod:
+        """The cell's method, which tells whether it `trains`, and whether it `overrides("answer")`."""
+        return cast(GenerativeMethod, METHODS[cell.method])
+
+    def abilities(self, cell: Cell) -> Abilities:
+        """What the cell's model can do, such as whether it gives `likelihoods`, and whether it `is_encoder`."""
+        return backend_for(cell.model, takes_encoders=self.takes_encoders).abilities(cell.model)
+
+    def has_chat_template(self, cell: Cell) -> bool:
+        """Whether the cell's prompts go through a chat template."""
+        return cell.settings.chat and backend_of(cell.model).has_chat_template(cell.model)
+
+    def cross_encoder(self, cell: Cell) -> Any:
+        """`CrossEncoderSettings`, to run the cell's model as that cross-encoder whatever its files say, or None."""
+        return None
+
+    def ranked_options(self, record: Any) -> Sequence[str]:
+        """With `takes_encoders`: the options that an encoder is trained to tell apart, the right one first."""
+        raise NotImplementedError(f"{type(self).__name__} has no method `ranked_options`")
+
+    def trainings(self, cell: Cell, dataset: Dataset[Any], fold: int | None) -> Sequence[Fitting]:
+        """The trainings of a fold's model, for a task that describes them itself. Several are an ensemble.
+
+        Without any, a method that trains is fine-tuned by the model's back end.
+        """
+        return []
 
     def needs_pictures(self, dataset: Dataset[Any]) -> bool:
         """Whether the items cannot be answered without their pictures."""

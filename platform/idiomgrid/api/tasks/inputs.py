@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from idiomgrid.api.model import Prompt
+from idiomgrid.api.rows import Rows
 from idiomgrid.api.tasks.base import task_named
 from idiomgrid.api.tasks.prompts import Prompts
 from idiomgrid.data.splits import Partition, partitions
@@ -22,10 +23,18 @@ def pictures_of(record: Any, data: StoredData[Any]) -> list[Path]:
     return list(map(data.picture, record.picture_names))
 
 
-def partition_of(records: Sequence[Any], split: str, fold: int | None) -> Partition[Any]:
+def partitions_of(records: Sequence[Any], split: str, rows: Rows | None) -> list[Partition[Any]]:
+    """Those that the task has chosen or, without `rows`, those of the data's splits or folds."""
+    return rows.partitions(records) if rows else partitions(records, split)
+
+
+def partition_of(records: Sequence[Any], split: str, fold: int | None, rows: Rows | None = None) -> Partition[Any]:
     """Under cross-validation no fold stands for all rows, as a model that learns from none of them takes them."""
-    found = {partition.fold: partition for partition in partitions(records, split)}
-    return found[fold] if fold in found else Partition(None, [], [], list(records))
+    found = {partition.fold: partition for partition in partitions_of(records, split, rows)}
+    if fold in found:
+        return found[fold]
+    evaluated = {record.id for partition in found.values() for record in partition.evaluated}
+    return Partition(None, [], [], [record for record in records if record.id in evaluated])
 
 
 def swapped(pictures: Iterable[Path]) -> dict[Path, Path]:
@@ -52,7 +61,7 @@ class EvaluatedItems:
 
     def __init__(self, job: Job[Any]) -> None:
         settings, data = job.settings, stored_data(job)
-        partition = partition_of(data.records, settings.evaluation.split, settings.fold)
+        partition = partition_of(data.records, settings.evaluation.split, settings.fold, settings.evaluated)
         # Shuffled over all folds, so that every variant sees the same pictures.
         every = data.split(settings.evaluation.split) if settings.evaluation.shuffle_pictures else ()
         other = swapped(picture for record in every for picture in pictures_of(record, data))
@@ -64,7 +73,8 @@ class EvaluatedItems:
         if "train data" in job.step.inputs:
             columns = job.input("train columns") if "train columns" in job.step.inputs else None
             train = StoredData(job.input("train data"), settings.record_type, columns).split("train")
-        self.records, self.prompts = partition.evaluated, Prompts(settings, train, picture_file)
+        self.records, self.train = partition.evaluated, partition.train
+        self.prompts = Prompts(settings, train, picture_file)
         self._gold = ("description", "references", *cast(Any, task_named(settings.task)).answer_fields)
 
     def blinded(self, records: Sequence[Any]) -> list[Item]:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import ConfigDict, Field, SerializeAsAny
 
 from idiomgrid.api.inquiry import Inquiry
+from idiomgrid.api.rows import Rows
 from idiomgrid.api.tasks.base import METHODS, task_named
 from idiomgrid.spec.base import UNHASHED, Checkpoint, Settings
 from idiomgrid.spec.benchmark import Evaluation
@@ -75,6 +76,8 @@ class Inference(Prompting):
     model_config = ConfigDict(extra="allow")
 
     evaluation: Evaluation
+    evaluated: SerializeAsAny[Rows] | None = None
+    """For a task that chooses the rows itself."""
     engine: Annotated[str, UNHASHED]
     engine_source: str | None = None
     """A digest of the back end's code, if it is a user's."""
@@ -123,3 +126,5 @@ class Outside(TaskSettings):
     """Their digest."""
     file: Annotated[Path, UNHASHED]
     evaluation: Evaluation
+    evaluated: Annotated[SerializeAsAny[Rows] | None, UNHASHED] = None
+    """For a task that chooses the rows itself. Their ids are in the digest of the predictions."""

@@ -1,31 +1,26 @@
-"""Encode steps: frozen features of every row of the data, which all folds, shuffles and variants share."""
+"""Frozen features of every row of the data, which all folds, shuffles and variants share."""
 
 import json
 from collections.abc import Mapping, Sequence
-from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
-from idiomgrid import Encoder
-from idiomgrid.api import work
+from idiomgrid import Checkpoint, Encoder, Features, InputError, Job, Settings
+from idiomgrid.builtin.admire.models import features
 from idiomgrid.builtin.admire.models.glosses import Glossing, write_glosses
-from idiomgrid.builtin.admire.models.linear import Features
-from idiomgrid.builtin.admire.ranker import RankRequest, stored_data
-from idiomgrid.builtin.admire.rows import Items
-from idiomgrid.errors import InputError
-from idiomgrid.models.encoders.kinds import own_pooling
-from idiomgrid.spec.base import Checkpoint, Settings
-from idiomgrid.store.progress import in_parts
-from idiomgrid.store.steps import Job
+from idiomgrid.builtin.admire.models.linear import Arrays
+from idiomgrid.builtin.admire.records import RankingItem
 
 FEATURES_FILE = "features.safetensors"
 GLOSSES_FILE = "glosses.json"
 
 
 class Encoding(Settings):
+    """One kind of features, by one encoder."""
+
     features: Literal["text", "usage", "picture", "gloss", "picture gloss"]
     encoder: Checkpoint
     pooling: str | None = None
@@ -33,62 +28,70 @@ class Encoding(Settings):
     glossing: Glossing | None = None
 
     def resolved(self, *, ask_hub: bool) -> Self:
-        pooling = own_pooling(self.encoder, ask_hub=ask_hub) if self.features in ("text", "gloss") else None
+        is_pooled = self.features in ("text", "gloss")
+        pooling = Encoder(self.encoder).own_pooling(ask_hub=ask_hub) if is_pooled else None
         return self.model_copy(update={"pooling": pooling})
 
-    def described(self) -> work.Features:
-        """The work that computes these features, after the glosses if it reads any."""
-        inputs = {"glosses": work.Features("glosses", gloss, self.glossing)} if self.glossing else {}
-        return work.Features(f"{self.features} features", encode, self, inputs)
+    def check_pooling(self) -> None:
+        """Refuses the encoding of a stored cell that took the mean where the encoder has a pooling of its own."""
+        pooling = None if self.pooling else self.resolved(ask_hub=True).pooling
+        if pooling:
+            raise InputError(
+                f"this cell took the mean of {self.encoder.id}'s tokens, but that model's own pooling is "
+                f"{pooling}. Run the benchmark again, and rank with the new cell"
+            )
 
-    def compute(self, request: RankRequest, glosses: Mapping[str, str]) -> Features:
-        from idiomgrid.builtin.admire.models import features
+    def open(self, job: Job[Any] | None = None) -> Encoder:
+        """The encoder, as these features read it."""
+        if self.features in ("picture", "picture gloss"):
+            return Encoder(self.encoder, "clip", job)
+        return Encoder(self.encoder, "sentences" if self.pooling else "mean", job)
 
-        kind: Any = "clip" if "picture" in self.features else "sentences" if self.pooling else "mean"
-        encoder, items = Encoder(self.encoder, kind, request.job), request.items
-        if self.glossing:
-            return {self.features: encoder.texts([glosses[row.phrase] for row in items], "glosses")}
-        if self.features == "picture":
-            return features.picture_features(encoder, items, request.picture_file)
-        return (features.text_features if self.features == "text" else features.usage_features)(encoder, items)
+
+def described(encodings: Sequence[Encoding]) -> dict[str, Features]:
+    """The work that computes each kind of features, after the glosses if it reads any."""
+    found = {}
+    for encoding in encodings:
+        inputs = {"glosses": Features("glosses", gloss, encoding.glossing)} if encoding.glossing else {}
+        found[str(encoding.features)] = Features(f"{encoding.features} features", encode, encoding, inputs)
+    return found
 
 
 def gloss(job: Job[Glossing]) -> None:
-    glosses = write_glosses(job.settings, [row.phrase for row in stored_data(job).records], partial(in_parts, job))
-    (job.output.folder / GLOSSES_FILE).write_text(json.dumps(glosses, ensure_ascii=False, indent=0), encoding="utf-8")
+    """The work that writes each compound's figurative meaning."""
+    glosses = write_glosses(job.settings, [row.phrase for row in job.data.records], job.in_parts)
+    (job.folder / GLOSSES_FILE).write_text(json.dumps(glosses, ensure_ascii=False, indent=0), encoding="utf-8")
 
 
 def encode(job: Job[Encoding]) -> None:
-    data = stored_data(job)
-    glosses = json.loads((job.input("glosses") / GLOSSES_FILE).read_bytes()) if job.settings.glossing else {}
-    features = job.settings.compute(RankRequest(job.store, None, data.records, data.picture, job=job), glosses)
-    save_arrays(features, job.output.folder / FEATURES_FILE)
+    """The work that computes one kind of features, for all of the data's rows in their order."""
+    encoding, rows = job.settings, job.data.records
+    encoder = encoding.open(job)
+    arrays: Arrays
+    if encoding.glossing:
+        glosses: Mapping[str, str] = json.loads((job.input("glosses") / GLOSSES_FILE).read_bytes())
+        arrays = {encoding.features: encoder.texts([glosses[row.phrase] for row in rows], "glosses")}
+    elif encoding.features == "picture":
+        arrays = features.picture_features(encoder, rows, job.data.picture)
+    elif encoding.features == "text":
+        arrays = features.text_features(encoder, rows)
+    else:
+        arrays = features.usage_features(encoder, rows)
+    save_arrays(arrays, job.folder / FEATURES_FILE)
 
 
-def stored_features(job: Job[Any], items: Items) -> Features:
-    """For some of the data's rows, from all of the job's encode steps."""
-    position = {row.id: index for index, row in enumerate(stored_data(job).records)}
-    chosen = [position[row.id] for row in items]
-    files = [job.input(role) / FEATURES_FILE for role, step in job.step.inputs.items() if step.kind == "encode"]
-    return {name: values[chosen] for file in files for name, values in load_file(file).items()}
-
-
-def features_of(request: RankRequest, encodings: Sequence[Encoding]) -> Features:
-    """Those of new rows are computed."""
-    if request.job:
-        return stored_features(request.job, request.items)
+def features_of(rows: Sequence[RankingItem], encodings: Sequence[Encoding], job: Job[Any]) -> Arrays:
+    """The features of some of the data's rows, for a job whose inputs are the `described` encodings."""
+    position = {row.id: index for index, row in enumerate(job.data.records)}
+    chosen = [position[row.id] for row in rows]
+    found = {}
     for encoding in encodings:
-        pooling = None if encoding.pooling else encoding.resolved(ask_hub=True).pooling
-        if pooling:
-            raise InputError(
-                f"this cell took the mean of {encoding.encoder.id}'s tokens, but that model's own pooling is "
-                f"{pooling}. Run the benchmark again, and rank with the new cell"
-            )
-    phrases = [row.phrase for row in request.items]
-    glosses = cache(lambda glossing: write_glosses(glossing, phrases, request.run) if glossing else {})
-    return {name: array for one in encodings for name, array in one.compute(request, glosses(one.glossing)).items()}
+        for name, values in load_file(job.input(encoding.features) / FEATURES_FILE).items():
+            found[name] = values[chosen]
+    return found
 
 
-def save_arrays(arrays: Features, file: Path) -> None:
+def save_arrays(arrays: Arrays, file: Path) -> None:
+    """Writes named arrays as safetensors."""
     # safetensors writes an array's memory as it lies.
     save_file({name: np.ascontiguousarray(array) for name, array in arrays.items()}, file)

@@ -1,25 +1,35 @@
-"""The two IdiomRankers: a cross-encoder for each fold of the training rows, then soft voting."""
+"""The two IdiomRankers: a cross-encoder for each fold of the training rows, whose scores are averaged."""
 
-from collections.abc import Iterable
-from typing import ClassVar
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Literal
 
-import numpy as np
-
-from idiomgrid.api.backend import files_of
-from idiomgrid.api.method import method
-from idiomgrid.api.work import Fitting, Prediction
-from idiomgrid.builtin.admire.ranker import Orders, Ranker, RankRequest, orders_by, predict, soft_vote, stored_data
-from idiomgrid.builtin.admire.records import CANDIDATES, RankingItem
-from idiomgrid.builtin.admire.rows import CellRows, Items, RankerPrediction, RankerTraining, split_fold
+from idiomgrid import Call, Cell, CrossEncoderSettings, Fitting, Items, Job, PairScore, Prompt, method
+from idiomgrid.builtin.admire.orders import Orders, order_by
+from idiomgrid.builtin.admire.ranker import Ranker, RankerTraining
+from idiomgrid.builtin.admire.records import RankingItem
+from idiomgrid.builtin.admire.rows import split_fold
 from idiomgrid.builtin.admire.settings import Admire, Negative, Part
-from idiomgrid.errors import InputError
-from idiomgrid.models.encoders.kinds import CrossEncoderSettings, encoder_kind
-from idiomgrid.models.folders import read_config
-from idiomgrid.spec.training import Precision, Training
-from idiomgrid.store.steps import Job
 
-RANDOM_SHARE = 0.75
-"""Of the steps of `random_then_hardest`. It is in no step's key, so another share needs another name."""
+RANDOM_SHARES: dict[Negative, float] = {"random": 1.0, "hardest": 0.0, "random_then_hardest": 0.75}
+"""The share of the steps, at the start, that take a random negative. It is in no key, so another needs a new name."""
+
+
+def _context(row: RankingItem) -> str:
+    return f"{row.phrase}: {row.sentence}"
+
+
+class OrdersByPairs(Orders):
+    """Has a cross-encoder score the sentence with each caption."""
+
+    title: ClassVar[str] = "caption scores"
+
+    def requests(self, record: RankingItem, items: Items) -> list[PairScore]:
+        prompt = Prompt((_context(record),))
+        return [PairScore(prompt, candidate.caption) for candidate in record.candidates]
+
+    def read(self, record: RankingItem, calls: Sequence[Call], items: Items) -> Mapping[str, Any]:
+        scores = [float(call.response) for call in calls]
+        return {"prediction": order_by(record, scores), "scores": scores}
 
 
 class IdiomRankerTraining(RankerTraining, frozen=True):
@@ -27,14 +37,12 @@ class IdiomRankerTraining(RankerTraining, frozen=True):
     negative: Negative
     margin: float
     folds: int
+    """The round's training rows are cut into this many, and `fold` is the one that this model validates on."""
     fold: int
-    training: Training
-    precision: Precision
+    training: Any
+    """The benchmark's `training`."""
+    precision: Literal["fp32", "bf16"]
     seed: int
-
-
-class IdiomRankerPrediction(RankerPrediction):
-    architecture: CrossEncoderSettings
 
 
 @method("idiomranker_submitted")
@@ -43,54 +51,36 @@ class IdiomRanker(Ranker):
 
     citation: ClassVar[str | None] = "colak-2026-idiomranker"
     train_on: ClassVar[tuple[Part, ...]] = ("train", "dev")
-    lora: ClassVar[bool] = False
     negative: ClassVar[Negative] = "random"
-    prediction_type = IdiomRankerPrediction
+    inquiry_type = OrdersByPairs
 
-    def prediction(self, rows: CellRows) -> Prediction:
-        cell, benchmark, own = rows.cell, rows.cell.settings, rows.cell.settings.section(Admire).idiomranker
-        lora = benchmark.lora if self.train_on and (self.lora if own.lora is None else own.lora) else None
-        architecture = CrossEncoderSettings(backbone=cell.model.checkpoint, lora=lora, max_tokens=own.max_tokens)
-        architecture.check()
-        inputs = {}
-        for training, trained in zip(rows.trainings, rows.trained, strict=True):
-            split_fold(trained, own.folds, cell.seed, 0)  # Refuses too few compounds now, not on a worker.
-            for fold in range(own.folds)[: own.trained_folds]:
-                settings = IdiomRankerTraining(
-                    architecture=architecture,
-                    negative=own.negative or self.negative,
-                    margin=own.margin,
-                    folds=own.folds,
-                    fold=fold,
-                    training=benchmark.training.model_copy(update={"examples": None}),  # The rows are already sampled.
-                    precision=benchmark.precision,
-                    seed=cell.seed,
-                    **dict(training),
-                )
-                inputs[f"model {training.round}.{fold}"] = Fitting(f"fold {fold + 1}", train, settings)
-        prediction = IdiomRankerPrediction(architecture=architecture, **dict(rows.prediction))
-        return Prediction("voted orders", predict, prediction, inputs)
+    def inquiry(self, cell: Cell) -> OrdersByPairs:
+        return OrdersByPairs(method_source=self.source)
 
-    def rank(self, request: RankRequest) -> Orders:
-        from idiomgrid.compute.device import default_device
-        from idiomgrid.models.encoders.cross import CrossEncoder
-        from idiomgrid.training.weights import load_weights
+    def cross_encoder(self, cell: Cell) -> CrossEncoderSettings:
+        own = cell.settings.section(Admire).idiomranker
+        adapts = self.lora if own.lora is None else own.lora
+        lora = cell.settings.lora if self.trains and adapts else None
+        return CrossEncoderSettings(backbone=cell.model.checkpoint, lora=lora, max_tokens=own.max_tokens)
 
-        model = CrossEncoder(request.settings.architecture).to(default_device()).eval()
-
-        def scores(rows: Items, unit: str) -> list[list[float]]:
-            asked = {str(at): _pairs(row, range(CANDIDATES)) for at, row in enumerate(rows)}
-            return list(request.run(asked, lambda batch: list(map(model.scores, batch)), unit).values())
-
-        if not request.models:
-            return orders_by(request.items, np.array(scores(request.items, "rows")))
-        logits = np.zeros((len(request.models), len(request.items), CANDIDATES), np.float32)
-        for number, key in enumerate(request.models):
-            voted = np.arange(len(request.items)) if request.voters is None else np.flatnonzero(request.voters[number])
-            if len(voted):
-                load_weights(model, request.store.open(key))
-                logits[number, voted] = scores([request.items[at] for at in voted], f"rows by {key[:12]}")
-        return orders_by(request.items, soft_vote(list(logits), request.voters))
+    def trainings(self, cell: Cell, training: RankerTraining, rows: Sequence[RankingItem]) -> list[Fitting]:
+        own = cell.settings.section(Admire).idiomranker
+        split_fold(rows, own.folds, cell.seed, 0)  # Refuses too few compounds now, not on a worker.
+        found = []
+        for fold in range(own.folds)[: own.trained_folds]:
+            settings = IdiomRankerTraining(
+                **dict(training),
+                architecture=self.cross_encoder(cell),
+                negative=own.negative or self.negative,
+                margin=own.margin,
+                folds=own.folds,
+                fold=fold,
+                training=cell.settings.training.model_copy(update={"examples": None}),  # The rows are already sampled.
+                precision=cell.settings.precision,
+                seed=cell.seed,
+            )
+            found.append(Fitting(f"fold {fold + 1}", train, settings))
+        return found
 
 
 @method("idiomranker_x")
@@ -111,31 +101,22 @@ class UntrainedCrossEncoder(IdiomRanker):
     citation = None
     train_on = ()
 
-    def prediction(self, rows: CellRows) -> Prediction:
-        files = files_of(rows.cell.model)
-        if read_config(files) and encoder_kind(files) != "head":
-            raise InputError(f"{rows.cell.label}: this model has no ranking or entailment head, so it must be trained")
-        return super().prediction(rows)
-
-
-def _pairs(row: RankingItem, order: Iterable[int]) -> list[tuple[str, str]]:
-    return [(f"{row.phrase}: {row.sentence}", row.candidates[index].caption) for index in order]
-
 
 def train(job: Job[IdiomRankerTraining]) -> None:
-    import torch
-
-    from idiomgrid.models.encoders.cross import CrossEncoder, MarginObjective, RankedExample
-    from idiomgrid.training.fit import fit
-
+    """The work that trains one member of a round's ensemble."""
     settings = job.settings
-    rows = settings.rows.select(stored_data(job).records, settings.round)
-    training, validation = (
-        [RankedExample([_pairs(row, row.gold)], len(row.sentence)) for row in part]
-        for part in split_fold(rows, settings.folds, settings.seed, settings.fold)
+    taught, validation = split_fold(settings.select(job.data.records), settings.folds, settings.seed, settings.fold)
+    settings.architecture.fit(
+        job,
+        list(map(_example, taught)),
+        list(map(_example, validation)),
+        training=settings.training,
+        precision=settings.precision,
+        seed=settings.seed * settings.folds + settings.fold,
+        margin=settings.margin,
+        random_share=RANDOM_SHARES[settings.negative],
     )
-    torch.manual_seed(seed := settings.seed * settings.folds + settings.fold)
-    model = CrossEncoder(settings.architecture, activation_checkpointing=settings.training.activation_checkpointing)
-    random_share = RANDOM_SHARE if settings.negative == "random_then_hardest" else 0.0
-    objective = MarginObjective(settings.margin, hardest=settings.negative != "random", random_share=random_share)
-    fit(job, model, objective, training, validation, settings.training, settings.precision, seed, settings.margin)
+
+
+def _example(row: RankingItem) -> tuple[str, list[str], int]:
+    return _context(row), [row.candidates[place].caption for place in row.gold], len(row.sentence)

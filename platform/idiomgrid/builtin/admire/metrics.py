@@ -9,9 +9,7 @@ from statistics import fmean
 
 import numpy as np
 
-from idiomgrid.api.metrics.answers import Answers
-from idiomgrid.api.metrics.base import Baseline, Metric, Statistics
-from idiomgrid.api.metrics.registry import metric
+from idiomgrid import Answers, Baseline, Metric, Statistics, metric
 
 GAINS = (3, 1)
 """Of gold's first two pictures. The others gain nothing."""

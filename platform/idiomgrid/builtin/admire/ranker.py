@@ -1,142 +1,181 @@
-"""What every ranker is: a method that describes its work, and orders stored or new rows with the same code."""
+"""What every ranker is, and how one that gives only `scores` and `fit` is run."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 from numpy.typing import ArrayLike, NDArray
-from tqdm import tqdm
+from pydantic import Field, SerializeAsAny
 
-from idiomgrid.api.method import METHODS, Method
-from idiomgrid.api.work import Prediction
+from idiomgrid import (
+    UNHASHED,
+    Cell,
+    Checkpoint,
+    CrossEncoderSettings,
+    Fitting,
+    GenerativeMethod,
+    InputError,
+    Items,
+    Job,
+    Settings,
+    StepError,
+)
+from idiomgrid.builtin.admire.orders import ComputedOrders, Orders, order_by
 from idiomgrid.builtin.admire.records import CANDIDATES, RankingItem
-from idiomgrid.builtin.admire.rows import CellRows, Items, RankerPrediction
+from idiomgrid.builtin.admire.rows import TrainingRows
 from idiomgrid.builtin.admire.settings import Part
-from idiomgrid.errors import StepError
-from idiomgrid.spec.base import Checkpoint
-from idiomgrid.store.artifacts import Store
-from idiomgrid.store.progress import in_parts
-from idiomgrid.store.records import StoredData
-from idiomgrid.store.steps import Job
 
-Orders = dict[str, list[str]]
-"""A row's id to its pictures' names, best first."""
 PictureFile = Callable[[str], Path]
 """From a candidate's `picture` to its file."""
 
-ORDERS_FILE = "predictions.parquet"
+
+class RankerTraining(Settings, extra="ignore", frozen=True):
+    """What the settings of every ranker's trainings begin with."""
+
+    rows: TrainingRows
+    round: int
+    """The fold of the cross-validation, or 0 without one."""
+    method_source: str | None = None
+    """A digest of the ranker's code, if it is a user's."""
+
+    def select(self, records: Sequence[RankingItem]) -> list[RankingItem]:
+        """Those of the data's rows that this training learns from."""
+        return self.rows.select(records, self.round)
 
 
-@dataclass(frozen=True)
-class RankRequest:
-    store: Store
-    settings: Any
-    """Of the cell's predict step."""
-    items: Items
-    picture_file: PictureFile
-    models: Sequence[str] = ()
-    """The keys of the train steps."""
-    voters: NDArray[np.bool_] | None = None
-    """[models, items]: which models may rank each row. Default: all."""
-    job: Job[Any] | None = None
-    """None for new rows, which are in no store."""
+class OwnTraining(RankerTraining, frozen=True):
+    """What `Ranker.fit` finds as `job.settings`."""
 
-    def run(
-        self, items: Mapping[str, Any], work: Callable[[list[Any]], Sequence[Any]], unit: str, batch_size: int = 1
-    ) -> dict[str, Any]:
-        """As `in_parts`, also outside a step."""
-        if self.job:
-            return in_parts(self.job, items, work, unit, batch_size)
-        waiting, starts = list(items.values()), tqdm(range(0, len(items), batch_size), unit, delay=2)
-        return dict(zip(items, [one for at in starts for one in work(waiting[at : at + batch_size])], strict=True))
-
-
-class ScoredPrediction(RankerPrediction):
     method: str
+    model: Checkpoint
+    options: SerializeAsAny[Settings]
+    seed: int
+    ranker: Annotated[Any, UNHASHED, Field(exclude=True)]
+
+
+class OrdersByScores(ComputedOrders):
+    """By `Ranker.scores`, a row at a time. Where several trainings vote, a candidate gets the mean of their scores."""
+
+    title: ClassVar[str] = "orders by scores"
+    ranker: str
     model: Checkpoint
     options: dict[str, Any]
 
+    def scores(self, items: Items) -> NDArray[Any]:
+        ranker: Ranker = items.method
+        options = ranker.Options.model_validate(self.options)
+        if not ranker.trains:
+            return self._scores_by(self.model, options, items, "rows")
+        votes = []
+        for number, folder in enumerate(items.job.trainings, start=1):
+            try:
+                trained = ranker.load(folder, self.model, options)
+            except Exception as error:
+                raise StepError(f"{ranker.name} failed to load what it has trained: {_cause(error)}") from error
+            votes.append(self._scores_by(trained, options, items, f"rows by model {number}"))
+        return np.mean(votes, axis=0)
 
-class Ranker(Method):
+    def _scores_by(self, model: Any, options: Any, items: Items, unit: str) -> NDArray[Any]:
+        def score(row: RankingItem) -> list[float]:
+            blind = row.model_copy(update={"sense": None, "order": None})
+            try:
+                scores = np.asarray(items.method.scores(blind, items.job.data.picture, model, options), dtype=float)
+                if scores.shape != (CANDIDATES,):
+                    raise ValueError(f"it must give {CANDIDATES} numbers, not an array of shape {scores.shape}")
+                order_by(row, scores)  # Refuses a score that is no number here, where the row can be named.
+            except Exception as error:
+                raise StepError(f"{self.ranker} failed on {row.id} ({row.compound}): {_cause(error)}") from error
+            return list(scores.tolist())
+
+        rows = {row.id: row for row in items.records}
+        found = items.job.in_parts(rows, lambda batch: list(map(score, batch)), unit)
+        return np.array(list(found.values()))
+
+
+class Ranker(GenerativeMethod):
     """A method of the task `admire`, which orders a row's five pictures.
 
-    A ranker that does not train needs only `scores`. One that does overrides `prediction` and `rank`.
+    It needs only `scores`. One that trains also sets `train_on`, and writes `fit` and `load`.
     """
 
     train_on: ClassVar[tuple[Part, ...]] = ()
     """The default of `admire.train_on`. Empty if it does not train."""
     train_languages: ClassVar[tuple[str, ...]] = ("en",)
+    """The default of `admire.train_languages`."""
     pictures: ClassVar[bool] = False
     """It looks at the pictures, and not only at their captions."""
     remote: ClassVar[bool] = False
     """Its model is behind an endpoint."""
-    prediction_type: ClassVar[type[RankerPrediction]] = ScoredPrediction
+    inquiry_type: ClassVar[type[Orders]] = OrdersByScores
+    """The class of what `inquiry` gives, as which `idiomgrid rank` reads a stored cell's."""
+    lora = False
 
-    def scores(self, row: RankingItem, picture_file: PictureFile, model: Checkpoint, options: Any) -> ArrayLike:
-        """A number for each of `row.candidates`, highest for the best. The row comes without its labels."""
+    @property
+    def trains(self) -> bool:  # type: ignore[override]
+        """Whether it has rows to train on."""
+        return bool(self.train_on)
+
+    def scores(self, row: RankingItem, picture_file: PictureFile, model: Any, options: Any) -> ArrayLike:
+        """A number for each of `row.candidates`, highest for the best. The row comes without its labels.
+
+        Args:
+            picture_file: Gives the path of a candidate's `picture`.
+            model: The Checkpoint of the cell's model or, for a ranker that trains, what `load` has given.
+            options: Its own settings, as an instance of `Options`.
+        """
         raise NotImplementedError
 
-    def prediction(self, rows: CellRows) -> Prediction:
-        """The work that orders the rows, by `predict`. Its trained models are the inputs `model ROUND.MEMBER`."""
-        model, options = rows.cell.model.checkpoint, rows.cell.settings.options_of(self.name, self.Options)
-        own = {"method": self.name, "model": model, "options": options.model_dump(mode="json")}
-        return Prediction("orders by scores", predict, ScoredPrediction(**own, **dict(rows.prediction)))
+    def fit(self, rows: Sequence[RankingItem], job: Job[Any]) -> None:
+        """Learns from one fold's training rows, on one worker, and writes what it has learnt into `job.folder`.
 
-    def rank(self, request: RankRequest) -> Orders:
-        """A row that it leaves out stays unscored, and is tried again by the next run."""
-        model, options = request.settings.model, self.Options.model_validate(request.settings.options)
+        A row's `gold` lists its candidates' indices, best first. `job.settings` has the cell's `model`, `options` and
+        `seed`, and `job.data.picture` gives the path of a candidate's `picture`.
+        """
+        raise NotImplementedError
 
-        def order(row: RankingItem) -> list[str]:
-            blind = row.model_copy(update={"sense": None, "order": None})
-            try:
-                scores = np.asarray(self.scores(blind, request.picture_file, model, options), dtype=float)
-                if scores.shape != (CANDIDATES,):
-                    raise ValueError(f"it must give {CANDIDATES} numbers, not an array of shape {scores.shape}")
-                return orders_by([row], scores[None])[row.id]
-            except Exception as error:
-                cause = f"{type(error).__name__}: {error}"
-                raise StepError(f"{self.name} failed on {row.id} ({row.compound}): {cause}") from error
+    def load(self, folder: Path, model: Checkpoint, options: Any) -> Any:
+        """What `scores` gets as its `model`, from the folder that `fit` has written. Default: that folder."""
+        return folder
 
-        return request.run({row.id: row for row in request.items}, lambda rows: list(map(order, rows)), "rows")
+    def inquiry(self, cell: Cell) -> Orders:
+        """How the cell's rows are put in order. Default: by `scores`."""
+        options = cell.settings.options_of(self.name, self.Options).model_dump(mode="json")
+        model = cell.model.checkpoint
+        return OrdersByScores(ranker=self.name, model=model, options=options, method_source=self.source)
 
+    def cross_encoder(self, cell: Cell) -> CrossEncoderSettings | None:
+        """The cross-encoder that answers its inquiry's `PairScore` requests, if it makes any."""
+        return None
 
-def predict(job: Job[RankerPrediction]) -> None:
-    data, orders = stored_data(job), dict[str, list[str] | None]()
-    ranker: Any = METHODS.named(job.settings.ranker)
-    for round, items in enumerate(job.settings.rounds(data.records)):
-        models = [step.key for role, step in job.step.inputs.items() if role.startswith(f"model {round}.")]
-        request = RankRequest(job.store, job.settings, items, data.picture, models, job=job)
-        orders |= dict.fromkeys(row.id for row in items) | ranker.rank(request)
-    job.output.partial |= None in orders.values()
-    write_orders(job.output.folder, orders)
+    def trainings(self, cell: Cell, training: RankerTraining, rows: Sequence[RankingItem]) -> list[Fitting]:
+        """The trainings of one fold, which then vote. Default: one, by `fit`.
 
-
-def soft_vote(outputs: Sequence[ArrayLike], voters: NDArray[np.bool_] | None = None) -> NDArray[Any]:
-    """The mean of the models' outputs, whose first axis is the rows. Each row counts only its voters."""
-    stacked = np.stack([np.asarray(one) for one in outputs])
-    return stacked.mean(0, where=True if voters is None else np.expand_dims(voters, tuple(range(2, stacked.ndim))))
-
-
-def orders_by(items: Items, scores: NDArray[Any]) -> Orders:
-    """From scores, rows by candidates. Ties keep the candidates' canonical order."""
-    if not np.isfinite(scores).all():
-        raise StepError("the ranker gave a score that is not a number")
-    places = np.argsort(-scores, axis=1, kind="stable")
-    return {row.id: [row.candidates[i].name for i in best] for row, best in zip(items, places, strict=True)}
+        Args:
+            training: What the settings of each must begin with.
+            rows: Those that it selects, so that a fold which cannot be trained is refused when it is planned.
+        """
+        if type(self).fit is Ranker.fit:
+            raise InputError(f"the ranker {self.name} sets `train_on`, so it needs a method `fit`")
+        settings = OwnTraining(
+            **dict(training),
+            method=self.name,
+            model=cell.model.checkpoint,
+            options=cell.settings.options_of(self.name, self.Options),
+            seed=cell.seed,
+            ranker=self,
+        )
+        return [Fitting("training", fit_ranker, settings, distributed=False)]
 
 
-def stored_data(job: Job[Any]) -> StoredData[RankingItem]:
-    return job.data
+def fit_ranker(job: Job[OwnTraining]) -> None:
+    """The work of a training by `Ranker.fit`."""
+    rows = job.settings.select(job.data.records)
+    try:
+        job.settings.ranker.fit(rows, job)
+    except Exception as error:
+        raise StepError(f"{job.settings.method} failed to train: {_cause(error)}") from error
 
 
-def write_orders(folder: Path, orders: Mapping[str, Sequence[str] | None]) -> None:
-    predictions = pa.array(list(orders.values()), pa.list_(pa.string()))
-    pq.write_table(pa.table({"id": list(orders), "prediction": predictions}), folder / ORDERS_FILE)
-
-
-def read_orders(folder: Path) -> dict[str, list[str] | None]:
-    return {row["id"]: row["prediction"] for row in pq.read_table(folder / ORDERS_FILE).to_pylist()}
+def _cause(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"

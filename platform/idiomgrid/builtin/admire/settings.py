@@ -4,8 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from idiomgrid.spec.base import Checkpoint, Settings
-from idiomgrid.spec.sections import section
+from idiomgrid import Checkpoint, Settings, section
 
 Part = Literal["train", "dev", "test", "extended", "admire2"]
 """The released files: AdMIRe 1's three splits and its extended sets, and AdMIRe 2's where they have answers."""

@@ -3,17 +3,24 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Literal
 
-from idiomgrid.api.backend import BACKENDS, Abilities, Backend, backend_of, files_of
-from idiomgrid.api.method import METHODS
+from idiomgrid import (
+    Abilities,
+    Cell,
+    CrossEncoderSettings,
+    Data,
+    Dataset,
+    GenerativeTask,
+    InputError,
+    UnsuitedError,
+    task,
+)
 from idiomgrid.api.model import Part
-from idiomgrid.api.tasks.base import task
-from idiomgrid.api.tasks.generative import GenerativeTask, Protocol
+from idiomgrid.api.tasks.generative import Protocol
 from idiomgrid.api.tasks.prompts import used_fields
 from idiomgrid.builtin.choice import letters
 from idiomgrid.builtin.choice.answers import LETTERS
-from idiomgrid.builtin.choice.encoders import ENCODER_BACKEND
 from idiomgrid.builtin.choice.inquiries import ByEncoder, ByLikelihood, ByReply, ChoiceInquiry, InBothOrders
 from idiomgrid.builtin.choice.letters import CUE, INSTRUCTION
 from idiomgrid.builtin.choice.metrics import NAMES
@@ -21,13 +28,7 @@ from idiomgrid.builtin.choice.orders import as_shown
 from idiomgrid.builtin.choice.protocol import ChoiceProtocol
 from idiomgrid.builtin.choice.questions import Question, read_questions
 from idiomgrid.builtin.choice.settings import ChoiceSettings
-from idiomgrid.data.records import Dataset
-from idiomgrid.data.scripts import main_script
-from idiomgrid.errors import InputError, UnsuitedError
-from idiomgrid.models.encoders.kinds import encoder_kind
-from idiomgrid.models.folders import template_text
-from idiomgrid.spec.benchmark import Cell
-from idiomgrid.spec.data import Data
+from idiomgrid.text import main_script
 
 Format = Literal["continuation", "letters", "generate", "both orders", "encoder", "method"]
 _INQUIRIES: dict[Format, type[ChoiceInquiry]] = {
@@ -38,6 +39,8 @@ _INQUIRIES: dict[Format, type[ChoiceInquiry]] = {
     "both orders": InBothOrders,
     "encoder": ByEncoder,
 }
+ENCODER_TOKENS = 512
+"""The most that a cross-encoder reads of a question and an option."""
 _UNSPACED = {"Chinese or Japanese", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan"}
 _PICTURE = "\ue003"
 """Stands for an option's picture in a prompt's text."""
@@ -60,17 +63,13 @@ def _has_references(dataset: Dataset[Question]) -> bool:
     return any(question.movable_options < len(question.options) for question in dataset.records)
 
 
-def _has_template(cell: Cell) -> bool:
-    return cell.settings.chat and bool(cell.model.base_url or "{" in template_text(files_of(cell.model)))
-
-
 @task("choice")
 class Choice(GenerativeTask):
     record_type = Question
     purpose = "to pick the right option"
     metrics = NAMES
     answer_fields = ("answer", "option_kinds")
-    continues_prompt = prefers_likelihoods = True
+    continues_prompt = prefers_likelihoods = takes_encoders = True
     where_to_get_data = "Name a table with the columns context, option1, option2 and answer (see docs/choice.md)."
 
     def read(self, path: Path, settings: Data, *, decode_pictures: bool) -> Dataset[Question]:
@@ -84,14 +83,15 @@ class Choice(GenerativeTask):
 
     def format(self, cell: Cell, dataset: Dataset[Question]) -> Format:
         """How this cell's model picks."""
-        if cell.model.backend == "transformers" and encoder_kind(files_of(cell.model)):
+        abilities = self.abilities(cell)
+        if abilities.is_encoder:
             return "encoder"
-        if cast(Any, METHODS[cell.method]).overrides("answer"):
+        if self.method_of(cell).overrides("answer"):
             return "method"
         own, pictured = cell.settings.section(ChoiceSettings), any(one.option_images for one in dataset.records)
         if pictured and own.format == "continuation":
             raise InputError("choice.format: pictures cannot continue a prompt; choose letters or generate")
-        if backend_of(cell.model).abilities(cell.model).likelihoods:
+        if abilities.likelihoods:
             return own.format or ("letters" if pictured else "continuation")
         return "generate" if own.format or pictured or "options" in used_fields(cell.settings.prompt) else "both orders"
 
@@ -100,7 +100,9 @@ class Choice(GenerativeTask):
         if "options" in used_fields(prompt):
             return self.default_prompt(dataset) if format == "encoder" else prompt
         if format in ("letters", "generate"):
-            return f"{prompt.rstrip()}\n{{options}}\n{INSTRUCTION}" + ("" if _has_template(cell) else f"\n{CUE}")
+            return f"{prompt.rstrip()}\n{{options}}\n{INSTRUCTION}" + (
+                "" if self.has_chat_template(cell) else f"\n{CUE}"
+            )
         return prompt
 
     def protocol(self, cell: Cell, dataset: Dataset[Question]) -> Protocol:
@@ -113,7 +115,7 @@ class Choice(GenerativeTask):
         rotates = format != "method" and "options" in used_fields(prompt)
         given_separator, ending = cell.settings.section(ChoiceSettings).separator, prompt.rpartition("}")[2]
         separator = unspaced_after = None
-        if _has_template(cell):
+        if self.has_chat_template(cell):
             if given_separator:
                 raise InputError(f"choice.separator: {cell.model.name}'s chat template leaves no room; set chat: false")
             separator = f" {CUE} " if format == "letters" else None
@@ -159,11 +161,20 @@ class Choice(GenerativeTask):
         is_unspaced = own.unspaced_after is not None and _is_unspaced(record, own.unspaced_after)
         return answer if is_unspaced else f" {answer}"
 
-    def backend(self, cell: Cell, dataset: Dataset[Question]) -> Backend:
-        own = super().backend(cell, dataset)  # It also refuses settings that the model's entry cannot have.
-        return BACKENDS[ENCODER_BACKEND] if self.format(cell, dataset) == "encoder" else own
+    def cross_encoder(self, cell: Cell) -> CrossEncoderSettings | None:
+        method = self.method_of(cell)
+        if not (method.trains and self.abilities(cell).is_encoder):
+            return None
+        adapts = method.lora and cell.settings.section(ChoiceSettings).encoder_lora
+        lora = cell.settings.lora if adapts else None
+        return CrossEncoderSettings(backbone=cell.model.checkpoint, lora=lora, max_tokens=ENCODER_TOKENS)
+
+    def ranked_options(self, record: Question) -> list[str]:
+        return [record.description, *(option for option in record.options if option != record.description)]
 
     def check(self, cell: Cell, dataset: Dataset[Question], abilities: Abilities) -> None:
+        if abilities.is_encoder and cell.settings.precision != "fp32" and not self.method_of(cell).trains:
+            raise InputError(f"{cell.model.name} is an encoder, and has no use for precision")
         pictured = [question.id for question in dataset.records if question.option_images]
         if pictured:
             cause = f"the options of {pictured[0]} are pictures"

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from idiomgrid.api.metrics.answers import Answers
 from idiomgrid.api.metrics.base import MetricRequest, Unavailable
 from idiomgrid.api.metrics.picks import PickingMetric
 from idiomgrid.api.metrics.registry import METRICS, key_of
-from idiomgrid.api.tasks.base import ComputedTask, Task
+from idiomgrid.api.tasks.base import Task
 from idiomgrid.data.predictions import read_predictions
 from idiomgrid.data.sources import read_data
 from idiomgrid.data.splits import Partition
@@ -28,9 +29,9 @@ def score_files(
     task: Task, gold: Path, predictions: Path, scoring: Scoring, data: Data, split: str | None = None
 ) -> Scores:
     """Over the rows that have a prediction, or those of them in one split."""
-    if isinstance(task, ComputedTask):
-        computed = task.score_files(gold, predictions, scoring, data, split)
-        return computed if isinstance(computed, Scores) else Scores(computed)
+    own = task.score_files(gold, predictions, data, split, partial(score_answers, task.metrics, scoring=scoring))
+    if own is not None:
+        return own if isinstance(own, Scores) else Scores(own)
     dataset = read_data(task.read, data.model_copy(update={"path": gold}), decode_pictures=False)
     warnings: list[str] = []
     given = read_predictions(predictions, dataset.records, warnings)

@@ -9,12 +9,14 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, SerializeAsAny
 
 from idiomgrid.api.metrics.base import MetricRequest, ModelFacts, Needs, Unavailable
 from idiomgrid.api.metrics.baselines import TEXT_BASELINES
 from idiomgrid.api.metrics.registry import METRICS, key_of
-from idiomgrid.api.tasks.base import TASKS, Evaluated, task_named
+from idiomgrid.api.rows import Rows
+from idiomgrid.api.tasks.base import TASKS, task_named
+from idiomgrid.api.tasks.inputs import partition_of
 from idiomgrid.api.tasks.settings import TaskSettings
 from idiomgrid.data.records import Dataset
 from idiomgrid.engine.asking_steps import asking_step
@@ -22,7 +24,7 @@ from idiomgrid.engine.data_steps import with_columns
 from idiomgrid.engine.plan import CellPlan
 from idiomgrid.engine.scoring.judging import verdict_step
 from idiomgrid.engine.scoring.selection import select, versions
-from idiomgrid.engine.work import function_name, work_step
+from idiomgrid.engine.work import work_step
 from idiomgrid.spec.base import UNHASHED, Settings
 from idiomgrid.spec.benchmark import Cell
 from idiomgrid.store.steps import Step
@@ -55,6 +57,8 @@ class Shared(Measured):
 
 class Scored(Measured):
     headlines: tuple[str, ...]
+    evaluated: SerializeAsAny[Rows] | None = None
+    """For a task that chooses the rows itself."""
     picker: str | None = None
     """As in Selection. Its version, options and inputs are listed with those of the scored metrics."""
     notes: tuple[str, ...] = ()
@@ -67,27 +71,21 @@ def role(name: str, system: str, input_name: str = "") -> str:
 
 
 def score_step(
-    cell: Cell,
-    data: Step,
-    dataset: Dataset[Any],
-    predictions: Step,
-    *,
-    plan: CellPlan | None = None,
-    evaluated: Evaluated | None = None,
+    cell: Cell, data: Step, dataset: Dataset[Any], predictions: Step, *, plan: CellPlan | None = None
 ) -> Step:
     """The step that scores a cell. Only the judges and models that the chosen metrics need become steps.
 
     Args:
         plan: Of the model that made the predictions, which metrics may then ask for more.
-        evaluated: For a task that chooses the rows itself. Default: those of `evaluation.split`.
     """
-    settings = cell.settings
-    split = evaluated.split if evaluated else settings.evaluation.split
-    records = evaluated.records if evaluated else [record for record in dataset.records if record.split == split]
+    settings, task = cell.settings, task_named(cell.settings.task)
+    rows = task.rows(cell, dataset)
+    split = rows.name if rows else settings.evaluation.split
+    records = partition_of(dataset.records, split, None, rows).evaluated
     verdicts = cache(partial(_verdicts, cell, data, predictions))
     model = _model_facts(plan) if plan else None
     request = MetricRequest("", records, settings.scoring, verdicts, cell, dataset, settings.data, model)
-    selection = select(task_named(settings.task).metrics, request)
+    selection = select(task.metrics, request)
 
     stored = with_columns(data, dataset)
     inputs = {**stored, "predictions": predictions}
@@ -100,22 +98,22 @@ def score_step(
             assert plan, "a metric that asks is left out where there is no model"
             inputs[role(name, OWN, input_name)] = asking_step(plan, inquiry, name, predictions)
     # Where options are picked, the task's floors take the place of the text baselines.
-    if has_text(records) and not (evaluated or selection.picker):
+    if has_text(records) and not (rows or selection.picker):
         shared = _shared_step(selection.needs, request, stored)
         inputs |= {"baselines": shared} if shared else {}
 
-    notes = list(evaluated.notes) if evaluated else []
-    if settings.evaluation.shuffle_pictures and not evaluated:
+    notes = list(task.notes(cell, dataset))
+    if settings.evaluation.shuffle_pictures:
         notes.append("each item was shown another item's picture")
     scored = Scored(
         **_measured(planned, cell, split) | {"metrics": tuple(selection.needs)},
+        evaluated=rows,
         picker=selection.picker,
         headlines=selection.headlines,
         notes=tuple(dict.fromkeys(notes)),
         omitted=selection.omitted,
     )
-    work = function_name(evaluated.score) if evaluated else f"{__package__}.work:score"
-    return _step("scores", work, scored, inputs, selection.needs)
+    return _step("scores", f"{__package__}.work:score", scored, inputs, selection.needs)
 
 
 def _input_steps(name: str, system: str, needs: Needs, data: Step) -> dict[str, Step]:

@@ -5,17 +5,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from idiomgrid.api.metrics.answers import Answers
-from idiomgrid.api.metrics.base import Baseline, Statistics, Unavailable
+from idiomgrid.api.metrics.base import Baseline, Description, Statistics, Unavailable
 from idiomgrid.api.metrics.baselines import evaluated
 from idiomgrid.api.metrics.picks import PickingMetric
 from idiomgrid.api.metrics.registry import METRICS, key_of
 from idiomgrid.api.panels import Panel
+from idiomgrid.api.tasks.base import task_named
 from idiomgrid.data.records import Record
-from idiomgrid.data.splits import Partition
+from idiomgrid.data.splits import partitions
 from idiomgrid.engine.results import read_results
 from idiomgrid.engine.scoring import degenerate
 from idiomgrid.engine.scoring.earlier import earlier_statistics
-from idiomgrid.engine.scoring.measuring import Picker, Scores, as_seen_by, blamed, stored_partitions
+from idiomgrid.engine.scoring.measuring import Picker, Scores, as_seen_by, blamed
 from idiomgrid.engine.scoring.shared import SharedScores, SharedSummary
 from idiomgrid.engine.scoring.steps import OWN, Scored, has_text
 from idiomgrid.engine.scoring.stored import (
@@ -35,13 +36,6 @@ from idiomgrid.store.steps import Job
 FAILED_INPUT = "a step that it needs, such as its verdicts, is not done; `idiomgrid run` does it"
 
 
-def score(job: Job[Scored]) -> None:
-    """The work of a score step, for a task whose rows are those of a split."""
-    data, parts = stored_partitions(job)
-    records = evaluated(parts)
-    write(job, parts, [_item(*pair, data) for pair in zip(records, Record.groups(records), strict=True)])
-
-
 @dataclass(frozen=True)
 class Measurement:
     """All that one metric says of a cell's answers."""
@@ -57,22 +51,12 @@ class Measurement:
     panels: Sequence[Panel]
 
 
-def write(
-    job: Job[Scored],
-    parts: Sequence[Partition[Any]],
-    items: Sequence[Mapping[str, Any]],
-    *,
-    average_languages: bool = False,
-    parts_shown: Mapping[str, tuple[str, ...]] | None = None,
-) -> None:
-    """Scores the partitions' evaluated records, and writes the artifact.
-
-    Args:
-        items: How reports show the records, in any order. See `write_scores`.
-        average_languages: A score is the mean of the languages' scores.
-        parts_shown: As `Summary.parts`.
-    """
-    settings, records, shared = job.settings, evaluated(parts), _shared(job)
+def score(job: Job[Scored]) -> None:
+    """Scores the evaluated records, and writes the artifact."""
+    settings, data, shared = job.settings, job.data, _shared(job)
+    task, chosen = task_named(settings.task), settings.evaluated
+    parts = chosen.partitions_of_floors(data.records) if chosen else partitions(data.records, settings.split)
+    records = evaluated(parts)
     results = read_results(job.input("predictions"))
     answers = Answers(records, [results[record.id] for record in records], parts)
     scores = Scores()
@@ -81,11 +65,18 @@ def write(
     unread = next(filter(None, (one.unread for one in measured.values())), [])
     columns = _columns(answers, measured, headline, unread)
 
-    shown = {item["id"]: item for item in items}
+    task_fields = task.report_items(data, chosen, {item: result["prediction"] for item, result in results.items()})
     rows = []
-    for place, record in enumerate(records):
+    for place, (record, group) in enumerate(zip(records, Record.groups(records), strict=True)):
         values = {name: column[place] for name, column in columns.items()}
-        rows.append(values | dict(shown[record.id]) | _fields(record))
+        rows.append(values | _item(record, group, data) | dict(task_fields.get(record.id, {})) | _fields(record))
+
+    notes = [*settings.notes, *scores.notes, *shared.summary.notes]
+    average_languages = bool(chosen and chosen.averages_languages)
+    for field, values_by_suspicion in task.report_parts.items():
+        if any(row[field] in values_by_suspicion[:-1] for row in rows):
+            metric = METRICS.named(next(name for name in settings.metrics if key_of(name) == headline))
+            notes.append(_by_part(field, rows, metric.description, measured[headline].statistics, average_languages))
 
     warnings = list(measured[headline].warnings)
     if has_text(records) and not settings.picker and any(METRICS[name].textual for name in settings.metrics):
@@ -105,18 +96,35 @@ def write(
         average_languages=average_languages,
         omitted_labels={key_of(name): METRICS.named(name).label for name in omitted},
         headline=headline,
-        parts=parts_shown or {},
+        parts=dict(task.report_parts),
         refused=sum(map(bool, columns.get("refusal", ()))),
         replies=sum(map(len, unread)),
         unread=sum(map(sum, unread)),
         example=predicted.get("example", []),
         panels=[*predicted.get("panels", []), *(panel for one in measured.values() for panel in one.panels)],
         terms={term: meaning for metric in metrics.values() for term, meaning in metric.glossary.items()},
-        notes=[*settings.notes, *scores.notes, *shared.summary.notes],
+        notes=notes,
         warnings=warnings,
         cautions=scores.cautions,
         **shared.summary.model_dump(include={"calibration", "gold_scores", "unreliable"}),
     )
+
+
+def _by_part(
+    field: str,
+    items: Sequence[Mapping[str, Any]],
+    metric: Description,
+    statistics: Sequence[Statistics],
+    average_languages: bool,
+) -> str:
+    """A note with a metric's score on the items of each value of a field."""
+    scores = []
+    for value in sorted({item[field] for item in items}):
+        places = [place for place, item in enumerate(items) if item[field] == value]
+        languages = [items[place]["language"] for place in places] if average_languages else None
+        score = metric.value([statistics[place] for place in places], languages)
+        scores.append(f"{score:.{metric.decimals}f} on {len(places)} ({value})")
+    return f"{metric.label} is {', '.join(scores)}; see `report --by {field}`"
 
 
 def _measure_all(job: Job[Scored], answers: Answers, scores: Scores) -> tuple[dict[str, Measurement], dict[str, str]]:

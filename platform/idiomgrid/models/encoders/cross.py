@@ -9,7 +9,7 @@ from peft import inject_adapter_in_model
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
 
-from idiomgrid.models.encoders.kinds import CrossEncoderSettings
+from idiomgrid.models.encoders.cross_settings import CrossEncoderSettings
 from idiomgrid.models.hf.lora import peft_config
 from idiomgrid.spec.training import Lora
 

@@ -4,24 +4,12 @@ import json
 from pathlib import Path
 from typing import Any, Literal
 
-from idiomgrid.models.hf.support import check_lora
-from idiomgrid.spec.base import Checkpoint, Settings
-from idiomgrid.spec.training import Lora
+from idiomgrid.spec.base import Checkpoint
 
 EncoderKind = Literal["clip", "open_clip", "head", "text"]
 """The first two read pictures and texts. `head` is a text encoder with a ranking or an entailment head."""
 
 _TEXT_TYPES = ("bert", "roberta", "xlm-roberta", "mpnet", "electra", "deberta", "deberta-v2")
-
-
-class CrossEncoderSettings(Settings):
-    backbone: Checkpoint
-    lora: Lora | None
-    max_tokens: int
-
-    def check(self) -> None:
-        if self.lora:
-            check_lora(self.lora)
 
 
 def encoder_kind(checkpoint: Checkpoint) -> EncoderKind | None:

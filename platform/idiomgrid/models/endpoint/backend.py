@@ -51,6 +51,9 @@ class EndpointBackend(Backend):
     def abilities(self, entry: ModelEntry) -> Abilities:
         return Abilities(likelihoods=bool(entry.likelihoods), pictures=entry.sees_pictures)
 
+    def has_chat_template(self, entry: ModelEntry) -> bool:
+        return True
+
     def check(self, plan: "CellPlan") -> None:
         if plan.dataset.pictures and plan.cell.model.sees_pictures and not _layout(plan).chat:
             raise InputError(f"{plan.cell.model.name}: {PICTURES_NEED_CHAT}")
@@ -76,7 +79,9 @@ class EndpointBackend(Backend):
 
     def open(self, job: Job[Any]) -> Model:
         shown = {name: getattr(job.settings, name) for name in ("max_pixels", "sees_pictures", "layout")}
-        model = EndpointModel(job.settings.endpoint, job.store, step=job.step.key, **shown)
+        # A stored cell's settings come as JSON.
+        endpoint = Endpoint.model_validate(job.settings.endpoint)
+        model = EndpointModel(endpoint, job.store, step=job.step.key, **shown)
         job.output.meta["usage"] = model.usage
         return model
 

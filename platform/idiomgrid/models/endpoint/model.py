@@ -101,6 +101,18 @@ class EndpointModel(Model):
         texts = [before_stop(answer.text, [stop] if isinstance(stop, str) else stop) for answer in answers]
         return [Reply(t.strip(), a.cut_off and t == a.text, a.error) for t, a in zip(texts, answers, strict=True)]
 
+    def generate_json(
+        self,
+        prompts: Sequence[PromptLike],
+        schema: type[BaseModel],
+        *,
+        max_new_tokens: int = 128,
+        temperature: float | None = None,
+    ) -> list[Reply]:
+        """For each prompt, JSON that fits the schema, or an empty reply with the cause as its `refusal`."""
+        answers = self.answers(prompts, schema=schema, max_new_tokens=max_new_tokens, temperature=temperature)
+        return [Reply(refusal=one.error) if one.error else Reply(one.parsed.model_dump_json()) for one in answers]
+
     def loglikelihood(self, pairs: Sequence[tuple[PromptLike, str]]) -> list[LogLikelihood]:
         shown = [(self._shown(prompt), continuation) for prompt, continuation in pairs]
         keys = [digest([self._said(prompt), continuation]) for prompt, continuation in shown]

@@ -12,7 +12,7 @@ from idiomgrid.models.checkpoints import (
     exported_architecture,
     saved_quantization,
 )
-from idiomgrid.models.folders import read_config
+from idiomgrid.models.folders import read_config, template_text
 from idiomgrid.models.hf.support import (
     check_backbone,
     check_lora,
@@ -45,6 +45,9 @@ class Transformers(Backend):
 
     def abilities(self, entry: ModelEntry) -> Abilities:
         return Abilities(trains=True, builds=True, pictures=sees_pictures(files_of(entry)))
+
+    def has_chat_template(self, entry: ModelEntry) -> bool:
+        return "{" in template_text(files_of(entry))
 
     def suited(self, architecture: Architecture, plan: "CellPlan") -> Architecture:
         files, lora = files_of(plan.cell.model), architecture.lora

@@ -27,12 +27,14 @@ from idiomgrid.store.migrate.first_scores import lacks_further_references
 from idiomgrid.store.migrate.methods import Diagnosis, older_diagnosis
 from idiomgrid.store.migrate.outdated import is_outdated
 from idiomgrid.store.migrate.prompting import was_fed_wrongly, without_corrections
+from idiomgrid.store.migrate.rankings import asking_settings, ranking_identity
 from idiomgrid.store.migrate.scores import added_columns, summary
 
 __all__ = [
     "KEPT_SPLITS",
     "Diagnosis",
     "added_columns",
+    "asking_settings",
     "has_used",
     "is_outdated",
     "lacks_further_references",
@@ -41,6 +43,7 @@ __all__ = [
     "possible_orders",
     "prediction_settings",
     "presentation",
+    "ranking_identity",
     "recipes",
     "run_tag",
     "summary",

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from idiomgrid import Encoder
-from idiomgrid.builtin.admire.models.linear import Features
+from idiomgrid.builtin.admire.models.linear import Arrays
 from idiomgrid.builtin.admire.records import CANDIDATES, RankingItem
 
 PhraseInText = tuple[str, int, int]
@@ -39,7 +39,7 @@ def _in_sentence(row: RankingItem) -> PhraseInText:
     return row.sentence[cut : end + _REACH], start - cut, end - cut
 
 
-def query_features(encoder: Encoder, rows: Sequence[RankingItem]) -> Features:
+def query_features(encoder: Encoder, rows: Sequence[RankingItem]) -> Arrays:
     """What candidates are compared with. The context is the sentence without the phrase."""
     queries = {
         "phrase": [row.phrase for row in rows],
@@ -53,7 +53,7 @@ def _stems(text: str) -> set[str]:
     return {word[:4] for word in re.findall(r"\w{3,}", text.lower())}
 
 
-def text_features(encoder: Encoder, items: Sequence[RankingItem]) -> Features:
+def text_features(encoder: Encoder, items: Sequence[RankingItem]) -> Arrays:
     rows = len(items)
     captions = [candidate.caption for row in items for candidate in row.candidates]
     # A caption's first sentence names its subject, and the rest describes details.
@@ -75,7 +75,7 @@ def text_features(encoder: Encoder, items: Sequence[RankingItem]) -> Features:
     }
 
 
-def usage_features(encoder: Encoder, rows: Sequence[RankingItem]) -> Features:
+def usage_features(encoder: Encoder, rows: Sequence[RankingItem]) -> Arrays:
     """How the sentence shifts the phrase's states from those in a neutral frame, and the states around it."""
     before, after = _FRAME
     used, around = encoder.phrases([_in_sentence(row) for row in rows], "sentences")
@@ -83,7 +83,7 @@ def usage_features(encoder: Encoder, rows: Sequence[RankingItem]) -> Features:
     return {"shift": used - encoder.phrases(framed, "phrases")[0], "around": around}
 
 
-def picture_features(encoder: Encoder, items: Sequence[RankingItem], files: Callable[[str], Path]) -> Features:
+def picture_features(encoder: Encoder, items: Sequence[RankingItem], files: Callable[[str], Path]) -> Arrays:
     """Zero for rows without pictures, which no cell of this kind trains on or ranks."""
     names = [candidate.picture for row in items for candidate in row.candidates]
     found = encoder.pictures([files(name) for name in names if name])

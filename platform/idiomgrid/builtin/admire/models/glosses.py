@@ -1,39 +1,40 @@
 """A frozen language model says what each idiom means."""
 
 import re
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal
 
-from idiomgrid.api.model import Prompt
-from idiomgrid.spec.base import Checkpoint, Settings
-from idiomgrid.spec.generative import Generation, PromptLayout
-from idiomgrid.spec.training import Precision
+from idiomgrid import Checkpoint, Prompt, Settings, language_model
 
 BATCH_SIZE = 50
 """Each new token reads all the weights once, however many phrases share it."""
+MAX_NEW_TOKENS = 24
 
 
 class Glossing(Settings):
     language_model: Checkpoint
-    precision: Precision
+    precision: Literal["fp32", "bf16"]
 
 
-def write_glosses(settings: Glossing, phrases: Sequence[str], run: Callable[..., Any]) -> dict[str, str]:
-    """The model does not see the sentence: the figurative meaning is wanted also where the use is literal."""
-    from idiomgrid.models.folders import template_text
-    from idiomgrid.models.hf.model import LocalModel
+def write_glosses(
+    settings: Glossing, phrases: Sequence[str], in_parts: Callable[..., Mapping[str, str]]
+) -> dict[str, str]:
+    """Each phrase's gloss. The model sees no sentence: the figurative meaning is wanted also where the use is literal.
 
-    checkpoint, layout = settings.language_model, PromptLayout(continues_prompt=True)
-    model = LocalModel.pretrained(checkpoint, settings.precision, layout, Generation(batch_size=BATCH_SIZE))
-    system = "You explain idioms." if "{" in template_text(checkpoint) else None
-    # The answer is begun for the model, so that it writes the meaning and nothing before it.
-    prompts = {
-        one: Prompt((f'What does "{one}" mean as an idiom?',), system, opening=f' Figuratively, "{one}" refers to')
-        for one in sorted(set(phrases), key=lambda phrase: (len(phrase), phrase))
-    }
-    texts = run(prompts, lambda part: model.generate(part, max_new_tokens=24), "glosses", BATCH_SIZE)
+    Args:
+        in_parts: As `Job.in_parts`.
+    """
+    model = language_model(settings.language_model, settings.precision, BATCH_SIZE)
+    system = "You explain idioms." if model.has_chat_template else None
+    prompts = {}
+    for phrase in sorted(set(phrases), key=lambda phrase: (len(phrase), phrase)):
+        # The answer is begun for the model, so that it writes the meaning and nothing before it.
+        opening = f' Figuratively, "{phrase}" refers to'
+        prompts[phrase] = Prompt((f'What does "{phrase}" mean as an idiom?',), system, opening=opening)
+    texts = in_parts(prompts, lambda batch: model.generate(batch, max_new_tokens=MAX_NEW_TOKENS), "glosses", BATCH_SIZE)
     return {phrase: first_sentence(text) for phrase, text in texts.items()}
 
 
 def first_sentence(text: str) -> str:
+    """The text up to the first end of a sentence or of a line."""
     return re.split(r'(?<=[.!?])["”]?\s|\n', text.strip())[0]

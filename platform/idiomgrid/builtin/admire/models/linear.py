@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-Features = dict[str, Array]
+Arrays = dict[str, Array]
 """Each array's first axis is the rows."""
 Weights = dict[str, Array]
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from idiomgrid.builtin.admire.models.linear import Array, Features, Weights, relative, similarity, span_of, spread
+from idiomgrid.builtin.admire.models.linear import Array, Arrays, Weights, relative, similarity, span_of, spread
 from idiomgrid.builtin.admire.records import CANDIDATES
 
 LITERAL_ORDER = [3, 2, 1, 0, 4]
@@ -26,11 +26,11 @@ _PLAYS = np.eye(CANDIDATES)[_ASSIGNMENTS].transpose(0, 2, 1).reshape(len(_ASSIGN
 _ROLE_PAIRS = np.triu_indices(CANDIDATES, 1)
 
 
-def _views(features: Features) -> list[str]:
+def _views(features: Arrays) -> list[str]:
     return [view for view in ("caption", "lead", "picture") if view in features]
 
 
-def _matches(features: Features) -> tuple[Array, Array]:
+def _matches(features: Arrays) -> tuple[Array, Array]:
     """[rows, candidates, n] twice: matches with the phrase or its gloss, and with the sentence, which go by sense."""
     with_phrase, with_sentence = [features["overlap"]], []
     for view in _views(features):
@@ -45,13 +45,13 @@ def _matches(features: Features) -> tuple[Array, Array]:
     return relative(np.stack(with_phrase, axis=-1)), relative(np.stack(with_sentence, axis=-1))
 
 
-def _embeddings(features: Features) -> list[Array]:
+def _embeddings(features: Arrays) -> list[Array]:
     """What a candidate shows says something by itself: figurative pictures tend to show people."""
     text = relative(features["caption"] + features["lead"])
     return [text, relative(features["picture"])] if "picture" in features else [text]
 
 
-def _kinship(features: Features, weights: Weights) -> Array:
+def _kinship(features: Arrays, weights: Weights) -> Array:
     """[rows, assignments, n]: how alike the two candidates in each pair of roles are."""
     first, second = (_ASSIGNMENTS[:, roles] for roles in _ROLE_PAIRS)
     alike = []
@@ -62,7 +62,7 @@ def _kinship(features: Features, weights: Weights) -> Array:
     return relative(np.concatenate(alike, axis=-1))
 
 
-def _inputs(features: Features, weights: Weights, literal: Array) -> tuple[Array, Array, Array]:
+def _inputs(features: Arrays, weights: Weights, literal: Array) -> tuple[Array, Array, Array]:
     """Scaled: the candidates' matches, their embeddings, and the assignments' kinship."""
     phrase, sentence = _matches(features)
     phrase, sentence, sense = (
@@ -82,7 +82,7 @@ def _logits(candidates: Array, kinship: Array, by_role: Array, by_pair: Array) -
     return (candidates @ by_role).reshape(len(candidates), -1) @ _PLAYS.T + kinship @ by_pair
 
 
-def fit(features: Features, literal: Array, gold: Array) -> Weights:
+def fit(features: Arrays, literal: Array, gold: Array) -> Weights:
     """Penalised maximum likelihood, which is convex. `gold` holds each row's candidates, best first."""
     weights = {f"centre {view}": features[view].mean((0, 1)) for view in _views(features)}
     weights["phrase scale"], weights["sentence scale"] = map(spread, _matches(features))
@@ -111,7 +111,7 @@ def fit(features: Features, literal: Array, gold: Array) -> Weights:
     return weights | {"by role": np.concatenate([by_match, basis @ by_basis]), "by pair": by_pair}
 
 
-def place_probabilities(weights: Weights, features: Features, literal_probability: Array) -> Array:
+def place_probabilities(weights: Weights, features: Arrays, literal_probability: Array) -> Array:
     """[rows, candidates, places], summed over assignments and over both senses."""
 
     def role_probabilities(literal: bool) -> Array:

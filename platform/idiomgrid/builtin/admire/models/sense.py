@@ -6,13 +6,13 @@ import numpy as np
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from idiomgrid.builtin.admire.models.linear import Array, Features, Weights, relative, similarity, span_of, spread
+from idiomgrid.builtin.admire.models.linear import Array, Arrays, Weights, relative, similarity, span_of, spread
 
 INVERSE_PENALTY = 30.0
 _BLOCK_NORMS = (1.0, 1.0, 0.4)
 
 
-def _blocks(features: Features) -> list[Array]:
+def _blocks(features: Arrays) -> list[Array]:
     """In literal use the rest of the sentence fits the phrase, and fits the captions that fit the phrase."""
     phrase, sentence, context = (features[name] for name in ("phrase", "sentence", "context"))
     captions = features.get("caption", np.full_like(phrase, np.nan)[:, None])
@@ -27,12 +27,12 @@ def _blocks(features: Features) -> list[Array]:
     return [features["shift"], features["around"], np.stack(fit, axis=1)]
 
 
-def inputs_of(features: Features) -> Array:
+def inputs_of(features: Arrays) -> Array:
     """What the model reads of each row. For rows without captions, the three numbers that need them are NaN."""
     return np.concatenate(_blocks(features), axis=1)
 
 
-def fit(features: Features, literal: Array, groups: Sequence[str]) -> Weights:
+def fit(features: Arrays, literal: Array, groups: Sequence[str]) -> Weights:
     """One model on all rows, then one without each compound, in sorted order.
 
     A compound has one sense in training, and AdMIRe's extended sets bring it back in the other.
@@ -58,7 +58,7 @@ def fit(features: Features, literal: Array, groups: Sequence[str]) -> Weights:
     return {"sense": np.stack([without(group) for group in [None, *sorted(set(groups))]])}
 
 
-def literal_probability(weights: Weights, trained: Sequence[str], features: Features, groups: Sequence[str]) -> Array:
+def literal_probability(weights: Weights, trained: Sequence[str], features: Arrays, groups: Sequence[str]) -> Array:
     """`trained` are the groups that `fit` saw."""
     model_of = {group: number for number, group in enumerate(sorted(set(trained)), start=1)}
     models = weights["sense"][[model_of.get(group, 0) for group in groups]]
