@@ -1,6 +1,7 @@
 """What is printed agrees with what ran, and with itself."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from idiomgrid.report.comparisons import compare
 from idiomgrid.report.findings import finding
 from idiomgrid.report.frames import items
 from idiomgrid.report.leaderboard import boards
+from idiomgrid.report.sensitivity import sensitivity_note
 from idiomgrid.report.terminal import print_leaderboard
 from idiomgrid.report.tracking.contents import figures, item_table, result_tags
 from idiomgrid.store.artifacts import Store
@@ -105,6 +107,32 @@ def test_no_interval_contradicts_a_floor_or_a_conclusion(store):
         for test in compare(board, "solved"):
             assert (test.p < 0.05 or test.bounds[0] <= 0) and (test.bounds[0] > 0 or not test.is_win)
     assert seen == {True, False}
+
+
+def test_a_baseline_that_several_rows_share_names_them_all(store, report):
+    for variant, own in {"zero_shot": 0.5, "rank_4": 0.25, "a_variant_with_a_rather_long_name": 0.5}.items():
+        baselines = {"chance": {"solved": [0.5] * 10}, "options_only": {"solved": [own] * 10}}
+        add_cell(store, variant, SCORES, baselines=baselines)
+    assert [row.variant for row in all_boards(store)[0].baselines] == [
+        "chance",
+        "options_only (for=zero_shot and a_variant_with_a_rather_long_name)",
+        "options_only (for=rank_4)",
+    ]
+    shared = json.loads(report("--format", "json", "--baselines"))[-2]
+    assert shared["differences"] == {"for": "zero_shot, a_variant_with_a_rather_long_name"}
+
+
+def test_the_least_difference_is_given_twice_only_where_the_correction_changes_it(store):
+    random = np.random.default_rng(0)
+    for benchmark, count, changed in (("few", 72, 0.03), ("many", 1000, 0.5)):
+        right = random.random(count) < 0.5
+        for variant in ("one", "two", "three"):
+            scores = {"solved": right ^ (random.random(count) < changed)}
+            add_cell(store, variant, scores, fields={"benchmark": benchmark})
+    [few], [many] = map(sensitivity_note, all_boards(store))
+    assert re.search(r"about 0\.\d+, with or without correction for 3 pairs", few)
+    alone, corrected = re.search(r"about (0\.\d+), or (0\.\d+) after correction for 3 pairs", many).groups()
+    assert alone < corrected
 
 
 def test_the_finding_counts_the_items_that_were_scored(store):

@@ -29,7 +29,7 @@ def board_by_part(board: Board, by: str) -> Table:
     floors = [Entry("Floor"), *(replace(tables.floor_entry(part, key), details=()) for _, part in columns)]
     items = [Entry("Items"), *(Entry(f"{part.items:,}") for _, part in columns)]
     header = [tables.row_heading(board), *(name for name, _ in columns)]
-    notes = [_INTERVALS, *mark_notes(entry.text for row in rows for entry in row[1:])]
+    notes = [_INTERVALS, *mark_notes(entry.text for entry in tables.figures_of(rows, 1))]
     title = f"{board.metrics[key].label} by {by}, {board.title}"
     below = [floors, items] if board.floors[key] else [items]
     return Table(title, header, rows, 1, notes, below, finding(board), ranked_by="All")
@@ -40,12 +40,14 @@ def part_groups(overview: Overview, by: str) -> list[Group]:
     found = defaultdict(list)
     for one in overview.sets:
         for name, part in one.board.parts(by).items():
-            rows = {
-                system: Placed(board.parts(by)[name].rows[board.rows.index(row)], board.parts(by)[name])
-                for system, (row, board) in one.rows.items()
-                if name in board.parts(by)
-            }
-            rows = {system: placed for system, placed in rows.items() if placed.board.headline in placed.row.scores}
+            rows = {}
+            for system, (row, board) in one.rows.items():
+                own_part = board.parts(by).get(name)
+                if own_part is None:
+                    continue
+                own_row = own_part.rows[board.rows.index(row)]
+                if own_part.headline in own_row.scores:
+                    rows[system] = Placed(own_row, own_part)
             if rows:
                 found[part_label(by, name)].append(Edition(part, rows))
     return [Group(name, sets) for name, sets in found.items()]
@@ -54,16 +56,19 @@ def part_groups(overview: Overview, by: str) -> list[Group]:
 def overview_by_part(overview: Overview, groups: list[Group], by: str) -> Table:
     """A line for each system, with its mean over the sets of each part."""
     means = [mean_entries(group, brief=True) for group in groups]
-    rows = [
-        [Entry(label), *(own.get(system, Entry("-")) for own in means)] for system, label in overview.labels.items()
-    ]
+    rows = []
+    for system, label in overview.labels.items():
+        rows.append([Entry(label), *(own.get(system, Entry("-")) for own in means)])
     sets = [Entry("Test sets"), *(Entry(str(len(group.scaled))) for group in groups)]
-    items = [Entry("Items"), *(Entry(f"{sum(one.board.items for one in group.scaled):,}") for group in groups)]
+    items = [Entry("Items")]
+    for group in groups:
+        count = sum(one.board.items for one in group.scaled)
+        items.append(Entry(f"{count:,}"))
     notes = [
         f"Each score is the mean over the test sets that have such items, each scaled from its floor (0), {FLOOR}, to "
         f"the best possible score (1). A model needs a score on all of them. {_INTERVALS}",
         *about_systems(overview),
-        *mark_notes(entry.text for row in rows for entry in row[1:]),
+        *mark_notes(entry.text for entry in tables.figures_of(rows, 1)),
     ]
     title = f"{overview.title}: models by {by}, over {counted(len(overview.sets), 'test set')}"
     return Table(title, ["Model", *(group.name for group in groups)], rows, 1, notes, [sets, items])

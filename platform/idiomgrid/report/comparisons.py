@@ -82,11 +82,8 @@ def compare(board: Board, key: str) -> list[Comparison[Row]]:
 
 def rivals(board: Board, key: str) -> dict[Row, float]:
     """The rows that may be compared in this metric, each with a number that is larger for a better score."""
-    return {
-        row: merit(board.metrics[key], score.value)
-        for row in board.rows
-        if board.is_ranked and (score := row.scores.get(key)) and score.ranked and score.reliable
-    }
+    scores = board.ranked_scores(key)
+    return {row: merit(board.metrics[key], score.value) for row, score in scores.items() if score.reliable}
 
 
 def compare_parts(board: Board, key: str, by: str) -> dict[Row, list[Comparison[str]]]:
@@ -141,7 +138,8 @@ def by_first(tests: Iterable[Comparison[T]]) -> dict[T, list[Comparison[T]]]:
 
 def _test(key: str, first: Row, second: Row) -> Comparison[Row] | None:
     metric = first.description(key)
-    if (totals := paired_totals(key, first, second)) is None:
+    totals = paired_totals(key, first, second)
+    if totals is None:
         return None
     ours, theirs = totals
     if merit(metric, pooled(metric, ours)) < merit(metric, pooled(metric, theirs)):

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 _ITEM_COLUMNS = ("id", "prediction", "language", "text", "gold", "group")
 _ANSWER_COLUMNS = ("verdict", "refusal", "unread", "replies", CALLS_COLUMN)
+_USUAL: dict[str, Any] = {"coverage": 1.0, "reliable": True, "outdated": False}
+"""What a score's entry leaves out unless it is otherwise."""
 _RESULT_COLUMNS = (
     "benchmark model variant metric value low high sd floor above_floor higher_is_better headline board rank seeds "
     "items differences coverage reliable outdated warnings signature sample unread replies"
@@ -37,13 +39,16 @@ def results(out: str | Path = DEFAULT_LOCATION, *, baselines: bool = False) -> "
 def results_frame(found: list[Board], *, baselines: bool = False) -> "pd.DataFrame":
     import pandas as pd
 
-    lines = [
-        {"coverage": 1.0, "reliable": True, "outdated": False, **entry, **score, "metric": key}
-        | {"headline": key == entry["headline"], "seeds": len(entry["seeds"]), "warnings": "; ".join(entry["warnings"])}
-        | {"differences": ", ".join(as_text(entry["differences"]))}
-        for entry in entries(Report(found, baselines=baselines), tested=False)
-        for key, score in entry["metrics"].items()
-    ]
+    lines = []
+    for entry in entries(Report(found, baselines=baselines), tested=False):
+        of_row = {
+            "seeds": len(entry["seeds"]),
+            "warnings": "; ".join(entry["warnings"]),
+            "differences": ", ".join(as_text(entry["differences"])),
+        }
+        for key, score in entry["metrics"].items():
+            of_metric = {"metric": key, "headline": key == entry["headline"]}
+            lines.append(_USUAL | entry | score | of_row | of_metric)
     figures = dict.fromkeys(("low", "high", "sd", "floor"), "float64")
     return pd.DataFrame(lines, columns=_RESULT_COLUMNS.split()).astype(
         figures | {"rank": "Int64", "above_floor": "boolean"}
@@ -73,7 +78,8 @@ def items(out: str | Path = DEFAULT_LOCATION) -> "pd.DataFrame":
 
 def _boards(out: str | Path) -> list[Board]:
     store = Store(out)
-    if not (found := boards(store, read_cells(store))):
+    found = boards(store, read_cells(store))
+    if not found:
         raise InputError(f"{out} has no scored cell; `idiomgrid.run` makes some")
     return found
 
@@ -84,15 +90,19 @@ def _items(board: Board, row: Row, result: Result) -> dict[str, Any]:
         *(column for column in result.labels.values() if not column.startswith(GOLD_PREFIX)),
         *_ANSWER_COLUMNS,
         *result.summary.parts,
-        *(prefix + key for key in row.sources for prefix in (PREDICTION_PREFIX, PICKS_PREFIX)),
     ]
+    for key in row.sources:
+        own += [PREDICTION_PREFIX + key, PICKS_PREFIX + key]
     columns: dict[str, Any] = {name: result.column(name) for name in own if name in result.column_names}
     columns["prediction"] = result.answers(board.headline)
-    if OPTIONS in result.column_names and (likelihoods := result.log_probabilities()):
+    likelihoods = result.log_probabilities() if OPTIONS in result.column_names else None
+    if likelihoods:
         columns[LOG_PROBABILITY] = likelihoods
-    scores = {key: source.item_scores(key) for key in row.sources if (source := row.source(key, result))}
+    sources = {key: row.source(key, result) for key in row.sources}
+    scores = {key: source.item_scores(key) for key, source in sources.items() if source}
     taken = {*row_names(row), "seed", "board", *scores}
     for name, column in result.fields:
-        if columns.get(name) != (values := result.column(column)):
+        values = result.column(column)
+        if columns.get(name) != values:
             columns[f"data.{name}" if name in taken or name in columns else name] = values
     return columns | scores

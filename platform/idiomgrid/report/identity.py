@@ -30,7 +30,8 @@ def made_with(record: CellRecord) -> dict[str, Any]:
     values: dict[str, list[Any]] = {}
     for name, value in (*_settings(record), *migrate.prediction_settings(record)):
         seen = values.setdefault(name.removeprefix("architecture."), [])
-        seen += [] if value in seen else [value]
+        if value not in seen:
+            seen.append(value)
     # Where steps give one name several values, as folds do, the values are listed.
     found = {name: seen[0] if len(seen) == 1 else seen for name, seen in values.items() if not _is_seed(name)}
     found = migrate.ranking_identity(record, found)

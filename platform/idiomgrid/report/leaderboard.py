@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import permutations
+from itertools import chain, permutations
 from operator import attrgetter
 
 import numpy as np
@@ -15,9 +15,10 @@ from idiomgrid.report.differences import differences
 from idiomgrid.report.identity import cell_identity, grouped
 from idiomgrid.report.parts import column_and_count, in_quantiles, numbers_of, places_by_value
 from idiomgrid.report.results import MIN_COVERAGE, Result, read_result, read_results
-from idiomgrid.report.rows import Floor, Row, merit
+from idiomgrid.report.rows import Floor, Row, Score, merit
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import CellRecord
+from idiomgrid.store.curves import Point
 
 MOST_PARTS = 1000
 
@@ -44,10 +45,12 @@ class Board:
 
     @cached_property
     def metrics(self) -> dict[str, Description]:
-        return {
-            key: next(row.description(key) for row in self.rows if key in row.sources.keys() - row.incomparable)
-            for key in self.signatures
-        }
+        """Each column's metric, as the first row that is comparable in it describes it."""
+        found = {}
+        for key in self.signatures:
+            row = next(row for row in self.rows if key in row.sources and key not in row.incomparable)
+            found[key] = row.description(key)
+        return found
 
     @cached_property
     def benchmarks(self) -> list[str]:
@@ -64,7 +67,10 @@ class Board:
     @property
     def terms(self) -> dict[str, str]:
         """The words that its metrics explain."""
-        return {term: meaning for row in self.rows for term, meaning in row.terms.items()}
+        terms: dict[str, str] = {}
+        for row in self.rows:
+            terms |= row.terms
+        return terms
 
     @property
     def items(self) -> int:
@@ -80,29 +86,46 @@ class Board:
         """A part of a board is not, if it is one item."""
         return self.rows[0].places is None or self.groups > 1
 
+    @property
+    def results(self) -> list[Result]:
+        """Those of every row's headline."""
+        return list(chain.from_iterable(row.results for row in self.rows))
+
     @cached_property
     def newest(self) -> Result:
         """The result that ran last, whose record describes the items."""
-        return max((result for row in self.rows for result in row.results), key=lambda result: result.last_run)
+        return max(self.results, key=_last_run)
 
     @property
     def title(self) -> str:
         names = ", ".join(self.benchmarks[:3]) + (", ..." if len(self.benchmarks) > 3 else "")
-        how = f"; {self.headline}: {self.signatures[self.headline]}" * self.shares_items
+        how = f"; {self.headline}: {self.signatures[self.headline]}" if self.shares_items else ""
         return f"{names}: {self.newest.data} (data {self.newest.record.data_hash[:8]}{how})"
+
+    def ranked_scores(self, key: str) -> dict[Row, Score]:
+        """The rows' scores in this metric that may be ranked."""
+        if not self.is_ranked:
+            return {}
+        return {row: row.scores[key] for row in self.rows if key in row.scores and row.scores[key].ranked}
 
     @cached_property
     def ranking(self) -> list[tuple[int | None, Row]]:
         """Best first; equal scores share a place, and a row without a rankable score has none."""
-        merits = {
-            row: merit(self.metrics[self.headline], score.value)
-            for row in self.rows
-            if self.is_ranked and (score := row.scores.get(self.headline)) and score.ranked
-        }
-        places: dict[float, int] = {}
-        order = enumerate(sorted(merits, key=lambda row: -merits[row]), 1)
-        ranked = [(places.setdefault(merits[row], place), row) for place, row in order]
-        return [*ranked, *((None, row) for row in self.rows if row not in merits)]
+        metric = self.metrics[self.headline]
+        merits = {row: merit(metric, score.value) for row, score in self.ranked_scores(self.headline).items()}
+        best_first = sorted(merits, key=lambda row: -merits[row])
+        place_of_merit: dict[float, int] = {}
+        ranking: list[tuple[int | None, Row]] = []
+        for place, row in enumerate(best_first, 1):
+            shared_place = place_of_merit.setdefault(merits[row], place)
+            ranking.append((shared_place, row))
+        return ranking + [(None, row) for row in self.rows if row not in merits]
+
+    @property
+    def curves(self) -> dict[Row, list[list[Point]]]:
+        """The loss curves of each row that was trained, the best row first."""
+        curves = {row: row.curves for _, row in self.ranking}
+        return {row: own for row, own in curves.items() if own}
 
     @cached_property
     def leaders(self) -> dict[str, set[Row]]:
@@ -110,9 +133,9 @@ class Board:
         return {key: self._leaders(key) for key in self.signatures}
 
     def _leaders(self, key: str) -> set[Row]:
-        scores = {row: score for row in self.rows if (score := row.scores.get(key)) and score.ranked and score.reliable}
+        scores = {row: score for row, score in self.ranked_scores(key).items() if score.reliable}
         merits = {row: merit(self.metrics[key], score.value) for row, score in scores.items()}
-        if not self.is_ranked or not merits or max(merits.values()) - min(merits.values()) < 1e-9:
+        if not merits or max(merits.values()) - min(merits.values()) < 1e-9:
             return set()
         best = max(merits.values())
         return {row for row in merits if merits[row] == best and scores[row].can_win}
@@ -130,34 +153,46 @@ class Board:
     @cached_property
     def baselines(self) -> list[Row]:
         """Each once, unless rows have different ones, as when they were trained on other data."""
-        found: list[tuple[Row, Row]] = []
+        rows_of: dict[Row, list[Row]] = {}
         alike: dict[object, list[Row]] = defaultdict(list)
         for row in self.rows:
             for new in row.baselines.values():
                 candidates = alike[new.baseline, _stored_scores(new, self.headline)]
-                if same := next((old for old in candidates if _same_baseline(old, new)), None):
+                same = next((old for old in candidates if _same_baseline(old, new)), None)
+                if same:
                     same.sources = new.sources | same.sources
+                    rows_of[same].append(row)
                 else:
                     candidates.append(new)
-                    found.append((new, row))
-        for namesakes in grouped(found, lambda entry: entry[0].baseline):
-            for baseline, row in namesakes if len(namesakes) > 1 else ():
-                baseline.differences = baseline.suffix = {"for": self.label(row)}
-        return sorted((baseline for baseline, _ in found), key=lambda baseline: not baseline.ignores_input)
+                    rows_of[new] = [row]
+        counts = Counter(baseline.baseline for baseline in rows_of)
+        for baseline, rows in rows_of.items():
+            if counts[baseline.baseline] > 1:
+                baseline.baseline_of = list(map(self.label, rows))
+                baseline.differences = baseline.suffix = {"for": ", ".join(baseline.baseline_of)}
+        return sorted(rows_of, key=lambda baseline: not baseline.ignores_input)
 
     @cached_property
     def breakdowns(self) -> dict[str, Result]:
         """What the items can be split by, to the newest result that has it."""
-        results = [result for row in self.rows for results in row.sources.values() for result in results]
-        return {by: result for result in sorted(results, key=lambda one: one.last_run) for by in result.breakdowns}
+        results = []
+        for row in self.rows:
+            results += chain.from_iterable(row.sources.values())
+        newest: dict[str, Result] = {}
+        for result in sorted(results, key=_last_run):
+            newest |= dict.fromkeys(result.breakdowns, result)
+        return newest
 
     def places(self, by: str) -> dict[str, np.ndarray]:
         """The items that have each value."""
-        if not (order := self.newest.summary.parts.get(by)):
+        order = self.newest.summary.parts.get(by)
+        if not order:
             return self.breakdowns[by].parts(by) if by in self.breakdowns else {}
         # Rows may disagree about an item, such as whether they trained on it, but are compared on the same ones.
-        columns = zip(*(result.column(by) for row in self.rows for result in row.results), strict=True)
-        return places_by_value([next((one for one in order if one in values), None) for values in columns])
+        agreed = []
+        for values in zip(*(result.column(by) for result in self.results), strict=True):
+            agreed.append(next((value for value in order if value in values), None))
+        return places_by_value(agreed)
 
     def parts(self, by: str) -> dict[str, "Board"]:
         """The same rows on each language, gold label, value of a column, or quantile of a numeric one."""
@@ -169,18 +204,19 @@ class Board:
             parts = in_quantiles(values, count)
             if len(parts) > MOST_PARTS:
                 raise InputError(f"--by {by}: it has {len(parts):,} values; pick a column with {MOST_PARTS:,} at most")
-            self._parts[by] = {
-                name: replace(self, rows=[replace(row, places=places) for row in self.rows])
-                for name, places in parts.items()
-            }
+            self._parts[by] = {name: self._on_items(places) for name, places in parts.items()}
         return self._parts[by]
+
+    def _on_items(self, places: np.ndarray) -> "Board":
+        return replace(self, rows=[replace(row, places=places) for row in self.rows])
 
     def showing(self, keys: Sequence[str]) -> "Board":
         """With only the headline and these metrics."""
         kept = [key for key in dict.fromkeys([self.headline, *keys]) if key in self.signatures]
-        rows = [
-            replace(row, sources={key: row.sources[key] for key in kept if key in row.sources}) for row in self.rows
-        ]
+        rows = []
+        for row in self.rows:
+            sources = {key: row.sources[key] for key in kept if key in row.sources}
+            rows.append(replace(row, sources=sources))
         rescored = [key for key in self.rescored if key in kept]
         return replace(self, signatures={key: self.signatures[key] for key in kept}, rows=rows, rescored=rescored)
 
@@ -200,27 +236,44 @@ def boards(store: Store, records: Sequence[CellRecord], headline: str | None = N
 
 
 def boards_of(results: Sequence[Result], headline: str | None = None) -> list[Board]:
+    """The boards of these results. `headline` orders the rows that have it, in place of their own."""
     found: list[Board] = []
-    for alike in grouped(_current(results), lambda result: result.items_key):
-        newest_first = sorted(alike, key=lambda result: -result.last_run)
-        columns = [key for result in newest_first for key in result.summary.descriptions]
-        rows = list(filter(None, map(_scorings, grouped(alike, lambda result: result.row_key))))
-        first_runs = {result.row_key: result.record.created for result in sorted(alike, key=_created, reverse=True)}
-        # Rows that lack the headline are ranked by one of their own.
-        while rows:
-            key = headline if headline and any(headline in row for row in rows) else _elected_headline(rows)
-            found += _boards([row for row in rows if key in row], key, columns, first_runs)
-            rows = [row for row in rows if key not in row]
-    for board in found:
-        board.shares_items = sum(other.newest.items_key == board.newest.items_key for other in found) > 1
+    for same_items in grouped(_current(results), lambda result: result.items_key):
+        boards_of_items = _boards_of_items(same_items, headline)
+        for board in boards_of_items:
+            board.shares_items = len(boards_of_items) > 1
+        found += boards_of_items
+    return found
+
+
+def _boards_of_items(results: Sequence[Result], headline: str | None) -> list[Board]:
+    columns: list[str] = []
+    for result in sorted(results, key=lambda result: -result.last_run):
+        columns += result.summary.descriptions
+    rows: list[Scorings] = []
+    first_runs = {}
+    for cells in grouped(results, lambda result: result.row_key):
+        first_runs[cells[0].row_key] = min(result.record.created for result in cells)
+        scorings = _scorings(cells)
+        if scorings:
+            rows.append(scorings)
+
+    found: list[Board] = []
+    # Rows that lack the headline are ranked by one of their own.
+    while rows:
+        key = headline if headline and any(headline in row for row in rows) else _elected_headline(rows)
+        found += _boards([row for row in rows if key in row], key, columns, first_runs)
+        rows = [row for row in rows if key not in row]
     return found
 
 
 def cell_scores(store: Store, record: CellRecord) -> dict[str, float]:
     """The scores that may be ranked. Empty until the cell is scored."""
     result = read_result(store, record)
-    scores = result.summary.scores.items() if result else ()
-    return {key: value for key, value in scores if result and result.summary.coverage[key] >= MIN_COVERAGE}
+    if result is None:
+        return {}
+    summary = result.summary
+    return {key: value for key, value in summary.scores.items() if summary.coverage[key] >= MIN_COVERAGE}
 
 
 def _elected_headline(rows: Sequence[Scorings]) -> str:
@@ -231,16 +284,26 @@ def _elected_headline(rows: Sequence[Scorings]) -> str:
     """
     wishes = []
     for row in rows:
-        results = [result for by_signature in row.values() for results in by_signature.values() for result in results]
-        wish = max(results, key=lambda result: result.last_run).summary.headline
+        results = chain.from_iterable(_results_in(row, key) for key in row)
+        wish = max(results, key=_last_run).summary.headline
         wishes.append(wish if wish in row else next(iter(row)))
     wished = set(wishes)
     votes = [wish for wish, row in zip(wishes, rows, strict=True) if wished <= row.keys()]
     return Counter(votes or wishes).most_common(1)[0][0]
 
 
-def _created(result: Result) -> float:
-    return result.record.created
+def _last_run(result: Result) -> float:
+    return result.last_run
+
+
+def _results_in(scorings: Scorings, key: str) -> list[Result]:
+    """A row's results in one metric, under every signature."""
+    return list(chain.from_iterable(scorings.get(key, {}).values()))
+
+
+def _signatures_in(rows: Sequence[Scorings], key: str) -> list[str]:
+    """Each signature with which any of these rows was scored in a metric."""
+    return list(dict.fromkeys(chain.from_iterable(row.get(key, ()) for row in rows)))
 
 
 def _current(results: Sequence[Result]) -> list[Result]:
@@ -278,7 +341,7 @@ def _scorings(cells: Sequence[Result]) -> Scorings:
         if newest.setdefault(seed, result).predictions != result.predictions:
             continue
         for key, signature in summary.signatures.items():
-            before = [one for ones in found.get(key, {}).values() for one in ones if one.record.seed == seed]
+            before = [one for one in _results_in(found, key) if one.record.seed == seed]
             if not any(_replaces(one, result, key) for one in before):
                 found.setdefault(key, {}).setdefault(signature, []).append(result)
     return found
@@ -287,46 +350,67 @@ def _scorings(cells: Sequence[Result]) -> Scorings:
 def _boards(
     rows: Sequence[Scorings], headline: str, columns: Sequence[str], first_runs: Mapping[str, float]
 ) -> Iterator[Board]:
-    for signature in dict.fromkeys(signature for row in rows for signature in reversed(row[headline])):
+    """A board for each signature of the headline, the oldest first."""
+    oldest_first = chain.from_iterable(reversed(row[headline]) for row in rows)
+    for signature in dict.fromkeys(oldest_first):
         members = [row for row in rows if signature in row[headline]]
-        keys = [key for key in dict.fromkeys(columns) if any(key in row for row in members)]
-        signatures = {
-            key: signature if key == headline else _commonest(members, key, headline, signature) for key in keys
-        }
+        signatures = {}
+        rescored = []
+        for key in dict.fromkeys(columns):
+            known = _signatures_in(members, key)
+            if key == headline:
+                signatures[key] = signature
+            elif known:
+                signatures[key] = _commonest(members, key, headline, signature)
+                if len(known) > 1:
+                    rescored.append(key)
         made = [_row(row, headline, signatures) for row in members]
-        for row, shown in zip(made, differences([row.record for row in made]), strict=True):
-            row.differences, row.first_run = shown, first_runs[row.results[0].row_key]
-        for namesakes in grouped(made, lambda row: (row.record.benchmark, row.record.model, row.record.variant)):
-            for row, shown in zip(namesakes, differences([row.record for row in namesakes]), strict=True):
-                row.suffix = shown
-        several = [key for key in keys if len({one for row in members for one in row.get(key, ())}) > 1]
-        yield Board(headline, signatures, made, [key for key in several if key != headline])
+        for row in made:
+            row.first_run = first_runs[row.results[0].row_key]
+        _tell_apart(made)
+        yield Board(headline, signatures, made, rescored)
+
+
+def _tell_apart(rows: Sequence[Row]) -> None:
+    """Gives each row the settings in which it differs from the others, and from those with its own names."""
+    for row, shown in zip(rows, differences([row.record for row in rows]), strict=True):
+        row.differences = shown
+    for namesakes in grouped(rows, lambda row: (row.record.benchmark, *row.names)):
+        for row, shown in zip(namesakes, differences([row.record for row in namesakes]), strict=True):
+            row.suffix = shown
 
 
 def _commonest(rows: Sequence[Scorings], key: str, headline: str, of_headline: str) -> str:
     """The signature that most rows have; among equals, the one scored with the headline, or else the newest."""
 
     def weight(signature: str) -> tuple[int, bool, float]:
-        every = [result for row in rows for result in row.get(key, {}).get(signature, ())]
-        together = any(result.summary.signatures.get(headline) == of_headline for result in every)
-        return len({result.row_key for result in every}), together, max(result.last_run for result in every)
+        results: list[Result] = []
+        for row in rows:
+            results += row.get(key, {}).get(signature, [])
+        row_count = len({result.row_key for result in results})
+        with_headline = any(result.summary.signatures.get(headline) == of_headline for result in results)
+        return row_count, with_headline, max(map(_last_run, results))
 
-    return max(dict.fromkeys(signature for row in rows for signature in row.get(key, ())), key=weight)
+    return max(_signatures_in(rows, key), key=weight)
 
 
 def _row(scorings: Scorings, headline: str, signatures: dict[str, str]) -> Row:
-    chosen = {
-        key: sorted(found.get(signature) or next(iter(found.values())), key=lambda result: result.record.seed)
-        for key, signature in signatures.items()
-        if (found := scorings.get(key))
-    }
-    sources = {key: [same[0] for same in grouped(ones, lambda one: one.predictions)] for key, ones in chosen.items()}
-    return Row(
-        by_seed={result.record.seed: result for result in chosen[headline]},
-        sources=sources,
-        results=sources[headline],
-        incomparable=frozenset(key for key in chosen if signatures[key] not in scorings[key]),
-    )
+    """In each metric, the scores with the board's signature, or else the row's newest, which are not comparable."""
+    by_seed = {}
+    sources = {}
+    incomparable = set()
+    for key, signature in signatures.items():
+        if key not in scorings:
+            continue
+        if signature not in scorings[key]:
+            incomparable.add(key)
+            signature = next(iter(scorings[key]))
+        results = sorted(scorings[key][signature], key=lambda result: result.record.seed)
+        # Seeds that share their predictions count once.
+        sources[key] = [same[0] for same in grouped(results, lambda result: result.predictions)]
+        if key == headline:
+            by_seed = {result.record.seed: result for result in results}
+    return Row(by_seed=by_seed, sources=sources, results=sources[headline], incomparable=frozenset(incomparable))
 
 
 def _stored_scores(baseline: Row, key: str) -> frozenset[float | None]:

@@ -32,8 +32,10 @@ def _cell(entry: Entry) -> str:
     text = f"**{_escaped(entry.text)}**" if entry.best else _escaped(entry.text)
     # Brackets that hold figures alone cannot become a link, and read better plain.
     details = (detail if re.fullmatch(r"\[[-\d., ]*\]", detail) else _escaped(detail) for detail in entry.details)
-    remarks = [*entry.settings, *(f"warning: {warning}" for warning in entry.warnings)]
-    return " ".join([text, *details, *([f"({_escaped('; '.join(remarks))})"] if remarks else [])])
+    words = [text, *details]
+    if entry.remarks:
+        words.append(f"({_escaped('; '.join(entry.remarks))})")
+    return " ".join(words)
 
 
 def _escaped(text: str) -> str:

@@ -48,10 +48,11 @@ def set_name(record: CellRecord) -> str:
 
 def about(record: CellRecord) -> str:
     """What the set asks, who made it, and in which languages."""
-    if not (data := record.data):
+    data = record.data
+    if data is None:
         return ""
     sentences = [
-        data.asks and data.asks + "." * (data.asks[-1] not in ".?"),
+        data.asks and (data.asks if data.asks.endswith((".", "?")) else f"{data.asks}."),
         data.makers and f"By {data.makers}.",
         data.licence and f"Licence: {data.licence}.",
         data.languages and f"In {', '.join(map(language_name, data.languages))}.",
@@ -68,8 +69,14 @@ def sample(parts: Sequence[tuple[CellRecord, int]], split: str) -> str:
     split = data.split if split in ("test", "validation") else split
     items = "items" if data.folds or split == "all" else f"{split} items"
     size = f"a sample of {count:,} of the {total:,}" if total > count else f"{count:,}"
-    how = f", by {data.folds}-fold cross-validation" if data.folds else " of our own split" * data.split_is_ours
-    return f"{size} {items}{how}{', under our own protocol' * bool(data.our_protocol)}"
+    text = f"{size} {items}"
+    if data.folds:
+        text += f", by {data.folds}-fold cross-validation"
+    elif data.split_is_ours:
+        text += " of our own split"
+    if data.our_protocol:
+        text += ", under our own protocol"
+    return text
 
 
 def slug(text: str) -> str:
@@ -78,8 +85,13 @@ def slug(text: str) -> str:
 
 
 def unique(names: Sequence[str]) -> list[str]:
+    """The names, with a number after each that came before. An empty one is `set`."""
     found: list[str] = []
-    for name in (name or "set" for name in names):
-        numbered = (name + f"-{number}" * (number > 1) for number in range(1, len(names) + 1))
-        found.append(next(one for one in numbered if one not in found))
+    for name in names:
+        stem = name or "set"
+        candidate, number = stem, 1
+        while candidate in found:
+            number += 1
+            candidate = f"{stem}-{number}"
+        found.append(candidate)
     return found

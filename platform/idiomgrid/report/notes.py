@@ -1,6 +1,7 @@
 """What a reader must know before quoting a board's figures."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, product
 
 from idiomgrid.api.metrics.base import Calibration
 from idiomgrid.report.comparisons import FEW_GROUPS
@@ -42,14 +43,17 @@ def mark_notes(texts: Iterable[str]) -> list[str]:
 
 def board_notes(board: Board) -> list[str]:
     """The first says what orders the rows."""
-    scores = [marks(score) for row in board.rows for score in row.scores.values()]
-    return [*_reading(board), *mark_notes(scores), *_judges(board), *_draws(board), *_about_rows(board)]
+    used_marks: list[str] = []
+    for row in board.rows:
+        used_marks += map(marks, row.scores.values())
+    return [*_reading(board), *mark_notes(used_marks), *_judges(board), *_draws(board), *_about_rows(board)]
 
 
 def left_out(board: Board) -> list[str]:
     """The metrics that no row has, in one line."""
     keys = [key for key in board.rows[0].omitted if key not in board.signatures]
-    return [f"Left out, as `report` explains: {', '.join(map(board.rows[0].summary.label, keys))}."] * bool(keys)
+    labels = ", ".join(map(board.rows[0].summary.label, keys))
+    return [f"Left out, as `report` explains: {labels}."] if keys else []
 
 
 def _reading(board: Board) -> Iterator[str]:
@@ -59,9 +63,11 @@ def _reading(board: Board) -> Iterator[str]:
         yield "The store does not say which split or sample this is. `idiomgrid run` records that, without training."
     elif data.our_protocol:
         yield f"The protocol is ours: {data.our_protocol.rstrip('.')}."
-    seeds = " Scores are means over seeds, ± their standard deviation."
-    yield "Brackets hold 95% intervals over items." + seeds * any(len(row.results) > 1 for row in board.rows)
-    if lower := [metric.label for metric in board.metrics.values() if not metric.higher_is_better]:
+    has_seeds = any(len(row.results) > 1 for row in board.rows)
+    seeds = " Scores are means over seeds, ± their standard deviation." if has_seeds else ""
+    yield f"Brackets hold 95% intervals over items.{seeds}"
+    lower = [metric.label for metric in board.metrics.values() if not metric.higher_is_better]
+    if lower:
         yield f"Lower is better in {', '.join(lower)}."
     if board.groups < FEW_GROUPS:
         yield f"Too small a test set to tell any but large differences: {board.groups} independent items."
@@ -75,7 +81,7 @@ def _reading(board: Board) -> Iterator[str]:
 
 
 def _judges(board: Board) -> Iterator[str]:
-    summaries = [summary for row in board.rows for summary in row.summaries]
+    summaries = list(chain.from_iterable(row.summaries for row in board.rows))
     calibrations = [summary.calibration for summary in summaries if summary.calibration]
     if calibrations:
         yield _calibration_note(max(calibrations, key=lambda calibration: calibration.coverage))
@@ -84,12 +90,14 @@ def _judges(board: Board) -> Iterator[str]:
         if doubts or any(key in summary.unreliable for summary in summaries):
             why = doubts[-1] if doubts else "on gold explanations its judge does not beat a constant answer"
             yield f"{metric.label} is unreliable: {why.rstrip('.')}."
-    gold = {key: value for summary in summaries for key, value in summary.gold_scores.items() if key in board.metrics}
+    gold: dict[str, float] = {}
+    for summary in summaries:
+        gold |= {key: value for key, value in summary.gold_scores.items() if key in board.metrics}
     if gold:
         figures = ", ".join(f"{board.metrics[key].label} {value:.3f}" for key, value in gold.items())
         yield f"The gold explanations themselves get: {figures}."
     judged = [key for key, metric in board.metrics.items() if metric.judged]
-    if judged and all(summary.coverage.get(key, 1) == 1 for summary in summaries for key in judged):
+    if judged and all(summary.coverage.get(key, 1) == 1 for summary, key in product(summaries, judged)):
         yield "Coverage: every verdict is there (100%)."
 
 
@@ -104,25 +112,36 @@ def _calibration_note(calibration: Calibration) -> str:
 
 
 def _draws(board: Board) -> Iterator[str]:
-    values: dict[str, dict[object, dict[str, None]]] = {}
+    """A note on each setting that changes which units dropout hides, where the rows differ in it."""
+    labels_by_setting: dict[str, dict[object, list[str]]] = {}
     for row in board.rows:
-        for name, value in (entry for one in row.results for entry in one.reported("train", "drawn_with").items()):
-            values.setdefault(name, {}).setdefault(value, {})[board.label(row)] = None
-    for name, rows in values.items():
-        if len(rows) > 1:
-            each = "; ".join(f"{value} for {', '.join(labels)}" for value, labels in rows.items())
-            yield f"With dropout, {name} acts like a seed, and it differs: {each}."
+        for result in row.results:
+            for name, value in result.reported("train", "drawn_with").items():
+                labels_by_setting.setdefault(name, {}).setdefault(value, []).append(board.label(row))
+    for name, labels_by_value in labels_by_setting.items():
+        if len(labels_by_value) > 1:
+            uses = [f"{value} for {', '.join(dict.fromkeys(labels))}" for value, labels in labels_by_value.items()]
+            yield f"With dropout, {name} acts like a seed, and it differs: {'; '.join(uses)}."
 
 
 def _about_rows(board: Board) -> Iterator[str]:
-    remarks = [(remark, row) for row in board.rows for remark in dict.fromkeys(_remarks(row))]
-    for alike in grouped(remarks, lambda entry: entry[0]):
-        remark, names = alike[0][0].rstrip("."), ", ".join(board.label(row) for _, row in alike)
-        yield f"{remark[:1].upper()}{remark[1:]}." if len(alike) == len(board.rows) else f"{names}: {remark}."
+    """Each remark once, with the rows that it is about unless it is about all."""
+    labels_by_remark: dict[str, list[str]] = {}
+    for row in board.rows:
+        for remark in dict.fromkeys(_remarks(row)):
+            labels_by_remark.setdefault(remark, []).append(board.label(row))
+    for remark, labels in labels_by_remark.items():
+        text = remark.rstrip(".")
+        if len(labels) == len(board.rows):
+            yield f"{text[:1].upper()}{text[1:]}."
+        else:
+            yield f"{', '.join(labels)}: {text}."
 
 
 def _remarks(row: Row) -> Iterator[str]:
-    labels = {key: label for summary in row.summaries for key, label in summary.omitted_labels.items()}
+    labels: dict[str, str] = {}
+    for summary in row.summaries:
+        labels |= summary.omitted_labels
     for alike in grouped(row.omitted.items(), lambda entry: entry[1]):
         yield f"{', '.join(labels.get(key, key) for key, _ in alike)} left out: {alike[0][1]}"
     for key, results in row.sources.items():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from idiomgrid.report import tables
 from idiomgrid.report.editions import Edition, System
@@ -33,14 +34,14 @@ def _table_by_set(overview: Overview, *, brief: bool) -> Table:
     for group in overview.groups:
         for one in group.sets:
             scores = [_score(overview, one, system, brief=brief) for system in overview.labels]
-            rows.append([Entry(set_name(one.result.record)), _items(one), _floor(one), *scores])
+            rows.append([Entry(_name(one)), _items(one), _floor(one), *scores])
         if group.means:
             totals.add(len(rows))
             means = mean_entries(group, brief=brief)
             scores = [means.get(system, _NO_MEAN) for system in overview.labels]
             rows.append([Entry(mean_name(group)), Entry(""), Entry("0", value=0), *scores])
     header = ["Test set", "Items", "Floor", *overview.labels.values()]
-    notes = _notes(overview, [entry for row in rows for entry in row[3:]])
+    notes = _notes(overview, tables.figures_of(rows, 3))
     title = f"{overview.title}: models by test set"
     said = filter(None, [overview_finding(overview), *(group_finding(overview, group) for group in overview.groups)])
     return Table(title, header, rows, 1, notes, [], "\n".join(said), "overview", frozenset(totals))
@@ -49,7 +50,8 @@ def _table_by_set(overview: Overview, *, brief: bool) -> Table:
 def tables_by_model(overview: Overview, *, brief: bool = False) -> tuple[list[Table], list[str]]:
     """A table for each group of sets, with a line for each system, best first, and the notes that they share."""
     found = [_group_table(overview, group, brief=brief) for group in overview.groups]
-    return found, _notes(overview, [entry for table in found for row in table.rows for entry in row[1:]])
+    rows = chain.from_iterable(table.rows for table in found)
+    return found, _notes(overview, tables.figures_of(rows, 1))
 
 
 def _group_table(overview: Overview, group: Group, *, brief: bool) -> Table:
@@ -65,18 +67,20 @@ def _group_table(overview: Overview, group: Group, *, brief: bool) -> Table:
             rows.append(line(overview.labels[system], means.get(system, _NO_MEAN), scores))
     floors = line("Floor", Entry("0", value=0), list(map(_floor, group.sets)))
     items = line("Items", Entry(""), list(map(_items, group.sets)))
-    header = ["Model", *[mean_name(group)] * bool(means), *(set_name(one.result.record) for one in group.sets)]
+    header = ["Model", mean_name(group)] if means else ["Model"]
+    header += map(_name, group.sets)
     links = {place: one.board for place, one in enumerate(group.sets, len(header) - len(group.sets))}
     title, said = f"{overview.title}: {group.name}", group_finding(overview, group)
     return Table(title, header, rows, 1, [], [floors, items], said, "overview", links=links)
 
 
 def mean_comparison_table(overview: Overview) -> Table | None:
-    rows = [
-        [Entry(group.name), *tables.comparison_entries(test, lambda mean: overview.labels[mean.system], 3)]
-        for group in overview.groups
-        for test in group.comparisons
-    ]
+    """The tests between the systems' means in each group. None if there are none."""
+    rows = []
+    for group in overview.groups:
+        for test in group.comparisons:
+            entries = tables.comparison_entries(test, lambda mean: overview.labels[mean.system], 3)
+            rows.append([Entry(group.name), *entries])
     title, header = f"{overview.title}: differences between means", ["Group", *tables.TEST_HEADER]
     notes = tables.test_notes(len(overview.labels))
     return Table(title, header, rows, 3, notes, name="mean-differences") if rows else None
@@ -86,13 +90,19 @@ def mean_name(group: Group) -> str:
     return f"Mean: {group.name}{' (unfinished)' if group.unfinished else ''}"
 
 
+def _name(one: Edition) -> str:
+    return set_name(one.result.record)
+
+
 def _items(one: Edition) -> Entry:
     data, count = one.result.record.data, one.board.items
     text = f"{count:,}"
     if data:
         split = f"{data.folds}-fold" if data.folds else "" if data.split == "all" else data.split
         total = f" of {data.sampled_from:,}" if data.sampled_from else ""
-        text = f"{text}{total} {split}".strip() + "*" * bool(data.our_protocol or data.split_is_ours)
+        text = f"{text}{total} {split}".strip()
+        if data.our_protocol or data.split_is_ours:
+            text += "*"
     return Entry(text, value=count, hint=one.result.data)
 
 
@@ -112,7 +122,8 @@ def _score(overview: Overview, one: Edition, system: System, *, brief: bool) -> 
         details.append(f"{row.unread:,} unread")
     if board.headline != one.key:
         details.append(board.metrics[board.headline].label)
-    text, hint = entry.text + "!" * bool(row.warnings), " ".join([entry.hint, *row.warnings])
+    text = f"{entry.text}!" if row.warnings else entry.text
+    hint = " ".join([entry.hint, *row.warnings])
     return replace(entry, text=text, hint=hint, details=tuple(details), link=board)
 
 
@@ -138,13 +149,13 @@ def _notes(overview: Overview, scores: Sequence[Entry]) -> list[str]:
 
 def _about_sets(overview: Overview) -> Iterator[str]:
     usual, *others = sorted(grouped(overview.sets, lambda one: one.metric.label), key=len, reverse=True)
-    named = [f"{same[0].metric.label} on {', '.join(set_name(one.result.record) for one in same)}" for same in others]
+    named = [f"{same[0].metric.label} on {', '.join(map(_name, same))}" for same in others]
     yield f"Metric: {'; '.join([usual[0].metric.label, *named])}. Brackets hold 95% intervals, and ± is over seeds."
     if any(group.means for group in overview.groups):
         yield _SCALE
-    unscaled = [
-        set_name(one.result.record) for group in overview.groups for one in group.sets if one not in group.scaled
-    ]
+    unscaled = []
+    for group in overview.groups:
+        unscaled += [_name(one) for one in group.sets if one not in group.scaled]
     if unscaled:
         yield f"In no mean, for want of a floor, a best score or items of its own: {listed(unscaled)}."
     if any(abs(one.floors[-1] - one.floors[0]) > 1e-9 for one in overview.sets if one.floors):
@@ -156,15 +167,20 @@ def _about_sets(overview: Overview) -> Iterator[str]:
 def about_systems(overview: Overview) -> Iterator[str]:
     """Each system's warnings, what it learnt from, and which of its settings it has where it ran with several."""
     for system, label in overview.labels.items():
-        rows = [(set_name(one.result.record), one.rows[system].row) for one in overview.sets if system in one.rows]
-        warnings = [f"{name}: {text}" for name, row in rows for text in row.warnings]
+        warnings: list[str] = []
+        sources: list[str] = []
+        first_settings = []
+        for one in overview.sets:
+            if system not in one.rows:
+                continue
+            row = one.rows[system].row
+            warnings += [f"{_name(one)}: {text}" for text in row.warnings]
+            sources += [text for text in row.settings if text.startswith("trained on")]
+            if row.suffix and row.names == system:
+                first_settings.append(f"{', '.join(as_text(row.suffix))} on {_name(one)}")
         if warnings:
             yield f"! {label} on {'; on '.join(warnings)}."
-        sources = dict.fromkeys(text for _, row in rows for text in row.settings if text.startswith("trained on"))
         if sources:
-            yield f"{label} is {listed(list(sources))}."
-        first = [
-            f"{', '.join(as_text(row.suffix))} on {name}" for name, row in rows if row.suffix and row.names == system
-        ]
-        if first:
-            yield f"{label} has the settings that it first ran with: {'; '.join(first)}."
+            yield f"{label} is {listed(list(dict.fromkeys(sources)))}."
+        if first_settings:
+            yield f"{label} has the settings that it first ran with: {'; '.join(first_settings)}."

@@ -103,11 +103,11 @@ def overview_plot(overview: Overview, kind: str) -> bytes:
     bands = []
     for group in overview.groups:
         for one in group.scaled:
-            points = {
-                label: _Point(*one.scaled(score.value, score.bounds), not score.above_floor)
-                for system, label in overview.labels.items()
-                if (score := one.score(system))
-            }
+            points = {}
+            for system, label in overview.labels.items():
+                score = one.score(system)
+                if score:
+                    points[label] = _Point(*one.scaled(score.value, score.bounds), not score.above_floor)
             bands.append(_Band(set_name(one.result.record), points))
         if group.means:
             bands.append(_Band(mean_name(group), _means(overview, group), bold=True))
@@ -181,14 +181,15 @@ def _point(
 
 def loss_plots(board: Board, kind: str) -> Iterator[tuple[str, str, bytes]]:
     """Model, loss and plot, for the best rows of the best models: a colour for a row, a line for a seed and fold."""
-    curves = {row: found for _, row in board.ranking if (found := row.curves)}
+    curves = board.curves
     for rows, name in product(grouped(curves, lambda row: row.record.model)[:MOST_MODELS], LOSSES):
         if not any(name in point for row in rows for curve in curves[row] for point in curve):
             continue
         with new_figure(COLUMN_INCHES, 2 + 0.18 * len(rows[: len(COLOURS)])) as figure:
             panel, keys = figure.subplots(), {}
             for colour, row in zip(COLOURS, rows, strict=False):
-                for points in ([point for point in curve if name in point] for curve in curves[row]):
+                for curve in curves[row]:
+                    points = [point for point in curve if name in point]
                     line = [point["step"] for point in points], [point[name] for point in points]
                     [keys[f" {board.label(row)}"]] = panel.plot(*line, "-" if name == "loss" else ".-", color=colour)
             panel.set(xlabel="step", ylabel=LOSSES[name], title=rows[0].record.model)

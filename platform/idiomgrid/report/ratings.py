@@ -20,6 +20,7 @@ from idiomgrid.errors import InputError
 from idiomgrid.report.data_formats import csv_text
 from idiomgrid.report.identity import grouped
 from idiomgrid.report.leaderboard import Board
+from idiomgrid.report.naming import counted
 from idiomgrid.report.results import OPTIONS
 from idiomgrid.report.tables import Entry, Table, interval_text
 from idiomgrid.spec.base import digest
@@ -75,22 +76,29 @@ def rating_table(store: Store, sheets: Sequence[Path]) -> Table:
             store.warn_of_damage(f"ratings/{name}", "Export the same sheet again, to another file, to restore it")
     ratings = _read(sheets, outputs)
     labelled = sorted(ratings, key=lambda code: outputs[code].label)
-    rows = [
-        [Entry(outputs[codes[0]].label), Entry(str(len(codes)))]
-        + [_mean([(outputs[code].group, ratings[code].get(name, [])) for code in codes]) for name in CRITERIA]
-        for codes in grouped(labelled, lambda code: outputs[code].row or outputs[code].cell)
-    ]
-    alphas = (krippendorff_alpha(given.get(name, []) for given in ratings.values()) for name in CRITERIA)
-    twice = sum(any(len(values) > 1 for values in given.values()) for given in ratings.values())
-    rows.append(
-        [Entry("Agreement (alpha)"), Entry(str(twice)), *(Entry("-" if a is None else f"{a:.2f}") for a in alphas)]
-    )
+    rows = []
+    for codes in grouped(labelled, lambda code: outputs[code].row or outputs[code].cell):
+        row = [Entry(outputs[codes[0]].label), Entry(str(len(codes)))]
+        for name in CRITERIA:
+            row.append(_mean([(outputs[code].group, ratings[code].get(name, [])) for code in codes]))
+        rows.append(row)
+    rows.append(_agreement(ratings))
     note = (
         "Means of ratings from 1 to 5, with 95% intervals over items. Agreement is Krippendorff's alpha "
         "on an interval scale, over the outputs that several raters rated: 1 is perfect and 0 is chance."
     )
     header = ["Variant", "Outputs", *(name.replace("_", " ").capitalize() for name in CRITERIA)]
-    return Table(f"Ratings by {len(sheets)} rater{'s' * (len(sheets) > 1)}", header, rows, 2, [note])
+    return Table(f"Ratings by {counted(len(sheets), 'rater')}", header, rows, 2, [note])
+
+
+def _agreement(ratings: Ratings) -> list[Entry]:
+    """The table's last row: how many outputs several raters rated, and their agreement in each criterion."""
+    rated_twice = sum(max(map(len, given.values())) > 1 for given in ratings.values())
+    row = [Entry("Agreement (alpha)"), Entry(str(rated_twice))]
+    for name in CRITERIA:
+        alpha = krippendorff_alpha(given.get(name, []) for given in ratings.values())
+        row.append(Entry("-" if alpha is None else f"{alpha:.2f}"))
+    return row
 
 
 def _read(sheets: Sequence[Path], outputs: Mapping[str, Output]) -> Ratings:

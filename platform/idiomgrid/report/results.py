@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -36,6 +36,13 @@ OPTIONS = f"{GOLD_PREFIX}options"
 """The column of the answers to choose from, in tasks that have some."""
 LOG_PROBABILITY = "log_probability"
 CACHED_BYTES = 128 * 2**20
+_COMBINED_BY: dict[str, Callable[[list[Any]], float]] = {
+    "seconds": sum,
+    "gpu_hours": sum,
+    "peak_memory_bytes": max,
+    "trainable_parameters": max,
+}
+"""How the costs of a cell's steps give its own."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,7 +157,7 @@ class Result:
 
     @cached(LRUCache(CACHED_BYTES, getsizeof=lambda array: array.nbytes), lock=Lock())
     def statistics(self, key: str, baseline: str | None = None) -> Array:
-        """Shape [items, strata, numbers + 1], as `scoring.base.as_array` gives, without a Python list for each item."""
+        """Shape [items, strata, numbers + 1], as `as_array` gives, without a Python list for each item."""
         column = self._unordered(stored.statistics_column(key, baseline)).take(self._order)
         lengths = pc.list_value_length(column).fill_null(0).to_numpy()
         scored = np.flatnonzero(lengths)
@@ -166,8 +173,10 @@ class Result:
     @property
     def fields(self) -> list[tuple[str, str]]:
         """The name and the column of each gold field, and then of each other column of the user's file."""
-        names, prefixes = self.column_names, (GOLD_PREFIX, COLUMN_PREFIX)
-        return [(name.removeprefix(prefix), name) for prefix in prefixes for name in names if name.startswith(prefix)]
+        fields = []
+        for prefix in (GOLD_PREFIX, COLUMN_PREFIX):
+            fields += [(name.removeprefix(prefix), name) for name in self.column_names if name.startswith(prefix)]
+        return fields
 
     @cached_property
     def labels(self) -> dict[str, str]:
@@ -215,18 +224,26 @@ class Result:
     @cached_property
     def cost(self) -> dict[str, float]:
         """Of encoding, training and predicting, as if the cell had run alone. GPU hours include the judges'."""
-        costs = [self.store.cost(key) for kind in ("encode", "train", "predict") for key in self.model_steps(kind)]
+        steps = [*self.model_steps("encode"), *self.model_steps("train"), *self.model_steps("predict")]
+        costs = [self.store.cost(key) for key in steps]
         costs += [{"gpu_hours": self.store.cost(key).get("gpu_hours")} for key in self.record.artifacts("judge")]
         costs += [{"trainable_parameters": meta.get("trainable_parameters")} for meta in self._metas("train")]
-        combiners = {"seconds": sum, "gpu_hours": sum, "peak_memory_bytes": max, "trainable_parameters": max}
-        found = {name: [cost[name] for cost in costs if cost.get(name) is not None] for name in combiners}
-        spent = {name: combiners[name](values) for name, values in found.items() if values}  # type: ignore[operator]
-        usage = sum((Counter(meta.get("usage") or {}) for meta in self._metas("predict")), Counter[str]())
+        spent = {}
+        for name, combine in _COMBINED_BY.items():
+            values = [cost[name] for cost in costs if cost.get(name) is not None]
+            if values:
+                spent[name] = combine(values)
+        usage = Counter[str]()
+        for meta in self._metas("predict"):
+            usage += Counter(meta.get("usage") or {})
         return spent | usage
 
     def reported(self, kind: Kind, name: str) -> dict[str, Any]:
         """What the steps of this kind said of their work under a name, such as `diagnostics`."""
-        return {key: value for meta in self._metas(kind) for key, value in (meta.get(name) or {}).items()}
+        found: dict[str, Any] = {}
+        for meta in self._metas(kind):
+            found |= meta.get(name) or {}
+        return found
 
     @cached_property
     def _older_diagnosis(self) -> migrate.Diagnosis:
@@ -254,15 +271,23 @@ class Result:
 
     @property
     def warnings(self) -> list[str]:
-        counts = {
-            "were refused by the model": self.summary.refused or self.reported("predict", "diagnostics").get("refused"),
-            "have a near-duplicate in train": self.record.data and self.record.data.near_duplicates,
-        }
-        counted = [f"{count:,.0f} of {self.summary.items:,} items {what}" for what, count in counts.items() if count]
-        stalled = any(meta.get("stalled") for meta in self._metas("train"))
-        advice = "the training loss stayed high, so this may be no test of the model; try another learning rate"
-        unread = f"{self.summary.unread:,} of {self.summary.replies:,} replies could not be read, and count as wrong"
-        return [*[unread] * bool(self.summary.unread), *self.summary.warnings, *counted, *[advice] * stalled]
+        """What is wrong with its answers or its training."""
+        summary = self.summary
+        refused = summary.refused or self.reported("predict", "diagnostics").get("refused")
+        near_duplicates = self.record.data.near_duplicates if self.record.data else 0
+        found = []
+        if summary.unread:
+            found.append(f"{summary.unread:,} of {summary.replies:,} replies could not be read, and count as wrong")
+        found += summary.warnings
+        if refused:
+            found.append(f"{refused:,.0f} of {summary.items:,} items were refused by the model")
+        if near_duplicates:
+            found.append(f"{near_duplicates:,} of {summary.items:,} items have a near-duplicate in train")
+        if any(meta.get("stalled") for meta in self._metas("train")):
+            found.append(
+                "the training loss stayed high, so this may be no test of the model; try another learning rate"
+            )
+        return found
 
 
 def read_result(store: Store, record: CellRecord) -> Result | None:
@@ -279,4 +304,6 @@ def read_result(store: Store, record: CellRecord) -> Result | None:
 
 
 def read_results(store: Store, records: Sequence[CellRecord]) -> list[Result]:
-    return [result for record in records if (result := read_result(store, record))]
+    """The results of those of these cells that are scored."""
+    results = [read_result(store, record) for record in records]
+    return [result for result in results if result]

@@ -1,7 +1,9 @@
 """A row of the leaderboard, and its scores against their floors."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from statistics import fmean, stdev
 from typing import Any
 
@@ -13,6 +15,7 @@ from idiomgrid.api.panels import Panel
 from idiomgrid.engine.scoring.significance import by_group, interval, paired_test, pooled, reconciled
 from idiomgrid.engine.scoring.stored import Summary
 from idiomgrid.report.identity import as_text, is_seeded, made_with
+from idiomgrid.report.naming import listed
 from idiomgrid.report.results import MIN_COVERAGE, Result
 from idiomgrid.store.cells import CellRecord
 from idiomgrid.store.curves import Point, read_curve
@@ -82,6 +85,8 @@ class Row:
     incomparable: frozenset[str] = frozenset()
     baseline: str | None = None
     """If set, the row shows this baseline, which is stored with the results."""
+    baseline_of: list[str] = field(default_factory=list)
+    """The labels of the rows that have this baseline, where others have another of the same name."""
     places: np.ndarray | None = None
     """If set, only these items count."""
 
@@ -105,7 +110,7 @@ class Row:
     @property
     def summaries(self) -> list[Summary]:
         """Of all the results that a score is taken from."""
-        results = dict.fromkeys(result for results in (self.results, *self.sources.values()) for result in results)
+        results = dict.fromkeys(chain(self.results, *self.sources.values()))
         return [result.summary for result in results]
 
     @property
@@ -116,7 +121,7 @@ class Row:
     @property
     def variant(self) -> str:
         name = self.baseline or self.record.variant
-        suffix = ", ".join(as_text(self.suffix))
+        suffix = f"for={listed(self.baseline_of)}" if self.baseline_of else ", ".join(as_text(self.suffix))
         return f"{name} ({suffix})" if suffix else name
 
     @property
@@ -151,10 +156,13 @@ class Row:
     @property
     def warnings(self) -> list[str]:
         """What is wrong with the answers, or with a score of them. Those of only some seeds say which."""
+        if self.baseline:
+            return []
         seeds: dict[str, list[str]] = {}
-        for result in () if self.baseline else self.results:
+        for result in self.results:
             doubted = ", ".join(result.summary.label(key) for key in result.summary.cautions if key in self.sources)
-            for warning in [*result.warnings, *[f"{doubted} cannot be trusted here"] * bool(doubted)]:
+            doubts = [f"{doubted} cannot be trusted here"] if doubted else []
+            for warning in result.warnings + doubts:
                 seeds.setdefault(warning, []).append(str(result.record.seed))
         return [
             warning if len(of) == len(self.results) else f"seed {', '.join(of)}: {warning}"
@@ -178,35 +186,50 @@ class Row:
 
     @property
     def omitted(self) -> dict[str, str]:
-        reasons = {key: reason for summary in self.summaries for key, reason in summary.omitted.items()}
+        """Each metric that it has no score in, to the reason."""
+        reasons: dict[str, str] = {}
+        for summary in self.summaries:
+            reasons |= summary.omitted
         return {key: reason for key, reason in reasons.items() if key not in self.sources}
 
     @property
     def panels(self) -> list[Panel]:
         """What its metrics and its method add to the page, for its first seed."""
-        own = filter(None, (self.source(key, self.results[0]) for key in self.sources))
-        return list({panel.title: panel for result in own for panel in result.panels}.values())
+        by_title: dict[str, Panel] = {}
+        for key in self.sources:
+            result = self.source(key, self.results[0])
+            if result:
+                by_title |= {panel.title: panel for panel in result.panels}
+        return list(by_title.values())
 
     @property
     def terms(self) -> dict[str, str]:
         """The words that its metrics explain."""
-        return {term: meaning for summary in self.summaries for term, meaning in summary.terms.items()}
+        terms: dict[str, str] = {}
+        for summary in self.summaries:
+            terms |= summary.terms
+        return terms
 
     @property
     def notes(self) -> list[str]:
-        return list(dict.fromkeys(note for summary in self.summaries for note in summary.notes))
+        return list(dict.fromkeys(chain.from_iterable(summary.notes for summary in self.summaries)))
 
     @cached_property
     def cost(self) -> dict[str, float]:
         """The mean of one cell."""
-        entries = [result.cost | result.reported("predict", "diagnostics") for result in self.results]
-        names = dict.fromkeys(name for entry in entries for name in entry)
-        return {name: fmean(entry[name] for entry in entries if name in entry) for name in names}
+        values = defaultdict(list)
+        for result in self.results:
+            for name, value in (result.cost | result.reported("predict", "diagnostics")).items():
+                values[name].append(value)
+        return {name: fmean(of_seeds) for name, of_seeds in values.items()}
 
     @property
     def curves(self) -> list[list[Point]]:
         """Of training, for each seed and fold."""
-        return [read_curve(result.store, key) for result in self.results for key in result.model_steps("train")]
+        curves = []
+        for result in self.results:
+            curves += [read_curve(result.store, key) for key in result.model_steps("train")]
+        return curves
 
     def description(self, key: str) -> Description:
         return self.sources[key][0].summary.descriptions[key]
@@ -221,7 +244,8 @@ class Row:
     @cached_property
     def scores(self) -> dict[str, Score]:
         """A metric of which no item was scored is left out."""
-        return {key: score for key in self.sources if (score := self._score(key))}
+        scores = {key: self._score(key) for key in self.sources}
+        return {key: score for key, score in scores.items() if score}
 
     @property
     def baselines(self) -> dict[str, "Row"]:
@@ -265,7 +289,8 @@ class Row:
 
     def _score(self, key: str) -> Score | None:
         metric, summaries = self.description(key), [result.summary for result in self.sources[key]]
-        if (statistics := self.statistics(key)) is None:
+        statistics = self.statistics(key)
+        if statistics is None:
             return None
         totals = by_group(statistics, self.groups)
         by_seed = tuple(float(value) for value in metric.score(totals.sum(1)) if np.isfinite(value))

@@ -67,10 +67,15 @@ def sensitivity_note(board: Board) -> list[str]:
     alone, corrected = found.least_difference(), found.least_difference(found.pairs)
     if alone is None:
         return [f"These items are too few to show any difference in {metric.label}."]
-    said = f"The least difference in {metric.label} that these items would show ({POWER:.0%} power) is about"
-    said += f" {alone:.{metric.decimals}f}"
-    if found.pairs > 1 and corrected is None:
-        said += f"; after correction for {found.pairs:,} pairs they would show none"
-    elif found.pairs > 1:
-        said += f", or {corrected:.{metric.decimals}f} after correction for {found.pairs:,} pairs"
-    return [f"{said}."]
+    least = f"{alone:.{metric.decimals}f}"
+    said = f"The least difference in {metric.label} that these items would show ({POWER:.0%} power) is about {least}"
+    correction = f"correction for {found.pairs:,} pairs"
+    if found.pairs == 1:
+        return [f"{said}."]
+    if corrected is None:
+        return [f"{said}; after {correction} they would show none."]
+    least_corrected = f"{corrected:.{metric.decimals}f}"
+    # The interval must exclude zero too, which on few items asks more than even the corrected test does.
+    if least_corrected == least:
+        return [f"{said}, with or without {correction}."]
+    return [f"{said}, or {least_corrected} after {correction}."]

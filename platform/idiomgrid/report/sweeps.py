@@ -56,18 +56,20 @@ def sweep_folder(name: str) -> str:
 
 def conclude(store: Store, name: str, metric: str, trials: Sequence[TrialOutcome]) -> int:
     """Picks the winner by the metric's direction, the first among equals; prints the trials, and stores them."""
-    results = [read_results(store, trial.records) for trial in trials if trial.score is not None]
-    scored = [result for cells in results for result in cells if metric in result.summary.signatures]
-    loss = Description(metric, higher_is_better=metric != VALIDATION_LOSS)
-    description = scored[0].summary.descriptions[metric] if scored else loss
-    higher = description.higher_is_better
-    measures = {frozenset((one.items_key, one.summary.signatures.get(metric)) for one in cells) for cells in results}
     scores = {place: trial.score for place, trial in enumerate(trials) if trial.score is not None}
-    winner = (
-        (max if higher else min)(scores, key=scores.__getitem__)
-        if scores and len(measures - {frozenset()}) < 2
-        else None
-    )
+    descriptions = []
+    measures = set()
+    for place in scores:
+        results = read_results(store, trials[place].records)
+        descriptions += [one.summary.descriptions[metric] for one in results if metric in one.summary.signatures]
+        if results:
+            measures.add(frozenset((one.items_key, one.summary.signatures.get(metric)) for one in results))
+    description = descriptions[0] if descriptions else Description(metric, higher_is_better=metric != VALIDATION_LOSS)
+    higher = description.higher_is_better
+    winner = None
+    if scores and len(measures) < 2:
+        best = max if higher else min
+        winner = best(scores, key=scores.__getitem__)
     outcomes = [(dict(trial.settings), trial.score, trial.status) for trial in trials]
     sweep = SweepResult(name, description.label, higher, outcomes, winner)
     print_tables([trial_table(sweep)])
@@ -97,14 +99,13 @@ def trial_table(sweep: SweepResult) -> Table:
     """Best first."""
     names, sign = sweep.names, -1 if sweep.higher_is_better else 1
     ordered = sorted(enumerate(sweep.trials), key=lambda entry: (entry[1][1] is None, sign * (entry[1][1] or 0)))
-    rows = [
-        [
-            *(_setting(settings.get(name)) for name in names),
-            Entry("-") if score is None else Entry(f"{score:.4f}", value=score, best=place == sweep.winner),
-            Entry(status, ("winner",) * (place == sweep.winner)),
-        ]
-        for place, (settings, score, status) in ordered
-    ]
+    rows = []
+    for place, (settings, score, status) in ordered:
+        is_winner = place == sweep.winner
+        row = [_setting(settings.get(name)) for name in names]
+        row.append(Entry("-") if score is None else Entry(f"{score:.4f}", value=score, best=is_winner))
+        row.append(Entry(status, ("winner",) if is_winner else ()))
+        rows.append(row)
     note = "Scores are on validation data. The best of many is flattered by being picked: measure it on test data."
     header = [*names, sweep.label, "Status"]
     return Table(f"Sweep: {sweep.name}", header, rows, len(names), [*filter(None, [sweep.note]), note], name="sweep")
@@ -137,13 +138,15 @@ def sweep_plot(sweep: SweepResult, kind: str) -> bytes:
 
 def _from_cells(store: Store, records: Sequence[CellRecord]) -> SweepResult | None:
     """A sweep that has stored no trials, as it is still running or is an old one."""
-    if not (results := read_results(store, records)):
+    results = read_results(store, records)
+    if not results:
         return None
     name, key = str(records[0].sweep), results[0].summary.headline
     cells = grouped(results, lambda result: result.record.benchmark)
     trials: list[tuple[dict[str, Any], float | None, str]] = []
     for alike, settings in zip(cells, differences([alike[0].record for alike in cells]), strict=True):
-        values = [scores[key] for result in alike if key in (scores := cell_scores(store, result.record))]
+        of_seeds = [cell_scores(store, result.record) for result in alike]
+        values = [scores[key] for scores in of_seeds if key in scores]
         done = len(values) == sum(record.benchmark == alike[0].record.benchmark for record in records)
         trials.append((settings, fmean(values) if done else None, "done" if done else "not finished"))
     winner = migrate.sweep_winner(store, sweep_folder(name), [settings for settings, _, _ in trials])

@@ -1,8 +1,9 @@
 """Boards as tables of plain text, which each format then escapes and lays out in its own way."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
@@ -55,6 +56,11 @@ class Entry:
     link: Board | None = None
     """Where the page leads from here."""
 
+    @property
+    def remarks(self) -> list[str]:
+        """The settings and the warnings, for formats that show both alike."""
+        return [*self.settings, *(f"warning: {warning}" for warning in self.warnings)]
+
 
 @dataclass(frozen=True)
 class Table:
@@ -86,7 +92,11 @@ class Table:
     def identifying(self) -> list[int]:
         """The columns of names that tell the rows apart. A narrow page can do without the others."""
         names = [at for at in range(self.names) if self.header[at] != "Seeds"]
-        differing = {at for at in names if len({row[at].text for row in self.rows}) > 1}
+
+        def differs(at: int) -> bool:
+            return len({row[at].text for row in self.rows}) > 1
+
+        differing = set(filter(differs, names))
         return sorted(differing | set(names[-1:] if self.baselines or not differing else ()))
 
     def only(self, columns: Sequence[int], *, remarks: bool = True) -> "Table":
@@ -95,8 +105,11 @@ class Table:
         def cut(row: list[Entry]) -> list[Entry]:
             return [row[at] if remarks else replace(row[at], settings=(), warnings=()) for at in columns]
 
+        def has_figure(row: list[Entry]) -> bool:
+            return {entry.text for entry in row[names:]} != {"-"}
+
         names = sum(at < self.names for at in columns)
-        baselines = [row for row in map(cut, self.baselines) if {entry.text for entry in row[names:]} != {"-"}]
+        baselines = list(filter(has_figure, map(cut, self.baselines)))
         header, rows = [self.header[at] for at in columns], list(map(cut, self.rows))
         return replace(self, header=header, rows=rows, names=names, notes=[], baselines=baselines)
 
@@ -109,6 +122,11 @@ class Table:
                 columns = self.identifying
             columns = [*columns, at]
         return [*found, replace(self.only(columns, remarks=not found), notes=self.notes)]
+
+
+def figures_of(rows: Iterable[Sequence[Entry]], names: int) -> list[Entry]:
+    """All entries of these rows but the first few of each, which name it."""
+    return list(chain.from_iterable(row[names:] for row in rows))
 
 
 def one_line(text: str) -> str:
@@ -134,7 +152,7 @@ def score_table(board: Board) -> Table:
         rank, seeds = Entry(str(place or "-"), value=place), Entry(str(len(row.seeds)), value=len(row.seeds))
         benchmark = [Entry(row.record.benchmark)] if several else []
         rows.append([rank, *benchmark, Entry(row.record.model), _variant(row), seeds, *_scores(board, row)])
-    names = ["#", *["Benchmark"] * several, "Model", "Variant", "Seeds"]
+    names = ["#", "Benchmark", "Model", "Variant", "Seeds"] if several else ["#", "Model", "Variant", "Seeds"]
     floor = [
         *[Entry("")] * (len(names) - 2),
         Entry("floor"),
@@ -160,7 +178,7 @@ def breakdown_table(board: Board, by: str) -> Table | None:
         return None
     rows = []
     for name, part in parts.items():
-        named = Entry(f"{name} ({part.items})", (language_name(name),) * (by == "language"))
+        named = Entry(f"{name} ({part.items})", (language_name(name),) if by == "language" else ())
         rows += [
             [named, Entry(str(place or "-"), value=place), _part_name(part, row), *_scores(part, row)]
             for place, row in part.ranking
@@ -168,7 +186,7 @@ def breakdown_table(board: Board, by: str) -> Table | None:
         floors = [floor_entry(part, key) for key in part.keys]
         if any(floor.text != "-" for floor in floors):
             rows.append([named, Entry(""), Entry("floor"), *floors])
-    notes = mark_notes(entry.text for row in rows for entry in row[3:])
+    notes = mark_notes(entry.text for entry in figures_of(rows, 3))
     if not all(part.is_ranked for part in parts.values()):
         notes.append("A part of one independent item is not ranked.")
     header = [f"{by.capitalize()} (items)", "#", row_heading(board), *_labels(board)]
@@ -177,34 +195,38 @@ def breakdown_table(board: Board, by: str) -> Table | None:
 
 def comparison_table(board: Board, key: str, by: str = "") -> Table | None:
     """Of the whole board, or within each of its parts."""
-    parts = board.parts(by) if by else {"": board}
-    rows = [
-        [*[Entry(name)] * bool(by), *comparison_entries(test, part.label, board.metrics[key].decimals)]
-        for name, part in (parts.items() if len(parts) > bool(by) else ())
-        for test in compare(part, key)
-    ]
-    title, header = f"Differences in {board.metrics[key].label}", [*[by.capitalize()] * bool(by), *TEST_HEADER]
-    table = Table(title, header, rows, 2, test_notes(len(board.rows)), name="differences")
-    if by:
-        notes = ["Each part is corrected by itself."]
-        table = Table(f"{title}, by {by}", header, rows, 3, notes, name=f"differences-by-{by}")
-    return table if rows else None
+    metric = board.metrics[key]
+    title = f"Differences in {metric.label}"
+    if not by:
+        rows = [comparison_entries(test, board.label, metric.decimals) for test in compare(board, key)]
+        return Table(title, [*TEST_HEADER], rows, 2, test_notes(len(board.rows)), name="differences") if rows else None
+
+    parts = board.parts(by)
+    if len(parts) < 2:
+        return None
+    rows = []
+    for name, part in parts.items():
+        rows += [[Entry(name), *comparison_entries(test, part.label, metric.decimals)] for test in compare(part, key)]
+    header = [by.capitalize(), *TEST_HEADER]
+    notes = ["Each part is corrected by itself."]
+    return Table(f"{title}, by {by}", header, rows, 3, notes, name=f"differences-by-{by}") if rows else None
 
 
 def parts_comparison_table(board: Board, key: str, by: str) -> Table | None:
     """Each row's tests between its parts, such as Bengali against English."""
     metric, tests = board.metrics[key], compare_parts(board, key, by)
-    rows = [
-        [Entry(board.label(row)), *comparison_entries(test, lambda name: part_label(by, name), metric.decimals)]
-        for _, row in board.ranking
-        for test in tests.get(row, ())
-    ]
+    rows = []
+    for _, row in board.ranking:
+        for test in tests.get(row, ()):
+            entries = comparison_entries(test, lambda name: part_label(by, name), metric.decimals)
+            rows.append([Entry(board.label(row)), *entries])
     header = [row_heading(board), *("p" if name == "Paired p" else name for name in TEST_HEADER)]
     notes = [
         "Parts have different items, so a gap may come from harder items or another floor.",
         "Each row is corrected by itself.",
     ]
-    notes += [_MANY_ROWS.replace("rows", "parts").replace(" that ran", "")] * (len(board.parts(by)) > MOST_IN_PAIRS)
+    if len(board.parts(by)) > MOST_IN_PAIRS:
+        notes.append(_MANY_ROWS.replace("rows", "parts").replace(" that ran", ""))
     title = f"{by.capitalize()} against {by}, in {metric.label}"
     return Table(title, header, rows, 3, notes, name=f"between-{by}") if rows else None
 
@@ -243,18 +265,22 @@ def panel_table(panel: Panel, row_label: str) -> Table:
             return Entry(value)
         return Entry(f"{value:,}" if isinstance(value, int) else f"{value:.4g}", value=value)
 
-    names = int(any(isinstance(value, str) for row in panel.rows for value in row[:1]))
+    names = 1 if any(row and isinstance(row[0], str) for row in panel.rows) else 0
     rows = [list(map(entry, row)) for row in panel.rows]
     return Table(f"{panel.title}: {row_label}", panel.columns, rows, names, [panel.note] if panel.note else [])
 
 
 def cost_table(board: Board) -> Table | None:
-    shown = {name: style for name, style in COSTS.items() if any(name in row.cost for row in board.rows)}
+    """What one cell of each row took. None if no row has a cost."""
+    known = set().union(*(row.cost for row in board.rows))
+    shown = {name: style for name, style in COSTS.items() if name in known}
 
     def entry(row: Row, name: str) -> Entry:
         return Entry(shown[name][1](row.cost[name]), value=row.cost[name]) if name in row.cost else Entry("-")
 
-    rows = [[Entry(board.label(row)), *(entry(row, name) for name in shown)] for _, row in board.ranking]
+    rows = []
+    for _, row in board.ranking:
+        rows.append([Entry(board.label(row)), *(entry(row, name) for name in shown)])
     header = [row_heading(board), *(label for label, _ in shown.values())]
     return Table("Cost of one cell", header, rows, 1, name="cost") if shown else None
 
@@ -280,7 +306,7 @@ def interval_text(bounds: tuple[float, float] | None, digits: int) -> tuple[str,
 
 
 def _labels(board: Board) -> list[str]:
-    return [metric.label + " ↓" * (not metric.higher_is_better) for metric in board.metrics.values()]
+    return [metric.label if metric.higher_is_better else f"{metric.label} ↓" for metric in board.metrics.values()]
 
 
 def _ranked_by(board: Board) -> str:

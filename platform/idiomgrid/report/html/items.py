@@ -66,12 +66,15 @@ def browser_data(board: Board) -> dict[str, Any]:
     names = list(dict.fromkeys(name for place in chosen[:MOST_ITEMS] for name in pictures[place]))
     side = int(np.clip(np.sqrt(PIXELS / max(len(names), 1)), SHORTEST_SIDE, LONGEST_SIDE))
     columns = {name: name for name in ("id", "language", "text", "gold", "pictures", "option_pictures")}
-    limits = [
-        f"{len(shown):,} of {board.items:,} items, the worst and most disputed among them" * (len(shown) < board.items),
-        f"the best {len(rows)} of {len(board.rows)} rows" * (len(rows) < len(board.rows)),
-        f"{MOST_PICTURES:,} of {len(names):,} pictures" * (len(names) > MOST_PICTURES),
-        "each row's first seed" * any(len(row.results) > 1 for row in rows),
-    ]
+    limits = []
+    if len(shown) < board.items:
+        limits.append(f"{len(shown):,} of {board.items:,} items, the worst and most disputed among them")
+    if len(rows) < len(board.rows):
+        limits.append(f"the best {len(rows)} of {len(board.rows)} rows")
+    if len(names) > MOST_PICTURES:
+        limits.append(f"{MOST_PICTURES:,} of {len(names):,} pictures")
+    if any(len(row.results) > 1 for row in rows):
+        limits.append("each row's first seed")
     items = {name: of_shown(first.column(column)) for name, column in (columns | {"options": OPTIONS}).items()}
     items["answer"] = of_shown(first.column(ANSWER) if OPTIONS in first.column_names else [None] * board.items)
     return {
@@ -85,7 +88,7 @@ def browser_data(board: Board) -> dict[str, Any]:
         "rows": list(map(answers, rows)),
         "filters": _filters(board, shown),
         "pictures": {name: _thumbnail(first.picture(name), side) for name in names[:MOST_PICTURES]},
-        "limits": "; ".join(filter(None, limits)),
+        "limits": "; ".join(limits),
     }
 
 

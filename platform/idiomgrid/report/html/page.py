@@ -4,7 +4,7 @@ import base64
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,7 @@ from idiomgrid.report.tracking import Tracker
 from idiomgrid.report.tracking.contents import experiment_name
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import CellRecord, read_cells
+from idiomgrid.store.curves import Point
 
 COLUMNS_TO_A_TABLE = 8
 """As many scores as fit beside the names on a screen of 1,280 pixels."""
@@ -71,10 +72,11 @@ def log_page(tracker: Tracker, records: Sequence[CellRecord]) -> None:
 
 
 def _overview(overview: Overview) -> dict[str, Any]:
-    tests = [test for group in overview.groups for test in group.comparisons]
+    tests = list(chain.from_iterable(group.comparisons for group in overview.groups))
     by_model, notes = tables_by_model(overview)
-    rows = [row for one in overview.sets for row, _ in one.rows.values()]
-    variants = {row.record.variant: row.meaning for row in rows if row.meaning}
+    variants: dict[str, str] = {}
+    for one in overview.sets:
+        variants |= {row.record.variant: row.meaning for row, _ in one.rows.values() if row.meaning}
     return {
         "title": overview.title,
         "finding": overview_finding(overview),
@@ -126,18 +128,22 @@ def _board(board: Board, asked: Sequence[str]) -> dict[str, Any]:
 def _curves(board: Board) -> list[dict[str, Any]]:
     """A plot for each model and loss: a colour for a row, and a line for each seed and fold."""
     plots = []
-    curves = {row: found for _, row in board.ranking if (found := row.curves)}
+    curves = board.curves
     for rows, name in product(grouped(curves, lambda row: row.record.model)[:MOST_MODELS], LOSSES):
         series = []
         for row, colour in zip(rows, COLOURS, strict=False):
-            lines = [
-                [(one["step"], one[name]) for one in curve if math.isfinite(one.get(name, math.nan))]
-                for curve in curves[row]
-            ]
-            if lines := [line[:: math.ceil(len(line) / MOST_POINTS)] for line in lines if line]:
+            lines = list(filter(None, (_line(curve, name) for curve in curves[row])))
+            if lines:
                 series.append({"label": board.label(row), "colour": colour, "lines": lines})
-        plots += [{"title": f"{rows[0].record.model}: {LOSSES[name]} by step", "series": series}] * bool(series)
+        if series:
+            plots.append({"title": f"{rows[0].record.model}: {LOSSES[name]} by step", "series": series})
     return plots
+
+
+def _line(curve: Sequence[Point], loss: str) -> list[tuple[float, float]]:
+    """The steps and finite values of one loss, thinned evenly where they are too many."""
+    line = [(point["step"], point[loss]) for point in curve if math.isfinite(point.get(loss, math.nan))]
+    return line[:: math.ceil(len(line) / MOST_POINTS)] if line else []
 
 
 def _narrow(table: Table, *, notes: bool = False) -> list[Table]:
@@ -159,6 +165,12 @@ def _view(whole: Board, key: str, asked: Sequence[str]) -> dict[str, Any]:
     """All that follows the metric that is chosen."""
     board, metric = replace(whole, headline=key), whole.metrics[key]
     alone, opened = board.showing([]), [*board.newest.summary.parts, *asked]
+    breakdowns = []
+    for by in dict.fromkeys([*opened, *board.newest.usual_breakdowns]):
+        table = tables.breakdown_table(alone, by)
+        if table:
+            tests = _part_tests(alone, by) if by in asked else []
+            breakdowns.append({"table": table, "open": by in opened, "tests": tests})
     texts = [metric.label, metric.meaning]
     usual = [row for _, row in whole.ranking]
     return {
@@ -168,15 +180,7 @@ def _view(whole: Board, key: str, asked: Sequence[str]) -> dict[str, Any]:
         "terms": Glossary().new_terms(texts) | used_terms(board.terms, texts),
         "ranking": [(usual.index(row), place or "-") for place, row in board.ranking],
         "plot": _intervals(board, key),
-        "breakdowns": [
-            {
-                "table": table,
-                "open": by in opened,
-                "tests": _part_tests(alone, by) if by in asked else [],
-            }
-            for by in dict.fromkeys([*opened, *board.newest.usual_breakdowns])
-            if (table := tables.breakdown_table(alone, by))
-        ],
+        "breakdowns": breakdowns,
         **_differences(tables.comparison_table(board, key), compare(board, key)),
     }
 
@@ -204,6 +208,8 @@ def _intervals(board: Board, key: str) -> dict[str, Any] | None:
 
 def _ticks(lines: Sequence[dict[str, Any]], floors: set[float]) -> list[float]:
     """Of an axis that holds these scores, their intervals and their floors."""
-    values = [*floors, *(value for line in lines for value in (line["value"], *(line["bounds"] or ())))]
+    values = list(floors)
+    for line in lines:
+        values += [line["value"], *(line["bounds"] or ())]
     ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(min(values), max(*values, min(values) + 0.001))
     return (np.round(ticks, 10) + 0).tolist()

@@ -1,4 +1,4 @@
-"""MLflow's own application, with a page that shows our report, and a script that mends MLflow's page."""
+"""MLflow's own application, with a page that shows our report, and a script that fixes MLflow's page."""
 
 import os
 from importlib import resources
@@ -22,8 +22,8 @@ def create_app() -> Any:
 
     page = resources.files(__package__).joinpath("opening.html").read_text(encoding="utf-8")
     app.router.routes.insert(0, Route(OPENING_PAGE, lambda _: HTMLResponse(page)))
-    mending = resources.files(__package__).joinpath("mending.js").read_text(encoding="utf-8")
+    fixes = resources.files(__package__).joinpath("fixes.js").read_text(encoding="utf-8")
     index = Path(str(inner.static_folder), "index.html").read_text(encoding="utf-8")
-    index = index.replace("<head>", f"<head><script>{mending}</script>", 1)
+    index = index.replace("<head>", f"<head><script>{fixes}</script>", 1)
     app.router.routes.insert(0, Route("/", lambda _: HTMLResponse(index)))
     return app

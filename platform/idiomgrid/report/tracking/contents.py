@@ -66,12 +66,14 @@ def figures(row: Row) -> dict[str, float]:
     found: dict[str, float | None] = {
         key if score.ranked else f"unranked/{key}": score.value for key, score in row.scores.items()
     }
-    if (score := row.scores.get(headline)) and score.ranked:
+    score = row.scores.get(headline)
+    if score and score.ranked:
         bounds = dict(zip(("low", "high"), score.bounds or (), strict=False))
         bounds |= {"floor": score.floor.value} if score.floor else {}
         found |= {f"{name}/{headline}": value for name, value in bounds.items()}
         for by in result.usual_breakdowns:
-            if len(parts := result.parts(by)) > 1:
+            parts = result.parts(by)
+            if len(parts) > 1:
                 found |= {
                     f"{by}/{name}/{headline}": replace(row, places=places).value(headline)
                     for name, places in parts.items()

@@ -8,10 +8,11 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from idiomgrid.errors import InputError
-from idiomgrid.report.identity import cell_identity, grouped
+from idiomgrid.report.identity import cell_identity
 from idiomgrid.report.results import Result, read_result, read_results
 from idiomgrid.report.rows import Row
 from idiomgrid.report.tracking import contents, views
@@ -70,7 +71,8 @@ class Tracker:
 
     def present(self, records: Sequence[CellRecord], page: str, *, has_overview: bool = False) -> None:
         """Gives one experiment its views and its page. The page joins the first scored run, so as to add no run."""
-        if not (results := read_results(self.store, records)):
+        results = read_results(self.store, records)
+        if not results:
             return
         self.sync([result.record for result in results])
         # Older scores of a cell are no longer in its run.
@@ -104,9 +106,12 @@ class Tracker:
             raise TrackingError(f"MLflow at {self.location} cannot be used: {cause}") from None  # It may hold a secret.
 
     def _state(self, record: CellRecord) -> str:
-        if manifest := self.store.manifest(record.score):
+        """What a cell's run is to show, in a text that changes whenever that does."""
+        manifest = self.store.manifest(record.score)
+        if manifest:
             return f"scored {manifest.attempt} {digest([record.data, contents.VERSION])[:8]}"
-        return f"running {sum(len(point) for curve in self._curves(record) for point in curve)}"
+        points = chain.from_iterable(self._curves(record))
+        return f"running {sum(map(len, points))}"
 
     def _curves(self, record: CellRecord) -> list[list[Point]]:
         return [read_curve(self.store, key) for key in record.artifacts("train")]
@@ -128,7 +133,8 @@ class Tracker:
         while True:
             page = getattr(self.backend.client, search)(*arguments, page_token=token)
             yield from page
-            if not (token := page.token):
+            token = page.token
+            if not token:
                 return
 
     def _publish(self, record: CellRecord, state: str) -> None:
@@ -145,7 +151,8 @@ class Tracker:
             client.log_batch(run_id, metrics, new)
             if "failure" in tags:
                 client.delete_tag(run_id, "failure")
-            if result := read_result(self.store, record):
+            result = read_result(self.store, record)
+            if result:
                 self._publish_result(run, result)
             elif run.info.status != "RUNNING":
                 client.update_run(run_id, "RUNNING")
@@ -186,14 +193,19 @@ class Tracker:
     @cached_property
     def _former_tags(self) -> dict[str, list[str]]:
         """A run that an older release tagged otherwise is taken over, not repeated."""
-        cells = grouped(filter(migrate.run_tag, read_cells(self.store)), cell_identity)
-        return {cell_identity(same[0]): [str(migrate.run_tag(record)) for record in same] for same in cells}
+        tags: dict[str, list[str]] = {}
+        for record in read_cells(self.store):
+            former = migrate.run_tag(record)
+            if former:
+                tags.setdefault(cell_identity(record), []).append(former)
+        return tags
 
     def _only_run(self, experiment: str, tag: str, value: str, name: str, tags: dict[str, str], start: float) -> Any:
         """Jobs on different machines share no lock, so both may make a run: then the oldest stays."""
         client = self.backend.client
         search = ([experiment], f"tags.`{tag}` = '{value}'")
-        if not (runs := client.search_runs(*search)):
+        runs = client.search_runs(*search)
+        if not runs:
             tags = {tag: value, "mlflow.source.name": "idiomgrid"} | tags
             client.create_run(experiment, round(1000 * start), tags, name)
             runs = client.search_runs(*search)
@@ -206,12 +218,15 @@ class Tracker:
         from mlflow.exceptions import MlflowException
 
         client = self.backend.client
-        if (experiment := client.get_experiment_by_name(name)) is None:
+        experiment = client.get_experiment_by_name(name)
+        if experiment is None:
             try:
                 tags = {"mlflow.experimentKind": "custom_model_development"}
                 return client.create_experiment(name, self.backend.artifact_location(name), tags)
             except MlflowException:
-                if (experiment := client.get_experiment_by_name(name)) is None:  # Or another job was quicker.
+                # Another job may have been quicker.
+                experiment = client.get_experiment_by_name(name)
+                if experiment is None:
                     raise
         if experiment.lifecycle_stage == "deleted":
             client.restore_experiment(experiment.experiment_id)

@@ -64,7 +64,9 @@ def _all_sets() -> str:
 def _view(result: Result, losses: Sequence[str], *, alone: bool) -> str:
     summary, headline = result.summary, result.summary.headline
     floored = any(baseline.ignores_input and headline in baseline.scores for baseline in summary.baselines.values())
-    columns = [f"metrics.`{headline}`", *[f"metrics.`floor/{headline}`", "tags.`above_floor`"] * floored]
+    columns = [f"metrics.`{headline}`"]
+    if floored:
+        columns += [f"metrics.`floor/{headline}`", "tags.`above_floor`"]
     columns += ["tags.`warnings`", "tags.`sample`"]
     columns += [f"metrics.`{key}`" for key in list(summary.signatures)[:30] if key != headline]
     if summary.calibration:

@@ -1,4 +1,4 @@
-// Runs before MLflow's own page, and mends three things in it.
+// Runs before MLflow's own page, and fixes three things in it.
 (() => {
   "use strict";
   const { getItem, setItem } = Storage.prototype;
