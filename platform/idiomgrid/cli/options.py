@@ -108,7 +108,8 @@ def task_grid(args: argparse.Namespace) -> Grid:
     """For commands that name a task: the benchmark whose settings they borrow."""
     name = args.benchmark or task_named(args.task).first_benchmark
     grid = Grid(find_document(name) if name else default_document(args.task), overrides(args))
-    if (task := grid.settings().task) != args.task:
+    task = grid.settings().task
+    if task != args.task:
         raise InputError(f"{grid.document.path}: its task is {task}, not {args.task}")
     return grid
 

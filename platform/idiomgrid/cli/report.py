@@ -52,7 +52,8 @@ def add_cells(parser: argparse.ArgumentParser) -> None:
 
 def chosen_cells(store: Store, args: argparse.Namespace) -> list[CellRecord]:
     records = read_cells(store)
-    if records and (name := args.benchmark):
+    name = args.benchmark
+    if records and name:
         if Path(name).suffix in (".yaml", ".yml"):
             name = Grid(find_document(name)).settings().name
         known = {record.benchmark.split("/")[0] for record in records}
@@ -134,7 +135,8 @@ def _content(store: Store, records: list[CellRecord], args: argparse.Namespace) 
         if key is not None and key not in keys:
             raise InputError(f"{option} {key}: no row has it; {suggest(key, keys)}")
     columns = {"language", *(by for board in found for by in board.breakdowns)}
-    if unknown := [by for by in args.by if column_and_count(by, columns)[0] not in columns]:
+    unknown = [by for by in args.by if column_and_count(by, columns)[0] not in columns]
+    if unknown:
         raise InputError(f"--by {unknown[0]}: the scored items have no such column; {suggest(unknown[0], columns)}")
     return replace(
         content,
@@ -153,7 +155,8 @@ def _write_files(folder: Path, files: dict[str, bytes]) -> None:
         # A paper's own folder may well have a methods.tex or a references.bib.
         ours = marker.read_text(encoding="utf-8").splitlines() if marker.exists() else []
         ours += ["methods.tex", "references.bib"] * bool(ours)
-        if taken := [name for name in files if name not in ours and (folder / name).exists()]:
+        taken = [name for name in files if name not in ours and (folder / name).exists()]
+        if taken:
             raise InputError(f"--paper {folder}: it has a {taken[0]} that is not ours; name a folder of its own")
         for path in (*folder.glob("*.*"), *folder.glob("appendix/*.*")):
             if path.relative_to(folder).as_posix() in ours:

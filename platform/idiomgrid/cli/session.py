@@ -92,7 +92,8 @@ class Session:
         if step.runs_on == "trainers":
             return [describe_losses(point) for point in read_curve(self.store, step.key)[-1:]]
         record = next((planned.record for planned in self.cells if planned.score.key == step.key), None)
-        if not (record and (scores := cell_scores(self.store, record))):
+        scores = cell_scores(self.store, record) if record else {}
+        if not scores:
             return []
         headline = read_summary(self.store, step.key).headline
         return [f"{key} {scores[key]:.3f}" for key in sorted(scores, key=lambda key: key != headline)[:SHOWN_SCORES]]
@@ -108,11 +109,11 @@ class Session:
         self.failed = [(planned.cell.label, why) for planned, why in failed]
         for label, why in self.failed:
             note(f"failed: {label}: {why}")
-        unjudged = [
-            planned
-            for planned in self.cells
-            if (scores := self.store.manifest(planned.score.key)) is not None and scores.partial
-        ]
+        unjudged = []
+        for planned in self.cells:
+            scores = self.store.manifest(planned.score.key)
+            if scores and scores.partial:
+                unjudged.append(planned)
         for planned in unjudged:
             note(f"warning: {planned.cell.label}: some verdicts are missing, and the next run asks for them again")
         try:

@@ -30,7 +30,8 @@ def ui(args: argparse.Namespace) -> int:
     from idiomgrid.report.tracking.server import HOST, serving
 
     store = Store(args.out)
-    if not (records := read_cells(store)):
+    records = read_cells(store)
+    if not records:
         raise InputError(f"{args.out} holds no cells; `idiomgrid run` makes some, and --out names another store")
     scored = [result.record for result in read_results(store, records)]
     newest = max(scored or records, key=lambda record: record.last_run or record.created)

@@ -1,7 +1,6 @@
 """While cells run, shows how far their steps are, and keeps MLflow up to date."""
 
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
@@ -17,6 +16,7 @@ from idiomgrid.cli.options import note
 from idiomgrid.pipeline.plan import PlannedCell
 from idiomgrid.report.tracking import Tracker, TrackingError
 from idiomgrid.store.artifacts import Store
+from idiomgrid.store.background import Repeated
 from idiomgrid.store.progress import Status, read_statuses
 
 POLL_SECONDS = 2
@@ -58,7 +58,8 @@ class Watcher:
             if key not in self._news or self._news[key][0] != status:
                 self._news[key] = status, now
                 self._changed.put(key)
-            elif (silence := round(now - self._news[key][1])) > STALE_SECONDS:
+            silence = round(now - self._news[key][1])
+            if silence > STALE_SECONDS:
                 # Its worker may be lost, and then its estimate no longer holds.
                 stale = {"seconds_left": None, "detail": f"no news for {timedelta(seconds=silence)}"}
                 statuses[key] = status.model_copy(update=stale)
@@ -90,8 +91,9 @@ class Watcher:
             return
         changed = {self._changed.get() for _ in range(self._changed.qsize())}
         records = [planned.record for planned in self._cells]
+        records = [record for record in records if changed & {*record.artifacts("train"), record.score}]
         try:
-            if records := [record for record in records if changed & {*record.artifacts("train"), record.score}]:
+            if records:
                 self._tracker.sync(records)
                 self._sync_at = time.monotonic() + SYNC_SECONDS
         except TrackingError as error:
@@ -102,22 +104,17 @@ class Watcher:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        done = threading.Event()
-
-        def repeat(action: Callable[[], None]) -> None:
-            while not done.wait(POLL_SECONDS):
-                # A store that is out of reach fails the steps themselves, which is where it is reported.
-                with suppress(OSError):
-                    action()
-
+        """Shows progress and updates MLflow until the block ends."""
+        display = self._live if sys.stderr.isatty() else nullcontext()
         # Apart, so that a slow MLflow does not hold up the progress.
-        threads = [threading.Thread(target=repeat, args=[action], daemon=True) for action in (self._look, self._sync)]
-        with self._live if sys.stderr.isatty() else nullcontext():
-            for thread in threads:
-                thread.start()
-            try:
-                yield
-            finally:
-                done.set()
-            for thread in threads:
-                thread.join()
+        with display, _polling(self._look), _polling(self._sync):
+            yield
+
+
+def _polling(action: Callable[[], None]) -> Repeated:
+    def attempt() -> None:
+        # A store that is out of reach fails the steps themselves, which is where it is reported.
+        with suppress(OSError):
+            action()
+
+    return Repeated(attempt, POLL_SECONDS)

@@ -113,7 +113,8 @@ class Executor:
 # An environment of its own keeps a process that has hidden the GPUs from becoming a GPU's worker.
 @ray.remote(num_cpus=0, max_retries=0, runtime_env={"env_vars": {"IDIOMGRID_CPU_STEP": "1"}})
 def _cpu_step(work: bytes) -> Exception | None:
-    confine(placement := Placement(cpus=1, gpus=0))
+    placement = Placement(cpus=1, gpus=0)
+    confine(placement)
     return work_on(work, placement)
 
 

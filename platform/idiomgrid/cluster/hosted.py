@@ -32,7 +32,8 @@ try:
     import torch, vllm
 except ImportError as error:
     sys.exit(f"{error}; install idiomgrid's `vllm` extra there, or name an interpreter with vLLM as its `python`")
-if int(sys.argv[1]) > (seen := torch.cuda.device_count() if torch.cuda.is_available() else 0):
+seen = torch.cuda.device_count() if torch.cuda.is_available() else 0
+if int(sys.argv[1]) > seen:
     sys.exit(f"its torch {torch.__version__} sees {seen} GPU(s); check the driver, and that torch is a CUDA build")
 """
 
@@ -57,12 +58,17 @@ def server_for(steps: Sequence[Step], store: Store) -> "partial[CellServer]":
     arguments = ["--trust-request-chat-template", "--trust-request-mm-kwargs", f"--dtype={dtype}"]
     # Mistral's and others' own formats have renderers that refuse or ignore our layout of a prompt.
     arguments += ["--tokenizer-mode=hf", "--config-format=hf", "--load-format=hf"]
-    if ranks := [each.architecture.lora.rank for each in settings if each.architecture.lora]:
-        arguments += ["--enable-lora", f"--max-lora-rank={next((r for r in _RANKS if r >= max(ranks)), max(ranks))}"]
+    ranks = [each.architecture.lora.rank for each in settings if each.architecture.lora]
+    if ranks:
+        # vLLM takes only certain ranks as its largest.
+        most_rank = next((rank for rank in _RANKS if rank >= max(ranks)), max(ranks))
+        arguments += ["--enable-lora", f"--max-lora-rank={most_rank}"]
         # Left to itself vLLM also wraps the output layer, which crashes on a prompt's log-probabilities.
-        trained = {step.inputs["weights"].key for step in steps if "weights" in step.inputs}
-        names = (name for key in trained for name in safe_open(store.open(key) / "weights.safetensors", "np").keys())  # noqa: SIM118
-        arguments += ["--lora-target-modules", *sorted({name.partition(".lora_")[0].split(".")[-1] for name in names})]
+        layers = set()
+        for key in {step.inputs["weights"].key for step in steps if "weights" in step.inputs}:
+            names = safe_open(store.open(key) / "weights.safetensors", "np").keys()
+            layers |= {name.partition(".lora_")[0].split(".")[-1] for name in names}
+        arguments += ["--lora-target-modules", *sorted(layers)]
     return partial(CellServer, first.backbone, settings[0].vllm, arguments)
 
 
@@ -84,7 +90,8 @@ def run_served_steps(steps: Sequence[Step], store: Store) -> Iterator[tuple[Step
         starting = partial(Progress(store, waiting[0].key, 1, "servers").advance, 0, "starting vLLM")
         try:
             hosting = Hosting("model", model.id, server_for(waiting, store), gpus=settings.replica_gpus)
-            with deployed([hosting], host := Deployed(), START_SECONDS, starting):
+            host = Deployed()
+            with deployed([hosting], host, START_SECONDS, starting):
                 while waiting:
                     call = partial(host.handles["model"].call, "run", ray.cloudpickle.dumps((waiting[0], store)))
                     failure = wait_for(call)
@@ -94,11 +101,11 @@ def run_served_steps(steps: Sequence[Step], store: Store) -> Iterator[tuple[Step
 
 
 def served_problems(steps: Sequence[Step], wait_for_nodes: bool) -> list[str]:
-    return [
-        problem
-        for model, settings, _ in _by_server(steps)
-        for problem in vllm_problems(model.id, settings, 1, wait_for_nodes)
-    ]
+    """What the cluster lacks to serve the models of these steps."""
+    problems = []
+    for model, settings, _ in _by_server(steps):
+        problems += vllm_problems(model.id, settings, 1, wait_for_nodes)
+    return problems
 
 
 def vllm_problems(label: str, settings: Vllm, replicas: int, wait_for_nodes: bool) -> list[str]:

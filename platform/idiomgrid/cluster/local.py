@@ -107,5 +107,6 @@ class LocalWorkers:
         return run_judge_steps([each.step for each in assignments], self.store)
 
     def close(self, *, at_once: bool) -> None:
-        if resident := sys.modules.get("idiomgrid.models.hf.resident"):
+        resident = sys.modules.get("idiomgrid.models.hf.resident")
+        if resident:
             resident.release()

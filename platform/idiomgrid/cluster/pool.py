@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
+from itertools import chain
 
 from idiomgrid.cluster.assignments import Assignment
 from idiomgrid.cluster.connection import live_nodes
@@ -45,17 +46,20 @@ class RayWorkers(LocalWorkers):
         self._had_gpus = False
 
     def open(self, assignments: Sequence[Assignment]) -> None:
-        self._downloads = start_downloads(
-            checkpoint for each in assignments if self._may_take_gpus(each) for checkpoint in each.checkpoints
-        )
+        on_gpus = filter(self._may_take_gpus, assignments)
+        self._downloads = start_downloads(chain.from_iterable(each.checkpoints for each in on_gpus))
 
     def _may_take_gpus(self, assignment: Assignment) -> bool:
         if assignment.judges:
             return needs_cluster(assignment.judges)
-        return assignment.is_hosted or bool((placement := self._placement(assignment)) and placement.gpus)
+        if assignment.is_hosted:
+            return True
+        placement = self._placement(assignment)
+        return bool(placement and placement.gpus)
 
     def _downloading(self, assignment: Assignment) -> list[Outcome]:
-        downloads = (one for checkpoint in assignment.checkpoints for one in self._downloads.get(checkpoint, ()))
+        """The downloads of the step's weights that have not ended."""
+        downloads = chain.from_iterable(self._downloads.get(checkpoint, ()) for checkpoint in assignment.checkpoints)
         return [one for one in downloads if not one.done()]
 
     def _placement(self, assignment: Assignment) -> Placement | None:
@@ -95,11 +99,13 @@ class RayWorkers(LocalWorkers):
     def start(self, assignment: Assignment) -> None:
         if assignment.step.runs_on == "driver":
             return super().start(assignment)
-        if not (placement := self._placement(assignment)):
+        placement = self._placement(assignment)
+        if not placement:
             outcome = run_without_gpu(assignment.step, self.store)
         elif placement in self._failed_starts:
             # Workers that can never start must use up the steps' tries, or the run would not end.
-            (outcome := Outcome()).set_result(self._failed_starts.pop(placement))
+            outcome = Outcome()
+            outcome.set_result(self._failed_starts.pop(placement))
         else:
             executor = min(self._idle_for(assignment), key=lambda each: each.model != assignment.model)
             outcome = executor.run(assignment.step, assignment.model)
@@ -109,34 +115,51 @@ class RayWorkers(LocalWorkers):
     def collect(
         self, waiting: Sequence[Assignment], ready: Sequence[Assignment]
     ) -> list[tuple[Assignment, Exception | None]]:
-        if (nodes := live_nodes()) != self._nodes:
+        nodes = live_nodes()
+        if nodes != self._nodes:
             self._nodes, self._placements = nodes, {}
-        downloads = {one for each in ready if self._placement(each) for one in self._downloading(each)}
-        stalled = {place: each for each in ready if (place := self._placement(each)) and not self._downloading(each)}
-        self.obstacles = [
-            *["waiting for models' weights to download"] * bool(downloads),
-            *filter(None, (self._obstacle(*pair) for pair in stalled.items())),
-        ]
+        downloads: set[Outcome] = set()
+        # For each placement, a step that lacks nothing but an executor.
+        stalled: dict[Placement, Assignment] = {}
+        for each in ready:
+            placement = self._placement(each)
+            if placement:
+                own_downloads = self._downloading(each)
+                downloads.update(own_downloads)
+                if not own_downloads:
+                    stalled[placement] = each
+        obstacles = ["waiting for models' weights to download"] if downloads else []
+        obstacles += filter(None, (self._obstacle(placement, each) for placement, each in stalled.items()))
+        self.obstacles = obstacles
         if self._failed_starts.keys() & stalled.keys():
             return []
+
         unfetched = {each.key for each in waiting if self._downloading(each)}
         fetched = [each for each in waiting if each.key not in unfetched and unfetched.isdisjoint(each.rests_on)]
         self._resize(fetched, set(stalled))
         busy = {executor.outcome: executor for executor in self._executors if executor.outcome}
         ended = []
         for outcome in wait({*self.running, *busy, *downloads}, _LOOK_AGAIN_SECONDS, FIRST_COMPLETED).done:
-            error, assignment = failure_of(outcome), self.running.pop(outcome, None)
-            ended += [(assignment, error)] if assignment else []
-            if executor := busy.get(outcome):
-                executor.outcome, placement = None, executor.placement
-                if error and (isinstance(error, WorkerError) or placement.workers > 1 or not assignment):
-                    self._close(executor)
-                started = {each.placement for each in self._executors if each.has_started}
-                if error and not assignment and placement not in started:
-                    self._failed_starts[placement] = error
-                elif not error:
-                    self._failed_starts.pop(placement, None)
+            error = failure_of(outcome)
+            assignment = self.running.pop(outcome, None)
+            if assignment:
+                ended.append((assignment, error))
+            if outcome in busy:
+                self._settle_executor(busy[outcome], error, was_starting=assignment is None)
         return ended
+
+    def _settle_executor(self, executor: Executor, error: Exception | None, *, was_starting: bool) -> None:
+        """Frees an executor whose start or step has ended, or closes it where it cannot be trusted after its error."""
+        executor.outcome = None
+        placement = executor.placement
+        if error is None:
+            self._failed_starts.pop(placement, None)
+            return
+        if isinstance(error, WorkerError) or placement.workers > 1 or was_starting:
+            self._close(executor)
+        has_others = any(each.placement == placement and each.has_started for each in self._executors)
+        if was_starting and not has_others:
+            self._failed_starts[placement] = error
 
     def _obstacle(self, placement: Placement, assignment: Assignment) -> str | None:
         """What a step that is ready waits for. It fails once the cluster has lacked its nodes for too long."""
@@ -164,9 +187,8 @@ class RayWorkers(LocalWorkers):
         crowded = bool(stalled) and not (all(counts) and self._fit(counts))
         for executor in [executor for executor in self._executors if not executor.outcome]:
             # One without a GPU may stay for the scores: judges need none of its cores.
-            if crowded or self._count(executor.placement) > max(
-                wanted[executor.placement], not executor.placement.gpus
-            ):
+            at_least = 0 if executor.placement.gpus else 1
+            if crowded or self._count(executor.placement) > max(wanted[executor.placement], at_least):
                 self._close(executor)
         # Executors start ahead of their work, but not in the room that a stalled step is waiting for.
         lacking = [each for each in wanted if each in stalled and self._count(each) < wanted[each]]
@@ -174,12 +196,13 @@ class RayWorkers(LocalWorkers):
             work = [each for each in waiting if self._placement(each) == placement]
             while work and self._count(placement) < wanted[placement]:
                 spare = [each for each in self._executors if each.outcome not in self.running]
+                in_the_way = [each for each in spare if each.placement not in stalled]
                 # One more than fits makes an autoscaler add a node.
                 grows = not spare and (not self._executors or any(each.resources.wait_for_nodes for each in work))
                 if self._has_room_for(placement) or (lacking and grows):
                     self._executors.append(Executor(placement, self.store, [each.step for each in work]))
-                elif lacking and (others := [each for each in spare if each.placement not in stalled]):
-                    self._close(others[0])
+                elif lacking and in_the_way:
+                    self._close(in_the_way[0])
                 else:
                     break
 
@@ -188,7 +211,8 @@ class RayWorkers(LocalWorkers):
         keys, hosted = {each.key for each in unfinished}, {each.key for each in unfinished if each.is_hosted}
         steps: dict[Placement, list[Assignment]] = {}
         for each in unfinished:
-            if hosted.isdisjoint(each.rests_on) and (placement := self._placement(each)):
+            placement = self._placement(each) if hosted.isdisjoint(each.rests_on) else None
+            if placement:
                 steps.setdefault(placement, []).append(each)
         wanted: Counter[Placement] = Counter()
         for placement, alike in steps.items():
@@ -213,7 +237,7 @@ class RayWorkers(LocalWorkers):
         keeps_cpus = judges and not any(getattr(judge, "cpus", 0) for judge in judges)
         self._release([executor for executor in self._executors if executor.placement.gpus or not keeps_cpus])
         self.obstacles = ["waiting for the hosted models' weights to download"]
-        wait({one for each in assignments for one in self._downloading(each)})
+        wait(set(chain.from_iterable(map(self._downloading, assignments))))
         self.obstacles = []
         steps = [each.step for each in assignments]
         if judges:

@@ -18,17 +18,23 @@ def check_cluster(assignments: Sequence[Assignment], store: Store) -> None:
     nodes, can_grow = live_nodes(), not is_embedded()
     waits = can_grow and any(each.resources.wait_for_nodes for each in assignments)
     placed = {each.resources: each.label for each in assignments if each.step.runs_on not in ("driver", "served")}
-    problems = [f"{placed[each]} {lack}" for each in placed if (lack := shortfall(each, nodes, can_grow=can_grow))]
+    problems = []
+    for resources, label in placed.items():
+        lack = shortfall(resources, nodes, can_grow=can_grow)
+        if lack:
+            problems.append(f"{label} {lack}")
     # Hosted models start last, so what they lack would otherwise show only after all the training.
     for judges in {each.judges for each in assignments if each.judges}:
         from idiomgrid.cluster.serve import judge_problems
 
         problems += judge_problems(judges, waits)
-    if served := [each.step for each in assignments if each.step.runs_on == "served"]:
+    served = [each.step for each in assignments if each.step.runs_on == "served"]
+    if served:
         from idiomgrid.cluster.hosted import served_problems
 
         problems += served_problems(served, waits)
-    if not is_embedded() and (blind := _nodes_blind_to(store.files)):
+    blind = [] if is_embedded() else _nodes_blind_to(store.files)
+    if blind:
         problems.append(
             f"the store {store.files.location} cannot be seen from {', '.join(blind)}. Give --out a folder that "
             "every node shares, or an s3:// URI for which every node has credentials"

@@ -204,7 +204,8 @@ def _node_cpus() -> float:
 
 def _check_gpus(models: Sequence[Hosting]) -> None:
     needed = sum(model.gpus * model.replicas for model in models)
-    if needed > (present := ray.cluster_resources().get("GPU", 0)):
+    present = ray.cluster_resources().get("GPU", 0)
+    if needed > present:
         labels = " and ".join(model.label for model in models if model.gpus)
         shortfall = f"{labels} would need {needed:g} GPU(s), and the cluster has {present:g}"
         if is_embedded():
@@ -215,7 +216,10 @@ def _check_gpus(models: Sequence[Hosting]) -> None:
 def _wait_until_running(apps: Mapping[str, Hosting], seconds: float, meanwhile: Callable[[], None]) -> None:
     deadline = time.monotonic() + seconds
     for name, model in apps.items():
-        while not _running(app := serve.status().applications[name]):
+        while True:
+            app = serve.status().applications[name]
+            if _running(app):
+                break
             reason = "".join(each.message for each in app.deployments.values()) or app.message
             # Serve gives up while other replicas are still loading, and carries on if one of those comes up.
             if app.status == "DEPLOY_FAILED" and not _running(app, "STARTING"):

@@ -1,9 +1,8 @@
 """The scheduler: starts each step once its inputs are there. A failure stops only the steps that rest on it."""
 
-import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
 
 from idiomgrid.cluster.assignments import Assignment, assignments_for, with_early_passes
 from idiomgrid.cluster.local import LocalWorkers, is_connected
@@ -12,6 +11,7 @@ from idiomgrid.cluster.sharing import awaits_companions, with_companions
 from idiomgrid.cluster.workers import LostWorkerError, OutOfMemoryError, WorkerError
 from idiomgrid.pipeline.plan import PlannedCell
 from idiomgrid.store.artifacts import DamagedArtifactError, Store
+from idiomgrid.store.background import Repeated
 from idiomgrid.store.steps import run_step
 
 _FOLLOW_SECONDS = 1.0
@@ -111,28 +111,19 @@ class Runner:
         with self._scoring_meanwhile(shared) if blocks_this_thread else nullcontext():
             self._workers.start(shared)
 
-    @contextmanager
-    def _scoring_meanwhile(self, shared: Assignment) -> Iterator[None]:
+    def _scoring_meanwhile(self, shared: Assignment) -> Repeated:
         """While a model works through a suite in this thread, another thread scores each set that it has finished."""
-        ended = threading.Event()
 
-        def follow() -> None:
-            while not ended.wait(_FOLLOW_SECONDS):
-                # A store that is out of reach fails the steps themselves, which is where it is reported.
-                with suppress(OSError):
-                    self._finish_done_members(shared)
-                for assignment in self._ready():
-                    if assignment.stage == "score" and assignment.step.runs_on == "driver" and not ended.is_set():
-                        self._run_here(assignment)
+        def score_finished_sets() -> None:
+            # A store that is out of reach fails the steps themselves, which is where it is reported.
+            with suppress(OSError):
+                self._finish_done_members(shared)
+            for assignment in self._ready():
+                if assignment.stage == "score" and assignment.step.runs_on == "driver" and not scoring.has_ended:
+                    self._run_here(assignment)
 
-        # A daemon, so that Ctrl-C need not wait for it.
-        thread = threading.Thread(target=follow, daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            ended.set()
-        thread.join()
+        scoring = Repeated(score_finished_sets, _FOLLOW_SECONDS)
+        return scoring
 
     def _run_here(self, assignment: Assignment) -> None:
         del self._waiting[assignment.key]

@@ -35,9 +35,12 @@ def hosting_of(group: Mapping[str, Any], plugins: PluginFiles, free_gpus: float 
     """For judges that share a model. The first gives it its name. By default a small one takes only free GPUs."""
     role, first = next(iter(group.items()))
     gpus = first.replica_gpus if isinstance(first, VllmJudge) else first.gpus
-    if gpus is None and not (gpus := int(free_gpus >= (first.max_replicas or first.replicas or 1))):
-        # Ray leaves a node's GPUs in the sight of a replica that has reserved none.
-        group = {name: each.model_copy(update={"gpus": 0}) for name, each in group.items()}
+    if gpus is None:
+        most_replicas = first.max_replicas or first.replicas or 1
+        gpus = 1 if free_gpus >= most_replicas else 0
+        if not gpus:
+            # Ray leaves a node's GPUs in the sight of a replica that has reserved none.
+            group = {name: each.model_copy(update={"gpus": 0}) for name, each in group.items()}
     make, most = partial(_load, plugins, group), max(map(at_once, group.values()))
     return Hosting(role, f"the {role} judge", make, first.replicas or 1, first.max_replicas, first.cpus, gpus, most)
 
@@ -83,7 +86,8 @@ run_judge_steps = partial(judging.run_judge_steps, host=_ask_replicas)
 def judge_problems(judges: Judges, wait_for_nodes: bool) -> list[str]:
     """Judges start last, so what they lack would otherwise show only after all the training."""
     problems = []
-    for role, judge in () if judges.url else (next(iter(group.items())) for group in on_replicas(judges)):
+    for group in [] if judges.url else on_replicas(judges):
+        role, judge = next(iter(group.items()))
         if isinstance(judge, VllmJudge):
             found = vllm_problems(f"the {role} judge", judge, judge.replicas or 1, wait_for_nodes)
             problems += [f"{problem}. `--set judges={{}}` takes the small judges" for problem in found]
@@ -112,7 +116,8 @@ def hosted(
     with ExitStack() as stack:
         listener = stack.enter_context(bound_socket(host, port))
         remote = Deployed()
-        if models := [hosting_of(group, plugins or PluginFiles()) for group in on_replicas(judges)]:
+        models = [hosting_of(group, plugins or PluginFiles()) for group in on_replicas(judges)]
+        if models:
             stack.enter_context(connect())
             stack.enter_context(deployed(models, remote, judges.start_seconds))
         service = Service(judges, scoring or Scoring(), engines_of(judges, remote.handles), remote.is_ready)

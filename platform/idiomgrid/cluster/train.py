@@ -49,7 +49,8 @@ def _join(placement: Placement, rank: int, meeting_file: Path | None) -> None:
         os.environ.update(RANK=str(rank), WORLD_SIZE=str(placement.workers), LOCAL_RANK=str(device))
         if placement.workers > 1:
             # gloo would offer its peers the address of this host's name, which on Debian is 127.0.1.1.
-            if interface := interface_of(ray.util.get_node_ip_address()):
+            interface = interface_of(ray.util.get_node_ip_address())
+            if interface:
                 os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
             backend = "nccl" if placement.gpus else "gloo"
             meeting = meeting_file.as_uri() if meeting_file else broadcast_from_rank_zero(_free_address())

@@ -120,6 +120,7 @@ def _attempt(work: bytes | tuple[Step, Store], placement: Placement, publish: bo
         return OutOfMemoryError() if is_out_of_memory(error) else WorkerError(traceback.format_exc())
     finally:
         gc.collect()
-        if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        torch = sys.modules.get("torch")
+        if torch and torch.cuda.is_initialized():
             torch.cuda.empty_cache()
     return None

@@ -52,8 +52,8 @@ def _attention(
     is_short = query.shape[-2] < _LEAST_TOKENS_TO_FUSE
     if attention_mask is not None and attention_mask.is_floating_point():
         attention_mask = attention_mask.float()
-        is_plain = all(options.get(name) is None for name in ("position_bias", "softcap", "cache"))
-        if is_short and is_plain and attention_mask.shape[1] == 1 and not options.get("dropout"):
+        has_only_a_mask = all(options.get(name) is None for name in ("position_bias", "softcap", "cache"))
+        if is_short and has_only_a_mask and attention_mask.shape[1] == 1 and not options.get("dropout"):
             return _masked_attention(*inputs, attention_mask, options.get("scaling")).to(query.dtype), None
     with sdpa_kernel(SDPBackend.MATH) if is_short else nullcontext():
         return sdpa_attention_forward(module, *inputs, attention_mask, **options)[0].to(query.dtype), None

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -115,12 +116,12 @@ class Grid:
             # The sets of an included suite keep their own names.
             prefix = "" if "include" in other.document.content() else whole["name"]
             for condition, differences in (whole.get("conditions") or {"": {}}).items():
-                if (label := "-".join(filter(None, [prefix, condition]))) in conditions:
+                label = "-".join(filter(None, [prefix, condition]))
+                if label in conditions:
                     raise InputError(f"{self.document.path}: include: two benchmarks are named {label}")
                 conditions[label] = self._included(other.raw(differences), content)
-        if (path := self._data(content).get("path")) and all(
-            own["data"]["path"] != path for own in conditions.values()
-        ):
+        path = self._data(content).get("path")
+        if path and all(own["data"]["path"] != path for own in conditions.values()):
             raise InputError(f"{self.document.path}: {path} is unused, as each included set names its own data")
         content["conditions"] = (content.get("conditions") or {}) | conditions
         return content | {"plugins": [*dict.fromkeys(str(path.resolve()) for path in plugins)]}, overrides
@@ -138,19 +139,22 @@ class Grid:
 
     def _data(self, raw: dict[str, Any]) -> dict[str, Any]:
         """The `data` settings, with absolute paths, and with what `source` and `train` stand for."""
-        if not isinstance(data := raw.get("data") or {}, dict):
+        data = raw.get("data") or {}
+        if not isinstance(data, dict):
             raise InputError(f"{self.document.path}: data: expected settings, as in `data: {{path: {data}}}`")
         data = {name: value for name, value in data.items() if value is not None}
         for name in data.keys() & {"path", "reader", "checksums"}:
             data[name] = str(data_location(data[name], self.document.path.parent))
-        if source := data.pop("source", None):
+        source = data.pop("source", None)
+        if source:
             if data.keys() & {"url", "files", "reader"}:
                 raise InputError(f"{self.document.path}: data.source: this benchmark has a set of its own")
             theirs = self._data_of(source, raw)
             data = _merged({name: theirs[name] for name in theirs.keys() & _OF_A_SOURCE}, data)
         if data.get("files"):
             data.setdefault("name", self.document.path.stem)
-        if train := data.get("train"):
+        train = data.get("train")
+        if train:
             # `--set data.train.limit=…` turns a bare name into {id: name, limit: …}.
             train = dict(train) if isinstance(train, dict) else {"id": str(train)}
             inherited = {name: data[name] for name in data.keys() & {"limit", "split_version"}}
@@ -160,7 +164,8 @@ class Grid:
 
     def _data_of(self, name: str, raw: dict[str, Any]) -> dict[str, Any]:
         other = self._other(name).raw()
-        if (task := other.get("task", "explain")) != raw.get("task", "explain"):
+        task = other.get("task", "explain")
+        if task != raw.get("task", "explain"):
             raise InputError(f"{self.document.path}: the data of {name} is for another task, {task}")
         return other["data"]
 
@@ -180,7 +185,8 @@ class Grid:
     @cached_property
     def plugins(self) -> PluginFiles:
         paths = [self._beside(path) for path in self.document.validate(_PluginPaths, self.raw()).plugins]
-        if missing := [path for path in paths if not path.is_file()]:
+        missing = [path for path in paths if not path.is_file()]
+        if missing:
             raise InputError(*(f"{self.document.path}: plugins: there is no file {path}" for path in missing))
         return PluginFiles.read(paths, read_text)
 
@@ -244,12 +250,9 @@ class Grid:
 
 
 def _rows(benchmark: Benchmark) -> list[tuple[ModelEntry, Variant]]:
-    return [
-        (model, variant)
-        for model in benchmark.models
-        for variant in benchmark.variants
-        if model.variants is None or variant.name in model.variants
-    ]
+    """Each model with each variant that it takes."""
+    pairs = product(benchmark.models, benchmark.variants)
+    return [(model, variant) for model, variant in pairs if model.variants is None or variant.name in model.variants]
 
 
 def _select(cells: list[Cell], selection: Selection) -> list[Cell]:
@@ -258,13 +261,14 @@ def _select(cells: list[Cell], selection: Selection) -> list[Cell]:
         for cell in cells
     ]
     by_id = {cell.model.id: cell.model.name for cell in cells}
-    selection = {
-        key: [by_id.get(value, value) if key == "model" and value not in by_id.values() else value for value in wanted]
-        for key, wanted in selection.items()
-    }
+    if "model" in selection:
+        # A model may be named by its id too.
+        models = [value if value in by_id.values() else by_id.get(value, value) for value in selection["model"]]
+        selection = {**selection, "model": models}
     for key, wanted in selection.items():
         present = {entry[key] for entry in names}
-        if unknown := [value for value in wanted if value not in present]:
+        unknown = [value for value in wanted if value not in present]
+        if unknown:
             raise InputError(f"--only {key}={unknown[0]}: no such cell; {suggest(unknown[0], present)}")
     chosen = [cell for cell, entry in zip(cells, names, strict=True) if matches(selection, **entry)]
     if not chosen:

@@ -41,7 +41,8 @@ class Gpu:
 def local_gpu() -> Gpu | None:
     """The least of this machine's GPUs, by the driver's own tool, since torch takes seconds to import."""
     with suppress(OSError, ValueError, subprocess.SubprocessError):
-        if tool := shutil.which("nvidia-smi"):
+        tool = shutil.which("nvidia-smi")
+        if tool:
             query = [tool, "--query-gpu=memory.total,compute_cap", "--format=csv,noheader,nounits"]
             lines = subprocess.run(query, capture_output=True, text=True, check=True, timeout=30).stdout.splitlines()
             memory, capability = (
@@ -156,7 +157,7 @@ def _batchings(settings: Benchmark) -> Iterator[Benchmark]:
     for size, checkpointing in _BATCHINGS:
         chosen = {"micro_batch_size": size, "activation_checkpointing": checkpointing}
         if settings.training.zero_stage == 2 and size == Training().micro_batch_size:
-            # Where the default fits, more may. The engine finds out how many.
+            # Where the default fits, more may. The training loop finds out how many.
             del chosen["micro_batch_size"]
         training = settings.training.model_copy(update={name: chosen[name] for name in chosen.keys() - given})
         yield settings.model_copy(update={"training": training})

@@ -91,7 +91,8 @@ class Source:
 
     def _checked(self) -> Dataset[Any]:
         with suppress(InputError):
-            if not (dataset := self.read(decode_pictures=False)).lacks_pictures:
+            dataset = self.read(decode_pictures=False)
+            if not dataset.lacks_pictures:
                 return dataset
         # Missing and broken pictures are then listed together with the other mistakes.
         return self.read(decode_pictures=True)
@@ -103,7 +104,8 @@ class Source:
         version = asked or _SPLIT_VERSION
         if self.store is None:
             return dataset, version
-        if found := _as_stored(dataset, self.store):
+        found = _as_stored(dataset, self.store)
+        if found:
             return found, version
         seeded = bool(dataset.seeded_splits or self.settings.cross_validation or self.settings.limit)
         could_differ = {2: dataset.differs_from_version_2, 1: seeded}
@@ -160,6 +162,7 @@ class Source:
                 self.read(decode_pictures=True)
             with store.create(self.step.key, self.step.recipe) as draft:
                 stored.save(self.dataset, draft.folder)
-        if (columns := self._inputs.get("columns")) and not store.has(columns.key):
+        columns = self._inputs.get("columns")
+        if columns and not store.has(columns.key):
             with store.create(columns.key, columns.recipe) as draft:
                 stored.save_columns(self.dataset, draft.folder)

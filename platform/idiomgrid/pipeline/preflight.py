@@ -1,7 +1,8 @@
 """Checks, before anything runs, the store, the data and the models."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import chain
 
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.judges.client import check_service
@@ -12,6 +13,7 @@ from idiomgrid.spec.base import checkpoints_in
 from idiomgrid.spec.endpoint import Endpoint
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.curves import read_curve
+from idiomgrid.store.steps import Step
 
 
 def writable_store(location: str) -> Store:
@@ -23,9 +25,9 @@ def writable_store(location: str) -> Store:
     return store
 
 
-def _mend(cells: Sequence[PlannedCell], store: Store) -> None:
-    discard_damaged(cells, store)
-    for key, kind in {step.key: step.kind for planned in cells for step in planned.steps}.items():
+def _repair(steps: Iterable[Step], store: Store) -> None:
+    """Checks these steps' loss curves, and writes down what they cost."""
+    for key, kind in {step.key: step.kind for step in steps}.items():
         if kind == "train":
             read_curve(store, key)  # In a bucket, nothing else checks it.
         store.keep_cost(key)  # So that deleting a cache changes no report.
@@ -33,15 +35,13 @@ def _mend(cells: Sequence[PlannedCell], store: Store) -> None:
 
 def prepare(cells: Sequence[PlannedCell], store: Store) -> None:
     """Imports the data, and makes sure that the models and services which missing steps need can be had."""
-    _mend(cells, store)
+    discard_damaged(cells, store)
+    _repair(chain.from_iterable(planned.steps for planned in cells), store)
     for planned in cells:
         planned.source.import_into(store)
-    missing = [step for planned in cells for step in missing_steps(planned, store)]
-    checks: list[Callable[[], object]] = [
-        partial(reach, checkpoint)
-        for checkpoint in dict.fromkeys(checkpoints_in([step.settings for step in missing]))
-        if not checkpoint.is_local
-    ]
+    missing = list(chain.from_iterable(missing_steps(planned, store) for planned in cells))
+    checkpoints = dict.fromkeys(checkpoints_in([step.settings for step in missing]))
+    checks: list[Callable[[], object]] = [partial(reach, one) for one in checkpoints if not one.is_local]
     for judges in filter(None, dict.fromkeys(map(judges_of, missing))):
         if judges.url:
             checks.append(partial(check_service, judges.url, judges))

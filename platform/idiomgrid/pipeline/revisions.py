@@ -100,7 +100,8 @@ class Revisions:
         # A folder's pin spares hashing its gigabytes again until a file changes.
         state = {name: (file.stat().st_size, file.stat().st_ctime_ns) for name, file in files.items()}
         path = f"pins/{digest([checkpoint.id, checkpoint.revision, state])}"
-        if pinned := self._store.files.read(path):
+        pinned = self._store.files.read(path)
+        if pinned:
             return pinned.decode()
         if not self.ask_hub and not (files and self._store.exists):
             return checkpoint.revision

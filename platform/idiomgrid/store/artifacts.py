@@ -72,7 +72,9 @@ class Store(StoreReader):
             if marker is not None:
                 store_format = int(json.loads(marker)["format"])
         except (ValueError, KeyError, TypeError):
-            self.warn_of_damage("store.json", f"The store is read as format {FORMAT_VERSION}; `idiomgrid run` mends it")
+            self.warn_of_damage(
+                "store.json", f"The store is read as format {FORMAT_VERSION}; `idiomgrid run` repairs it"
+            )
         if store_format > FORMAT_VERSION:
             raise InputError(f"{location}: this store was written by a newer idiomgrid; upgrade to open it")
 
@@ -92,7 +94,9 @@ class Store(StoreReader):
             try:
                 return json.loads(kept)
             except ValueError:
-                self.warn_of_damage(f"costs/{key}.json", "Costs may be too low; `idiomgrid run` mends it, or delete it")
+                self.warn_of_damage(
+                    f"costs/{key}.json", "Costs may be too low; `idiomgrid run` repairs it, or delete it"
+                )
         manifest = self.manifest(key)
         return {name: manifest.meta[name] for name in _COSTS if name in manifest.meta} if manifest else {}
 

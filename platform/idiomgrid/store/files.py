@@ -6,7 +6,6 @@ import os
 import random
 import re
 import sys
-import threading
 import time
 import uuid
 from collections import deque
@@ -20,6 +19,7 @@ from pyarrow import fs
 from tenacity import RetryCallState, retry, stop_after_delay, wait_random_exponential
 
 from idiomgrid.errors import InputError
+from idiomgrid.store.background import Repeated
 
 # Each piece of a download is a request of its own, and pyarrow's are 1 MiB.
 PIECE_BYTES = 64 * 2**20
@@ -173,20 +173,12 @@ class Files:
     @contextmanager
     def renewing(self, path: str, content: Callable[[], bytes]) -> Iterator[None]:
         """Writes a file again and again until the block ends, so that others can tell that this process lives."""
-        ended = threading.Event()
-
-        def renew() -> None:
-            while not ended.wait(RENEW_SECONDS):
-                self.write_if_possible(path, content())
-
         self.write(path, content())
-        thread = threading.Thread(target=renew, daemon=True)
-        thread.start()
         try:
-            yield
+            # A write that ended after the removal would bring the file back.
+            with Repeated(lambda: self.write_if_possible(path, content()), RENEW_SECONDS, always_wait=True):
+                yield
         finally:
-            ended.set()
-            thread.join()
             self.remove(path)
 
     @contextmanager

@@ -17,7 +17,11 @@ def _step_of(path: str) -> str:
 
 
 def _files(store: Store) -> dict[str, int]:
-    return {f"{top}/{name}": size for top in _STEP_FOLDERS for name, size in store.files.sizes(top).items()}
+    """The size of each file that belongs to a step, by its path."""
+    sizes: dict[str, int] = {}
+    for top in _STEP_FOLDERS:
+        sizes |= {f"{top}/{name}": size for name, size in store.files.sizes(top).items()}
+    return sizes
 
 
 def step_sizes(store: Store) -> Counter[str]:
@@ -34,7 +38,7 @@ def all_cells(store: Store) -> list[CellRecord]:
     damaged = [path for path in store.damage if path.startswith("cells/")]
     if damaged:
         raise InputError(
-            f"nothing is deleted while {store.files.shown(damaged[0])} is damaged; mend or delete it first"
+            f"nothing is deleted while {store.files.shown(damaged[0])} is damaged; repair or delete it first"
         )
     return records
 
@@ -50,7 +54,9 @@ def folders_of(store: Store, keys: Collection[str]) -> Counter[str]:
 
 def unneeded(store: Store, held: Collection[str], *, caches: bool) -> Counter[str]:
     """The folders that neither a cell nor a running job needs, with their bytes. `held` are the jobs' keys."""
-    needed = {key for record in all_cells(store) for key in record.steps if not (caches and is_cache(key))}
+    needed: set[str] = set()
+    for record in all_cells(store):
+        needed |= {key for key in record.steps if not (caches and is_cache(key))}
     attempts = _current_attempts(store)
     found = Counter[str]()
     for path, size in _files(store).items():

@@ -79,12 +79,17 @@ def additive(sees: Tensor, dtype: torch.dtype) -> Tensor:
     return torch.zeros_like(sees, dtype=dtype).masked_fill_(~sees, torch.finfo(dtype).min)
 
 
-def window_of(layer: Any) -> int | None:
-    """How many tokens an attention module sees, itself included, if it has a sliding window."""
-    kinds = getattr(layer.config, "layer_types", None)
-    if kinds and kinds[layer.layer_idx] != "sliding_attention":
+def sliding_window(config: Any, layer: int | None = None) -> int | None:
+    """How many tokens a sliding window shows, the token itself included. None where there is no such window.
+
+    Args:
+        config: The decoder's. Without `layer_types`, all its layers are alike.
+        layer: The index of one layer. Default: any layer that has a window.
+    """
+    kinds = getattr(config, "layer_types", None)
+    if kinds and "sliding_attention" not in (kinds if layer is None else [kinds[layer]]):
         return None
-    return getattr(layer.config, "sliding_window", None)
+    return getattr(config, "sliding_window", None)
 
 
 def _attention(

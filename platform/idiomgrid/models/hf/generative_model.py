@@ -13,7 +13,7 @@ from transformers import PreTrainedModel
 from idiomgrid.api.model import Reply
 from idiomgrid.compute.device import default_device
 from idiomgrid.errors import StepError
-from idiomgrid.models.hf.attention import choose_attention, layout_inputs
+from idiomgrid.models.hf.attention import choose_attention, layout_inputs, sliding_window
 from idiomgrid.models.hf.backbones.families import Family, family_of
 from idiomgrid.models.hf.backbones.inserts import decoder_inputs, pictures_at, soft_tokens_at
 from idiomgrid.models.hf.backbones.pictures import picture_features
@@ -27,7 +27,7 @@ from idiomgrid.models.hf.lora import merge_lora
 from idiomgrid.models.hf.lora_layers import add_in_place
 from idiomgrid.models.hf.lora_targets import merge_experts
 from idiomgrid.models.hf.packed_rows import KeepStates, PackedRows
-from idiomgrid.models.hf.tree_attention import LAYER_KINDS, shared_answer_logits, sliding_window
+from idiomgrid.models.hf.tree_attention import LAYER_KINDS, shared_answer_logits
 
 _DROPOUT_RATES = ("p", "dropout", "attention_dropout")
 _SUMMED = partial(cross_entropy, reduction="sum")

@@ -18,13 +18,14 @@ from torch import Tensor, nn
 from torch.nn.functional import linear, pad
 from transformers import DynamicCache
 
+from idiomgrid.models.hf.attention import sliding_window
 from idiomgrid.models.hf.backbones.families import is_encoder_decoder
 from idiomgrid.models.hf.backbones.inserts import decoder_given
 from idiomgrid.models.hf.backbones.pictures import picture_features
 from idiomgrid.models.hf.examples import GRID, Example, pixels_of, with_features
 from idiomgrid.models.hf.generative_model import GenerativeModel
 from idiomgrid.models.hf.plain import PlainModel
-from idiomgrid.models.hf.tree_attention import LAYER_KINDS, additive_mask, logits_only_at, sliding_window
+from idiomgrid.models.hf.tree_attention import LAYER_KINDS, additive_mask, logits_only_at
 from idiomgrid.models.prefix_tree import PrefixTree
 
 # A CPU is saturated by few tokens, and attention within a pass costs their square.

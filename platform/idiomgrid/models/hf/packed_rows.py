@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from idiomgrid.models.hf.attention import attend, window_of
+from idiomgrid.models.hf.attention import attend, sliding_window
 
 KeepStates = Callable[[int, Tensor, Tensor], None]
 """Is given each layer's index, and its keys and values as [example, head, token, width]."""
@@ -42,7 +42,7 @@ class PackedRows:
         query, key, value = (self._in_rows(states) for states in (query, key, value))
         if self._keep:
             self._keep(layer.layer_idx, key, value)
-        window = window_of(layer)
+        window = sliding_window(layer.config, layer.layer_idx)
         if window not in self._masks:
             self._masks[window] = self._mask(window)
         attended = attend(layer, query, key, value, self._masks[window], **options)

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad, scaled_dot_product_attention
 
 from idiomgrid.models.hf.agreement import agrees
-from idiomgrid.models.hf.attention import additive, capped_attention, layout_inputs, window_of
+from idiomgrid.models.hf.attention import additive, capped_attention, layout_inputs, sliding_window
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +65,7 @@ class StaticCache:
         keys, values = self._states[layer.layer_idx, "keys"], self._states[layer.layer_idx, "values"]
         keys[self._rows, :, self.lengths] = key[:, :, 0]
         values[self._rows, :, self.lengths] = value[:, :, 0]
-        window = window_of(layer)
+        window = sliding_window(layer.config, layer.layer_idx)
         if window not in self._masks:
             self._masks[window] = self._mask(window, query.dtype)
         mask, scaling = self._masks[window], options.get("scaling")

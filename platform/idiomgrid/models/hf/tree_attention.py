@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from idiomgrid.models.hf.attention import additive
+from idiomgrid.models.hf.attention import additive, sliding_window
 from idiomgrid.models.hf.backbones.parts import decoder_path
 from idiomgrid.models.hf.examples import Example
 from idiomgrid.models.prefix_tree import PrefixTree
@@ -36,12 +36,6 @@ def takes_trees(model: PreTrainedModel) -> bool:
     decoder = model.get_submodule(decoder_path(model))
     takes_any_mask = type(model).__module__.startswith("transformers.") and decoder._supports_attention_backend
     return only_attends and takes_any_mask and not (rescales or is_sparse)
-
-
-def sliding_window(config: Any) -> int | None:
-    """How far back the layers with a sliding window see, if there are any."""
-    kinds = getattr(config, "layer_types", None) or ["sliding_attention"]
-    return getattr(config, "sliding_window", None) if "sliding_attention" in kinds else None
 
 
 def additive_mask(sees: Tensor, dtype: torch.dtype) -> Tensor:

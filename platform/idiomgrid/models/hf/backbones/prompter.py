@@ -212,10 +212,12 @@ class Prompter:
         start, texts, has_shown = self._plain_start, [], False
         for parts, answer in turns:
             # The families were trained with a picture before all text.
-            leads = parts[0] is None and not has_shown
-            start += self._picture_mark * leads
+            opens_with_first_picture = parts[0] is None and not has_shown
             has_shown |= None in parts
-            runs = groupby(parts[leads:], lambda part: part is None)
+            if opens_with_first_picture:
+                start += self._picture_mark
+                parts = parts[1:]
+            runs = groupby(parts, lambda part: part is None)
             asked = "".join(
                 self._picture_mark * len(list(run)) if are_pictures else "\n".join(map(str, run))
                 for are_pictures, run in runs
