@@ -13,6 +13,14 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["OMP_WAIT_POLICY"] = "passive"
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test that reads the real data sets is slow. This comes before `-m` chooses among the tests."""
+    for item in items:
+        if "real_data" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="module", autouse=True)
 def frozen_libraries():
     """Each step ends with a full garbage collection, which would go through all of torch's and transformers' objects.

@@ -1,12 +1,14 @@
 """A tiny benchmark on the real code path, and the command line as users call it."""
 
 import csv
+import io
 import json
 import os
 import signal
 import subprocess
 import sys
 import time
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +16,7 @@ import pyarrow.parquet as pq
 from PIL import Image
 from safetensors.torch import load_file
 
+from idiomgrid.cli import main
 from idiomgrid.pipeline.grid import Grid, find_document
 from idiomgrid.pipeline.plan import Planner, missing_steps, register
 from idiomgrid.pipeline.preflight import writable_store
@@ -44,9 +47,10 @@ def benchmark(folder, **changes):
     from tests import tiny
 
     corpus(folder)
+    if "models" not in changes:
+        changes["models"] = [tiny.smolvlm(folder / "vlm")]
     settings = {
         "data": {"path": "idioms.csv"},
-        "models": [tiny.smolvlm(folder / "vlm")],
         "variants": ["hybrid_moe"],
         "signal_encoders": {"image": tiny.vit(folder / "vit"), "text": tiny.bert(folder / "bert")},
         "hybrid_moe": {"expert_width": 7},
@@ -79,6 +83,13 @@ def finish(process, status=0):
 
 def idiomgrid(*arguments, status=0, **environment):
     return finish(start(*arguments, **environment), status)
+
+
+def printed(*arguments):
+    """What a command that succeeds writes to standard output. It runs in this process, which spares the imports."""
+    with io.TextIOWrapper(io.BytesIO(), encoding="utf-8", write_through=True) as output, redirect_stdout(output):
+        assert main(list(map(str, arguments))) == 0
+        return output.buffer.getvalue().decode()
 
 
 def wait_until(condition, seconds=600):

@@ -38,6 +38,7 @@ def site(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_the_sites_search_finds_every_command_and_public_name(site):
     index = json.loads((site / "search/search_index.json").read_text(encoding="utf-8"))
     places = {entry["location"] for entry in index["docs"]}
@@ -46,6 +47,7 @@ def test_the_sites_search_finds_every_command_and_public_name(site):
     assert {f"docs/python.html#idiomgrid.{name}" for name in idiomgrid.__all__} <= places
 
 
+@pytest.mark.slow
 def test_the_site_has_every_file_that_it_loads_or_links_to(site):
     for page in site.rglob("*.html"):
         if page.name == "404.html":  # A server shows it at any depth, so its paths start from the root.

@@ -63,6 +63,7 @@ def answer(body):
     return faithful(body) if "response_format" in body else completion("Humor, to see ahead")
 
 
+@pytest.mark.slow
 def test_a_run_with_every_secret_stores_and_shows_none(tmp_path, monkeypatch, searched):
     with scripted_endpoint(answer, CANARY) as url, serving_bucket() as bucket:
         for name, value in (
@@ -85,6 +86,7 @@ def test_a_run_with_every_secret_stores_and_shows_none(tmp_path, monkeypatch, se
     assert "IDIO-TONE" in searched()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("who", ["model", "judge"])
 def test_a_server_that_repeats_a_refused_key_does_not_get_it_shown(tmp_path, searched, who):
     with scripted_endpoint(answer, "another") as refusing, scripted_endpoint(answer) as url:

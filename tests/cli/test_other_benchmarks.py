@@ -23,12 +23,17 @@ def small(tmp_path_factory):
         "models": [tiny.qwen(folder / "qwen")],
         "seeds": [0],
         "signal_encoders": {"image": tiny.vit(folder / "vit"), "text": tiny.bert(folder / "bert")},
-        "resources": {"cpus_per_worker": 1},
         "training.epochs": 1,
         "generation.max_new_tokens": 4,
     }
+    return folder, settings
+
+
+@pytest.fixture(scope="module")
+def on_ray(small):
+    folder, settings = small
     with connect():
-        yield folder, settings
+        yield folder, settings | {"resources": {"cpus_per_worker": 1}}
 
 
 def run(benchmark, data, out, settings):
@@ -40,8 +45,19 @@ def items(out, record):
     return pq.read_table(Store(out).open(record.score) / "items.parquet").to_pylist()
 
 
-def test_v_flute_finishes_its_other_cells_when_one_diverges(small, tmp_path, capsys):
+def test_cross_lingual_tests_on_the_held_out_language_alone(small, tmp_path):
     folder, settings = small
+    changes = {"variants": ["zero_shot"], "scoring.metrics": ["rougeL"], "evaluation.shuffle_pictures": True}
+    assert run("cross-lingual", folder / "idioms.csv", tmp_path, settings | changes) == 0
+    tested = {
+        cell.benchmark: [item["language"] for item in items(tmp_path, cell)] for cell in read_cells(Store(tmp_path))
+    }
+    names = {"hindi": "hi", "bengali": "bn", "thai": "th"}
+    assert tested == {f"cross-lingual/{name}": [code] * 10 for name, code in names.items()}
+
+
+def test_v_flute_finishes_its_other_cells_when_one_diverges(on_ray, tmp_path, capsys):
+    folder, settings = on_ray
     with (folder / "v-flute.csv").open("w", newline="") as file:
         table = csv.writer(file)
         table.writerow(["id", "source_dataset", "phenomenon", "path", "claim", "label", "explanation"])
@@ -57,19 +73,8 @@ def test_v_flute_finishes_its_other_cells_when_one_diverges(small, tmp_path, cap
     assert len(items(tmp_path, grids.cell(tmp_path))) == 2
 
 
-def test_cross_lingual_tests_on_the_held_out_language_alone(small, tmp_path):
-    folder, settings = small
-    changes = {"variants": ["zero_shot"], "scoring.metrics": ["rougeL"], "evaluation.shuffle_pictures": True}
-    assert run("cross-lingual", folder / "idioms.csv", tmp_path, settings | changes) == 0
-    tested = {
-        cell.benchmark: [item["language"] for item in items(tmp_path, cell)] for cell in read_cells(Store(tmp_path))
-    }
-    names = {"hindi": "hi", "bengali": "bn", "thai": "th"}
-    assert tested == {f"cross-lingual/{name}": [code] * 10 for name, code in names.items()}
-
-
-def test_a_cell_that_the_cluster_cannot_hold_is_refused_before_anything_runs(small, tmp_path, capsys):
-    folder, settings = small
+def test_a_cell_that_the_cluster_cannot_hold_is_refused_before_anything_runs(on_ray, tmp_path, capsys):
+    folder, settings = on_ray
     changes = {"scoring.metrics": ["idio_tone"], "resources": {"workers": 4096}}
     changes["judges.tone"] = {"engine": "vllm", "model": settings["models"][0], "replicas": 4096}
     assert run("paper", folder / "idioms.csv", tmp_path, settings | changes) == 2

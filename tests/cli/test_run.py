@@ -125,12 +125,14 @@ def test_running_again_makes_nothing_and_adds_no_mlflow_run(benchmark, finished,
     assert [row["done"] for row in json.loads(capsys.readouterr().out)["cells"]] == [True, True]
 
 
-def test_another_judge_judges_again_damage_is_mended_and_nothing_trains(benchmark, out):
+def test_another_judge_judges_again_damage_is_repaired_and_nothing_trains(benchmark, out):
     trained, judged, expected = attempts(out, "train"), attempts(out, "judge"), predictions(out)
     file = Store(out).open(grids.cell(out).artifacts("predict")[0]) / "predictions.parquet"
     file.write_bytes(file.read_bytes()[::-1])
     key = file.parents[1].name
-    grids.idiomgrid("run", benchmark, "--out", out, "--set", "judges.tone.threshold=0.9")
+    # With nothing to train and no cores to reserve, Ray is not started.
+    changes = ["--set=judges.tone.threshold=0.9", "--set=resources.cpus_per_worker=null"]
+    grids.printed("run", benchmark, "--out", out, *changes)
     assert attempts(out, "train") == trained
     assert len(attempts(out, "judge")) == 2 * len(judged)
     assert pq.read_table(Store(out).open(key) / file.name)["prediction"].to_pylist() == list(expected.values())
@@ -153,7 +155,7 @@ def test_outside_predictions_join_the_leaderboard(benchmark, out, tmp_path, caps
     with (tmp_path / "theirs.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([("id", "prediction"), *((r.id, r.description) for r, _ in evaluated(out))])
     files = ["--gold", benchmark.with_name("idioms.csv"), "--pred", file.name, "--benchmark", benchmark]
-    scores, _ = grids.idiomgrid(
+    scores = grids.printed(
         "score", "explain", *files, "--name", "oracle", "--metrics", "rougeL", "--json", "--out", out
     )
     assert json.loads(scores) == {"rougeL": 1}

@@ -29,6 +29,7 @@ def assigned(*steps, **resources):
     return [Assignment(each, Resources(**resources), each.name, model=each.name) for each in steps]
 
 
+@pytest.mark.slow
 def test_a_run_with_nothing_to_train_never_imports_ray(tmp_path):
     judged = {"judges": {"tone": {"model": tiny.nli(tmp_path / "nli")}}, "scoring": {"metrics": ["chrf", "idio_tone"]}}
     file = grids.benchmark(tmp_path, variants=["zero_shot"], **judged)
@@ -89,6 +90,7 @@ def test_ctrl_c_stops_the_step_itself(tmp_path):
     assert stopped.traceback[-1].name == "interrupt"
 
 
+@pytest.mark.slow
 def test_a_judge_that_dies_for_good_exits_with_1_and_the_other_scores_are_written(tmp_path, capsys):
     with scripted_endpoint(lambda body: completion("to see ahead")) as url, socket.socket() as dead:
         dead.bind(("127.0.0.1", 0))
@@ -100,6 +102,7 @@ def test_a_judge_that_dies_for_good_exits_with_1_and_the_other_scores_are_writte
     assert cell_scores(Store(tmp_path / "store"), grids.cell(tmp_path / "store", "zero_shot"))["rougeL"] > 0
 
 
+@pytest.mark.slow
 def test_a_rows_unjudged_scores_are_shown_and_published_before_the_judge_starts(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(watching, "POLL_SECONDS", 0.1)
     monkeypatch.setattr(watching, "SYNC_SECONDS", 0)
@@ -134,6 +137,7 @@ def test_a_rows_unjudged_scores_are_shown_and_published_before_the_judge_starts(
     assert grids.to_do(file, out) == []
 
 
+@pytest.mark.slow
 def test_one_sets_scores_come_before_the_next_sets_floor(tmp_path, capsys):
     (tmp_path / "questions.csv").write_text("context,option1,option2,answer,split\nhot,fire,ice,fire,test\n")
     settings = {"task": "choice", "data": {"path": "questions.csv"}, "models": [tiny.causal_lm(tmp_path / "lm")]}

@@ -70,6 +70,7 @@ def content(dataset):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_splits", [True, False])
 @pytest.mark.parametrize("task", ROWS)
 def test_every_form_gives_the_same_records_splits_and_pictures(tmp_path, hub, task, has_splits):

@@ -52,6 +52,7 @@ def reasoner(folder):
     return str(folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [tiny.causal_lm, lambda folder: tiny.causal_lm(folder, False), reasoner])
 def test_likelihoods_equal_those_of_transformers_and_are_stored(tmp_path, make):
     folder = make(tmp_path / "model")

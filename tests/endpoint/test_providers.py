@@ -152,6 +152,7 @@ def clock(monkeypatch):
     return now
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("refusals_count", [False, True])
 def test_a_limit_of_60_a_minute_without_retry_after_is_kept_to(asked, clock, refusals_count):
     times = []

@@ -104,6 +104,7 @@ def compare(pairs, store, server, tolerance=1e-3):
                 assert ours[name] == pytest.approx(theirs[name], abs=tolerance)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "task", "settings"),
     [

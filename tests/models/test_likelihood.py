@@ -64,7 +64,11 @@ def test_the_tree_holds_a_common_beginning_once():
 
 
 @pytest.mark.parametrize("variant", ["zero_shot", "hybrid_moe"])
-@pytest.mark.parametrize("family", [*VISION_FAMILIES, "chat_lm", "base_lm"])
+@pytest.mark.parametrize(
+    "family",
+    [pytest.param(name, marks=[] if name == "smolvlm" else pytest.mark.slow) for name in VISION_FAMILIES]
+    + ["chat_lm", "base_lm"],
+)
 def test_every_family_agrees_with_a_plain_pass(checkpoint, family, variant):
     network = build(architecture(checkpoint, family, variant))
     batch = examples(network, ITEMS)

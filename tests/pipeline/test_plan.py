@@ -188,6 +188,7 @@ def test_a_suite_leaves_out_a_set_that_a_model_cannot_take(tmp_path, real_data, 
     assert line.startswith("mine/implication-en, mine/implication-zh left out: lm cannot see pictures")
 
 
+@pytest.mark.slow
 def test_another_set_of_pictures_reuses_the_features_that_the_store_has(tmp_path, monkeypatch):
     from idiomgrid.models.hf.backbones import PictureEncoder
 

@@ -97,6 +97,8 @@ def test_each_example_reaches_the_table_the_tests_mlflow_and_a_sweep_through_ray
     sweep = {"benchmark": "cloze.yaml", "space": space, "metric": "length_gap", "set": settings}
     sweep["set"] = settings | {"variants": ["adapters"]}
     (tmp_path / "widths.yaml").write_text(json.dumps(sweep))
+    # Each start of Ray Train takes half a minute, so only the sweep's other width is trained there.
+    grids.run_here(tmp_path / "cloze.yaml", store, **settings | {"variants": ["adapters"]})
     with connect():
         table = idiomgrid.run(tmp_path / "cloze.yaml", out=store, set=settings)
         assert main(["sweep", str(tmp_path / "widths.yaml"), "--out", str(store)]) == 0

@@ -1,7 +1,7 @@
 import json
 import shutil
 import tarfile
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import pytest
@@ -25,10 +25,16 @@ def unpacked(commit, folder):
 
 
 @pytest.fixture
+def shared_project(tmp_path_factory):
+    """Gives a release's project itself, which all tests share, for a test that writes nothing into it."""
+    return partial(unpacked, folder=tmp_path_factory.getbasetemp())
+
+
+@pytest.fixture
 def released(tmp_path, tmp_path_factory):
     """Gives a copy of a project and its store, as the release of that commit left them, after the upgrade steps."""
 
     def copy(commit):
-        return shutil.copytree(unpacked(commit, tmp_path_factory.getbasetemp()), tmp_path / commit)
+        return shutil.copytree(unpacked(commit, folder=tmp_path_factory.getbasetemp()), tmp_path / commit)
 
     return copy

@@ -10,9 +10,9 @@ from idiomgrid.store.artifacts import Store
 DATA = {"explain": "idioms.csv", "literal-trap": "idioms.csv", "entail": "claims.csv", "admire": "admire"}
 
 
-def step_keys(name, project, suite=None, *, in_file_order=False, changes=None):
+def step_keys(name, project, suite=None, *, store=None, in_file_order=False, changes=None):
     """The keys of the records and trainings. A release may predict and score anew. `suite` holds the public sets."""
-    document, store = find_document(name), Store(project / "data-only")
+    document, store = find_document(name), Store(store or project / "data-only")
     settings = Grid(document).settings()
     path = suite if settings.task == "choice" else project / DATA[settings.task]
     given = {} if isinstance(settings.data.path, Path) else {"data.path": str(path)}

@@ -48,6 +48,7 @@ def test_no_training_is_left_to_do_but_that_of_the_collapsed_ranker(released):
         assert ("train" in [step.kind for step in missing_steps(cell, Store(project / "store"))]) == redone
 
 
+@pytest.mark.slow
 def test_stored_replies_are_read_again_without_a_request(released):
     def accuracies(rows):
         return sorted(

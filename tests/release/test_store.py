@@ -13,6 +13,7 @@ from idiomgrid.store.cells import read_cells
 from tests import grids
 from tests.release import write
 from tests.release.hub import tiny_hub
+from tests.release.rerun import run_commands
 
 BENCHMARKS = ["explain", "entail", "ranking"]
 F10E343_PORT = 18791
@@ -23,7 +24,7 @@ def attempts(store):
 
 
 def report(project):
-    return json.loads(grids.idiomgrid("report", "--format", "json", "--out", project / "store")[0])
+    return json.loads(grids.printed("report", "--format", "json", "--out", project / "store"))
 
 
 def to_do(project, benchmark, **changes):
@@ -104,8 +105,7 @@ def test_a_run_heals_what_f10e343_got_wrong(released, tmp_path):
     before = attempts(store)
     with ThreadingHTTPServer(("127.0.0.1", F10E343_PORT), write.Endpoint) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        for name in ("hosted", "choice", "unspaced"):
-            grids.idiomgrid("run", project / f"{name}.yaml", "--out", project / "store", **environment)
+        run_commands(project, ["hosted", "choice", "unspaced"], environment)
         server.shutdown()
     changed = {key for key, attempt in attempts(store).items() if before.get(key) != attempt}
     assert {key.partition("-")[0] for key in changed} == {"predict", "score"}

@@ -88,6 +88,7 @@ def test_a_paper_by_language_has_a_line_for_each_model(report, tmp_path):
     assert "Items & 240 & 80 & 80 & 80" in table and (tmp_path / "overview.pdf").read_bytes().startswith(b"%PDF")
 
 
+@pytest.mark.slow
 def test_a_suites_paper_by_language_has_each_languages_mean_over_its_sets(tmp_path, capsys):
     add_suite(Store(tmp_path / "store"))
     assert main(["report", "--out", str(tmp_path / "store"), "--format", "json"]) == 0

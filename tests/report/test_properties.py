@@ -103,6 +103,7 @@ def test_a_second_prompt_gets_a_mean_once_it_has_run_on_every_set(tmp_path):
     assert said in overview_tables(overview)[0].notes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("models", "variants"), [(7, 3), (21, 1), (1, 12), (3, 2)])
 def test_a_large_gap_is_found_among_any_number_of_rows(tmp_path, models, variants):
     store, random = Store(tmp_path), np.random.default_rng(models)
@@ -117,6 +118,7 @@ def test_a_large_gap_is_found_among_any_number_of_rows(tmp_path, models, variant
         assert not any(test.is_win and test.first.names != best for test in tests)
 
 
+@pytest.mark.slow
 def test_a_report_grows_in_step_with_its_rows(tmp_path):
     store, random, sizes = Store(tmp_path), np.random.default_rng(0), []
     for models in (range(12), range(12, 48)):

@@ -95,6 +95,7 @@ def test_the_lock_of_a_job_that_died_is_taken_over(location, monkeypatch):
     assert Files(location).names("orphaned/.lock") == []
 
 
+@pytest.mark.slow
 def test_a_lock_that_is_held_for_long_is_not_taken_over(location, monkeypatch):
     monkeypatch.setattr(files, "LOCK_SECONDS", 1)
     monkeypatch.setattr(files, "RENEW_SECONDS", 0.05)

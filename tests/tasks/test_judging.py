@@ -97,6 +97,7 @@ def test_a_failure_stays_missing_and_the_next_run_asks_only_for_it(bench):
     assert bench.asked == ["c | d"] and bench.store.has(bench.step.key)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("through_service", [False, True])
 @pytest.mark.parametrize(
     "refusal", [completion("Hmm"), completion(None, refusal="No."), (400, {"error": "Not that text."}, {})]
@@ -125,6 +126,7 @@ def test_a_judge_that_dies_fails_its_step_and_keeps_its_verdicts(bench, status, 
     assert isinstance(failure, StepError) and f"no verdict on 4 of 12 texts: HTTP {status}" in str(failure)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("refusal", "status"), [(completion("Hmm"), 0), ((503, {}, {}), 1)])
 def test_a_run_exits_with_1_if_its_judge_dies_and_writes_the_other_scores(bench, tmp_path, capsys, refusal, status):
     bench.baffling, bench.refusal = ["Literally: an eye. Meaning: to see ahead"], refusal

@@ -51,6 +51,7 @@ def test_every_unhashed_setting_is_tried_here():
     assert Resources.model_fields.keys() == RESOURCES.keys()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TRAINING)
 def test_a_training_setting_changes_neither_losses_nor_weights(plan, plain, name):
     store, planned = plan({f"training.{name}": TRAINING[name]})

@@ -111,6 +111,7 @@ def twins(file, count, split, language):
     return file.name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lora", [True, False])
 def test_a_cross_encoder_trains_once_on_another_set_and_learns(tmp_path, models, lora):
     settings = {

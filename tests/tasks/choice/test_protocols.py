@@ -84,6 +84,7 @@ def letter_scores(vlm, parts):
     return found
 
 
+@pytest.mark.slow
 def test_lettered_picture_questions_agree_with_plain_transformers_in_every_rotation(tmp_path, vlm):
     summary, rows = run(table(tmp_path, pictures=True), models=[vlm], **LETTERS)
     right = {"seen": [], "unseen": []}
