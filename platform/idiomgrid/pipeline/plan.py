@@ -26,6 +26,7 @@ from idiomgrid.plugins import PluginFiles
 from idiomgrid.spec.base import checkpoints_in, digest, recipe
 from idiomgrid.spec.benchmark import OUTSIDE, Cell
 from idiomgrid.spec.data import Data
+from idiomgrid.spec.dotted import flatten, is_seed, joined
 from idiomgrid.spec.judges import Judges
 from idiomgrid.store.artifacts import DamagedArtifactError, Store
 from idiomgrid.store.cells import CellRecord, DataDescription, Presentation, read_cells, save_cell
@@ -120,27 +121,15 @@ class PlannedCell:
         )
 
 
-def _flatten(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
-    if isinstance(value, dict):
-        for key, entry in value.items():
-            yield from _flatten(entry, f"{name}.{key}" if name else key)
-    else:
-        yield name, value
-
-
 def _deciding_settings(steps: Sequence[Step]) -> dict[str, Any]:
-    """Every hashed setting of the steps but seeds, so that cells that agree here differ in their seed alone.
-
-    Where steps give one name several values, as folds do, the values are listed.
-    """
-    values: dict[str, list[Any]] = {}
+    """Every hashed setting of the steps but seeds, so that cells that agree here differ in their seed alone."""
+    pairs: list[tuple[str, Any]] = []
     for step in steps:
-        for name, value in _flatten(recipe(step.settings)) if step.kind != "data" else ():
-            name = name.removeprefix("architecture.")
-            if name.rpartition(".")[2] != "seed" or name.startswith("judges."):
-                seen = values.setdefault(name, [])
-                seen += [] if value in seen else [value]
-    return {name: seen[0] if len(seen) == 1 else seen for name, seen in sorted(values.items())}
+        if step.kind != "data":
+            pairs += flatten(recipe(step.settings))
+    settings = joined(pairs)
+    # A judge's seed is not the cell's.
+    return {name: settings[name] for name in sorted(settings) if not is_seed(name) or name.startswith("judges.")}
 
 
 class Planner:
@@ -160,7 +149,7 @@ class Planner:
         if unavailable:
             # Metrics that nobody named can do without; what is still needed then is an error.
             planned = [self._plan(replace(cell, unavailable=unavailable), sweep, outside) for cell in cells]
-            needed = {model.id for cell in planned for step in cell.steps for model in checkpoints_in(step.settings)}
+            needed = {checkpoint.id for checkpoint in checkpoints_in([step.settings for step in steps_of(planned)])}
             problems = [problem for name, problem in unavailable.items() if name in needed]
             if problems:
                 raise InputError(*problems)
@@ -226,6 +215,12 @@ class Planner:
         return done[last.key]
 
 
+def steps_of(cells: Sequence[PlannedCell]) -> Iterator[Step]:
+    """The steps of each cell in turn. One that several cells share comes with each."""
+    for planned in cells:
+        yield from planned.steps
+
+
 def missing_steps(planned: PlannedCell, store: Store) -> list[Step]:
     """Inputs come first. Frozen features are only a cache, so they are missing only if a missing step reads them."""
     missing: list[Step] = []
@@ -245,7 +240,7 @@ def judges_of(step: Step) -> Judges | None:
 def discard_damaged(cells: Sequence[PlannedCell], store: Store) -> None:
     """Checks the content of results, which no later step might open. Weights in a bucket are too costly to fetch."""
     kinds = {"predict", "judge", "score"} | ({"data", "train"} if store.files.is_local else set())
-    for key in {step.key for planned in cells for step in planned.steps if step.kind in kinds}:
+    for key in {step.key for step in steps_of(cells) if step.kind in kinds}:
         with suppress(DamagedArtifactError):
             store.open(key)
 

@@ -7,7 +7,7 @@ from itertools import chain
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.judges.client import check_service
 from idiomgrid.models.endpoint.http import api_key
-from idiomgrid.pipeline.plan import PlannedCell, discard_damaged, judges_of, missing_steps
+from idiomgrid.pipeline.plan import PlannedCell, discard_damaged, judges_of, missing_steps, steps_of
 from idiomgrid.pipeline.revisions import reach
 from idiomgrid.spec.base import checkpoints_in
 from idiomgrid.spec.endpoint import Endpoint
@@ -36,7 +36,7 @@ def _repair(steps: Iterable[Step], store: Store) -> None:
 def prepare(cells: Sequence[PlannedCell], store: Store) -> None:
     """Imports the data, and makes sure that the models and services which missing steps need can be had."""
     discard_damaged(cells, store)
-    _repair(chain.from_iterable(planned.steps for planned in cells), store)
+    _repair(steps_of(cells), store)
     for planned in cells:
         planned.source.import_into(store)
     missing = list(chain.from_iterable(missing_steps(planned, store) for planned in cells))

@@ -7,6 +7,7 @@ model. A model is listed once for each set of settings that it has, and a condit
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -36,7 +37,10 @@ class _FileRow:
 
 
 def as_yaml(boards: Sequence[Board]) -> str:
-    every = list({row.results[0].row_key: row for board in boards for row in board.rows}.values())
+    """The text of a benchmark file that plans these boards' rows."""
+    # A row that was scored in several ways is on several boards.
+    by_key = {row.results[0].row_key: row for row in chain.from_iterable(board.rows for board in boards)}
+    every = list(by_key.values())
     rows = [row for row in every if row.record.variant != OUTSIDE]
     names = sorted({row.record.benchmark.partition("/")[0] for row in rows})
     if len(names) != 1:
@@ -51,8 +55,7 @@ def as_yaml(boards: Sequence[Board]) -> str:
     renamed = _rename_namesakes(file_rows)
     content = {"name": names[0]} | _benchmark(file_rows)
 
-    origins = [row.record.origin for row in rows if row.record.origin]
-    versions = sorted({f"{name} {number}" for origin in origins for name, number in origin.versions.items()})
+    versions = _versions(rows)
     comments = [f"Repeats {counted(len(rows), 'row')}, which ran with {', '.join(versions) or 'unknown versions'}."]
     if len(rows) < len(every):
         comments.append("Outside predictions are left out.")
@@ -62,9 +65,20 @@ def as_yaml(boards: Sequence[Board]) -> str:
     yaml.representer.ignore_aliases = lambda _: True
     yaml.dump(content, output)
     text = output.getvalue()
-    used = {name: commit for row in rows for name, commit in row.record.revisions.items() if commit}
+    used: dict[str, str] = {}
+    for row in rows:
+        used |= {name: commit for name, commit in row.record.revisions.items() if commit}
     comments += [f"Not pinned here: {name}@{commit}" for name, commit in used.items() if commit not in text]
     return "".join(f"# {one_line(comment)}\n" for comment in comments) + text
+
+
+def _versions(rows: Sequence[Row]) -> list[str]:
+    """Each library and version that any of the rows ran with."""
+    found: set[str] = set()
+    for row in rows:
+        if row.record.origin:
+            found |= {f"{name} {number}" for name, number in row.record.origin.versions.items()}
+    return sorted(found)
 
 
 def _file_row(row: Row) -> _FileRow:
@@ -108,7 +122,7 @@ def _rename_namesakes(rows: Sequence[_FileRow]) -> dict[str, str]:
 
 
 def _benchmark(rows: Sequence[_FileRow]) -> dict[str, Any]:
-    plugins = list(dict.fromkeys(path for row in rows for path in row.plugins))
+    plugins = list(dict.fromkeys(chain.from_iterable(row.plugins for row in rows)))
     content = ({"plugins": plugins} if plugins else {}) | _take_shared(rows)
     by_condition = {same[0].condition: same for same in grouped(rows, lambda row: row.condition)}
     conditions = {name: _take_shared(own) for name, own in by_condition.items()}
@@ -126,11 +140,12 @@ def _benchmark(rows: Sequence[_FileRow]) -> dict[str, Any]:
 
 
 def _models(rows: Sequence[_FileRow]) -> list[dict[str, Any]]:
-    return [
-        _without_empty({"name": same[0].model, **same[0].entry, "set": same[0].settings})
-        | {"variants": [row.variant for row in same]}
-        for same in grouped(rows, lambda row: repr([row.model, row.entry, row.settings]))
-    ]
+    """An entry for each model and set of settings, with the variants that have them."""
+    entries = []
+    for same in grouped(rows, lambda row: repr([row.model, row.entry, row.settings])):
+        entry = _without_empty({"name": same[0].model, **same[0].entry, "set": same[0].settings})
+        entries.append(entry | {"variants": [row.variant for row in same]})
+    return entries
 
 
 def _take_shared(rows: Sequence[_FileRow], but: str = "") -> dict[str, Any]:

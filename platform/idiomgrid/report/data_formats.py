@@ -5,6 +5,7 @@ import io
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from idiomgrid.report.comparisons import Comparison, by_first, compare, compare_parts
@@ -41,9 +42,10 @@ def as_csv(report: Report) -> str:
                 place = {"part_rank": entry["parts"][by][name]["rank"]}
                 lines.append(names | {"rank": None, "part": f"{by}: {name}"} | _flat(part) | last | place)
     late = ["baseline", "warnings", "part_rank", "sample", "unfinished", "unread", "replies", *_POWER]
-    found = dict.fromkeys(name for line in lines for name in line)
+    found = dict.fromkeys(chain.from_iterable(lines))
     header = sorted(found, key=lambda name: (name in late, name in COSTS))
-    return csv_text([header, *([line.get(name) for name in header] for line in lines)]) if lines else ""
+    rows = [list(map(line.get, header)) for line in lines]
+    return csv_text([header, *rows]) if lines else ""
 
 
 def csv_text(lines: Iterable[Sequence[Any]]) -> str:
@@ -69,12 +71,13 @@ def _is_formula(cell: Any) -> bool:
 
 
 def _flat(metrics: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
-    return {
-        key if name == "value" else f"{key}_{name}": value
-        for key, score in metrics.items()
-        for name, value in score.items()
-        if value is not None and name not in ("signature", "higher_is_better", "floor_baseline")
-    }
+    """The scores as columns: each value under its metric's key, and each other figure under `KEY_NAME`."""
+    columns = {}
+    for key, score in metrics.items():
+        for name, value in score.items():
+            if value is not None and name not in ("signature", "higher_is_better", "floor_baseline"):
+                columns[key if name == "value" else f"{key}_{name}"] = value
+    return columns
 
 
 def entries(report: Report, *, tested: bool) -> Iterator[dict[str, Any]]:
@@ -87,18 +90,24 @@ def entries(report: Report, *, tested: bool) -> Iterator[dict[str, Any]]:
         between = {by: compare_parts(board, board.headline, by) for by in report.by if tested}
         power = _power(board, report.power)
         for row in [row for _, row in board.ranking] + (board.baselines if report.baselines else []):
+            scores_by_part = {}
+            standings_by_part = {}
+            for by, of_rows in parts.items():
+                scores_by_part[by] = {name: _metrics(own) for name, own, _ in of_rows[row]}
+                standings_by_part[by] = {name: standing for name, _, standing in of_rows[row]}
             yield {
                 **_entry(board, row),
                 **standings[row],
                 "board": number,
-                "by": {by: {name: _metrics(own) for name, own, _ in parts[by][row]} for by in parts},
-                "parts": {by: {name: standing for name, _, standing in parts[by][row]} for by in parts},
+                "by": scores_by_part,
+                "parts": standings_by_part,
                 "between_parts": {by: list(map(_between_parts, tests.get(row, ()))) for by, tests in between.items()},
                 "means": means[row],
                 **power,
                 "unfinished": not row.baseline and (row.record.benchmark, *row.names) in awaited,
             }
-    yield from (entry for paper in report.published for entry in paper.entries)
+    for paper in report.published:
+        yield from paper.entries
 
 
 def _parts(board: Board, by: str, *, baselines: bool, tested: bool) -> dict[Row, list[tuple[str, Row, dict[str, Any]]]]:
@@ -116,7 +125,7 @@ def _parts(board: Board, by: str, *, baselines: bool, tested: bool) -> dict[Row,
 def _means(overviews: Sequence[Overview]) -> dict[Row, list[dict[str, Any]]]:
     """The means that each row counts in, those of the main overview first."""
     found = defaultdict(list)
-    for group in (group for overview in overviews for group in overview.groups):
+    for group in chain.from_iterable(overview.groups for overview in overviews):
         tests = by_first(group.comparisons)
         for mean in group.means.values():
             entry = {
@@ -213,7 +222,8 @@ def _metrics(row: Row) -> dict[str, dict[str, Any]]:
             entry |= {"coverage": score.coverage, "ranked": score.ranked}
         if judged or not score.reliable:
             entry["reliable"] = score.reliable
-        if caution := row.sources[key][0].summary.cautions.get(key):
+        caution = row.sources[key][0].summary.cautions.get(key)
+        if caution:
             entry["caution"] = caution
         floor = score.floor
         entry |= {"floor": floor and floor.value, "above_floor": score.above_floor}

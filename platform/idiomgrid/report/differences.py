@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
-from idiomgrid.report.identity import flatten, grouped, made_with
+from idiomgrid.report.identity import grouped, made_with
+from idiomgrid.spec.dotted import flatten
 from idiomgrid.store.cells import CellRecord
 
 _OF_THE_MODEL = ("backbone", "encoder", "encoding", "encodings", "endpoint", "vllm", "model", "predictions", "digest")
@@ -66,8 +67,10 @@ class _Cell:
 def differences(records: Sequence[CellRecord]) -> list[dict[str, Any]]:
     """For each cell, what sets it apart from the others, less what a model's or a variant's name says already."""
     cells = list(map(_Cell, records))
-    names = {name for cell in cells for name in cell.settings}
-    varying = [name for name in sorted(names) if any(_differ(name, cell, cells[0]) for cell in cells)]
+    varying = []
+    for name in sorted(set().union(*(cell.settings for cell in cells))):
+        if any(_differ(name, cell, cells[0]) for cell in cells):
+            varying.append(name)
     # One cell stands for all that look the same, so that the work grows in step with the cells.
     examples = [same[0] for same in grouped(cells, lambda cell: cell.profile)]
     by_model = defaultdict(list)

@@ -7,6 +7,7 @@ with its own rows. No edition replaces another, so a later run takes no result o
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 from idiomgrid.api.metrics.base import Description
@@ -123,15 +124,13 @@ def editions_of(benchmarks: Sequence[str], boards: Sequence[Board]) -> list[list
     """The editions of each of these benchmarks that has a score."""
     found = []
     for benchmark in benchmarks:
-        placed = [
-            Placed(row, board)
-            for board in boards
-            if benchmark in board.benchmarks
-            for _, row in board.ranking
-            if row.record.benchmark == benchmark and board.headline in row.scores
-        ]
+        placed = []
+        for board in boards:
+            if benchmark in board.benchmarks:
+                rows = [row for _, row in board.ranking if row.record.benchmark == benchmark]
+                placed += [Placed(row, board) for row in rows if board.headline in row.scores]
         found.append([_edition(same) for same in grouped(placed, lambda one: one.board.newest.items_key)])
-    _share_variations([edition for editions in found for edition in editions])
+    _share_variations(list(chain.from_iterable(found)))
     return list(filter(None, found))
 
 
@@ -143,7 +142,7 @@ def _edition(placed: Sequence[Placed]) -> Edition:
     by_board.sort(key=lambda same: (same[0].board.headline != headline, -len(same)))
     originals = {same[0].row.names: same[0].row for same in grouped(oldest_first, lambda one: one.row.names)}
     edition = Edition(by_board[0][0].board, {})
-    for one in (one for same in by_board for one in same):
+    for one in chain.from_iterable(by_board):
         system, original = System(*one.row.names), originals[one.row.names]
         if one.row.results[0].row_key != original.results[0].row_key:
             settings = differences([original.record, one.row.record])[1]
@@ -155,11 +154,10 @@ def _edition(placed: Sequence[Placed]) -> Edition:
 
 def _share_variations(editions: Sequence[Edition]) -> None:
     """A system that is a variation on one set may be the original on another, where it ran first or alone."""
-    variations = {
-        system: (System(*edition.rows[system].row.names), settings)
-        for edition in editions
-        for system, settings in edition.variations.items()
-    }
+    variations = {}
+    for edition in editions:
+        for system, settings in edition.variations.items():
+            variations[system] = System(*edition.rows[system].row.names), settings
     for edition in editions:
         for system, (original, settings) in variations.items():
             if system not in edition.rows and original in edition.rows:
@@ -176,11 +174,13 @@ def line_ups(benchmarks: Sequence[Sequence[Edition]]) -> list[LineUp]:
     first = [min(editions, key=lambda one: one.oldest_first[0].row.first_run) for editions in benchmarks]
     candidates.append(LineUp(first, "earlier items"))
     members = [set(candidate.editions) for candidate in candidates]
-    return [
-        candidate
-        for place, (candidate, own) in enumerate(zip(candidates, members, strict=True))
-        if own not in members[:place] and not any(own < other for other in members)
-    ]
+    needed = []
+    for place, own in enumerate(members):
+        is_repeat = own in members[:place]
+        is_within_another = any(own < other for other in members)
+        if not (is_repeat or is_within_another):
+            needed.append(candidates[place])
+    return needed
 
 
 def _preference(edition: Edition) -> tuple[bool, float, float]:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from idiomgrid.spec.base import digest
+from idiomgrid.spec.dotted import flatten, is_seed, joined
 from idiomgrid.store import migrate
 from idiomgrid.store.cells import CellRecord
 
@@ -27,20 +28,18 @@ def cell_identity(record: CellRecord) -> str:
 
 def made_with(record: CellRecord) -> dict[str, Any]:
     """All that decides the predictions but the seed, by dotted name: settings, weights, versions of steps, data."""
-    values: dict[str, list[Any]] = {}
-    for name, value in (*_settings(record), *migrate.prediction_settings(record)):
-        seen = values.setdefault(name.removeprefix("architecture."), [])
-        if value not in seen:
-            seen.append(value)
-    # Where steps give one name several values, as folds do, the values are listed.
-    found = {name: seen[0] if len(seen) == 1 else seen for name, seen in values.items() if not _is_seed(name)}
+    settings = joined([*_settings(record), *migrate.prediction_settings(record)])
+    found = {name: value for name, value in settings.items() if not is_seed(name)}
     found = migrate.ranking_identity(record, found)
     return migrate.without_corrections(found) | {"data": record.data_hash[:8]}
 
 
 def is_seeded(recipes: Mapping[str, Any]) -> bool:
     """Whether another seed could give other predictions. A recipe that is lost may have had one."""
-    return any(_is_seed(name) for one in recipes.values() for name, _ in flatten(one.get("settings", {"seed": None})))
+    for recipe in recipes.values():
+        if "settings" not in recipe or any(is_seed(name) for name, _ in flatten(recipe["settings"])):
+            return True
+    return False
 
 
 def as_text(settings: Mapping[str, Any]) -> list[str]:
@@ -56,6 +55,7 @@ def as_text(settings: Mapping[str, Any]) -> list[str]:
 
 
 def grouped(entries: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    """The entries that share a key, for each key in the order in which it first appears."""
     groups = defaultdict(list)
     for entry in entries:
         groups[key(entry)].append(entry)
@@ -70,16 +70,3 @@ def _settings(record: CellRecord) -> Iterator[tuple[str, Any]]:
         for key in step.get("inputs", {}).values() if record.data and record.data.trained_on else ():
             if key in record.artifacts("data")[1:]:
                 yield "data.train", key.partition("-")[2][:8]
-
-
-def flatten(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
-    """Nested settings by their dotted names."""
-    if isinstance(value, dict):
-        for key, entry in value.items():
-            yield from flatten(entry, f"{name}.{key}" if name else key)
-    else:
-        yield name, value
-
-
-def _is_seed(name: str) -> bool:
-    return name.rpartition(".")[2] == "seed"

@@ -96,10 +96,10 @@ class Group:
         return Comparison(first, second, gap, bounds, differs, groups, p, seeds, first.above_floor)
 
     def _over_seeds(self, mean: Mean) -> list[float]:
-        by_set = [
-            [one.scaled(value, None)[0] for value in over_seeds(row, one.key)]
-            for one, row in zip(self.scaled, mean.rows, strict=True)
-        ]
+        """The mean over the sets for each seed that all of them have."""
+        by_set = []
+        for one, row in zip(self.scaled, mean.rows, strict=True):
+            by_set.append([one.scaled(value, None)[0] for value in over_seeds(row, one.key)])
         return [fmean(values) for values in zip(*by_set, strict=False)]
 
 
@@ -172,13 +172,13 @@ def overviews(boards: Sequence[Board], unfinished: Sequence[CellRecord] = ()) ->
         for editions, line_up in (main, *others):
             shown = {one.benchmark for one in editions}
             data = {(row.record.benchmark, row.record.data_hash) for one in editions for row, _ in one.rows.values()}
-            cells = [
-                cell
-                for cell in unfinished
-                # Its items are here already, or its set is new, or its full items will replace a sample here.
-                if (cell.benchmark, cell.data_hash) in data
-                or (_suite(cell) == name and cell.benchmark not in records)
-                or (cell.benchmark in shown and not line_up and not (cell.data and cell.data.sampled_from))
-            ]
+            cells = []
+            for cell in unfinished:
+                items_are_here = (cell.benchmark, cell.data_hash) in data
+                set_is_new = _suite(cell) == name and cell.benchmark not in records
+                is_sample = bool(cell.data and cell.data.sampled_from)
+                replaces_a_sample = cell.benchmark in shown and not line_up and not is_sample
+                if items_are_here or set_is_new or replaces_a_sample:
+                    cells.append(cell)
             left_out = [one for one in main.editions if one.benchmark not in shown]
             yield Overview(name.strip("/"), editions, line_up, cells, left_out)

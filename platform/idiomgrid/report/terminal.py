@@ -30,10 +30,12 @@ def print_leaderboard(store: Store, records: Sequence[CellRecord]) -> None:
     report = read_report(store, records)
     summed_up = {one.board.newest.items_key for overview in report.overviews for one in overview.sets}
     tables = [_headline(board) for board in report.boards if board.newest.items_key not in summed_up]
-    tables += [table for overview in report.overviews[::-1] for table in overview_tables(overview, brief=True)]
+    for overview in reversed(report.overviews):
+        tables += overview_tables(overview, brief=True)
     if tables:
         names = {record.benchmark.partition("/")[0] for record in records}
-        out = ["--out", store.files.location] * (store.files.location != Store(DEFAULT_LOCATION).files.location)
+        is_default_store = store.files.location == Store(DEFAULT_LOCATION).files.location
+        out = [] if is_default_store else ["--out", store.files.location]
         command = shlex.join(["idiomgrid", "report", *(names if len(names) == 1 else ()), *out])
         tables[-1].notes.append(f"Every metric and test: {command}   (--format html for a page)")
         print_tables(tables, unfinished_notice(report.unfinished))
@@ -100,6 +102,9 @@ def _text(entry: Entry) -> Text:
 
 
 def _width(table: Table) -> int:
-    texts = ([_text(entry).plain for entry in row] for row in (*table.rows, *table.baselines))
-    columns = ("\n".join(column).split("\n") for column in zip(map(_heading, table.headings), *texts, strict=True))
-    return sum(GAP + min(LONGEST_NAME, max(map(cell_len, lines))) for lines in columns) - GAP
+    """In a terminal's cells."""
+    width = -GAP
+    for heading, *entries in zip(table.headings, *table.rows, *table.baselines, strict=True):
+        column = "\n".join([_heading(heading), *(_text(entry).plain for entry in entries)])
+        width += GAP + min(LONGEST_NAME, max(map(cell_len, column.split("\n"))))
+    return width

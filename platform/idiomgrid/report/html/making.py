@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from idiomgrid.report.differences import is_internal, named_settings
-from idiomgrid.report.identity import flatten
 from idiomgrid.report.rows import Row
+from idiomgrid.spec.dotted import flatten
 
 _SHOWN_ELSEWHERE = ("data", "data.train")
 
