@@ -21,6 +21,7 @@ def test_the_light_commands_import_neither_torch_nor_ray(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("benchmark", "cells"), [("paper", 54), ("language-models", 9), ("cross-lingual", 27)])
 def test_plan_lists_the_papers_cells_with_their_memory(tmp_path, capsys, benchmark, cells):
     assert main(["plan", benchmark, "--data", STARTER, "--out", str(tmp_path), "--json"]) == 0

@@ -159,6 +159,7 @@ def test_a_folder_of_the_same_name_does_not_change_the_name_that_is_sent(tmp_pat
     assert names == {"far"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scores_next_tokens", [True, False])
 @pytest.mark.parametrize(("pictured", "stem"), [(False, "Answer: "), (True, "Answer:"), (True, "")])
 def test_letters_take_one_request_for_each_prompt(tmp_path, monkeypatch, pictured, stem, scores_next_tokens):

@@ -74,6 +74,7 @@ def test_two_files_cannot_share_a_name_for_a_plugin():
         PluginFiles((PluginFile("a.py", BOTH), PluginFile("b.py", BOTH))).load()
 
 
+@pytest.mark.slow
 def test_a_step_brings_its_plugins_to_a_process_that_has_no_such_file(tmp_path, tiny_settings):
     cell = grids.planned(tmp_path / "cloze.yaml", tmp_path / "store", **tiny_settings)[0]
     (tmp_path / "cloze.py").unlink()
@@ -82,6 +83,7 @@ def test_a_step_brings_its_plugins_to_a_process_that_has_no_such_file(tmp_path, 
     assert shown.stdout.decode().strip().endswith("___.")
 
 
+@pytest.mark.slow
 def test_an_installed_package_registers_through_its_entry_point(tmp_path):
     (tmp_path / "theirs.py").write_text(BOTH)
     (info := tmp_path / "theirs-1.dist-info").mkdir()

@@ -52,6 +52,7 @@ def shown(store):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_adding_sampling_or_prompting_a_row_again_takes_no_score_away_and_changes_none(tmp_path, seed):
     store, random = Store(tmp_path), np.random.default_rng(seed)
@@ -159,6 +160,7 @@ class Backend(idiomgrid.Backend):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_the_yaml_of_a_store_plans_its_rows_and_no_others(tmp_path, tmp_path_factory, seed):
     random, plugin = np.random.default_rng(seed), tmp_path_factory.getbasetemp() / "shortest.py"

@@ -124,11 +124,10 @@ def test_a_baseline_that_several_rows_share_names_them_all(store, report):
 
 def test_the_least_difference_is_given_twice_only_where_the_correction_changes_it(store):
     random = np.random.default_rng(0)
-    for benchmark, count, changed in (("few", 72, 0.03), ("many", 1000, 0.5)):
-        right = random.random(count) < 0.5
-        for variant in ("one", "two", "three"):
-            scores = {"solved": right ^ (random.random(count) < changed)}
-            add_cell(store, variant, scores, fields={"benchmark": benchmark})
+    for variant in ("one", "two", "three"):
+        # Where few items vary little, the interval asks for more than the test does, corrected or not.
+        add_cell(store, variant, {"solved": random.uniform(0.45, 0.55, 40)}, fields={"benchmark": "few"})
+        add_cell(store, variant, {"solved": random.random(1000) < 0.5}, fields={"benchmark": "many"})
     [few], [many] = map(sensitivity_note, all_boards(store))
     assert re.search(r"about 0\.\d+, with or without correction for 3 pairs", few)
     alone, corrected = re.search(r"about (0\.\d+), or (0\.\d+) after correction for 3 pairs", many).groups()

@@ -54,6 +54,7 @@ class Killed(Exception):
 ACTIONS = st.tuples(st.sampled_from(["add"] * 6 + ["find", "pack", "die"]), st.integers(0, 2), st.integers(0, 12))
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(st.lists(ACTIONS, min_size=20, max_size=60))
 def test_no_order_of_writers_packers_and_kills_loses_an_answer(tmp_path_factory, actions):

@@ -86,6 +86,7 @@ def test_jobs_agree_on_a_file_that_is_written_once(location, slow_writes):
     assert Files(location).read("pins/model") == agreed
 
 
+@pytest.mark.slow
 def test_the_lock_of_a_job_that_died_is_taken_over(location, monkeypatch):
     if Files(location).is_local:
         pytest.skip("the operating system frees it")

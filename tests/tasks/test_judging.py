@@ -232,6 +232,7 @@ def test_a_verdict_is_found_though_another_job_merges_its_file_away(bench, monke
     assert [row["raw"] for row in bench.judge(texts)] == texts and not bench.asked
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("runs", [1, 30])
 def test_store_requests_grow_with_the_work_in_one_run_or_in_many(bench, cache_requests, runs):
     cells = [[f"{cell} {n}" for n in range(4)] for cell in range(30)]

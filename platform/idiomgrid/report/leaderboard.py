@@ -175,7 +175,7 @@ class Board:
     @cached_property
     def breakdowns(self) -> dict[str, Result]:
         """What the items can be split by, to the newest result that has it."""
-        results = []
+        results: list[Result] = []
         for row in self.rows:
             results += chain.from_iterable(row.sources.values())
         newest: dict[str, Result] = {}

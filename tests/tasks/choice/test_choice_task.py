@@ -114,6 +114,7 @@ def test_cross_validation_scores_every_row_once(tmp_path, model):
     assert summary.items == 12
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["smolvlm", "llava_next"])
 def test_the_picture_matters(tmp_path, family):
     settings = {"models": [getattr(tiny, family)(tmp_path / "vlm")], "pictures": {"tiling": False}}

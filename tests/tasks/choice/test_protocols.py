@@ -151,6 +151,7 @@ def test_what_pictures_as_options_rule_out(tmp_path, vlm, pictures_as_options, s
         run(table(tmp_path, pictures=True), models=[vlm], **settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
