@@ -7,7 +7,7 @@ from idiomgrid.store.artifacts import DamagedArtifactError, Store
 Point = dict[str, float]
 """`step`, `steps`, `epoch`, `seconds` and `loss`; an epoch's last point adds `validation_loss`.
 
-A ranker that keeps its best epoch also adds `validation_mrr`, the mean reciprocal rank of the right options.
+A ranker also adds `validation_mrr`, the mean reciprocal rank of the right options.
 """
 
 CURVE_FILE = "curve.json"
