@@ -23,6 +23,7 @@ def small(tmp_path_factory):
         "models": [tiny.qwen(folder / "qwen")],
         "seeds": [0],
         "signal_encoders": {"image": tiny.vit(folder / "vit"), "text": tiny.bert(folder / "bert")},
+        "resources": {},
         "training.epochs": 1,
         "generation.max_new_tokens": 4,
     }
