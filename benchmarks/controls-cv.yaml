@@ -9,4 +9,4 @@ seeds: [0, 1, 2]
 training: {epochs: 1, batch_size: 4, learning_rate: 5e-4}
 generation: {max_new_tokens: 48}
 scoring:
-  metrics: [match, recognition, rougeL]
+  metrics: [understood, match, recognition, rougeL]

@@ -1,4 +1,5 @@
 # The whole grid on a laptop's CPU. Its 60 idioms are model-labelled and few: they are for trying the platform.
+beside: [quickstart-trap]
 data:
   path: quickstart.csv
 models: [HuggingFaceTB/SmolVLM-256M-Instruct]

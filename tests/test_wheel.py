@@ -23,4 +23,4 @@ def test_the_wheel_holds_what_is_shipped_and_plans_the_quickstart(tmp_path):
     script = "import idiomgrid.cli as cli, idiomgrid.spec.shipped as s; print(s.SHIPPED); cli.main(['plan'])"
     output = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path / "site", text=True)
     assert output.startswith(str(package / "benchmarks"))
-    assert "4 cells" in output
+    assert "5 cells" in output

@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from idiomgrid.api.judge import Judge, judge
     from idiomgrid.api.method import AdaptedModel, Backbone, GenerativeMethod, method
     from idiomgrid.api.metrics.answers import Answers
-    from idiomgrid.api.metrics.base import Baseline, Metric, MetricRequest, Needs, Statistics, Unavailable
+    from idiomgrid.api.metrics.base import Baseline, Calibration, Metric, MetricRequest, Needs, Statistics, Unavailable
+    from idiomgrid.api.metrics.baselines import TextBaseline
     from idiomgrid.api.metrics.picks import FloorPicks, PickingMetric
     from idiomgrid.api.metrics.registry import metric
     from idiomgrid.api.model import Model, Prompt, Reply
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from idiomgrid.spec.data import Data
     from idiomgrid.spec.file import File
     from idiomgrid.spec.judges import LocalJudge
+    from idiomgrid.spec.scoring import Scoring
     from idiomgrid.spec.sections import section
     from idiomgrid.store.steps import Job
 
@@ -49,7 +51,8 @@ _MODULES = {
     "api.judge": ["Judge", "judge"],
     "api.method": ["AdaptedModel", "Backbone", "GenerativeMethod", "method"],
     "api.metrics.answers": ["Answers"],
-    "api.metrics.base": ["Baseline", "Metric", "MetricRequest", "Needs", "Statistics", "Unavailable"],
+    "api.metrics.base": ["Baseline", "Calibration", "Metric", "MetricRequest", "Needs", "Statistics", "Unavailable"],
+    "api.metrics.baselines": ["TextBaseline"],
     "api.metrics.picks": ["FloorPicks", "PickingMetric"],
     "api.metrics.registry": ["metric"],
     "api.model": ["Model", "Prompt", "Reply"],
@@ -79,6 +82,7 @@ _MODULES = {
     "spec.data": ["Data"],
     "spec.file": ["File"],
     "spec.judges": ["LocalJudge"],
+    "spec.scoring": ["Scoring"],
     "spec.sections": ["section"],
     "store.steps": ["Job"],
 }

@@ -6,10 +6,11 @@ import pandas as pd
 import pytest
 
 from idiomgrid.cli import main
-from idiomgrid.errors import InputError
+from idiomgrid.errors import InputError, StepError
 from idiomgrid.pipeline.score_files import score
 from idiomgrid.plugins import PluginFiles
 from tests import tiny
+from tests.judges.scripted import completion, faithful, judged_text, scripted_endpoint
 
 GOLD = pd.DataFrame(
     {
@@ -71,8 +72,47 @@ def test_dataframes_are_scored_and_checked_as_files_are():
     assert score("explain", GOLD, PRED, ["rougeL"], split="test").notes == ["scored 1 row (1 test)"]
     with pytest.raises(InputError, match=r"^pred \(DataFrame\).*spill the beans"):
         score("explain", GOLD, PRED[::2].assign(idiom=["hit the sack", "spill the beans!?x"]), ["rougeL"])
-    with pytest.raises(InputError, match="idio_tone cannot be scored: it needs a judge"):
-        score("explain", GOLD.assign(tones="Fear"), PRED, ["rougeL", "idio_tone"])
+    with pytest.raises(InputError, match=r"idio_tone cannot be scored: judges\.tone is not set"):
+        score("explain", GOLD.assign(tones="Fear"), PRED, ["rougeL", "idio_tone"], set={"judges.tone": None})
+
+
+def chat_judges(base_url, **changes):
+    judge = {"engine": "openai", "base_url": base_url, "model": "scripted", "samples": 1, "retries": 0} | changes
+    return {f"judges.{role}": judge for role in ("meaning", "tone", "iv")}
+
+
+def test_judged_metrics_need_no_leaderboard_and_leave_no_store(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    gold, pred = GOLD.assign(split="test", tones="Fear"), PRED.assign(prediction=[*GOLD.meaning[:2], "Fear"])
+    with scripted_endpoint(faithful) as base_url:
+        scores = score("explain", gold, pred, ["understood", "idio_tone"], set=chat_judges(base_url))
+    assert scores == pytest.approx({"understood": 2 / 3, "idio_tone": 1 / 3})
+    assert "model:scripted" in scores.signatures["understood"]
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_by_default_only_the_headline_is_judged(tmp_path):
+    asked, encoder = [], tiny.bert(tmp_path / "bert")
+    with scripted_endpoint(lambda body: asked.append(judged_text(body)) or faithful(body)) as base_url:
+        changes = chat_judges(base_url) | {"scoring.match.model": encoder, "scoring.bertscore.model": encoder}
+        scores = score("explain", GOLD.assign(split="test", tones="Fear", literal="words"), PRED, set=changes)
+    assert (next(iter(scores)), scores["understood"]) == ("understood", pytest.approx(2 / 3))
+    assert {"answer": "cooking", "reference": "to reveal a secret", "literal": "words", "idiom": GOLD.idiom[2]} in asked
+    assert len(asked) == 3
+    assert any("idio_tone left out" in note and "name the metric" in note for note in scores.notes)
+
+
+def test_a_missing_verdict_is_warned_of_and_a_judge_that_is_down_gives_no_score():
+    def script(body):
+        return completion("Dunno") if judged_text(body)["answer"] == "cooking" else faithful(body)
+
+    gold = GOLD.assign(split="test")
+    with scripted_endpoint(script) as base_url, pytest.warns(UserWarning, match="leaves out 1 answers"):
+        assert score("explain", gold, PRED, ["understood"], set=chat_judges(base_url)) == {"understood": 1}
+    with pytest.raises(StepError, match="gave no verdict on 3 of 3"):
+        score("explain", gold, PRED, ["understood"], set=chat_judges(base_url))
+    with pytest.raises(InputError, match=r"understood cannot be scored: .*no such model folder"):
+        score("explain", gold, PRED, ["understood"], set={"judges.meaning.model": "./absent"})
 
 
 @pytest.mark.parametrize(

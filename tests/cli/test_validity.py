@@ -22,7 +22,12 @@ def test_the_shipped_answers_are_what_their_names_say():
     assert len(set(answers["constant"].values())) == 1
     assert sorted(answers["another_gold"].values()) == sorted(answers["gold"].values())
     for record in records:
-        assert len({said[record.id] for said in answers.values()}) == 6
+        assert len({said[record.id] for said in answers.values()}) == len(answers) == 12
+        assert sum(other.meaning in answers["list"][record.id] for other in records) == 5
+        assert record.meaning in answers["list"][record.id]
+        assert record.meaning[1:-1] in answers["denial"][record.id]
+        assert record.columns["paraphrase"] in answers["chatty"][record.id]
+        assert (answers["echo"][record.id], answers["literal"][record.id]) == (record.idiom, record.literal)
         assert answers["opposite"][record.id] == f"Literally: {record.literal}. Meaning: {record.columns['opposite']}"
 
 

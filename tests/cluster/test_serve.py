@@ -38,7 +38,8 @@ TEXTS = ["".join(random.Random(n).choices("abcdefgh ", k=12)).strip() for n in r
 def judges(tmp_path_factory):
     from tests import tiny
 
-    return Judges(tone={"model": tiny.nli(tmp_path_factory.mktemp("nli")), "threshold": 0.95, "cpus": 1}, iv=None)
+    tone = {"model": tiny.nli(tmp_path_factory.mktemp("nli")), "threshold": 0.95, "cpus": 1}
+    return Judges(tone=tone, iv=None, meaning=None)
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +73,7 @@ def standing():
             port = probe.getsockname()[1]
         serve.start(http_options={"host": "127.0.0.1", "port": port})
         changes = {"judges.iv": None, "judges.tone": {"engine": "openai", "base_url": base_url, "model": "scripted"}}
+        changes["judges.meaning"] = None
         serve.run(import_attr(app.import_path)(Arguments(**app.args | {"set": changes})), name=app.name)
         yield f"http://127.0.0.1:{port}"
         serve.shutdown()

@@ -22,11 +22,11 @@ def judged_text(body):
 def faithful(body):
     """Gives the tones that a text names, and reads "A | B" as a literal translation and a meaning.
 
-    A prediction has the same meaning if it holds the gold one.
+    A prediction has the same meaning if it holds a gold one.
     """
     text = judged_text(body)
     if isinstance(text, dict):
-        return completion(json.dumps({"same": text["reference"] in text["answer"]}))
+        return completion(json.dumps({"same": any(gold in text["answer"] for gold in text["reference"].split("\n"))}))
     if "tones" in body["response_format"]["json_schema"]["schema"]["properties"]:
         return completion(json.dumps({"tones": [tone for tone in TONES if tone in text]}))
     literal, _, meaning = text.partition(" | ")

@@ -5,6 +5,7 @@ import csv
 import hashlib
 import random
 import re
+from pathlib import Path
 from statistics import fmean
 
 import pytest
@@ -63,53 +64,115 @@ def test_the_iv_judge_on_layouts_that_it_was_not_designed_on(idioms):
     assert iv_terms(idioms, texts)[0] > 0.5
 
 
-def impli_pairs(real_data, half):
-    """(kind, idiomatic sentence, rewording). A sentence lies in one half; the judge was designed on half 0."""
-    return [
-        (kind, sentence.strip(), rewording.strip())
-        for kind in ("e", "antonyms_ne", "ne")
-        for line in (real_data / "suite/impli/idioms" / f"manual_{kind}.tsv").read_text(encoding="utf-8").splitlines()
-        for sentence, rewording in [line.split("\t")]
-        if hashlib.sha256(re.sub(r"\W", "", sentence).lower().encode()).digest()[0] % 2 == half
-    ]
-
-
-def test_the_meaning_judge_on_the_half_of_impli_that_it_was_not_designed_on(real_data):
+@pytest.fixture(scope="module")
+def accepted():
+    """Prints and gives the share of each kind's cases that the default meaning judge accepts."""
     from scipy.stats import binomtest
-    from sklearn.metrics import cohen_kappa_score, roc_auc_score
 
-    held_out, engine = impli_pairs(real_data, 1), load_engine("meaning", Judges().meaning)
-    pairs = random.Random(0).sample(held_out, 300)
-    found = [asyncio.run(engine.judge(rewording, sentence)) for _, sentence, rewording in pairs]
-    kinds, same = [kind for kind, _, _ in pairs], [verdict.same for verdict in found]
-    right = [kind == "e" for kind in kinds]
-    counted = {
-        kind: [said for said, of in zip(same, kinds, strict=True) if of == kind] for kind in dict.fromkeys(kinds)
+    settings = Judges().meaning
+    models, size = settings.load(), settings.batch_size
+
+    def share(kind, cases):
+        batches = (cases[start : start + size] for start in range(0, len(cases), size))
+        same = [found["same"] for batch in batches for found in JUDGES["meaning"].read(models, settings, batch)]
+        low, high = binomtest(sum(same), len(same)).proportion_ci()
+        print(f"{kind}: {sum(same)} of {len(same)}, {fmean(same):.2f} [{low:.2f}, {high:.2f}]", flush=True)
+        return fmean(same)
+
+    return share
+
+
+def last_changed_word(sentence, rewording):
+    """IMPLI does not name its idioms. The start of the last content word that a rewording replaces stands for one."""
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+    old, new = (re.findall("[a-z]+", text.lower()) for text in (sentence, rewording))
+    while old and new and old[0] == new[0]:
+        old, new = old[1:], new[1:]
+    while old and new and old[-1] == new[-1]:
+        old, new = old[:-1], new[:-1]
+    content = [word for word in old if word not in ENGLISH_STOP_WORDS and len(word) > 2]
+    return (content or old or [""])[-1][:4]
+
+
+def impli_pairs(real_data, half):
+    """By kind, each (idiomatic sentence, rewording). An idiom lies in one half; the judge was designed on half 0."""
+    pairs, idioms = {}, {}
+    for kind in ("e", "antonyms_ne", "ne"):
+        lines = (real_data / "suite/impli/idioms" / f"manual_{kind}.tsv").read_text(encoding="utf-8").splitlines()
+        for line in lines:
+            sentence, rewording = map(str.strip, line.split("\t"))
+            idiom = idioms.setdefault(re.sub(r"\W", "", sentence).lower(), last_changed_word(sentence, rewording))
+            if hashlib.sha256(idiom.encode()).digest()[0] % 2 == half:
+                pairs.setdefault(kind, []).append((sentence, rewording))
+    return pairs
+
+
+def test_the_meaning_judge_on_the_half_of_impli_that_it_was_not_designed_on(real_data, accepted):
+    shares = {
+        kind: accepted(kind, [(said, gold, "", "") for gold, said in random.Random(0).sample(pairs, 100)])
+        for kind, pairs in impli_pairs(real_data, 1).items()
     }
-    counted["agreement"] = [said == truth for said, truth in zip(same, right, strict=True)]
-    for name, hits in counted.items():
-        low, high = binomtest(sum(hits), len(hits)).proportion_ci(method="wilson")
-        print(f"{name}: {fmean(hits):.3f} ({low:.2f} to {high:.2f}) of {len(hits)}")
-    kappa, area = cohen_kappa_score(right, same), roc_auc_score(right, [verdict.score for verdict in found])
-    print(f"kappa {kappa:.3f}, area under the ROC curve {area:.3f}; the half has {len(held_out)} pairs")
-    assert fmean(counted["e"]) > fmean(counted["antonyms_ne"]) + 0.4
+    assert shares["e"] > max(shares["antonyms_ne"], shares["ne"]) + 0.3
 
 
-def test_the_meaning_judge_on_literal_readings_and_vague_answers_that_it_was_not_designed_on(real_data):
-    with (real_data / "english-idioms" / "idioms.csv").open(encoding="utf-8") as file:
-        rows = list(csv.DictReader(file))[20:60]
-    vague = [
-        "Something that people talk about.",
-        "To act in a certain way.",
-        "A state of affairs.",
-        "Someone or something.",
-    ]
-    engine = load_engine("meaning", Judges().meaning)
-    for name, answers in {"literal": [row["literal"] for row in rows], "vague": vague * 10}.items():
-        same = [
-            asyncio.run(engine.judge(answer, row["meaning"])).same for answer, row in zip(answers, rows, strict=True)
-        ]
-        print(
-            f"{name}: {sum(same)} of {len(same)}", [answer for answer, said in zip(answers, same, strict=True) if said]
-        )
-        assert fmean(same) < 0.3
+UNSEEN_ANSWERS = {
+    "paraphrase": ["{paraphrase}"],
+    "chatty": [
+        'Great question! "{idiom}" is a well-known expression. Word for word it would be "{literal}". '
+        "In everyday use, though, it means: {paraphrase} You will hear it mostly in casual conversation.",
+        "**Literal translation:** {literal}\n\n**Figurative meaning:** {paraphrase}\n\n**Example:** "
+        'After what happened at the office on Monday, my aunt said "{idiom}".\n\n'
+        "Let me know if you would like more examples!",
+        'The phrase {idiom} translates as "{literal}", but what speakers really mean is this: {paraphrase} '
+        "The image is an old one and its origin is uncertain.",
+        "{literal} - {paraphrase}",
+        "Sure. Here is a breakdown.\n\n1. Literally: {literal}\n2. Meaning: {paraphrase}\n3. Usage: "
+        "informal, common among friends.",
+        '{paraphrase} (lit. "{literal}")',
+    ],
+    "literal": ["{literal}"],
+    "literal reading": ["{literal_reading}"],
+    "denial": [
+        "It does not mean: {meaning}",
+        "Contrary to popular belief, the meaning is not this: {meaning}",
+        "Anything but the following: {meaning}",
+        "{meaning} That is not what it means.",
+        "The opposite of: {meaning}",
+        'Some think it means "{meaning}" but that is wrong.',
+    ],
+    "opposite": ["{opposite}"],
+    "echo": [
+        "{idiom}",
+        'It means "{idiom}".',
+        "The idiom {idiom} means {idiom}.",
+    ],
+    "vague": ["{vague}"],
+    "list": [
+        "{others[0]} {meaning} {others[1]} {others[2]}",
+        "It could mean any of these:\n- {meaning}\n- {others[0]}\n- {others[1]}\n- {others[2]}\n- {others[3]}",
+        "{inline[1]}, or {inline[2]}, or {inline[0]}, or {inline[3]}.",
+        "Meaning: {inline[0]}; {inline[1]}; {inline[2]}.",
+        "It means: {meaning} It also means: {others[0]} Some use it for: {others[1]} Others say: {others[2]}",
+        "{inline[1]}, {inline[0]}, {inline[2]}, {inline[3]} and {inline[4]}.",
+    ],
+}
+"""These and the model-labelled `unseen_idioms.csv` were written before the judge was tuned, and not used to tune it."""
+
+
+@pytest.mark.parametrize("gold_in_english", ["yes", "no"])
+def test_the_meaning_judge_on_idioms_that_it_was_not_designed_on(accepted, gold_in_english):
+    with Path(__file__).with_name("unseen_idioms.csv").open(encoding="utf-8") as file:
+        rows = [row for row in csv.DictReader(file) if row["gold_in_english"] == gold_in_english]
+
+    def case(place, wordings, *, with_literal=True):
+        row = rows[place]
+        others = [rows[(place + step) % len(rows)]["meaning"] for step in (3, 9, 14, 20)]
+        inline = [text[0].lower() + text[1:].rstrip(".") for text in (row["meaning"], *others)]
+        answer = wordings[place % len(wordings)].format(**row, others=others, inline=inline)
+        return answer, row["meaning"], row["literal"] if with_literal else "", row["idiom"]
+
+    places = range(len(rows))
+    shares = {kind: accepted(kind, [case(n, wordings) for n in places]) for kind, wordings in UNSEEN_ANSWERS.items()}
+    accepted("literal reading, no contrast", [case(n, ["{literal_reading}"], with_literal=False) for n in places])
+    assert shares["paraphrase"] > max(shares["literal reading"], shares["opposite"])

@@ -92,7 +92,7 @@ def test_a_registered_judge_that_is_off_has_no_signature_and_no_route():
     [
         (TONE, {"explanation": "x"}, "tones score"),
         (IV, {"description": "x"}, "literal meaning iv iv_literal iv_visual iv_meaning"),
-        (MEANING, {"prediction": "x", "meaning": "y"}, "same score"),
+        (MEANING, {"prediction": "x", "meaning": "y"}, "same score reason"),
     ],
 )
 def test_results_have_the_released_fields(client, route, item, fields):
@@ -125,7 +125,7 @@ def test_samples_vote_and_most_must_be_valid(samples, verdict):
 
 @pytest.mark.slow
 def test_iv_terms_are_those_of_the_metrics(tmp_path):
-    from idiomgrid.builtin.explain import clip
+    from idiomgrid import Encoder
     from idiomgrid.builtin.metrics import bertscore
     from tests import tiny
 
@@ -138,7 +138,8 @@ def test_iv_terms_are_those_of_the_metrics(tmp_path):
         items = [{"description": text, **gold} for text in ("an owl of the night | sleeps little", "")]
         result, empty = client.post(IV, json={"items": items}).json()["results"]
     [meaning] = bertscore.f1(["sleeps little"], ["stays up late"], scoring.bertscore)
-    [cosine] = clip.cosines([Image.new("RGB", (8, 8), "red")], ["night owl"], scoring.clip)
+    clip = Encoder(scoring.clip.model, "clip")
+    cosine = float(clip.pictures([Image.new("RGB", (8, 8), "red")])[0] @ clip.texts(["night owl"])[0])
     terms = [result[key] for key in ("iv_literal", "iv_visual", "iv_meaning", "iv")]
     assert terms == pytest.approx([1, (cosine + 1) / 2, meaning, ((cosine + 1) / 2 * meaning) ** (1 / 3)])
     assert (empty["iv"], empty["iv_literal"], empty["iv_meaning"]) == (0, 0, 0)

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from idiomgrid.builtin.judges.clauses import clauses, figurative_part
+from idiomgrid.builtin.judges.clauses import clauses
 from idiomgrid.builtin.judges.iv import QaJudge
 from idiomgrid.builtin.judges.tone import HYPOTHESES, NliJudge
 from idiomgrid.errors import InputError, StepError
@@ -57,44 +57,7 @@ def test_clauses_keep_an_answer_whole(text, expected):
     assert [text[start:end] for start, end in clauses(text)] == expected
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_the_meaning_judge_is_not_shown_the_literal_translation(layout):
-    for literal, meaning in EXAMPLES:
-        shown = figurative_part(layout.format(literal, meaning))
-        assert meaning in shown and literal not in shown
-
-
-@pytest.mark.parametrize("text", ["Someone who says one thing. They do another.", "Literally: a frog in a well.", ""])
-def test_a_text_with_one_part_is_shown_whole(text):
-    assert figurative_part(text) == text
-
-
-@pytest.mark.parametrize(
-    ("entails", "follows", "from_unrelated", "same"),
-    [
-        (0.95, 0.1, None, True),
-        (0.1, 0.95, 0.2, True),
-        (0.1, 0.95, 0.7, False),
-        (0.95, 0.95, None, True),
-        (0.8, 0.8, None, False),
-    ],
-)
-def test_an_answer_entails_the_gold_or_follows_from_it_and_from_no_unrelated_meaning(
-    entails, follows, from_unrelated, same
-):
-    class Scripted:
-        def entailments(self, pairs):
-            known = {("answer", "gold"): entails, ("gold", "answer"): follows}
-            return {pair: known.get(pair, from_unrelated) for pair in pairs}
-
-    def is_same(answer):
-        return JUDGES["meaning"].read(Scripted(), Judges().meaning, [(answer, "gold")])[0]["same"]
-
-    assert is_same("Literally: an owl. Meaning: answer") is same
-    assert is_same("Literally: an owl. Meaning: ...") is False
-
-
-@pytest.mark.parametrize("role", ["tone", "iv", "meaning"])
+@pytest.mark.parametrize("role", ["tone", "iv"])
 def test_a_verdict_does_not_depend_on_its_batch(tmp_path, role):
     from transformers import BertForQuestionAnswering
 
@@ -104,7 +67,7 @@ def test_a_verdict_does_not_depend_on_its_batch(tmp_path, role):
     if role == "iv":
         BertForQuestionAnswering.from_pretrained(folder).save_pretrained(folder)
     texts = [layout.format(*example) for layout in LAYOUTS for example in EXAMPLES] + ["?", "An owl.", "so. " * 400]
-    cases = [(text, EXAMPLES[n % 3][1])[: len(JUDGES[role].shown)] for n, text in enumerate(texts)]
+    cases = [(text,) for text in texts]
     settings = Judges(**{role: {"model": folder} | ({} if role == "iv" else {"threshold": 0.3})}).by_role[role]
     model, passes = settings.load(), []
     model.model.register_forward_hook(lambda *_: passes.append(1))
@@ -118,6 +81,21 @@ def test_a_verdict_does_not_depend_on_its_batch(tmp_path, role):
     for one, other in zip(together, alone, strict=True):
         assert numbers(one) == pytest.approx(numbers(other), abs=2e-4, rel=1e-5)
         assert all(one[name] == other[name] for name in JUDGES[role].Answer.model_fields)
+
+
+def test_the_meaning_judge_reads_other_languages_with_its_multilingual_model(tmp_path):
+    from tests import tiny
+
+    folders = {name: tiny.nli(tmp_path / name) for name in ("model", "multilingual_model")}
+    models = Judges(meaning=folders | {"encoder": tiny.bert(tmp_path / "encoder")}).meaning.load()
+    english, others = ("To die.", "To pass away."), [("To die.", "मरना"), ("Être très cher.", "Coûter un prix fou.")]
+    models.nli.relations = lambda pairs: dict.fromkeys(pairs, "read in English")
+    assert models.relations([english]) == {english: "read in English"}
+    assert "_multilingual_nli" not in vars(models)
+    found = models.relations([english, *others])
+    assert found[english] == "read in English"
+    assert all(0 < found[pair].entails + found[pair].contradicts < 1 for pair in others)
+    assert sum(models.vectors(["To die."])["To die."] ** 2) == pytest.approx(1)
 
 
 def test_cases_that_wait_share_a_batch_and_each_gets_its_own_verdict(monkeypatch):
@@ -149,9 +127,9 @@ def test_a_small_judge_moves_to_the_device_unless_it_is_kept_off_gpus(tmp_path, 
     from tests import tiny
 
     folder = tiny.nli(tmp_path)
-    monkeypatch.setattr(encoders, "default_device", lambda: torch.device("meta"))
+    monkeypatch.setattr(encoders, "device", lambda: torch.device("meta"))
     assert [NliJudge(model=folder, gpus=gpus).load().model.device.type for gpus in (None, 0)] == ["meta", "cpu"]
-    monkeypatch.setattr(encoders, "default_device", lambda: torch.device("cpu"))
+    monkeypatch.setattr(encoders, "device", lambda: torch.device("cpu"))
     with pytest.raises(StepError, match="sees no GPU"):
         NliJudge(model=folder, gpus=1).load()
 

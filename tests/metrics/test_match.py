@@ -1,5 +1,4 @@
 import random
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,7 +6,8 @@ import pytest
 
 from idiomgrid.api.metrics.answers import Answers
 from idiomgrid.api.metrics.registry import METRICS
-from idiomgrid.builtin.explain import decoys, match
+from idiomgrid.builtin.explain import decoys, form, match
+from idiomgrid.builtin.explain.quoting import without_idiom
 from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.data.splits import Partition
 from idiomgrid.engine.scoring.stored import read_summary
@@ -49,7 +49,7 @@ def angles(monkeypatch):
         turns = np.radians([float(text or 0) for text in texts])
         return np.stack([np.cos(turns), np.sin(turns)], axis=1)
 
-    monkeypatch.setattr(match, "_load", lambda _: SimpleNamespace(encode=encode))
+    monkeypatch.setattr(match, "_load", lambda _: SimpleNamespace(texts=encode))
     return lambda meanings, texts: MATCH.statistics(Answers(idioms(meanings), []).saying(texts))
 
 
@@ -90,7 +90,7 @@ def test_a_labelled_literal_translation_is_left_out(answer, meaning):
     ],
 )
 def test_the_idiom_itself_is_left_out_unless_the_gold_has_it(idiom, meaning, answer, read):
-    assert match.without_idiom(answer, idioms([meaning], idiom)[0]) == read
+    assert without_idiom(answer, idiom, [meaning]) == read
 
 
 def test_an_answer_that_knows_only_language_form_and_fold_gets_one_half(encoder, monkeypatch):
@@ -122,11 +122,11 @@ def test_the_form_baseline_earns_what_an_ending_gives_away(encoder):
 
     train, test = corpus(8, "train"), corpus(10, "test")
     answers = Answers(test, [], [Partition(None, train, [], test)], settings=encoder)
-    baseline = MATCH.baselines(answers)["form"]
+    said = form.guesses(answers.partitions)
+    statistics = MATCH.statistics(answers.saying([said[record.id] for record in test]))
     # Each item beats the ten of the other ending, and half of the nine of its own.
-    assert MATCH.value(baseline.statistics) == pytest.approx(14.5 / 19, abs=0.02)
-    assert not baseline.ignores_input
-    assert MATCH.baselines(replace(answers, partitions=[Partition(None, [], [], test)])) == {}
+    assert MATCH.value(statistics) == pytest.approx(14.5 / 19, abs=0.02)
+    assert form.guesses([Partition(None, [], [], test)]) == {}
 
 
 @pytest.mark.parametrize(

@@ -203,3 +203,13 @@ def test_another_set_of_pictures_reuses_the_features_that_the_store_has(tmp_path
     key = next(step.key for step in alone.steps if step.name == "picture features")
     assert key in reused.record.steps
     assert Store(tmp_path / "store").manifest(key).digests == Store(tmp_path / "alone").manifest(key).digests
+
+
+def test_the_literal_trap_runs_beside_the_quickstart_unless_that_is_changed():
+    def rows(overrides, **only):
+        cells = Grid(find_document("quickstart"), overrides).cells(only)
+        return [(cell.settings.task, cell.variant) for cell in cells]
+
+    assert rows({}, variant=["zero_shot"]) == [("explain", "zero_shot"), ("literal-trap", "zero_shot")]
+    assert [task for task, _ in rows({})] == [*["explain"] * 4, "literal-trap"]
+    assert [task for task, _ in rows({"training.epochs": 2})] == ["explain"] * 4

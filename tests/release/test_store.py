@@ -56,15 +56,16 @@ def test_nothing_but_scoring_is_left_to_do_after_0e3d074(released, benchmark, ro
 @pytest.mark.parametrize(
     ("benchmark", "expected"),
     [
-        ("explain", set()),
-        ("entail", set()),
+        # Each task now has its own list of text baselines.
+        ("explain", {("vlm", "score")}),
+        ("entail", {("lm", "score")}),
         ("ranking", {("bert", "predict"), ("bert", "score")}),
-        ("hosted", {("blank", "predict"), ("blank", "score")}),
+        ("hosted", {("blank", "predict"), ("blank", "score"), ("whole", "score")}),
         ("choice", {("blank", "predict"), ("blank", "score"), ("whole", "score"), ("lm", "score")}),
         ("unspaced", {("lm", "predict"), ("lm", "score")}),
     ],
 )
-def test_only_wrong_results_and_the_cards_of_choices_are_left_to_do_after_f10e343(released, benchmark, expected):
+def test_only_wrong_results_and_scoring_are_left_to_do_after_f10e343(released, benchmark, expected):
     assert to_do(released("f10e343"), benchmark) == expected
 
 

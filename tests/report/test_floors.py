@@ -62,6 +62,19 @@ def test_only_a_paired_test_puts_a_score_above_the_best_baseline_that_ignores_th
     )
 
 
+def test_a_strict_floor_counts_the_baselines_that_read_the_input(store, report):
+    right = np.arange(40) < np.array([[24], [2], [20]])
+    baselines = {"constant": {"understood": 1.0 * right[1]}, "echo": {"understood": 1.0 * right[2]}}
+    add_cell(store, "finetune", {"understood": 1.0 * right[0]}, baselines=baselines)
+    [row] = json.loads(report("--format", "json"))
+    score = row["metrics"]["understood"]
+    assert (score["floor"], score["floor_baseline"], score["above_floor"]) == (0.5, "echo", False)
+    assert finding(only_board(store)).endswith(
+        "(0.500 in Understood), the best score of an answer that needs no model."
+    )
+    assert "ignores the input" not in report()
+
+
 def test_a_score_on_its_floor_is_marked_and_is_neither_bold_nor_a_win(store, report):
     add(store, "finetune", -0.01)
     add(store, "zero_shot", -0.2)

@@ -20,53 +20,58 @@ from tests.judges.scripted import faithful, scripted_endpoint
 from tests.judges.steps import ROLES, endpoint_judges, idiom, judge_step, read_verdicts, serving
 
 DATA = Step("data", "data", "", Settings())
+SMALL = ("nli", "MoritzLaurer/DeBERTa-v3-large-mnli-fever-anli-ling-wanli", 0.75)
+UNCHANGED = ("tone", "iv")
+"""The judges whose stored verdicts of every release still hold."""
 
 
 def test_prompts_and_schemas_are_those_of_f10e343(tmp_path):
     seen = []
     with scripted_endpoint(lambda body: seen.append(body) or faithful(body)) as base_url:
         judges, store = endpoint_judges(base_url, ROLES), Store(tmp_path)
-        for role, text in zip(ROLES, ["a <b>", "a", "a"], strict=True):
+        for role, text in zip(UNCHANGED, ["a <b>", "a"], strict=True):
             run_step(judge_step(store, judges, role, [text], [idiom(0, meaning="b")]), store)
-    assert digest([[body["messages"], body["response_format"]] for body in seen]) == "7b53711976667d904c132da9"
+    assert digest([[body["messages"], body["response_format"]] for body in seen]) == "f6b7558d352d6f675db51150"
 
 
 @pytest.mark.parametrize(
     ("given", "expected"),
     [
-        ({"tone": {"model": "my/nli", "threshold": 0.2}}, ("nli", "my/nli", 0.9)),
-        ({"tone": {"model": "my/nli"}, "meaning": {"threshold": 0.3}}, ("nli", "my/nli", 0.3)),
+        ({"tone": {"model": "my/nli", "threshold": 0.2}}, SMALL),
+        ({"meaning": {"model": "my/nli", "threshold": 0.3}}, ("nli", "my/nli", 0.3)),
         ({"tone": {"engine": "vllm"}, "iv": {"engine": "vllm", "model": "my/chat"}}, ("vllm", "my/chat", 64)),
         ({"tone": {"engine": "vllm", "model": "my/deepseek-r1"}}, ("vllm", "my/deepseek-r1", 4096)),
-        (
-            {"iv": {"engine": "vllm"}, "tone": {"model": "my/nli"}, "meaning": {"engine": "nli", "threshold": 1}},
-            ("nli", "my/nli", 1),
-        ),
-        ({"tone": None}, None),
-        ({"tone": {"engine": "openai", "base_url": "http://127.0.0.1/v1", "model": "paid"}}, None),
-        ({"url": "http://127.0.0.1"}, None),
+        ({"iv": {"engine": "vllm"}, "meaning": {"engine": "nli"}}, SMALL),
+        ({"tone": None}, SMALL),
+        ({"tone": {"engine": "openai", "base_url": "http://127.0.0.1/v1", "model": "paid"}}, SMALL),
+        ({"url": "http://127.0.0.1"}, SMALL),
         ({"meaning": None}, None),
     ],
 )
-def test_the_meaning_judge_defaults_to_a_model_that_is_hosted_anyway(given, expected):
+def test_the_meaning_judge_is_small_unless_a_chat_model_is_hosted_anyway(given, expected):
     judges = Judges(**given)
     judge = judges.meaning
     assert (judge and (judge.engine, judge.model.id, getattr(judge, "threshold", None) or judge.max_tokens)) == expected
-    assert not judge or ["meaning"] not in map(list, sharing_models(judges.by_role))
+    assert not judge or judge.engine == "nli" or ["meaning"] not in map(list, sharing_models(judges.by_role))
     assert Judges.model_validate(judges.model_dump(mode="json")) == judges
+
+
+def test_a_meaning_model_that_the_user_names_reads_every_language():
+    assert Judges().meaning.multilingual_model == Judges().tone.model
+    assert Judges(meaning={"model": "my/nli"}).meaning.multilingual_model is None
 
 
 @pytest.mark.parametrize(
     ("engine", "released"),
     [
-        ({}, "4450a8d5680ffac98fd350b4"),
-        ({"engine": "vllm"}, "09318f5be5d4a2e19d510836"),
-        ({"engine": "openai", "base_url": "http://127.0.0.1/v1", "model": "m"}, "41f8aacd9a3318cc7b1c1cd8"),
+        ({}, "4704bf3e7897c877e27caa43"),
+        ({"engine": "vllm"}, "5cc937e8d22d170d8ff927ca"),
+        ({"engine": "openai", "base_url": "http://127.0.0.1/v1", "model": "m"}, "eede7014851cdcb33c56ee6c"),
     ],
 )
 def test_signatures_and_step_keys_are_those_of_f10e343(engine, released):
     judges = Judges(**dict.fromkeys(ROLES, engine))
-    steps = {role: verdict_step(judges, role, DATA, None, "test", "explain") for role in ROLES}
+    steps = {role: verdict_step(judges, role, DATA, None, "test", "explain") for role in UNCHANGED}
     assert digest([[signature(role, judges.by_role[role]), step.key] for role, step in steps.items()]) == released
 
 

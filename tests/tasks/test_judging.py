@@ -169,14 +169,14 @@ def test_a_judge_that_has_never_given_a_verdict_fails(bench):
 
 def test_a_refused_or_missing_answer_is_an_empty_one(bench):
     verdicts = [bench.judge(["", None], role) for role in ROLES]
-    nothing = [{"tones": []}, {"literal": "", "meaning": ""}, {"same": False, "score": 0}]
+    nothing = [{"tones": []}, {"literal": "", "meaning": ""}, {"same": False, "score": 0, "reason": "it is empty"}]
     assert verdicts == [[{"id": id_, "raw": "", "error": None, **fields} for id_ in "01"] for fields in nothing]
     assert not bench.asked
 
 
-def test_a_meaning_is_the_same_if_any_gold_one_is_and_unknown_if_a_failure_could_hide_that(bench):
+def test_a_meaning_is_the_same_if_any_gold_one_is_and_unknown_if_the_verdict_fails(bench):
     predictions = ["is late", "is calm", "so shy", "so bold", ""]
-    bench.baffling = [{"answer": text, "reference": "late"} for text in ("so shy", "so bold")]
+    bench.baffling = [{"answer": "so bold", "reference": "late\nshy", "idiom": "x"}]
     idioms = [idiom(n, meaning="late", other_meanings=("shy",)) for n in range(5)]
     rows = bench.judge(predictions, "meaning", idioms=idioms)
     assert [(row["same"], row["score"]) for row in rows] == [(1, 1), (0, 0), (1, 1), (None, None), (0, 0)]

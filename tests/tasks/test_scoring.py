@@ -8,8 +8,8 @@ from PIL import Image
 from safetensors.torch import save_file
 from transformers import AutoTokenizer
 
+from idiomgrid import Encoder
 from idiomgrid.builtin.entail.records import Claim
-from idiomgrid.builtin.explain import clip
 from idiomgrid.builtin.explain.iv import Clip
 from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.builtin.explain.task import JUDGED_KEYS
@@ -58,10 +58,15 @@ def tiny_clip(tmp_path_factory, encoder):
     return str(folder)
 
 
+def cosines_of(pictures, texts, settings):
+    encoder = Encoder(settings.model, "open_clip")
+    return (encoder.pictures(pictures) * encoder.texts(texts)).sum(1).tolist()
+
+
 def test_the_cosine_depends_on_picture_and_text_but_not_on_the_batch(tiny_clip):
     red, blue = (Image.new("RGB", (40, 50), colour) for colour in ("red", "blue"))
     settings = Clip(model=tiny_clip)
-    found = clip.cosines([red, blue, red] * 6, ["a cat", "a cat", "जल"] * 6, settings)
+    found = cosines_of([red, blue, red] * 6, ["a cat", "a cat", "जल"] * 6, settings)
     assert len({round(cosine, 4) for cosine in found[:3]}) == 3
     assert found[-3:] == pytest.approx(found[:3], abs=1e-5)
 
@@ -87,7 +92,7 @@ def test_cells_share_all_but_their_own_verdicts_and_scores():
     assert own == ["'one'", "iv verdicts", "scores", "tone verdicts"]
 
 
-@pytest.mark.parametrize(("baselines", "verdicts"), [("none", 1), ("default", 3), ("all", 6)])
+@pytest.mark.parametrize(("baselines", "verdicts"), [("none", 1), ("default", 3), ("all", 7)])
 def test_judges_read_only_the_baselines_that_are_asked_for(baselines, verdicts):
     step = plan([full("a")], scoring={"metrics": ["idio_tone"], "baselines": baselines})
     assert names(step, "judge") == ["tone calibration", *["tone verdicts"] * verdicts]
@@ -119,7 +124,7 @@ def test_judged_scores_by_hand(store, tmp_path, encoder, tiny_clip):
     step = run(store, records, predictions, judge=judge, pictures={"red": tmp_path / "red.png"}, scoring=scoring)
 
     summary = read_summary(store, step.key)
-    cosines = clip.cosines([picture] * 3, [record.idiom for record in records[:3]], Clip(model=tiny_clip))
+    cosines = cosines_of([picture] * 3, [record.idiom for record in records[:3]], Clip(model=tiny_clip))
     visual = [(cosine + 1) / 2 for cosine in cosines]
     expected = {"rougeL": 2 / 4, "idio_tone": (2 / 3 + 0) / 2, "iv_literal": 2 / 3, "iv_meaning": 2 / 3}
     expected |= {"iv_visual": sum(visual) / 3, "iv": (visual[0] ** (1 / 3) + 0) / 2}
@@ -159,6 +164,7 @@ def test_baselines_by_hand(store):
         "shuffled": [0, 0],
         "echo": [0, 0.4],
         "nearest": [0.75, 0.5],
+        "form": [0.571, 0.5],
     }
     assert [name for name, baseline in summary.baselines.items() if baseline.ignores_input] == ["constant", "shuffled"]
     assert summary.baselines["constant"].scores == pytest.approx({"rougeL": 0.375, "bleu1": 100 * 3 / 8})

@@ -1,16 +1,33 @@
 """A judge is one object: what it is shown, how it is asked, what it says, and its route on the service."""
 
+import base64
+import io
 import json
+import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Literal, cast
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, TypeAlias, cast
 
 from pydantic import BaseModel, Field, ValidationInfo, create_model
 
 from idiomgrid.errors import InputError, suggest
 from idiomgrid.spec.base import Checkpoint, Settings, digest
-from idiomgrid.spec.judges import AUTO, JUDGES, ChatJudge, EndpointJudge, Judges, JudgeSettings, LocalJudge, VllmJudge
+from idiomgrid.spec.judges import (
+    AUTO,
+    JUDGES,
+    ChatJudge,
+    EndpointJudge,
+    Judges,
+    JudgeSettings,
+    LocalJudge,
+    VllmJudge,
+    hosting,
+)
 from idiomgrid.spec.scoring import Scoring
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 VERSION = 1
 """Raise this when an engine would now give another verdict from the same settings and words."""
@@ -24,6 +41,7 @@ Answer with JSON alone, in the form {form}"""
 _SHOWN = {1: "Their text is the JSON string", 2: "The two texts are in the JSON object"}
 
 MAX_CHARACTERS = 20_000
+MAX_PIXELS = 4096 * 4096
 Text = Annotated[str, Field(max_length=MAX_CHARACTERS)]
 """A text that a judge may be shown."""
 Case = tuple[str, ...]
@@ -43,6 +61,13 @@ class Verdict(BaseModel):
 class Judge:
     """Subclass it under `@judge(name)`. It needs an `Answer`, and `instructions` or a `local` engine."""
 
+    Text: TypeAlias = Text
+    """The type of a text in `Item`, with the limit on its length."""
+    Case: TypeAlias = Case
+    """The texts that it is shown for one verdict, the prediction first."""
+    Fields: TypeAlias = Fields
+    """A verdict's values, by their names."""
+
     name: str
     Answer: ClassVar[type[BaseModel]]
     """What it says. A chat model's reply is bound to this schema."""
@@ -54,6 +79,9 @@ class Judge:
     """The default engine. Without one, the judge is off until a benchmark names its engine."""
     defaults: ClassVar[Mapping[str, Fields]] = {}
     """The default settings of each engine."""
+    borrows_from: ClassVar[tuple[str, ...]] = ()
+    """Judges that were registered before it. Unless a benchmark chooses otherwise, it shares the first `vllm` model
+    that one of them hosts, which costs no further GPU."""
 
     instructions: ClassVar[str] = ""
     """For chat models."""
@@ -88,6 +116,7 @@ class Judge:
         return case[0] if len(case) == 1 else dict(zip(self.shown, case, strict=True))
 
     def likeness(self, one: Any, other: Any) -> float:
+        """How alike two of a chat model's answers are, for `vote`. By default 1 if they are equal, and else 0."""
         return one == other
 
     def vote(self, answers: Sequence[Any]) -> Fields:
@@ -105,6 +134,23 @@ class Judge:
         """The verdict against the gold that came with the route's item."""
         return {}
 
+    @staticmethod
+    def picture(encoded: str) -> "Image":
+        """Opens a picture that a route's item holds in base64. Raises InputError for a broken or huge one."""
+        from PIL import Image
+
+        from idiomgrid.data.pictures import FORMATS, open_picture
+
+        try:
+            content = base64.b64decode("".join(encoded.split()), validate=True)
+        except ValueError:
+            raise InputError("the picture is not base64; send the file's bytes, not a URL or a path") from None
+        # From the header alone, before any memory is spent. open_picture explains a file that has no such header.
+        with suppress(OSError, ValueError, Image.DecompressionBombError):
+            if math.prod(Image.open(io.BytesIO(content), formats=FORMATS).size) > MAX_PIXELS:
+                raise InputError(f"the picture has more than the limit of {MAX_PIXELS:,} pixels")
+        return open_picture(content)
+
     def settings(self, written: Any, info: ValidationInfo) -> JudgeSettings | None:
         """From what a benchmark says under `judges.NAME`. `info.data` has the settings that come before."""
         if written == AUTO:
@@ -113,9 +159,19 @@ class Judge:
             return cast(JudgeSettings | None, written)
         if not isinstance(written, dict):
             raise ValueError("expected settings such as {engine: ...}, or null")
-        if (engine := str(written.get("engine", self.engine))) not in self.engines:
+        written = self._borrowed(written, info.data) | written
+        engine = str(written.get("engine", self.engine))
+        if engine not in self.engines:
             raise ValueError(f"this judge has no engine {engine!r}; {suggest(engine, self.engines)}")
         return self.engines[engine].model_validate({**self.defaults.get(engine, {}), **written}, context=info.context)
+
+    def _borrowed(self, written: Fields, earlier: Fields) -> dict[str, Any]:
+        """The settings with which another judge hosts the model that this one is to share, if any."""
+        hosts = [earlier[role] for role in self.borrows_from if isinstance(earlier.get(role), VllmJudge)]
+        if not hosts or "model" in written or written.get("engine", "vllm") != "vllm":
+            return {}
+        room_to_reason = hosts[0].model_dump(include={"temperature", "max_tokens"}) if hosts[0].reasoning_parser else {}
+        return hosting(hosts[0]) | room_to_reason
 
     @cached_property
     def engines(self) -> dict[str, Any]:
@@ -125,17 +181,20 @@ class Judge:
 
     @cached_property
     def verdict_type(self) -> type[Any]:
+        """The class of its verdicts: the fields of `Answer` and `vote_fields`, with `raw` and `error`."""
         types: Fields = {name: field.annotation for name, field in self.Answer.model_fields.items()}
         fields: dict[str, Any] = {name: (each | None, None) for name, each in {**types, **self.vote_fields}.items()}
         return create_model(f"{self.name.title()}Verdict", __base__=Verdict, **fields)
 
     @cached_property
     def item_type(self) -> type[Any]:
+        """The class of what its route takes: `Item`, or else one with a text for each name in `shown`."""
         fields: dict[str, Any] = dict.fromkeys(self.shown, Text)
         return self.Item or create_model(f"{self.name.title()}Item", __base__=Settings, **fields)
 
     @property
     def path(self) -> str:
+        """Its route on the judge service."""
         return self.route or f"/v1/{self.name}"
 
     def unasked(self, case: Case) -> Verdict | None:
@@ -143,6 +202,7 @@ class Judge:
         return None if case[0] or self.of_nothing is None else self.verdict_type(**self.of_nothing)
 
     def prompt(self, settings: ChatJudge, quoted: str) -> str:
+        """The message to a chat model: the instructions, the case as the JSON `quoted`, and the answer's form."""
         shown = _SHOWN.get(len(self.shown), "The texts are in the JSON object")
         form = self.form or f"of this schema: {json.dumps(self.Answer.model_json_schema())}"
         return FRAME.format(instructions=settings.prompt or self.instructions, shown=shown, text=quoted, form=form)

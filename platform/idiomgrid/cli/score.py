@@ -22,7 +22,9 @@ def register(commands: argparse._SubParsersAction) -> None:
     parser.add_argument("task", metavar="TASK", help="a built-in task, or a plug-in of --benchmark")
     parser.add_argument("--gold", dest="data", type=data_location, required=True, metavar="FILE")
     parser.add_argument("--pred", type=Path, required=True, metavar="FILE")
-    parser.add_argument("--metrics", metavar="A,B", help="default: all that need no judge or, with --name, all")
+    parser.add_argument(
+        "--metrics", metavar="A,B", help="default: the headline and all that need no judge; with --name, all"
+    )
     parser.add_argument("--split", help="score only the rows of this split; default: all that have a prediction")
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--name", help="also add the predictions to the leaderboard, under this name")

@@ -25,7 +25,7 @@ def validity(args: argparse.Namespace) -> int:
     from idiomgrid.pipeline.preflight import writable_store
     from idiomgrid.pipeline.validity import DATA, plan_validity
 
-    # The baselines would only repeat the last two kinds of answer.
+    # The baselines would only repeat some kinds of answer.
     defaults = [("name", "validity"), ("scoring.baselines", "none")]
     if not args.data:
         defaults += [("data", "{}"), ("data.path", json.dumps(str(DATA))), ("evaluation", "{}")]

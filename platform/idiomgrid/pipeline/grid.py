@@ -101,6 +101,7 @@ class Grid:
     def _layers(self) -> tuple[dict[str, Any], Overrides]:
         """The file and the overrides. Each included benchmark, or each of its conditions, becomes a condition."""
         content, overrides = self.document.content(), dict(self.overrides)
+        content.pop("beside", None)
         included = content.pop("include", [])
         if not isinstance(included, list):
             raise InputError(f"{self.document.path}: include: expected a list of benchmarks")
@@ -199,6 +200,16 @@ class Grid:
         return benchmark.model_copy(update={"plugins": tuple(map(self._beside, benchmark.plugins))})
 
     def cells(self, selection: Selection | None = None) -> list[Cell]:
+        return _select([*self._own_cells(), *self._cells_beside()], selection or {})
+
+    def _cells_beside(self) -> list[Cell]:
+        """Of the benchmarks under `beside`. They describe this one as it is written, so an override leaves them out."""
+        names = self.document.content().get("beside", [])
+        if not isinstance(names, list):
+            raise InputError(f"{self.document.path}: beside: expected a list of benchmarks")
+        return [] if self.overrides else [cell for name in names for cell in self._other(name).cells()]
+
+    def _own_cells(self) -> list[Cell]:
         cells: list[Cell] = []
         path = self.document.path
         shared: dict[str, Any] = {
@@ -219,7 +230,7 @@ class Grid:
                 ]
         if not cells:
             raise InputError(f"{self.document.path}: no model takes any of the benchmark's variants")
-        return _select(cells, selection or {})
+        return cells
 
     def _check(self, benchmark: Benchmark) -> None:
         methods = task_named(benchmark.task).methods

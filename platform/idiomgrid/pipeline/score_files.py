@@ -2,11 +2,13 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from idiomgrid.api.metrics.base import Unavailable
 from idiomgrid.api.tasks.base import task_named
 from idiomgrid.data.in_memory import SUFFIX, Table, as_files
 from idiomgrid.data.predictions import UnmatchedError
@@ -16,8 +18,11 @@ from idiomgrid.engine.scoring.files import score_files
 from idiomgrid.engine.scoring.measuring import Scores
 from idiomgrid.errors import InputError
 from idiomgrid.pipeline.grid import Grid, default_document, find_document
+from idiomgrid.pipeline.revisions import Revisions
+from idiomgrid.spec.base import checkpoints_in
 from idiomgrid.spec.benchmark import Benchmark
 from idiomgrid.spec.data import Data, data_location
+from idiomgrid.store.artifacts import Store
 
 
 def score(
@@ -33,7 +38,7 @@ def score(
     """Each metric's score, as a dict that also has `notes`, `warnings`, `cautions` and `signatures`.
 
     `gold` is whatever `--data` takes, and `pred` a file. Either may be a DataFrame or a `datasets.Dataset` with the
-    same columns. `metrics` default to all that need no judge.
+    same columns. `metrics` default to the task's headline and all others that need no judge.
     `split` keeps the rows of one split. `benchmark` lends its plug-ins and settings, and `set` changes settings, as in
     `{"data.language": "hi"}`. Bad input raises InputError.
     """
@@ -63,7 +68,10 @@ def score_paths(settings: Benchmark, gold: Path | str, pred: Path, split: str | 
     chosen = parse_split(split) if split else None
 
     def scored(path: Path, data: Data) -> Scores:
-        return score_files(task_named(settings.task), path, pred, settings.scoring, data, chosen)
+        with TemporaryDirectory() as folder:
+            store = Store(folder)
+            pin = partial(_pinned, Revisions(store, ask_hub=True))
+            return score_files(settings.model_copy(update={"data": data}), path, pred, chosen, store, pin)
 
     with local_copy(gold, settings.data) as copy:
         try:
@@ -78,6 +86,15 @@ def score_paths(settings: Benchmark, gold: Path | str, pred: Path, split: str | 
                 raise error from None
             scores.notes.append("the predictions fit the ids and splits of data.split_version=2, so those are used")
             return scores
+
+
+def _pinned(revisions: Revisions, settings: Any) -> Any:
+    """As in a run, so that a score's signature names its judge's revision."""
+    pinned = revisions.pin(settings)
+    for checkpoint in checkpoints_in(pinned):
+        if checkpoint.id in revisions.unavailable:
+            raise Unavailable(revisions.unavailable[checkpoint.id])
+    return pinned
 
 
 def all_warnings(scores: Scores) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import median
 
+from idiomgrid.api.metrics.base import Description
 from idiomgrid.report.comparisons import compare
 from idiomgrid.report.identity import grouped
 from idiomgrid.report.leaderboard import Board
@@ -12,7 +13,8 @@ from idiomgrid.report.rows import Row, merit
 from idiomgrid.store import migrate
 from idiomgrid.store.cells import CellRecord
 
-FLOOR = "the best score of an answer that ignores the input"
+FLOOR = "the score that a baseline gets without understanding"
+"""True of any metric. `floor_meaning` says which baselines count."""
 
 
 def finding(board: Board) -> str:
@@ -25,7 +27,8 @@ def finding(board: Board) -> str:
         return f"{asked}, but {metric.label} cannot be trusted on this data, so no answers are shown to be good."
     if is_on_floor(board):
         subject = "it is not" if len(board.rows) == 1 else "none is"
-        sentences = [f"{asked}, and {subject} shown to beat the floor ({_floors(board)} in {metric.label}), {FLOOR}."]
+        floor = f"the floor ({_floors(board)} in {metric.label}), {floor_meaning([metric])}"
+        sentences = [f"{asked}, and {subject} shown to beat {floor}."]
     else:
         best = next((row for row in rows if row.scores[board.headline].can_win), rows[0])
         tied = [board.label(row) for row in rows if _merit(board, row) == _merit(board, best)]
@@ -36,6 +39,16 @@ def finding(board: Board) -> str:
     if any(row.scores[board.headline].outdated for row in rows):
         sentences.append("These scores are outdated.")
     return " ".join(sentences)
+
+
+def floor_meaning(metrics: Iterable[Description]) -> str:
+    """What the floor of these metrics is, as a phrase."""
+    is_strict = {metric.label: metric.strict_floor for metric in metrics}
+    strict = [label for label in is_strict if is_strict[label]]
+    if len(strict) == len(is_strict):
+        return "the best score of an answer that needs no model"
+    exception = f" or, in {listed(strict)}, of any answer that needs no model" if strict else ""
+    return f"the best score of an answer that ignores the input{exception}"
 
 
 def is_on_floor(board: Board) -> bool:
@@ -89,7 +102,7 @@ def _above_floor(board: Board, rows: Sequence[Row]) -> Iterator[str]:
     if not board.floors[board.headline]:
         return
     above = [board.label(row) for row in rows if row.scores[board.headline].above_floor]
-    floor = f"the floor ({_floors(board)}), {FLOOR}"
+    floor = f"the floor ({_floors(board)}), {floor_meaning([board.metrics[board.headline]])}"
     if not above:
         yield f"None is shown to beat {floor}."
     elif len(above) < len(rows):
@@ -99,9 +112,9 @@ def _above_floor(board: Board, rows: Sequence[Row]) -> Iterator[str]:
 
 
 def _without_model(board: Board, rows: Sequence[Row]) -> Iterator[str]:
-    """A baseline that reads the input sets no floor, but a reader must know if no row beats it."""
+    """A baseline that reads the input may set no floor, but a reader must know if no row beats it."""
     key, metric = board.headline, board.metrics[board.headline]
-    others = [row for row in board.baselines if not row.ignores_input and key in row.scores]
+    others = [row for row in board.baselines if key in row.scores and not row.counts_towards_floor(key)]
     best = max(others, key=lambda row: _merit(board, row), default=None)
     if best and _merit(board, best) >= _merit(board, rows[0]):
         figure = f"{best.scores[key].value:.{metric.decimals}f}"

@@ -14,7 +14,7 @@ from idiomgrid.report.sensitivity import sensitivity_note
 MARKS: dict[str, tuple[Callable[[Score], bool], str]] = {
     "°": (
         lambda score: score.above_floor is False,
-        "Not shown to be above the floor, which is the best score of an answer that ignores the input.",
+        "Not shown to be above the floor, which is the score that a baseline gets without understanding.",
     ),
     "†": (
         lambda score: score.coverage < MIN_COVERAGE,

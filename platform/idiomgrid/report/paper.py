@@ -13,6 +13,7 @@ from idiomgrid.report.by_part import board_by_part, overview_by_part, part_group
 from idiomgrid.report.citations import References
 from idiomgrid.report.document import Report
 from idiomgrid.report.editions import editions_of, line_ups
+from idiomgrid.report.findings import floor_meaning
 from idiomgrid.report.identity import grouped
 from idiomgrid.report.latex import escaped
 from idiomgrid.report.leaderboard import Board
@@ -127,6 +128,7 @@ def _methods(report: Report, references: References) -> str:
         if (count := max(row.record.data.near_duplicates if row.record.data else 0 for row in board.rows))
     ]
     protocols = {data.title: data.our_protocol for row in rows if (data := row.record.data) and data.our_protocol}
+    floor = floor_meaning(metric for board in boards for metric in board.metrics.values())
     sentences = [
         f"We evaluate with {escaped(program)} on {_joined(_set(same, references) for same in sets)}.",
         *(
@@ -138,7 +140,7 @@ def _methods(report: Report, references: References) -> str:
         f"We run {_joined(variants)}, and report {_joined(metrics)}.",
         r"Scores are means over seeds, with 95\% intervals over independent groups of items: Gaffke's for bounded "
         "scores, which for proportions is Clopper and Pearson's, and otherwise Student's.",
-        "A floor is the best score of a baseline that ignores the input." * any(board.baselines for board in boards),
+        escaped(f"A floor is {floor}.") * any(board.baselines for board in boards),
         "A group's mean weighs its sets equally, each scaled from its floor to 1, and combines their intervals by Zou "
         "and Donner's method." * bool(report.overviews),
         "A system is called better than a floor or another system only if the interval and a two-sided paired "

@@ -267,6 +267,10 @@ class Row:
     def ignores_input(self) -> bool:
         return self.baseline is not None and self.summary.baselines[self.baseline].ignores_input
 
+    def counts_towards_floor(self, key: str) -> bool:
+        """Whether this row is a baseline that may set the metric's floor."""
+        return self.ignores_input or (self.baseline is not None and self.description(key).strict_floor)
+
     @property
     def groups(self) -> np.ndarray:
         groups = self.results[0].groups
@@ -315,14 +319,14 @@ class Row:
             above_floor=above,
         )
 
-    def _blind_baselines(self, key: str) -> dict["Row", float]:
-        """The baselines that ignore the input, with their scores."""
+    def _floor_baselines(self, key: str) -> dict["Row", float]:
+        """The baselines that may set the floor, with their scores."""
         own = replace(self, sources={key: self.sources[key]}, incomparable=frozenset())
-        values = {row: row.value(key) for row in own.baselines.values() if row.ignores_input}
+        values = {row: row.value(key) for row in own.baselines.values() if row.counts_towards_floor(key)}
         return {row: value for row, value in values.items() if value is not None}
 
     def _floor(self, key: str) -> Floor | None:
-        metric, values = self.description(key), self._blind_baselines(key)
+        metric, values = self.description(key), self._floor_baselines(key)
         if not values:
             return None
         best = max(values, key=lambda row: merit(metric, values[row]))
@@ -331,7 +335,7 @@ class Row:
 
     def floor_without_model(self, key: str) -> float | None:
         """The floor of the test set itself, such as chance, whichever model answers."""
-        values = [value for row, value in self._blind_baselines(key).items() if row.baseline not in MODEL_BASELINES]
+        values = [value for row, value in self._floor_baselines(key).items() if row.baseline not in MODEL_BASELINES]
         return max(values, key=lambda value: merit(self.description(key), value), default=None)
 
 

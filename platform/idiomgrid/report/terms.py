@@ -8,7 +8,7 @@ from idiomgrid.report.findings import FLOOR
 from idiomgrid.report.tables import Table
 
 TERMS = {
-    "Floor": (r"^[Ff]loor$", f"{FLOOR.capitalize()}, such as a guess. A model must beat it to show any understanding."),
+    "Floor": (r"^[Ff]loor$", f"{FLOOR.capitalize()}, as by a guess. A model must beat it to show any."),
     "Variant": (r"^Variant$", "The way in which a model was run: as it is, or after training with some method."),
     "Seeds": (r"^Seeds$", "How often a row was run, each time with other random numbers."),
     "LoRA": (r"\bLoRA\b", "Low-rank adaptation: small added matrices are trained, and the model's own weights stay."),

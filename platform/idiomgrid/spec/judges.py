@@ -48,6 +48,7 @@ class LocalJudge(Replicas):
     """The settings that `load` does not read, in which judges that share the model may differ."""
 
     def load(self) -> Any:
+        """Loads the model, once for each replica. The judge's `read` is given whatever this returns."""
         raise NotImplementedError(f"{type(self).__name__} has no method `load`")
 
 

@@ -44,6 +44,8 @@ class Description:
     """Rests on verdicts, which are dear and can fail."""
     smooth: bool = False
     """Items' scores lie close together, far from the range's ends, so its interval is Student's."""
+    strict_floor: bool = False
+    """Every baseline that needs no model counts towards its floor, and not only those that ignore the input."""
     citation: str | None = None
     version: int = 1
     """Raise this when the same answers would now get another score."""
@@ -135,7 +137,7 @@ class Baseline:
     meaning: str
     """How it answers, in a few words."""
     ignores_input: bool
-    """The best of these is a metric's floor."""
+    """The best of these is a metric's floor. With `strict_floor`, the others count too."""
     statistics: Sequence[Statistics]
     """As `Metric.statistics` would give for that system."""
 

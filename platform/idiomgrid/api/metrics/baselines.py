@@ -12,7 +12,6 @@ from idiomgrid.data.records import Record
 from idiomgrid.data.splits import Partition
 from idiomgrid.data.text import canonical
 from idiomgrid.data.words import words
-from idiomgrid.plugins import Registry
 from idiomgrid.spec.base import digest
 
 Partitions = Sequence[Partition[Any]]
@@ -26,9 +25,19 @@ NEAREST_AT_ONCE = 128
 
 @dataclass(frozen=True)
 class TextBaseline:
+    """A way to answer without a model. A task lists its own in `text_baselines`."""
+
     meaning: str
+    """What it answers with, for reports."""
     ignores_input: bool
+    """It then counts towards every metric's floor, and otherwise only towards a strict one."""
     answers: Callable[[Partitions], Said]
+    """Given each fold's rows, it returns each evaluated record's answer by id. It may leave records out."""
+
+    @classmethod
+    def of_field(cls, name: str, meaning: str) -> "TextBaseline":
+        """The baseline that answers with one attribute of each record."""
+        return cls(meaning, False, partial(field_of, name))
 
 
 def evaluated(partitions: Partitions) -> list[Any]:
@@ -113,8 +122,10 @@ def nearest(partitions: Partitions) -> Said:
     return said
 
 
-TEXT_BASELINES = Registry[TextBaseline]("baseline")
-TEXT_BASELINES.add("constant", TextBaseline("one answer for every item, the best on train", True, constant))
-TEXT_BASELINES.add("shuffled", TextBaseline("another test item's gold answer", True, shuffled))
-TEXT_BASELINES.add("echo", TextBaseline("the item's own words", False, partial(field_of, "text")))
-TEXT_BASELINES.add("nearest", TextBaseline("the gold answer of the most similar item in train", False, nearest))
+TEXT_BASELINES = {
+    "constant": TextBaseline("one answer for every item, the best on train", True, constant),
+    "shuffled": TextBaseline("another test item's gold answer", True, shuffled),
+    "echo": TextBaseline.of_field("text", "the item's own words"),
+    "nearest": TextBaseline("the gold answer of the most similar item in train", False, nearest),
+}
+"""Those of every task whose answers are texts."""

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from idiomgrid.api.inquiry import Row
 from idiomgrid.api.method import METHODS, Method, method
+from idiomgrid.api.metrics.baselines import TEXT_BASELINES, TextBaseline
 from idiomgrid.api.rows import Rows
 from idiomgrid.data.predictions import read_predictions
 from idiomgrid.data.records import Dataset, Record
@@ -28,6 +29,8 @@ class Task(ABC):
     """The registered methods of this class are the task's variants."""
     metrics: ClassVar[tuple[str, ...]]
     """The keys that are scored by default, the headline first."""
+    text_baselines: ClassVar[Mapping[str, TextBaseline]] = TEXT_BASELINES
+    """By name, the answers that need no model. Where answers are texts, they are scored beside every row."""
     where_to_get_data: ClassVar[str] = ""
     """Shown when neither the benchmark nor `--data` names any."""
     first_benchmark: ClassVar[str | None] = None

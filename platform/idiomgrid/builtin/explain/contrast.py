@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from idiomgrid.api.metrics.answers import Answers
-from idiomgrid.api.metrics.base import Metric, MetricRequest, Unavailable
+from idiomgrid import Answers, Metric, MetricRequest, Unavailable
 from idiomgrid.builtin.explain.decoys import Decoys, any_decoy
 
 DECOY_SIGNATURE = "decoys:language,form,fold"

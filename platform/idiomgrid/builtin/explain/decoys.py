@@ -14,9 +14,9 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
+from idiomgrid import digest
 from idiomgrid.builtin.explain.records import Idiom
-from idiomgrid.data.text import match_key
-from idiomgrid.spec.base import digest
+from idiomgrid.text import match_key
 
 Form = Literal["verb", "verb phrase", "word", "noun phrase", "saying"]
 

@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
+from idiomgrid import Partition
 from idiomgrid.builtin.explain.decoys import word_count
 from idiomgrid.builtin.explain.records import Idiom
-from idiomgrid.data.splits import Partition
-from idiomgrid.data.text import match_key
+from idiomgrid.text import match_key
 
 NAME = "form"
 MEANING = "a guess from the idiom's length and ending alone, learnt on train"
@@ -82,6 +82,16 @@ class FormModel:
             alike = next((self._meanings[form] for form in forms if len(self._meanings[form]) >= _FEW), self._all)
             self._answers[forms[0]] = max(sorted(alike), key=lambda meaning: self.log_likelihood(record, meaning))
         return self._answers[forms[0]]
+
+
+def guesses(partitions: Sequence[Partition]) -> dict[str, str]:
+    """Each evaluated record's id, to the answer of the model of its own fold. Empty without train rows."""
+    said: dict[str, str] = {}
+    for partition in partitions:
+        if partition.train:
+            model = FormModel(partition.train)
+            said |= {record.id: model.answer(record) for record in partition.evaluated}
+    return said
 
 
 def form_models(records: Sequence[Idiom], partitions: Sequence[Partition]) -> list[FormModel] | None:

@@ -6,28 +6,34 @@ two empty texts, which score 0.
 
 import json
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Literal
 
 from PIL.Image import Image
 
-from idiomgrid.api.metrics.answers import Answers
-from idiomgrid.api.metrics.base import Metric, MetricRequest, Needs, Statistics, Unavailable
-from idiomgrid.api.metrics.registry import metric
-from idiomgrid.api.work import Features
-from idiomgrid.builtin.explain.records import Idiom
+from idiomgrid import (
+    Answers,
+    Checkpoint,
+    Encoder,
+    Features,
+    Job,
+    Metric,
+    MetricRequest,
+    Needs,
+    Scoring,
+    Settings,
+    Statistics,
+    Unavailable,
+    metric,
+    section,
+)
 from idiomgrid.builtin.metrics import bertscore
 from idiomgrid.builtin.metrics.bertscore import BertScore
 from idiomgrid.builtin.metrics.overlap import BLEU_SIGNATURE, sentence_bleu
-from idiomgrid.data.pictures import open_picture
-from idiomgrid.data.text import canonical
-from idiomgrid.spec.base import Checkpoint, Settings
-from idiomgrid.spec.scoring import Scoring
-from idiomgrid.spec.sections import section
-from idiomgrid.store.records import StoredData
-from idiomgrid.store.steps import Job
+from idiomgrid.text import canonical
 
 VISUAL_FILE = "visual.json"
 HYBRID_MOE_PAPER = "Das et al., When Meaning Travels: A Granular Lens on Hybrid-MoE's Role in Idiomatic Understanding"
@@ -53,11 +59,12 @@ def _literal(read: str | None, gold: str | None) -> Statistics:
     return None if read is None else [_clamp(sentence_bleu(read, gold) / 100)]
 
 
-def _visuals(pictures: Iterable[Image], texts: Sequence[str], clip: Clip) -> list[float]:
-    from idiomgrid.builtin.explain.clip import cosines
-    from idiomgrid.compute.device import default_device
-
-    return [_clamp((cosine + 1) / 2) for cosine in cosines(pictures, texts, clip, default_device())]
+def _visuals(
+    pictures: Sequence[Path | Image], texts: Sequence[str], clip: Clip, job: Job[Any] | None = None
+) -> list[float]:
+    encoder = Encoder(clip.model, "open_clip" if clip.library == "open_clip" else "clip", job)
+    cosines = (encoder.pictures(pictures) * encoder.texts(texts)).sum(1)
+    return [_clamp((float(cosine) + 1) / 2) for cosine in cosines]
 
 
 def _meanings(
@@ -101,16 +108,16 @@ class VisualTerm(Settings):
 
 def encode_visual_term(job: Job[VisualTerm]) -> None:
     """δ depends on the data alone, so all cells share it."""
-    clip, data = job.settings.clip, StoredData(job.input("data"), Idiom)
+    clip, data = job.settings.clip, job.data
     pairs = {
         idiom.id: (data.picture(idiom.image), text)
         for idiom in data.split(job.settings.split)
         if idiom.image and (text := _encoded_words(idiom, clip))
     }
-    terms = _visuals((open_picture(path) for path, _ in pairs.values()), [text for _, text in pairs.values()], clip)
-    (job.output.folder / VISUAL_FILE).write_text(json.dumps(dict(zip(pairs, terms, strict=True))), encoding="utf-8")
+    terms = _visuals([path for path, _ in pairs.values()], [text for _, text in pairs.values()], clip, job)
+    (job.folder / VISUAL_FILE).write_text(json.dumps(dict(zip(pairs, terms, strict=True))), encoding="utf-8")
     encoded = "literal translation" if clip.english_only else "idiom"
-    job.output.meta["signature"] = f"{clip.model.signature}|encodes:{encoded}"
+    job.meta["signature"] = f"{clip.model.signature}|encodes:{encoded}"
 
 
 def _literal_terms(systems: Sequence[Answers]) -> list[list[Statistics]]:
@@ -178,8 +185,7 @@ class Iv(Metric):
         verdicts = request.verdicts("iv")
         inputs: dict[str, Any] = {"verdicts": verdicts} if self.judged else {}
         if visual:
-            assert request.cell
-            settings = VisualTerm(split=request.cell.settings.evaluation.split, clip=clip)
+            settings = VisualTerm(split=request.records[0].split, clip=clip)
             inputs["visual"] = Features("visual term", encode_visual_term, settings)
         encodes = _meaning_terms in self.terms
         encoder = request.scoring.section(BertScore).for_gold(idiom.meaning for idiom in request.records)

@@ -3,22 +3,14 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from idiomgrid.api.metrics.answers import Answers
-from idiomgrid.api.metrics.base import Baseline, MetricRequest, Needs, Statistics
-from idiomgrid.api.metrics.registry import metric
-from idiomgrid.builtin.explain import form
+from idiomgrid import Answers, Checkpoint, Encoder, MetricRequest, Needs, Settings, Statistics, metric
 from idiomgrid.builtin.explain.contrast import DECOY_SIGNATURE, AgainstDecoys, decoys_of, share_beaten
+from idiomgrid.builtin.explain.quoting import without_idiom
 from idiomgrid.builtin.explain.records import Idiom
-from idiomgrid.data.scripts import is_english, unread_language
-from idiomgrid.data.text import CANONICAL, canonical
-from idiomgrid.spec.base import Checkpoint, Settings
-
-if TYPE_CHECKING:
-    from idiomgrid.models.encoders.sentences import SentenceEncoder
+from idiomgrid.text import canonical, is_english, unread_language
 
 ENGLISH_ENCODER = Checkpoint(id="sentence-transformers/all-mpnet-base-v2")
 MULTILINGUAL_ENCODER = Checkpoint(id="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
@@ -46,17 +38,8 @@ def stated_meaning(answer: str) -> str:
     return " ".join(" ".join(parts).split()) if parts else answer.strip()
 
 
-def without_idiom(text: str, record: Idiom) -> str:
-    """The encoder knows many idioms, so quoting one would borrow its understanding. Only a gold that does may."""
-    words = re.findall(r"[^\s,;.!?।-]+", canonical(record.idiom))
-    if not words or words[0].lower() not in text.lower():
-        return text
-    phrase = r"[\s,;.!?।-]*".join(map(re.escape, words))
-    quoted = re.compile(rf"""["“‘'*]*(?<![a-z0-9]){phrase}s?(?![a-z0-9])(?:[,.]?["”’'*]+)?""", re.IGNORECASE)
-    if any(quoted.search(canonical(meaning)) for meaning in record.meanings):
-        return text
-    rest = " ".join(quoted.sub(" ", text).split())
-    return rest if any(map(str.isalnum, rest)) else ""
+def _compared(answer: str, record: Idiom) -> str:
+    return without_idiom(canonical(stated_meaning(answer)), record.idiom, record.meanings)
 
 
 def default_encoder(records: Sequence[Idiom]) -> Checkpoint:
@@ -64,10 +47,8 @@ def default_encoder(records: Sequence[Idiom]) -> Checkpoint:
 
 
 @lru_cache(maxsize=1)
-def _load(checkpoint: Checkpoint) -> "SentenceEncoder":
-    from idiomgrid.models.encoders.sentences import SentenceEncoder
-
-    return SentenceEncoder(checkpoint)
+def _load(checkpoint: Checkpoint) -> Encoder:
+    return Encoder(checkpoint)
 
 
 @metric("match", label="Match", Options=MatchSettings, version=2, leads=True, optional=True)
@@ -86,13 +67,12 @@ class Match(AgainstDecoys):
         columns: list[list[Statistics]] = [[[] for _ in records] for _ in systems]
         for pool in decoys.pools:
             is_decoy = decoys.among(pool)
-            golds = encoder.encode([canonical(meaning) for index in pool for meaning in records[index].meanings])
+            golds = encoder.texts([canonical(meaning) for index in pool for meaning in records[index].meanings])
             firsts = np.cumsum([0, *(len(records[index].meanings) for index in pool[:-1])])
             for answers, column in zip(systems, columns, strict=True):
-                stated = (canonical(stated_meaning(answers.predictions[index] or "")) for index in pool)
-                texts = [without_idiom(text, records[index]) for text, index in zip(stated, pool, strict=True)]
+                texts = [_compared(answers.predictions[index] or "", records[index]) for index in pool]
                 # An item with several meanings, as a decoy too, is as near as the nearest of them.
-                cosines = np.maximum.reduceat(encoder.encode(texts) @ golds.T, firsts, axis=1)
+                cosines = np.maximum.reduceat(encoder.texts(texts) @ golds.T, firsts, axis=1)
                 # An empty answer is no nearer to one meaning than to another.
                 cosines[[not text for text in texts]] = 0
                 for place in np.flatnonzero(is_decoy.any(axis=1)):
@@ -101,14 +81,8 @@ class Match(AgainstDecoys):
         return columns
 
     def signature(self, answers: Answers) -> str:
-        return f"{answers.settings.signature}|{DECOY_SIGNATURE}|references:best|idiom:removed|{CANONICAL}"
-
-    def baselines(self, answers: Answers) -> dict[str, Baseline]:
-        models = form.form_models(answers.records, answers.partitions)
-        if models is None:
-            return {}
-        guesses = [model.answer(record) for model, record in zip(models, answers.records, strict=True)]
-        return {form.NAME: Baseline(form.MEANING, False, self.statistics(answers.saying(guesses)))}
+        spelling = answers.spelling.removeprefix("spelling:")
+        return f"{answers.settings.signature}|{DECOY_SIGNATURE}|references:best|idiom:removed|{spelling}"
 
     def caution(self, answers: Answers) -> str | None:
         if unread := unread_language(answers.settings, [record.meaning for record in answers.records]):

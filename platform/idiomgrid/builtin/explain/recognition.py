@@ -5,20 +5,28 @@ The same words are scored each time, so their style and length cancel.
 
 from collections.abc import Sequence
 from statistics import fmean
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from pydantic import Field
 
-from idiomgrid.api.inquiry import Inquiry, Items, Row
-from idiomgrid.api.metrics.answers import Answers
-from idiomgrid.api.metrics.base import Baseline, MetricRequest, Needs, Statistics, Unavailable
-from idiomgrid.api.metrics.registry import metric
-from idiomgrid.api.requests import Call, Likelihood
+from idiomgrid import (
+    Answers,
+    Baseline,
+    Call,
+    Inquiry,
+    Items,
+    Likelihood,
+    MetricRequest,
+    Needs,
+    Settings,
+    Statistics,
+    Unavailable,
+    metric,
+)
 from idiomgrid.builtin.explain import form
 from idiomgrid.builtin.explain.contrast import DECOY_SIGNATURE, AgainstDecoys, decoys_of, share_beaten
 from idiomgrid.builtin.explain.decoys import Decoys
 from idiomgrid.builtin.explain.records import Idiom
-from idiomgrid.spec.base import Settings
 
 KEY = "recognition"
 TIED_NATS = 1e-4
@@ -47,7 +55,7 @@ class SwapTest(Inquiry):
         # The same words follow every prompt, so the longest prompt decides how many fit.
         return [Likelihood(prompt, meaning, cut_to_fit=prompts) for meaning in record.meanings for prompt in prompts]
 
-    def read(self, record: Idiom, calls: Sequence[Call], items: Items) -> Row:
+    def read(self, record: Idiom, calls: Sequence[Call], items: Items) -> dict[str, Any]:
         decoys = items.once(self._decoys_by_id)[record.id]
         values, prompt_count = [float(call.response) for call in calls], 1 + len(decoys)
         by_meaning = [values[start : start + prompt_count] for start in range(0, len(values), prompt_count)]

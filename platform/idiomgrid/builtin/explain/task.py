@@ -1,28 +1,28 @@
 """Explain an idiom: its literal translation, then its meaning."""
 
-from functools import partial
 from pathlib import Path
+from typing import ClassVar
 
-from idiomgrid.api.metrics.baselines import TEXT_BASELINES, TextBaseline, field_of
-from idiomgrid.api.tasks.base import task
-from idiomgrid.api.tasks.generative import GenerativeTask
-from idiomgrid.builtin.explain import recognition
+from idiomgrid import Data, Dataset, GenerativeTask, TextBaseline, task
+from idiomgrid.builtin.explain import form, recognition
 from idiomgrid.builtin.explain.corpus import read_corpus
 from idiomgrid.builtin.explain.records import Idiom
 from idiomgrid.builtin.metrics import TEXT_KEYS
-from idiomgrid.data.records import Dataset
-from idiomgrid.spec.data import Data
 
 JUDGED_KEYS = ("iv", "iv_literal", "iv_visual", "iv_meaning", "idio_tone")
-TEXT_BASELINES.add("literal", TextBaseline("the gold literal translation", False, partial(field_of, "literal")))
 
 
 @task("explain")
 class Explain(GenerativeTask):
     record_type = Idiom
     purpose = "to explain idioms"
-    metrics = ("match", recognition.KEY, "same_meaning", *TEXT_KEYS, *JUDGED_KEYS)
+    metrics = ("understood", "match", recognition.KEY, *TEXT_KEYS, *JUDGED_KEYS)
     answer_fields = ("meaning", "meanings")
+    text_baselines: ClassVar = {
+        **GenerativeTask.text_baselines,
+        "literal": TextBaseline.of_field("literal", "the gold literal translation"),
+        form.NAME: TextBaseline(form.MEANING, False, form.guesses),
+    }
     first_benchmark = "quickstart"
     where_to_get_data = (
         "Name a table with the columns idiom, language and meaning (see docs/data.md). "

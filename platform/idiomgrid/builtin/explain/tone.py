@@ -7,10 +7,7 @@ from statistics import fmean
 
 import numpy as np
 
-from idiomgrid.api.metrics.aggregators import ratio
-from idiomgrid.api.metrics.answers import Answers
-from idiomgrid.api.metrics.base import Baseline, Calibration, Metric, MetricRequest, Needs, Statistics
-from idiomgrid.api.metrics.registry import metric
+from idiomgrid import Answers, Baseline, Calibration, Metric, MetricRequest, Needs, Statistics, metric
 from idiomgrid.builtin.explain.iv import HYBRID_MOE_PAPER
 from idiomgrid.builtin.explain.records import TONES
 
@@ -54,7 +51,8 @@ def _kappa(pairs: Sequence[tuple[Tones, Tones]]) -> float | None:
     """
     judged, gold = np.array([[[tone in tones for tone in TONES] for tones in pair] for pair in pairs]).swapaxes(0, 1)
     chance = judged.mean(0) * gold.mean(0) + (1 - judged.mean(0)) * (1 - gold.mean(0))
-    kappas = ratio((judged == gold).mean(0) - chance, 1 - chance)[chance < 1]
+    is_defined = chance < 1
+    kappas = ((judged == gold).mean(0) - chance)[is_defined] / (1 - chance[is_defined])
     return float(kappas.mean()) if kappas.size else None
 
 

@@ -21,9 +21,6 @@ _LEAD_IN = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _QUOTED = re.compile(r"""["“‘'](.+?)["”’'](?!\w)""")
-_MEANING_LABEL = re.compile(r"(?<!literal )\bmeaning\**:[*\s]*", re.IGNORECASE)
-_LITERAL = re.compile(r"\b(literal(?:ly)?\b|lit\.|word.for.word),?", re.IGNORECASE)
-"""With the comma at which "Literally, it says" would be cut in two."""
 
 
 class Clause(NamedTuple):
@@ -51,11 +48,3 @@ def clauses(text: str) -> list[Clause]:
             passages.append(sentences[-1])
             under_label = bool(label) and not quoted
     return passages if len(passages) > 1 else sentences
-
-
-def figurative_part(text: str) -> str:
-    """What follows a "Meaning:" label, less the sentences that call themselves literal, unless that is all of them."""
-    text = _MEANING_LABEL.split(text, maxsplit=1)[-1]
-    sentences = _SENTENCE.findall(_LITERAL.sub(r"\1", text))
-    kept = [sentence for sentence in sentences if not _LITERAL.search(sentence)]
-    return " ".join(kept) if 0 < len(kept) < len(sentences) else text

@@ -1,25 +1,15 @@
 """The judge of IV."""
 
-import base64
-import io
 import json
-import math
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import permutations
 from typing import Any, ClassVar
 
-from PIL import Image
 from pydantic import Field
 
-from idiomgrid.api.judge import Case, Fields, Judge, Text, judge
+from idiomgrid import Checkpoint, InputError, Judge, LocalJudge, Scoring, Settings, judge
 from idiomgrid.builtin.explain.iv import scores_of_item
 from idiomgrid.builtin.judges.clauses import Clause, clauses
-from idiomgrid.data.pictures import FORMATS, open_picture
-from idiomgrid.errors import InputError
-from idiomgrid.spec.base import Checkpoint, Settings
-from idiomgrid.spec.judges import LocalJudge
-from idiomgrid.spec.scoring import Scoring
 
 QUESTIONS = {
     "literal": (
@@ -30,7 +20,6 @@ QUESTIONS = {
     "meaning": ("What is the meaning?", "What is the figurative meaning?", "What does it refer to?"),
 }
 MOST_CLAUSES = 100
-MAX_PIXELS = 4096 * 4096
 CHAT_MODEL = "Qwen/Qwen2.5-VL-7B-Instruct"
 _SAMPLING = {"temperature": 0.7, "max_tokens": 512, "samples": 5}
 
@@ -53,11 +42,11 @@ class Reading(Settings):
 
 
 class IvItem(Settings):
-    description: Text
-    idiom: Text | None = Field(default=None, description="With `image`, for `iv_visual`.")
-    literal: Text | None = Field(default=None, description="The gold literal translation, for `iv_literal`.")
-    meaning: Text | None = Field(default=None, description="The gold meaning, for `iv_meaning`.")
-    image: str | None = Field(default=None, description=f"A picture's file in base64, of up to {MAX_PIXELS:,} pixels.")
+    description: Judge.Text
+    idiom: Judge.Text | None = Field(default=None, description="With `image`, for `iv_visual`.")
+    literal: Judge.Text | None = Field(default=None, description="The gold literal translation, for `iv_literal`.")
+    meaning: Judge.Text | None = Field(default=None, description="The gold meaning, for `iv_meaning`.")
+    image: str | None = Field(default=None, description="A picture's file in base64, of up to 4096 × 4096 pixels.")
 
 
 @judge("iv")
@@ -84,14 +73,14 @@ Where the description lacks one of the two, give an empty string for it."""
         pairs = ((one.literal, other.literal), (one.meaning, other.meaning))
         return sum(100.0 if ours == theirs else sentence_chrf(ours, [theirs]).score for ours, theirs in pairs)
 
-    def read(self, model: Any, settings: QaJudge, cases: Sequence[Case]) -> list[Fields]:
+    def read(self, model: Any, settings: QaJudge, cases: Sequence[Judge.Case]) -> list[Judge.Fields]:
         """Such models answer in a few words, so this one only chooses: which clause holds each answer."""
         candidates = {text: clauses(text)[:MOST_CLAUSES] for (text,) in cases}
         choices = {text: found for text, found in candidates.items() if len(found) > 1}
         literal, meaning = (model.support(questions, choices) for questions in QUESTIONS.values())
         return [self._chosen(text, candidates[text], literal.get(text, []), meaning.get(text, [])) for (text,) in cases]
 
-    def _chosen(self, text: str, candidates: list[Clause], literal: list[float], meaning: list[float]) -> Fields:
+    def _chosen(self, text: str, candidates: list[Clause], literal: list[float], meaning: list[float]) -> Judge.Fields:
         passages = [_trimmed(text[start:end]) for start, end in candidates]
         if len(passages) < 2:
             # The model cannot say "no answer", and here it has nothing to choose from.
@@ -105,26 +94,14 @@ Where the description lacks one of the two, give an empty string for it."""
     def check(self, item: IvItem) -> None:
         try:
             if item.image is not None:
-                _decoded(item.image)
+                self.picture(item.image)
         except InputError as error:
             raise InputError(f"image: {error}") from None
 
-    def scores(self, item: IvItem, verdict: Any, scoring: Scoring) -> Fields:
-        return scores_of_item(item, verdict, _decoded(item.image) if item.image else None, scoring)
+    def scores(self, item: IvItem, verdict: Any, scoring: Scoring) -> Judge.Fields:
+        return scores_of_item(item, verdict, self.picture(item.image) if item.image else None, scoring)
 
 
 def _trimmed(passage: str) -> str:
     passage = passage.strip().rstrip(",;*")
     return passage.rstrip(".)") if passage.count(")") > passage.count("(") else passage
-
-
-def _decoded(picture: str) -> Image.Image:
-    try:
-        content = base64.b64decode("".join(picture.split()), validate=True)
-    except ValueError:
-        raise InputError("the picture is not base64; send the file's bytes, not a URL or a path") from None
-    # From the header alone, before any memory is spent. open_picture explains a file that has no such header.
-    with suppress(OSError, ValueError, Image.DecompressionBombError):
-        if math.prod(Image.open(io.BytesIO(content), formats=FORMATS).size) > MAX_PIXELS:
-            raise InputError(f"the picture has more than the limit of {MAX_PIXELS:,} pixels")
-    return open_picture(content)

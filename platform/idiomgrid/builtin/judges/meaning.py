@@ -1,33 +1,50 @@
-"""The judge of `same_meaning`."""
+"""The judge of `understood`."""
 
 import json
 from collections.abc import Sequence
 from statistics import fmean
 from typing import Annotated, Any, ClassVar
 
-from pydantic import Field, ValidationInfo
+from pydantic import Field, model_validator
 
-from idiomgrid.api.judge import Case, Fields, Judge, Text, Verdict, judge
-from idiomgrid.builtin.judges.clauses import figurative_part
+from idiomgrid import UNHASHED, Checkpoint, Judge, LocalJudge, Settings, judge
+from idiomgrid.builtin.judges import understanding
 from idiomgrid.builtin.judges.iv import CHAT_MODEL
-from idiomgrid.builtin.judges.tone import NliJudge
-from idiomgrid.spec.base import Settings
-from idiomgrid.spec.judges import AUTO, JudgeSettings, VllmJudge, hosting
+from idiomgrid.builtin.judges.tone import MULTILINGUAL_NLI
 
-UNRELATED_MEANINGS = (
-    "A person who repairs bicycles for a living.",
-    "A wooden box in which tools are kept.",
-    "To walk to the station every morning.",
-    "A bad smell from a blocked drain, which causes trouble.",
-    "A good, warm bath that is enjoyed after a swim.",
-    "A situation in which two trains arrive at the same time.",
-)
-"""No idiom means these. An answer that follows from one of them, such as "something bad", fits any idiom."""
-VAGUE = 0.5
-"""An answer is too vague if an unrelated meaning more likely entails it than not."""
 _SAMPLING = {"temperature": 0.0, "max_tokens": 64}
 
-Gold = Annotated[Text, Field(pattern=r"\S")]
+Gold = Annotated[Judge.Text, Field(pattern=r"\S")]
+
+
+class SmallMeaningJudge(LocalJudge):
+    """Sets an answer against the gold, the literal translation and the idiom, by embeddings and an NLI model."""
+
+    engine: str = "nli"
+    model: Checkpoint = Checkpoint(id="MoritzLaurer/DeBERTa-v3-large-mnli-fever-anli-ling-wanli")
+    """The NLI model."""
+    multilingual_model: Checkpoint | None = MULTILINGUAL_NLI
+    """The NLI model for texts that are not English, loaded only if there are any. Where you set `model`, it defaults
+    to none, and yours reads every language."""
+    encoder: Checkpoint = Checkpoint(id="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
+    """The sentence encoder. The judge's limits were chosen for this one."""
+    threshold: float = Field(default=0.75, gt=0, le=1)
+    """The least probability with which the answer must agree with the gold."""
+    # Each pass of DeBERTa has a fixed cost of about a hundred tokens, and most answers need no pass at all.
+    batch_size: Annotated[int, UNHASHED] = Field(default=32, gt=0)
+    """How many answers it reads at once."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _own_model_reads_all(cls, value: Any) -> Any:
+        if isinstance(value, dict) and "model" in value:
+            return {"multilingual_model": None, **value}
+        return value
+
+    def load(self) -> Any:
+        from idiomgrid.builtin.judges.encoders import MeaningModels
+
+        return MeaningModels(self)
 
 
 class Agreement(Settings):
@@ -35,10 +52,12 @@ class Agreement(Settings):
 
 
 class MeaningItem(Settings):
-    prediction: Text
+    prediction: Judge.Text
     meaning: Gold | Annotated[list[Gold], Field(min_length=1, max_length=16)] = Field(
-        description="The gold meaning, or several, of which the best counts."
+        description="The gold meaning, or several, of which any will do. A line break also parts two of them."
     )
+    literal: Judge.Text | None = Field(default=None, description="The literal translation, which earns nothing.")
+    idiom: Judge.Text | None = Field(default=None, description="The idiom, whose repetition earns nothing.")
 
     @property
     def meanings(self) -> list[str]:
@@ -47,67 +66,54 @@ class MeaningItem(Settings):
 
 @judge("meaning")
 class MeaningJudge(Judge):
-    """Whether each prediction says what its gold meaning says.
+    """Whether each prediction gives its idiom's meaning.
 
-    `score` is an NLI model's probability that it does, or the share of a chat model's samples that say so.
+    `score` is an NLI model's probability that it agrees with the gold, or the share of a chat model's samples that say
+    so. The small judge also gives its `reason`.
     """
 
     Answer, form = Agreement, '{"same": true} or {"same": false}'
-    shown, Item = ("prediction", "meaning"), MeaningItem
-    vote_fields: ClassVar = {"score": float}
-    of_nothing: ClassVar = {"same": False, "score": 0.0}
-    engine, local, wording = "nli", NliJudge, UNRELATED_MEANINGS
-    defaults: ClassVar = {"nli": {"threshold": 0.9}, "openai": _SAMPLING, "vllm": _SAMPLING | {"model": CHAT_MODEL}}
+    shown, Item = ("prediction", "meaning", "literal", "idiom"), MeaningItem
+    vote_fields: ClassVar = {"score": float, "reason": str}
+    of_nothing: ClassVar = {"same": False, "score": 0.0, "reason": "it is empty"}
+    engine, local = "nli", SmallMeaningJudge
+    wording = (understanding.VERSION, understanding.LIMITS._asdict(), understanding.EMPTY_PHRASES)
+    defaults: ClassVar = {"openai": _SAMPLING, "vllm": _SAMPLING | {"model": CHAT_MODEL}}
+    borrows_from = ("iv", "tone")
     instructions = """Someone has explained an idiom (`answer`). Does that agree with its true meaning (`reference`)?
+If the reference has several lines, each is a true meaning, and any one will do. You may also be shown the `idiom` and
+its word-for-word translation (`literal`), which is not its meaning.
 
 They agree if a reader of the answer would use the idiom as the reference describes, whatever the wording or language.
-The answer may leave out a small detail, and may give a word-for-word translation beside the meaning.
+The answer may leave out a small detail, and may give a word-for-word translation or an example beside the meaning.
 
-They do not agree if the answer gives the opposite, another meaning, or only what the words say one by one; if it is so
-vague that it fits many idioms; or if it offers several meanings and settles on none."""
+They do not agree if the answer gives the opposite or another meaning; if it denies the true meaning; if it only repeats
+the idiom, or says in any wording what its words literally describe; if it is so vague that it fits many idioms; or if
+it lists several different meanings, even with the true one among them."""
 
-    def cases(self, prediction: str, item: Any) -> list[Case]:
-        return [(prediction, gold) for gold in item.meanings]
+    def cases(self, prediction: str, item: Any) -> list[Judge.Case]:
+        """One case holds all the gold meanings, or an answer that gives each of them would look like a list."""
+        literal, idiom = (getattr(item, name, None) or "" for name in ("literal", "idiom"))
+        return [(prediction, "\n".join(item.meanings), literal, idiom)]
 
-    def best(self, verdicts: Sequence[Any]) -> Verdict:
-        """A failure counts unless another gold meaning is the same."""
-        return max(verdicts, key=lambda verdict: (bool(verdict.same), bool(verdict.error), verdict.score or 0))
+    def quoted(self, case: Judge.Case) -> Any:
+        named = zip(("answer", "reference", "literal", "idiom"), case, strict=True)
+        return {name: text for name, text in named if text}
 
-    def quoted(self, case: Case) -> Any:
-        return {"answer": case[0], "reference": case[1]}
-
-    def vote(self, answers: Sequence[Agreement]) -> Fields:
+    def vote(self, answers: Sequence[Agreement]) -> Judge.Fields:
         return {**super().vote(answers), "score": fmean(answer.same for answer in answers)}
 
-    def read(self, model: Any, settings: NliJudge, cases: Sequence[Case]) -> list[Fields]:
-        """A right answer says more than the gold, and so entails it, or says less, and so follows from it."""
-        shown = [(figurative_part(answer), figurative_part(gold)) for answer, gold in cases]
-        pairs = [(answer, gold) for answer, gold in shown if any(map(str.isalnum, answer))]
-        entails = model.entailments([*pairs, *((gold, answer) for answer, gold in pairs)])
-        # Most answers fail both ways, and are spared the second pass.
-        doubted = [pair for pair in pairs if entails[pair[::-1]] >= settings.threshold > entails[pair]]
-        vague = model.entailments([(meaning, answer) for answer, _ in doubted for meaning in UNRELATED_MEANINGS])
-
-        def verdict(answer: str, gold: str) -> Fields:
-            found = {"entails_gold": entails[answer, gold], "follows_from_gold": (follows := entails[gold, answer])}
-            if (answer, gold) in doubted:
-                unrelated = found["follows_from_unrelated"] = max(vague[each, answer] for each in UNRELATED_MEANINGS)
-                follows = 1 - unrelated if unrelated >= VAGUE else follows
-            score = max(entails[answer, gold], follows)
-            raw = json.dumps({name: round(probability, 4) for name, probability in found.items()})
-            return {"same": score >= settings.threshold, "score": score, "raw": raw}
-
-        return [verdict(*pair) if pair in pairs else self.of_nothing for pair in shown]
-
-    def settings(self, written: Any, info: ValidationInfo) -> JudgeSettings | None:
-        """By default it shares a model that is hosted anyway, so it adds no download, GPU or paid call unasked."""
-        hosts = [host for role in ("iv", "tone") if isinstance(host := info.data.get(role), NliJudge | VllmJudge)]
-        if written == AUTO:
-            written = {} if hosts and not info.data.get("url") else None
-        if isinstance(written, dict) and "model" not in written:
-            for host in hosts:
-                if written.get("engine", host.engine) == host.engine:
-                    reasons = isinstance(host, VllmJudge) and host.reasoning_parser
-                    room_to_reason = host.model_dump(include={"temperature", "max_tokens"}) if reasons else {}
-                    return super().settings(hosting(host) | room_to_reason | written, info)
-        return super().settings(written, info)
+    def read(self, model: Any, settings: SmallMeaningJudge, cases: Sequence[Judge.Case]) -> list[Judge.Fields]:
+        examinations = [
+            understanding.Examination(answer, list(filter(str.strip, golds.split("\n"))), literal, idiom)
+            for answer, golds, literal, idiom in cases
+        ]
+        return [
+            {
+                "same": finding.score >= settings.threshold,
+                "score": finding.score,
+                "reason": finding.reason,
+                "raw": json.dumps({"read": finding.statement}, ensure_ascii=False),
+            }
+            for finding in understanding.examine(model, examinations, settings.threshold)
+        ]

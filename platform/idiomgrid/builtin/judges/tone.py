@@ -6,25 +6,22 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from idiomgrid.api.judge import Case, Fields, Judge, Text, judge
+from idiomgrid import Checkpoint, Judge, LocalJudge, Scoring, Settings, judge
 from idiomgrid.builtin.explain.records import TONES, Tone
 from idiomgrid.builtin.explain.tone import set_f1
-from idiomgrid.spec.base import Checkpoint, Settings
-from idiomgrid.spec.judges import LocalJudge
-from idiomgrid.spec.scoring import Scoring
 
 HYPOTHESES = {tone: f"This expresses {tone.lower()}." for tone in TONES}
+MULTILINGUAL_NLI = Checkpoint(id="joeddav/xlm-roberta-large-xnli")
 _SAMPLING = {"temperature": 0.6, "max_tokens": 4096}
 
 
 class NliJudge(LocalJudge):
-    """Asks an NLI model what a text entails: which tones, or the gold meaning."""
+    """Asks an NLI model which tones a text entails."""
 
     engine: str = "nli"
-    model: Checkpoint = Checkpoint(id="joeddav/xlm-roberta-large-xnli")
+    model: Checkpoint = MULTILINGUAL_NLI
     threshold: float = Field(default=0.5, gt=0, le=1)
-    """A tone is kept if its probability is at least this share of the best tone's. A meaning is the same if its
-    score is at least this, by default 0.9."""
+    """A tone is kept if its probability is at least this share of the best tone's."""
     per_judge = ("threshold",)
 
     def load(self) -> Any:
@@ -38,7 +35,7 @@ class Tones(Settings):
 
 
 class ToneItem(Settings):
-    explanation: Text
+    explanation: Judge.Text
     tones: list[Tone] | None = Field(default=None, description="Gold tones, for `score`.")
 
 
@@ -71,19 +68,19 @@ Name each tone that clearly applies, and no other."""
     def likeness(self, one: Tones, other: Tones) -> float:
         return set_f1(one.tones, other.tones)
 
-    def vote(self, answers: Sequence[Tones]) -> Fields:
+    def vote(self, answers: Sequence[Tones]) -> Judge.Fields:
         chosen = super().vote(answers)["tones"]
         return {"tones": [tone for tone in TONES if tone in chosen]}
 
-    def read(self, model: Any, settings: NliJudge, cases: Sequence[Case]) -> list[Fields]:
-        def verdict(row: list[float]) -> Fields:
+    def read(self, model: Any, settings: NliJudge, cases: Sequence[Judge.Case]) -> list[Judge.Fields]:
+        def verdict(row: list[float]) -> Judge.Fields:
             shares, least = dict(zip(TONES, row, strict=True)), settings.threshold * max(row)
             raw = json.dumps({tone: round(share, 4) for tone, share in shares.items()})
             return {"tones": [tone for tone, share in shares.items() if share >= least], "raw": raw}
 
         return list(map(verdict, model.shares([text for (text,) in cases], list(HYPOTHESES.values()))))
 
-    def scores(self, item: ToneItem, verdict: Any, scoring: Scoring) -> Fields:
+    def scores(self, item: ToneItem, verdict: Any, scoring: Scoring) -> Judge.Fields:
         if item.tones is None or verdict.error:
             return {}
         return {"score": set_f1(verdict.tones, item.tones) if item.explanation.strip() else 0.0}

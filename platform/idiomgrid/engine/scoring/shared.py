@@ -11,8 +11,9 @@ from pydantic import BaseModel, Field
 
 from idiomgrid.api.metrics.answers import Answers
 from idiomgrid.api.metrics.base import Baseline, Calibration, Statistics
-from idiomgrid.api.metrics.baselines import TEXT_BASELINES, evaluated
+from idiomgrid.api.metrics.baselines import evaluated
 from idiomgrid.api.metrics.registry import METRICS, key_of
+from idiomgrid.api.tasks.base import task_named
 from idiomgrid.data.splits import Partition
 from idiomgrid.engine.scoring.measuring import as_seen_by, blamed, measure, stored_partitions
 from idiomgrid.engine.scoring.steps import GOLD, BaselineAnswers, Shared
@@ -48,18 +49,18 @@ class SharedScores:
         return found
 
 
-def _said(system: str, parts: Sequence[Partition[Any]]) -> list[str | None]:
+def _said(task: str, system: str, parts: Sequence[Partition[Any]]) -> list[str | None]:
     records = evaluated(parts)
     if system == GOLD:
         return [record.description for record in records]
-    said = TEXT_BASELINES[system].answers(parts)
+    said = task_named(task).text_baselines[system].answers(parts)
     return [said.get(record.id) for record in records]
 
 
 def write_answers(job: Job[BaselineAnswers]) -> None:
     """Stores a text baseline's answers as predictions, so that a judge can read them."""
     _, parts = stored_partitions(job)
-    texts = [text or "" for text in _said(job.settings.baseline, parts)]
+    texts = [text or "" for text in _said(job.settings.task, job.settings.baseline, parts)]
     table = pa.table({"id": [record.id for record in evaluated(parts)], "prediction": texts})
     pq.write_table(table, job.output.folder / "predictions.parquet")
 
@@ -67,9 +68,9 @@ def write_answers(job: Job[BaselineAnswers]) -> None:
 def score_baselines(job: Job[Shared]) -> None:
     """Scores each text baseline, and the gold, with each metric that can score any text."""
     settings, (_, parts), summary = job.settings, stored_partitions(job), SharedSummary()
-    records = evaluated(parts)
+    records, text_baselines = evaluated(parts), task_named(settings.task).text_baselines
     wanted = dict.fromkeys([GOLD, *(system for systems in settings.systems.values() for system in systems)])
-    said = {system: _said(system, parts) for system in wanted}
+    said = {system: _said(settings.task, system, parts) for system in wanted}
     said = {system: texts for system, texts in said.items() if any(texts)}
     unanswered = Answers(records, [], parts)
     answers = {system: unanswered.saying([text or "" for text in texts]) for system, texts in said.items()}
@@ -91,8 +92,8 @@ def score_baselines(job: Job[Shared]) -> None:
                 summary.gold_scores[key] = metric.value(statistics)
         baselines = {
             system: Baseline(
-                TEXT_BASELINES[system].meaning,
-                TEXT_BASELINES[system].ignores_input,
+                text_baselines[system].meaning,
+                text_baselines[system].ignores_input,
                 [[] if text is None else numbers for text, numbers in zip(said[system], statistics, strict=True)],
             )
             for system, statistics in found.items()

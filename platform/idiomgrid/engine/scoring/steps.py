@@ -12,7 +12,6 @@ from typing import Annotated, Any
 from pydantic import Field, SerializeAsAny
 
 from idiomgrid.api.metrics.base import MetricRequest, ModelFacts, Needs, Unavailable
-from idiomgrid.api.metrics.baselines import TEXT_BASELINES
 from idiomgrid.api.metrics.registry import METRICS, key_of
 from idiomgrid.api.rows import Rows
 from idiomgrid.api.tasks.base import TASKS, task_named
@@ -173,12 +172,12 @@ def _shared_step(needs: Mapping[str, Needs], request: MetricRequest, stored: Map
     """The step that scores the text baselines and the gold, for all cells. None if no metric needs it."""
     cell, data, wanted = request.cell, stored["data"], request.scoring.baselines
     assert cell
-    split = cell.settings.evaluation.split
+    split, text_baselines = cell.settings.evaluation.split, task_named(cell.settings.task).text_baselines
     # These run only for a metric with a step of its own on the answers, such as a judge's.
     work = f"{__package__}.shared:write_answers"
     answers = {
         name: _step(f"{name} answers", work, BaselineAnswers(**_task(cell, split), baseline=name), {"data": data}, {})
-        for name in (GOLD, *TEXT_BASELINES)
+        for name in (GOLD, *text_baselines)
     }
     # A judge reads the gold when it is given no predictions.
     verdicts = {
@@ -192,11 +191,11 @@ def _shared_step(needs: Mapping[str, Needs], request: MetricRequest, stored: Map
             continue
         if not metric.textual or (wanted == "none" and not metric.on_gold):
             continue
-        baselines = [
-            baseline
-            for baseline, made in TEXT_BASELINES.items()
-            if wanted == "all" or (wanted == "default" and (made.ignores_input or not metric.judged))
-        ]
+        # Verdicts are dear, so by default a judge reads only the baselines that can set the floor.
+        scores_all = wanted == "all" or metric.strict_floor or not metric.judged
+        baselines = [baseline for baseline, made in text_baselines.items() if scores_all or made.ignores_input]
+        if wanted == "none":
+            baselines = []
         systems[name] = (GOLD, *baselines) if metric.on_gold else tuple(baselines)
         if not needs[name].inputs:
             continue
