@@ -10,6 +10,7 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 from idiomgrid.api.backend import files_of
+from idiomgrid.api.tasks.base import task_named
 from idiomgrid.errors import InputError
 from idiomgrid.judges.memory import check_fit
 from idiomgrid.pipeline.demand import PIXELS_A_TOKEN, Demand, area_decides_tokens
@@ -116,7 +117,7 @@ def _with_defaults(cell: Cell, gpu: Gpu | None, has_pictures: bool) -> Iterator[
     """The cell with the defaults that suit its GPU and its model, and then with each way of doing without them."""
     settings = cell.settings
     precisions: list[dict[str, Any]] = [{}]
-    if gpu and gpu.has_bf16 and "precision" not in settings.model_fields_set:
+    if gpu and gpu.has_bf16 and "precision" not in settings.model_fields_set and not _is_frozen_encoder(cell):
         precisions.insert(0, {"precision": "bf16"})
     caps: list[dict[str, Any]] = [{}]
     is_open = "max_pixels" not in settings.pictures.model_fields_set
@@ -125,6 +126,12 @@ def _with_defaults(cell: Cell, gpu: Gpu | None, has_pictures: bool) -> Iterator[
     for precision in precisions:
         for cap in caps:
             yield replace(cell, settings=settings.model_copy(update=precision | cap))
+
+
+def _is_frozen_encoder(cell: Cell) -> bool:
+    """An encoder predicts in fp32, so only its training has a use for bf16."""
+    task: Any = task_named(cell.settings.task)
+    return bool(task.abilities(cell).is_encoder and not task.method_of(cell).trains)
 
 
 def _fitted(demand: Demand, cell: Cell, gpu: Gpu, memory_gib: float) -> Cell:

@@ -84,6 +84,7 @@ def test_an_entailment_head_chooses_untrained(tmp_path, models):
         ("bare", {}, "cannot choose untrained"),
         ("siglip", {"variants": ["finetune"]}, "ranks by cosine"),
         ("bare", {"variants": ["hybrid_moe"]}, "needs a language model"),
+        ("sentences", {"precision": "bf16"}, "no use for precision"),
         ("sentences", {"shots": 1}, "no use for shots"),
         ("sentences", {"pictures": {"tiling": False}}, "cannot see pictures"),
     ],
@@ -91,6 +92,13 @@ def test_an_entailment_head_chooses_untrained(tmp_path, models):
 def test_what_cannot_work_is_refused_when_planned(tmp_path, models, name, settings, cause):
     with pytest.raises(InputError, match=cause):
         planned(tmp_path, models=[models[name]], **settings)
+
+
+@pytest.mark.parametrize(("variant", "precision"), [("zero_shot", "fp32"), ("finetune", "bf16")])
+def test_a_gpus_bf16_goes_only_to_an_encoder_that_trains(tmp_path, models, variant, precision):
+    planned(tmp_path, models=[models["nli"]], variants=[variant], resources={"gpu_memory_gib": 80})
+    (cell,) = grids.planned(tmp_path / "mine.yaml", tmp_path / "store")
+    assert cell.cell.settings.precision == precision
 
 
 def test_planning_an_encoder_loads_no_torch(tmp_path, models):
