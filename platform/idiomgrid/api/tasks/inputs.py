@@ -60,7 +60,7 @@ class EvaluatedItems:
     """What a step asks a model about: its fold's evaluated records, and their prompts."""
 
     def __init__(self, job: Job[Any]) -> None:
-        settings, data = job.settings, stored_data(job)
+        settings, data = job.settings, job.data
         partition = partition_of(data.records, settings.evaluation.split, settings.fold, settings.evaluated)
         # Shuffled over all folds, so that every variant sees the same pictures.
         every = data.split(settings.evaluation.split) if settings.evaluation.shuffle_pictures else ()

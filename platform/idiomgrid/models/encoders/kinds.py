@@ -47,7 +47,8 @@ def own_pooling(checkpoint: Checkpoint, *, ask_hub: bool) -> str | None:
 
 def _modes(config: dict[str, Any]) -> list[str]:
     """sentence-transformers once wrote a flag for each mode, and now writes their names."""
-    if named := config.get("pooling_mode"):
+    named = config.get("pooling_mode")
+    if named:
         return [named] if isinstance(named, str) else named
     return [key.removeprefix("pooling_mode_") for key, on in config.items() if key.startswith("pooling_mode_") and on]
 

@@ -38,7 +38,8 @@ class EndpointBackend(Backend):
         if entry.likelihoods is not None:
             return entry
         path = f"pins/{digest([entry.base_url, entry.id, entry.revision, 'likelihoods'])}"
-        if pinned := store.files.read(path):
+        pinned = store.files.read(path)
+        if pinned:
             return entry.model_copy(update={"likelihoods": pinned == b"True"})
         found = None
         if ask:

@@ -25,8 +25,9 @@ class Dialect:
     async def send(self, connection: Connection, body: dict[str, Any]) -> str:
         route = "/completions" if "prompt" in body else "/chat/completions"
         while True:
+            sent = self._spoken(body)
             try:
-                return await connection.send(route, sent := self._spoken(body))
+                return await connection.send(route, sent)
             except RequestError as error:
                 if error.status not in (400, 422) or not _UNKNOWN.search(error.raw):
                     raise

@@ -161,7 +161,8 @@ async def work_through(items: Iterable[T], attempt: Callable[[T], Awaitable[str 
 
     async def work() -> None:
         for item in waiting:
-            if error := await attempt(item):
+            error = await attempt(item)
+            if error:
                 failures.append(error)
             else:
                 failures.clear()

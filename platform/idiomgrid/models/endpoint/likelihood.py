@@ -142,7 +142,8 @@ class Likelihoods:
             text = whole.rstrip(" ")
             more = whole[len(text) :] + (continuation if self._layout.continues_prompt else continuation.strip())
             first, both = await self._spelt(text), await self._spelt(text + more)
-            if self._layout.continues_prompt and not prompt.pictures and (kept := common_prefix(first, both)):
+            kept = common_prefix(first, both)
+            if self._layout.continues_prompt and not prompt.pictures and kept:
                 return len(first) - kept, both[kept:]
         # SentencePiece spells the start of a text differently. Where a token would span the join, a new line is taken.
         for before in (text, "\n"):
@@ -187,8 +188,11 @@ class Likelihoods:
         return str(await self._once("/detokenize", "prompt", {"tokens": ids}))
 
     async def _once(self, route: str, field: str, request: dict[str, Any]) -> Any:
-        if (key := json.dumps(request)) not in self._known:
-            if (found := (await self._post(self._connection.root + route, **request)).get(field)) is None:
+        key = json.dumps(request)
+        if key not in self._known:
+            reply = await self._post(self._connection.root + route, **request)
+            found = reply.get(field)
+            if found is None:
                 raise RequestError(f"the reply from {route} has no {field}")
             self._known[key] = found
         return self._known[key]

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -19,9 +18,7 @@ Turn = tuple[str, Sequence[Part]]
 """A role, and its texts and pictures."""
 
 
-def as_data(value: Any) -> str:
-    """Untrusted text for a prompt: JSON, in which nothing can close the quotation or spell a control token."""
-    return json.dumps(value, ensure_ascii=False).replace("<", "\\u003c")
+as_data = Prompt.quoted
 
 
 def turns_of(prompt: PromptLike) -> list[Turn]:

@@ -94,7 +94,8 @@ class EndpointModel(Model):
         stop: Sequence[str] = (),
     ) -> list[Reply]:
         answers = self.answers(prompts, max_new_tokens=max_new_tokens, temperature=temperature)
-        if errors := [answer.error for answer in answers if answer.error and not answer.refused]:
+        errors = [answer.error for answer in answers if answer.error and not answer.refused]
+        if errors:
             blank = any(answer.error and not (answer.refused or answer.outage or answer.status) for answer in answers)
             raise _missing(errors, len(answers), blank * ", and counts those that are withheld again as refused")
         # Stop strings are not sent, since a server would also look for them in the reasoning.
@@ -181,7 +182,8 @@ class EndpointModel(Model):
     def _stored(self, settings: dict[str, Any], entry_type: type[T], *rank: Any) -> Iterator[Cache[T]]:
         """Another run that asks the same model waits its turn, and then finds these answers."""
         assert self._store, "only `ask` works without a store"
-        with self._store.files.lock(folder := self._folder(settings)):
+        folder = self._folder(settings)
+        with self._store.files.lock(folder):
             yield Cache(self._store.files, folder, entry_type, *rank)
 
     def _folder(self, settings: dict[str, Any]) -> str:
@@ -304,7 +306,8 @@ class EndpointModel(Model):
         endpoint, room = request.endpoint, room or self._reasons
         body = await asyncio.to_thread(self.laid_out, request.prompt)
         body |= {"model": endpoint.model, "temperature": endpoint.temperature}
-        if schema := request.schema:
+        schema = request.schema
+        if schema:
             bound = {"name": schema.__name__, "schema": schema.model_json_schema(), "strict": True}
             body["response_format"] = {"type": "json_schema", "json_schema": bound}
         if endpoint.seed is not None:
@@ -336,7 +339,8 @@ class EndpointModel(Model):
             self._plain |= bool(reply.answer_tokens) and not (reply.reasoned or reply.cut_off)
 
     def _answer(self, completion: Completion, request: _Request, raw: str = "") -> Answer:
-        if problem := completion.problem(self._opened):
+        problem = completion.problem(self._opened)
+        if problem:
             raise RequestError(problem)
         parsed = request.schema and completion.parsed(request.schema)
         return Answer(*self._within(completion, request.endpoint.max_tokens), parsed, raw)

@@ -21,16 +21,18 @@ _REACH = 400
 
 def find_phrase(phrase: str, sentence: str) -> tuple[int, int]:
     """Where the phrase stands in the sentence. An inflected one is the run of words that is spelled most like it."""
-    if exact := re.search(re.escape(phrase), sentence, re.IGNORECASE):
+    exact = re.search(re.escape(phrase), sentence, re.IGNORECASE)
+    if exact:
         return exact.span()
     words = [word.span() for word in re.finditer(r"[^\s,.;:!?\"“”«»()，。、]+", sentence)]
     longest = len(phrase.replace("-", " ").split()) + 2
     runs = [(start, end) for at, (start, _) in enumerate(words) for _, end in words[at : at + longest]]
-    return max(
-        runs,
-        key=lambda run: SequenceMatcher(None, phrase.lower(), sentence[run[0] : run[1]].lower()).ratio(),
-        default=(0, len(sentence)),
-    )
+
+    def likeness(run: tuple[int, int]) -> float:
+        start, end = run
+        return SequenceMatcher(None, phrase.lower(), sentence[start:end].lower()).ratio()
+
+    return max(runs, key=likeness, default=(0, len(sentence)))
 
 
 def _in_sentence(row: RankingItem) -> PhraseInText:
@@ -53,7 +55,13 @@ def _stems(text: str) -> set[str]:
     return {word[:4] for word in re.findall(r"\w{3,}", text.lower())}
 
 
+def _share_of_words(phrase: str, caption: str) -> float:
+    stems = _stems(phrase)
+    return len(stems & _stems(caption)) / max(1, len(stems))
+
+
 def text_features(encoder: Encoder, items: Sequence[RankingItem]) -> Arrays:
+    """The vectors of the captions, the phrase's words and the queries, and how many of the words a caption has."""
     rows = len(items)
     captions = [candidate.caption for row in items for candidate in row.candidates]
     # A caption's first sentence names its subject, and the rest describes details.
@@ -62,10 +70,7 @@ def text_features(encoder: Encoder, items: Sequence[RankingItem]) -> Arrays:
     # Only the least and the greatest similarity to a word are used, so repeating one is harmless padding.
     width = max(map(len, words))
     padded = [word for own in words for word in own + own[:1] * (width - len(own))]
-    overlap = [
-        [len(_stems(row.phrase) & _stems(one.caption)) / max(1, len(_stems(row.phrase))) for one in row.candidates]
-        for row in items
-    ]
+    overlap = [[_share_of_words(row.phrase, one.caption) for one in row.candidates] for row in items]
     return {
         "caption": encoder.texts(captions, "captions").reshape(rows, CANDIDATES, -1),
         "lead": encoder.texts(leads, "first sentences").reshape(rows, CANDIDATES, -1),

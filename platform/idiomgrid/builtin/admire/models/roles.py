@@ -65,11 +65,9 @@ def _kinship(features: Arrays, weights: Weights) -> Array:
 def _inputs(features: Arrays, weights: Weights, literal: Array) -> tuple[Array, Array, Array]:
     """Scaled: the candidates' matches, their embeddings, and the assignments' kinship."""
     phrase, sentence = _matches(features)
-    phrase, sentence, sense = (
-        phrase / weights["phrase scale"],
-        sentence / weights["sentence scale"],
-        literal[:, None, None],
-    )
+    phrase = phrase / weights["phrase scale"]
+    sentence = sentence / weights["sentence scale"]
+    sense = literal[:, None, None]
     embeddings = [part / scale for part, scale in zip(_embeddings(features), weights["embedding scale"], strict=True)]
     return (
         np.concatenate([phrase, sentence * sense, sentence * ~sense], axis=-1),
