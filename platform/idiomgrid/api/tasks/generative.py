@@ -13,7 +13,7 @@ from idiomgrid.api.method import METHODS, GenerativeMethod
 from idiomgrid.api.model import Part
 from idiomgrid.api.requests import Abilities
 from idiomgrid.api.tasks.base import Task
-from idiomgrid.api.tasks.prompts import check_prompt, prompt_fields
+from idiomgrid.api.tasks.prompts import check_prompt, prompt_fields, used_fields
 from idiomgrid.api.tasks.rows import cell_partitions, is_trained
 from idiomgrid.api.work import Fitting
 from idiomgrid.data.reading import read_records
@@ -46,6 +46,7 @@ class GenerativeTask(Task):
         """A template over the records' fields, for a benchmark that gives no `prompt`."""
 
     def read(self, path: Path, settings: Data, *, decode_pictures: bool) -> Dataset[Any]:
+        """Returns checked and split records. By default each column of a table goes to the field of its name."""
         return read_records(path, settings, self.record_type, decode_pictures=decode_pictures)
 
     def inquiry(self, cell: Cell, dataset: Dataset[Any]) -> Inquiry:
@@ -55,6 +56,11 @@ class GenerativeTask(Task):
     def prompt(self, cell: Cell, dataset: Dataset[Any]) -> str:
         """The template that the cell uses."""
         return cell.settings.prompt or self.default_prompt(dataset)
+
+    @staticmethod
+    def shows(template: str | None, field: str) -> bool:
+        """Whether a prompt's template has a place for this field."""
+        return field in used_fields(template)
 
     def wordings(self, cell: Cell) -> Sequence[Cell]:
         """The cell, and then a copy of it with each further `prompt`, for an inquiry that runs in every wording."""
@@ -123,6 +129,7 @@ class GenerativeTask(Task):
         return list(self._checked[2])
 
     def warnings(self, cell: Cell, dataset: Dataset[Any]) -> Sequence[str]:
+        """What a user should know before trusting this cell's scores."""
         if cell.variant == OUTSIDE:
             return []
         settings, training = cell.settings, cell.settings.training

@@ -3,6 +3,9 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
+StoredProtocol = dict[str, Any] | None
+"""A ChoiceProtocol as the engine hashes it, and hands it back."""
+
 
 @dataclass(frozen=True)
 class ChoiceProtocol:
@@ -22,10 +25,10 @@ class ChoiceProtocol:
     """Some question is in a script without spaces. This is what the prompt has after its last field."""
 
     @classmethod
-    def of(cls, stored: dict[str, Any] | None) -> Self:
+    def of(cls, stored: StoredProtocol) -> Self:
         """From the form in which steps keep it."""
         return cls(**stored or {})
 
-    def stored(self) -> dict[str, Any] | None:
+    def stored(self) -> StoredProtocol:
         """Only what differs from the defaults, so that a new field outdates no training."""
         return {name: value for name, value in asdict(self).items() if value not in (None, False)} or None

@@ -16,16 +16,13 @@ from idiomgrid import (
     UnsuitedError,
     task,
 )
-from idiomgrid.api.model import Part
-from idiomgrid.api.tasks.generative import Protocol
-from idiomgrid.api.tasks.prompts import used_fields
 from idiomgrid.builtin.choice import letters
 from idiomgrid.builtin.choice.answers import LETTERS
 from idiomgrid.builtin.choice.inquiries import ByEncoder, ByLikelihood, ByReply, ChoiceInquiry, InBothOrders
 from idiomgrid.builtin.choice.letters import CUE, INSTRUCTION
 from idiomgrid.builtin.choice.metrics import NAMES
 from idiomgrid.builtin.choice.orders import as_shown
-from idiomgrid.builtin.choice.protocol import ChoiceProtocol
+from idiomgrid.builtin.choice.protocol import ChoiceProtocol, StoredProtocol
 from idiomgrid.builtin.choice.questions import Question, read_questions
 from idiomgrid.builtin.choice.settings import ChoiceSettings
 from idiomgrid.text import main_script
@@ -93,11 +90,11 @@ class Choice(GenerativeTask):
             raise InputError("choice.format: pictures cannot continue a prompt; choose letters or generate")
         if abilities.likelihoods:
             return own.format or ("letters" if pictured else "continuation")
-        return "generate" if own.format or pictured or "options" in used_fields(cell.settings.prompt) else "both orders"
+        return "generate" if own.format or pictured or self.shows(cell.settings.prompt, "options") else "both orders"
 
     def prompt(self, cell: Cell, dataset: Dataset[Question]) -> str:
         prompt, format = super().prompt(cell, dataset), self.format(cell, dataset)
-        if "options" in used_fields(prompt):
+        if self.shows(prompt, "options"):
             return self.default_prompt(dataset) if format == "encoder" else prompt
         if format in ("letters", "generate"):
             return f"{prompt.rstrip()}\n{{options}}\n{INSTRUCTION}" + (
@@ -105,14 +102,14 @@ class Choice(GenerativeTask):
             )
         return prompt
 
-    def protocol(self, cell: Cell, dataset: Dataset[Question]) -> Protocol:
+    def protocol(self, cell: Cell, dataset: Dataset[Question]) -> StoredProtocol:
         prompt, format = self.prompt(cell, dataset), self.format(cell, dataset)
         if format == "encoder":
             return None
         if format == "both orders":
             return ChoiceProtocol(keeps_references=_has_references(dataset)).stored()
         lettered = format in ("letters", "generate")
-        rotates = format != "method" and "options" in used_fields(prompt)
+        rotates = format != "method" and self.shows(prompt, "options")
         given_separator, ending = cell.settings.section(ChoiceSettings).separator, prompt.rpartition("}")[2]
         separator = unspaced_after = None
         if self.has_chat_template(cell):
@@ -139,21 +136,21 @@ class Choice(GenerativeTask):
         prompts = dict.fromkeys([cell.settings.prompt, *cell.settings.section(ChoiceSettings).other_prompts])
         return [replace(cell, settings=cell.settings.model_copy(update={"prompt": prompt})) for prompt in prompts]
 
-    def prompt_fields(self, record: Question, protocol: Protocol) -> dict[str, str | None]:
+    def prompt_fields(self, record: Question, protocol: StoredProtocol) -> dict[str, str | None]:
         shown = as_shown(record, ChoiceProtocol.of(protocol))
         options = [_PICTURE] * len(shown.options) if shown.option_images else shown.options
         return super().prompt_fields(record, protocol) | {"options": letters.lettered(options)}
 
     def prompt_parts(
-        self, record: Question, text: str, picture_file: Callable[[str], Path], protocol: Protocol
-    ) -> list[Part]:
+        self, record: Question, text: str, picture_file: Callable[[str], Path], protocol: StoredProtocol
+    ) -> list[str | Path]:
         """The question's pictures come first, so that all rotations share them. An option's follows its letter."""
         options = list(map(picture_file, as_shown(record, ChoiceProtocol.of(protocol)).option_images or ()))
         first, *after = text.split(_PICTURE) if options else [text]
         shown = [part for pair in zip(options, after, strict=True) for part in pair] if after else options
         return [*map(picture_file, record.images), first, *(part for part in shown if part != "")]
 
-    def target(self, record: Question, protocol: Protocol) -> str:
+    def target(self, record: Question, protocol: StoredProtocol) -> str:
         own = ChoiceProtocol.of(protocol)
         answer = LETTERS[as_shown(record, own).answer] if own.lettered else record.description
         if own.separator is not None:
@@ -183,7 +180,7 @@ class Choice(GenerativeTask):
             if cell.settings.shots:
                 raise UnsuitedError(f"shots are shown without pictures, and {cause}; set shots to 0")
         ways_to_ask = {
-            (self.format(worded, dataset), "options" in used_fields(self.prompt(worded, dataset)))
+            (self.format(worded, dataset), self.shows(self.prompt(worded, dataset), "options"))
             for worded in self.wordings(cell)
         }
         if len(ways_to_ask) > 1:
