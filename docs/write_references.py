@@ -6,7 +6,7 @@ from functools import partial
 from importlib import import_module
 
 import idiomgrid
-from idiomgrid import cli
+from idiomgrid import cli, text
 
 # Otherwise the help would be wrapped to the terminal in which the site is built.
 _FORMATTER = partial(argparse.HelpFormatter, width=88)
@@ -40,6 +40,7 @@ def python_names() -> str:
     groups = {
         "Running and reading results": [*_FOR_RUNNING, "models.export.load"],
         "Writing a plug-in": [name for name in idiomgrid.__all__ if name not in _FOR_RUNNING],
+        "Text in any script": [f"text.{name}" for name in text.__all__],
     }
     paragraphs = []
     for title, names in groups.items():

@@ -137,3 +137,14 @@ def test_a_ranker_orders_the_captions(tmp_path, run):
         )
     assert any(len(set(own)) > 1 for own in counts)
     assert all(own == sorted(own, reverse=True) for own in counts)
+
+
+def test_a_ranker_learns_from_the_training_rows(tmp_path, run):
+    settings = {"task": "admire", "data": {"path": str(release(tmp_path / "admire"))}, "scoring": {"metrics": ["top1"]}}
+    cell = run("usual_length", **settings)["usual_length"]
+    orders, rows = grids.predictions(tmp_path / "store", cell), cell.source.dataset.records
+    lengths = {row.id: {one.name: len(one.caption) for one in row.candidates} for row in rows}
+    best = [lengths[row.id][row.order[0]] for row in rows if row.language == "en" and row.part in ("train", "dev")]
+    distances = [[abs(lengths[id][name] - sum(best) / len(best)) for name in order] for id, order in orders.items()]
+    assert any(len(set(own)) > 1 for own in distances)
+    assert all(own == sorted(own) for own in distances)
