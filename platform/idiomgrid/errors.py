@@ -25,6 +25,7 @@ class InputError(Exception):
 
     @property
     def problems(self) -> tuple[str, ...]:
+        """Each mistake, without any password that an address in it holds."""
         return tuple(redacted(str(problem)) for problem in self.args)
 
     def __str__(self) -> str:

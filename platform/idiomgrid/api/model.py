@@ -33,6 +33,7 @@ class Prompt:
 
     @classmethod
     def of(cls, prompt: "PromptLike") -> "Prompt":
+        """Makes a Prompt of a text, or of a list of texts and pictures' paths. A Prompt stays as it is."""
         if isinstance(prompt, Prompt):
             return prompt
         parts = [prompt] if isinstance(prompt, str | PathLike) else prompt
@@ -45,10 +46,12 @@ class Prompt:
 
     @property
     def texts(self) -> list[str]:
+        """The parts that are texts, in order."""
         return [part for part in self.parts if isinstance(part, str)]
 
     @property
     def pictures(self) -> list[Path]:
+        """The parts that are pictures, in order."""
         return [part for part in self.parts if isinstance(part, Path)]
 
     @property
@@ -57,6 +60,7 @@ class Prompt:
         return [picture for asked, _ in self.shots for picture in Prompt.of(asked).pictures] + self.pictures
 
     def without_pictures(self) -> "Prompt":
+        """The same prompt with only its texts, in its shots too."""
         shots = tuple(
             (asked if isinstance(asked, str) else Prompt.of(asked).without_pictures(), answer)
             for asked, answer in self.shots
@@ -82,6 +86,7 @@ class Reply(str):
 
     @classmethod
     def of(cls, text: str) -> "Reply":
+        """Makes a Reply of a plain text. A Reply stays as it is."""
         return text if isinstance(text, Reply) else cls(text)
 
 

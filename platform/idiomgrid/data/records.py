@@ -101,6 +101,7 @@ class Record(BaseModel):
 
     @property
     def picture_names(self) -> tuple[str, ...]:
+        """The names of its pictures, which are keys of the data set's `pictures`."""
         image = getattr(self, "image", None)
         return (image,) if image else ()
 
@@ -154,6 +155,7 @@ class Dataset(Generic[R]):
 
     @cached_property
     def picture_digests(self) -> dict[str, str]:
+        """A digest of each picture's bytes, by the picture's name."""
         self._digests.update({path: file_digest(path) for path in set(self.pictures.values()) - self._digests.keys()})
         return {name: self._digests[path] for name, path in self.pictures.items()}
 

@@ -50,6 +50,7 @@ def _latin_but_not_english(sample: Sequence[str]) -> bool:
 
 
 def is_english(texts: Iterable[str]) -> bool:
+    """Whether the texts, taken together, are in English. It goes by their script and their commonest words."""
     sample = _sample(texts)
     in_other_script = sum(main_script(text) not in (None, "Latin") for text in sample)
     return in_other_script < NOTICEABLE_SHARE * len(sample) and not _latin_but_not_english(sample)

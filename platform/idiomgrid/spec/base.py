@@ -58,6 +58,7 @@ class Checkpoint(Settings):
 
     @property
     def is_local(self) -> bool:
+        """Whether it is a folder on this machine, and no id on the Hub."""
         return Path(self.id).is_absolute()
 
     @property
@@ -76,6 +77,7 @@ class Checkpoint(Settings):
         return "@".join(filter(None, recipe(self).values()))
 
     def folder_revision(self) -> str:
+        """A digest of a local folder's files as they are now."""
         return digest(file_digests(model_files(Path(self.id))))
 
     @property

@@ -129,6 +129,8 @@ class Benchmark(WithSections):
 
 @dataclass(frozen=True)
 class Cell:
+    """One model, variant and seed of a benchmark: the unit that is trained and scored."""
+
     # First, so that a worker has loaded the plug-ins before it unpickles what they define.
     plugins: PluginFiles = field(default=PluginFiles(), kw_only=True)
     settings: Benchmark
@@ -142,6 +144,7 @@ class Cell:
 
     @property
     def method(self) -> str:
+        """The name of the registered method that its variant runs."""
         return self.base or self.variant
 
     @property

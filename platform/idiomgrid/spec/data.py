@@ -75,6 +75,8 @@ class PublishedFile(Settings):
 
 
 class Data(Settings):
+    """A benchmark's `data`: where the records are, how they are read, and how they are split."""
+
     path: Annotated[Uri | Path | None, UNHASHED, Field(union_mode="left_to_right")] = None
     """A file, a folder, a pattern, `hf://datasets/ORG/NAME` or a bucket's URI. For a published set: a copy to use in
     place of a download."""

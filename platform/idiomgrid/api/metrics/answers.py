@@ -89,6 +89,7 @@ class Answers:
         return self.store.open(self.inputs[name])
 
     def meta(self, name: str) -> dict[str, Any]:
+        """What the work of an input has noted about its artifact."""
         manifest = self.store.manifest(self.inputs[name]) if self.store else None
         assert manifest
         return manifest.meta

@@ -189,6 +189,7 @@ class Metric(Description):
 
     @property
     def description(self) -> Description:
+        """The part of it that the store keeps, so that a report runs none of its code."""
         return Description(**{one.name: getattr(self, one.name) for one in fields(Description)})
 
     def plan(self, request: MetricRequest) -> Needs:
