@@ -10,6 +10,8 @@ from idiomgrid.spec.sections import WithSections
 
 
 class Scoring(WithSections):
+    """A benchmark's `scoring`: the metrics, each with its settings, and the baselines."""
+
     place = "scoring"
 
     metrics: tuple[str, ...] | None = Field(default=None, min_length=1)
