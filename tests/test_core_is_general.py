@@ -15,12 +15,14 @@ WORDS = {
     "hybrid": r"hybrid(?:moe)?",
     "admire": r"admire",
     "idiomranker": r"idiomranker",
+    "sense": r"senses?",
 }
 NOT_THE_CORE = ("builtin/", "store/migrate/")
 """The second knows what older releases stored, which is no plug-in's to know."""
 ALLOWED = {
     "__init__.py": {"admire"},  # The module in which the public name `Ranker` lies.
     "cli/rank.py": {"admire"},  # The command that writes submissions to that shared task.
+    "data/headers.py": {"sense"},  # A heading that users give to a column of meanings.
     "data/predictions.py": {"flute"},  # A format of files that any task's predictions may have.
     "models/hf/adapters.py": {"hybrid"},  # The name of a file in folders that users have exported.
     "report/tracking/app.py": {"routing"},  # Starlette's.

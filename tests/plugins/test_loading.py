@@ -118,6 +118,7 @@ def test_a_file_beside_a_plugin_is_in_the_hash_of_what_imports_it(tmp_path, list
     assert [before != after for before, after in zip(*origins, strict=True)] == [True, False]
 
 
+@pytest.mark.slow
 def test_a_file_beside_a_plugin_travels_with_it(tmp_path):
     sent = pickle.dumps(with_helpers(tmp_path, 5))
     program = "import pickle, sys; pickle.load(sys.stdin.buffer); import near; print(near.SCALE)"

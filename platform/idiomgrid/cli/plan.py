@@ -37,8 +37,8 @@ def plan(args: argparse.Namespace) -> int:
     if usage:
         print(
             f"Endpoints will get {usage['requests']:,} requests, with about {usage['prompt_tokens']:,} tokens in and "
-            f"at most {usage['completion_tokens']:,} out. Stored answers are not asked again; reasoning, judges and a "
-            "method's own prompts come on top."
+            f"at most {usage['completion_tokens']:,} out. Stored answers are not asked again; reasoning, judges, "
+            "follow-up questions and a method's own prompts come on top."
         )
     return 0
 
