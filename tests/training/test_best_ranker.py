@@ -96,3 +96,30 @@ def test_the_hardest_negative_takes_over_at_its_share_of_the_steps_also_after_a_
     curve, against_hardest = read_curve(store, step.key), 0.5 + 4
     assert [point["loss"] == against_hardest for point in curve] == [False] * 6 + [True] * 2
     assert {point["validation_loss"] for point in curve[1::2]} == {against_hardest}
+
+
+class SameSentenceInBothSenses(nn.Module):
+    """It can learn that options 0 and 1 are ahead of the other three, but not which of the two is right."""
+
+    def __init__(self):
+        super().__init__()
+        self.lead = nn.Parameter(torch.zeros(1))
+
+    def forward(self, pairs):
+        return self.lead * torch.tensor([float(option < 2) for _, option in pairs])
+
+
+def two_senses_work(job):
+    train = [RankedExample([[("train", option) for option in range(5)]], 1)] * 8
+    objective = MarginObjective(0.5, hardest=True, random_share=0.75 if job.settings.objective == "staged" else 0)
+    training = Training(epochs=56, batch_size=8, micro_batch_size=8, learning_rate=0.05)
+    fit(job, SameSentenceInBothSenses(), objective, train, [], training, "fp32", seed=0, blind_loss=0.5)
+
+
+@pytest.mark.parametrize(("objective", "stalled"), [("staged", False), ("hardest", True)])
+def test_a_loss_that_rises_only_because_the_negatives_get_harder_has_not_stalled(tmp_path, objective, stalled):
+    step = Step("train", "ranker", f"{__name__}:two_senses_work", Ranking(objective=objective), runs_on="trainers")
+    store = Store(tmp_path)
+    run_step(step, store)
+    assert read_curve(store, step.key)[-1]["loss"] == pytest.approx(0.5)
+    assert store.manifest(step.key).meta["stalled"] == stalled

@@ -53,7 +53,11 @@ def fit(
         raise StepError("training.keep is best, but there is no validation data to judge the epochs on")
     with closing(start_engine(model, objective, settings, precision)) as engine:
         curve = _train(job, engine, objective, train, validation, settings, seed)
-    job.output.meta["stalled"] = has_stalled([point["loss"] for point in curve], blind_loss)
+    losses = [point["loss"] for point in curve]
+    if isinstance(objective, StagedObjective) and objective.random_share:
+        # The loss jumps when the negatives get harder, however well the model has learnt.
+        losses = losses[: math.ceil(objective.random_share * len(losses))]
+    job.output.meta["stalled"] = has_stalled(losses, blind_loss)
 
 
 def _train(

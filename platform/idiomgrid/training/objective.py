@@ -40,7 +40,10 @@ class RankingObjective(Objective[E], Protocol):
 
 @runtime_checkable
 class StagedObjective(Objective[E], Protocol):
-    """An objective whose training loss changes as the training goes on. Its validation loss stays the same."""
+    """An objective that may train against random negatives first, and harder ones after. Validation does not change."""
+
+    random_share: float
+    """The share of the steps in the first stage, or 0 if there is only one stage."""
 
     def set_progress(self, progress: float) -> None:
         """Is told before each step, also after a resumption, what share of all steps has been taken."""
