@@ -11,5 +11,6 @@ applications:
     args:
       benchmark: quickstart  # The CPU judges. `paper` has the two vLLM judges, and needs a GPU for each.
       set:
+        judges.meaning.max_replicas: 2
         judges.tone.max_replicas: 2
         judges.iv.max_replicas: 2

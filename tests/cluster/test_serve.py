@@ -285,7 +285,7 @@ def test_nothing_is_deployed_while_another_job_holds_the_lock(standing, monkeypa
     before = applications()
     with replicas._lock() as locked:
         monkeypatch.setattr(replicas, "LOCK_SECONDS", 1)
-        with pytest.raises(StepError, match="another job"), hosted(Judges(tone=None)):
+        with pytest.raises(StepError, match="another job"), hosted(Judges(tone=None, meaning=None)):
             pass
     assert locked and applications() == before
 

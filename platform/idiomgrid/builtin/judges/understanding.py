@@ -191,7 +191,7 @@ class Examination:
         if self._cosine(one.text, self.idiom) > max(one.cosine, LIMITS.reworded):
             return "it repeats the idiom"
         if self._is_vague(one) and one.cosine < LIMITS.close:
-            return "it is too vague" if one.cosine >= LIMITS.related else "it is about something else"
+            return "it is too vague or beside the point" if one.cosine >= LIMITS.related else "it is about something else"
         return "it is about something else" if one.cosine < LIMITS.related else ""
 
     def _is_literal(self, one: Candidate) -> bool:
