@@ -98,7 +98,7 @@ def test_by_default_only_the_headline_is_judged(tmp_path):
         scores = score("explain", GOLD.assign(split="test", tones="Fear", literal="words"), PRED, set=changes)
     assert (next(iter(scores)), scores["understood"]) == ("understood", pytest.approx(2 / 3))
     assert {"answer": "cooking", "reference": "to reveal a secret", "literal": "words", "idiom": GOLD.idiom[2]} in asked
-    assert len(asked) == 3
+    assert len(asked) == 3 and scores["same_meaning"] == scores["understood"]
     assert any("idio_tone left out" in note and "name the metric" in note for note in scores.notes)
 
 

@@ -92,7 +92,7 @@ def test_a_registered_judge_that_is_off_has_no_signature_and_no_route():
     [
         (TONE, {"explanation": "x"}, "tones score"),
         (IV, {"description": "x"}, "literal meaning iv iv_literal iv_visual iv_meaning"),
-        (MEANING, {"prediction": "x", "meaning": "y"}, "same score reason"),
+        (MEANING, {"prediction": "x", "meaning": "y"}, "same score mentioned reason"),
     ],
 )
 def test_results_have_the_released_fields(client, route, item, fields):

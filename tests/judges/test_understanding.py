@@ -103,7 +103,7 @@ def verdict(answer, gold=GOLD, literal=LITERAL, models=None):
     ],
 )
 def test_the_meaning_earns_it_whatever_stands_around_it(answer):
-    assert verdict(answer)["same"]
+    assert verdict(answer)["same"] and verdict(answer)["mentioned"]
 
 
 @pytest.mark.parametrize(
@@ -124,6 +124,7 @@ def test_the_meaning_earns_it_whatever_stands_around_it(answer):
 def test_a_wrong_answer_is_refused_for_its_own_fault(answer, reason):
     found = verdict(answer)
     assert (found["same"], found["reason"]) == (False, reason)
+    assert found["mentioned"] == ("other meanings" in reason)
 
 
 def test_an_empty_phrase_fails_although_it_follows_from_the_gold():

@@ -14,9 +14,9 @@ IDIOMS = [
 
 def judge(role, text):
     if text == "baffling":
-        return {"same": None, "reason": None, "error": "no luck"}
+        return {"same": None, "mentioned": None, "reason": None, "error": "no luck"}
     is_right = text in ("right", "words a")
-    return {"same": is_right, "reason": None if is_right else "it is too vague"}
+    return {"same": is_right, "mentioned": is_right or text == "x", "reason": None if is_right else "it is too vague"}
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +25,9 @@ def scored(tmp_path_factory):
         Store(tmp_path_factory.mktemp("store")),
         {"a": "right", "b": "x", "c": "baffling", "d": "right"},
     )
-    key = run(store, IDIOMS, predictions, judge=judge, scoring={"metrics": ["rougeL", "understood"]}).key
+    key = run(
+        store, IDIOMS, predictions, judge=judge, scoring={"metrics": ["rougeL", "same_meaning", "understood"]}
+    ).key
     return read_summary(store, key), read_items(store, key).to_pylist()
 
 
@@ -35,6 +37,14 @@ def test_the_headline_is_the_share_of_verdicts_that_say_so_and_a_failure_is_miss
     assert [item[statistics_column("understood")] for item in items] == [[1], [0], None, [1]]
     assert [item["verdict"] for item in items[:2]] == ["Understood", "Not understood: it is too vague"]
     assert "no luck" in items[2]["verdict"]
+
+
+def test_same_meaning_also_counts_a_guess_among_others_and_needs_no_verdicts_of_its_own(scored):
+    assert scored[0].scores["same_meaning"] == 1
+    both, one = (plan(IDIOMS, scoring={"metrics": keys}) for keys in (["understood", "same_meaning"], ["understood"]))
+    assert [step.key for step in both.chain() if step.kind == "judge"] == [
+        step.key for step in one.chain() if step.kind == "judge"
+    ]
 
 
 def test_its_judge_reads_every_baseline_that_needs_no_model(scored):

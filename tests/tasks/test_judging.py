@@ -169,7 +169,11 @@ def test_a_judge_that_has_never_given_a_verdict_fails(bench):
 
 def test_a_refused_or_missing_answer_is_an_empty_one(bench):
     verdicts = [bench.judge(["", None], role) for role in ROLES]
-    nothing = [{"tones": []}, {"literal": "", "meaning": ""}, {"same": False, "score": 0, "reason": "it is empty"}]
+    nothing = [
+        {"tones": []},
+        {"literal": "", "meaning": ""},
+        {"same": False, "score": 0, "mentioned": False, "reason": "it is empty"},
+    ]
     assert verdicts == [[{"id": id_, "raw": "", "error": None, **fields} for id_ in "01"] for fields in nothing]
     assert not bench.asked
 

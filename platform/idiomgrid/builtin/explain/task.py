@@ -16,7 +16,7 @@ JUDGED_KEYS = ("iv", "iv_literal", "iv_visual", "iv_meaning", "idio_tone")
 class Explain(GenerativeTask):
     record_type = Idiom
     purpose = "to explain idioms"
-    metrics = ("understood", "match", recognition.KEY, *TEXT_KEYS, *JUDGED_KEYS)
+    metrics = ("understood", "same_meaning", "match", recognition.KEY, *TEXT_KEYS, *JUDGED_KEYS)
     answer_fields = ("meaning", "meanings")
     text_baselines: ClassVar = {
         **GenerativeTask.text_baselines,

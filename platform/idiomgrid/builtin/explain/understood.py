@@ -1,20 +1,38 @@
-"""`understood`, the headline of `explain`: does an answer give the idiom's meaning?"""
+"""`understood`, the headline of `explain`: does an answer give the idiom's meaning? And its lenient kin."""
+
+from dataclasses import dataclass
 
 from idiomgrid import Answers, Metric, MetricRequest, Needs, Statistics, metric
 
 
-@metric("understood", label="Understood", reads=("meaning",), judged=True, optional=True, strict_floor=True)
+@metric(
+    "same_meaning",
+    label="Same meaning",
+    meaning="The share of answers in which a judge finds the idiom's meaning, even as one of several guesses.",
+    field="mentioned",
+    version=2,
+)
+@metric("understood", label="Understood")
+@dataclass(frozen=True, kw_only=True)
 class Understood(Metric):
     """The share of answers in which a judge finds the idiom's meaning, and not its literal reading or a guess.
 
     Any of an item's gold meanings will do. A failed verdict is missing; an empty prediction scores 0.
     """
 
+    field: str = "same"
+    """Of the meaning judge's verdict."""
+    reads: tuple[str, ...] = ("meaning",)
+    judged: bool = True
+    optional: bool = True
+    strict_floor: bool = True
+
     def plan(self, request: MetricRequest) -> Needs:
         return Needs(inputs={"verdicts": request.verdicts("meaning")})
 
     def statistics(self, answers: Answers) -> list[Statistics]:
-        return [None if row["same"] is None else [float(row["same"])] for row in answers.table("verdicts")]
+        found = [row[self.field] for row in answers.table("verdicts")]
+        return [None if is_right is None else [float(is_right)] for is_right in found]
 
     def signature(self, answers: Answers) -> str:
         return f"any reference|{answers.meta('verdicts')['signature']}"

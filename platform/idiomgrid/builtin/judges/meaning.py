@@ -1,4 +1,4 @@
-"""The judge of `understood`."""
+"""The judge of `understood` and `same_meaning`."""
 
 import json
 from collections.abc import Sequence
@@ -69,13 +69,14 @@ class MeaningJudge(Judge):
     """Whether each prediction gives its idiom's meaning.
 
     `score` is an NLI model's probability that it agrees with the gold, or the share of a chat model's samples that say
-    so. The small judge also gives its `reason`.
+    so. `mentioned` is also true if the meaning is only one of several guesses, which a chat model is not asked. The
+    small judge gives its `reason`.
     """
 
     Answer, form = Agreement, '{"same": true} or {"same": false}'
     shown, Item = ("prediction", "meaning", "literal", "idiom"), MeaningItem
-    vote_fields: ClassVar = {"score": float, "reason": str}
-    of_nothing: ClassVar = {"same": False, "score": 0.0, "reason": "it is empty"}
+    vote_fields: ClassVar = {"score": float, "mentioned": bool, "reason": str}
+    of_nothing: ClassVar = {"same": False, "score": 0.0, "mentioned": False, "reason": "it is empty"}
     engine, local = "nli", SmallMeaningJudge
     wording = (understanding.VERSION, understanding.LIMITS._asdict(), understanding.EMPTY_PHRASES)
     defaults: ClassVar = {"openai": _SAMPLING, "vllm": _SAMPLING | {"model": CHAT_MODEL}}
@@ -101,7 +102,8 @@ it lists several different meanings, even with the true one among them."""
         return {name: text for name, text in named if text}
 
     def vote(self, answers: Sequence[Agreement]) -> Judge.Fields:
-        return {**super().vote(answers), "score": fmean(answer.same for answer in answers)}
+        same = super().vote(answers)["same"]
+        return {"same": same, "score": fmean(answer.same for answer in answers), "mentioned": same}
 
     def read(self, model: Any, settings: SmallMeaningJudge, cases: Sequence[Judge.Case]) -> list[Judge.Fields]:
         examinations = [
@@ -112,6 +114,7 @@ it lists several different meanings, even with the true one among them."""
             {
                 "same": finding.score >= settings.threshold,
                 "score": finding.score,
+                "mentioned": finding.score >= settings.threshold or finding.among_others,
                 "reason": finding.reason,
                 "raw": json.dumps({"read": finding.statement}, ensure_ascii=False),
             }

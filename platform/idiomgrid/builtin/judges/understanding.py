@@ -20,7 +20,7 @@ from idiomgrid.builtin.judges.statements import (
 )
 from idiomgrid.text import canonical
 
-VERSION = 1
+VERSION = 2
 """Raise this when the same answer would now get another verdict, also through a change in `statements.py`."""
 
 Pair = tuple[str, str]
@@ -85,6 +85,8 @@ class Finding(NamedTuple):
     score: float
     reason: str
     statement: str = ""
+    among_others: bool = False
+    """The statement is right, and has lost its score to the other meanings on offer."""
 
 
 @dataclass(frozen=True)
@@ -191,7 +193,9 @@ class Examination:
         if self._cosine(one.text, self.idiom) > max(one.cosine, LIMITS.reworded):
             return "it repeats the idiom"
         if self._is_vague(one) and one.cosine < LIMITS.close:
-            return "it is too vague or beside the point" if one.cosine >= LIMITS.related else "it is about something else"
+            return (
+                "it is too vague or beside the point" if one.cosine >= LIMITS.related else "it is about something else"
+            )
         return "it is about something else" if one.cosine < LIMITS.related else ""
 
     def _is_literal(self, one: Candidate) -> bool:
@@ -268,7 +272,7 @@ class Examination:
             elaborates = relation and cosine >= LIMITS.close and relation.contradicts < LIMITS.contradicted
             wrong += not (is_supported or elaborates)
         if wrong > LIMITS.other_meanings:
-            return Finding(0.0, f"it offers {wrong} other meanings too", self._best.text)
+            return Finding(0.0, f"it offers {wrong} other meanings too", self._best.text, among_others=True)
         return self._finding
 
 

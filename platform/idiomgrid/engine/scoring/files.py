@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -73,11 +73,12 @@ def _no_judge(role: str) -> Step:
 
 
 def _without_dear_metrics(selection: Selection, scoring: Scoring) -> Selection:
-    """Verdicts and features take long, so of the metrics that nobody named only the headline gets them."""
+    """Verdicts and features take long, so of the metrics that nobody named only the headline can ask for them."""
     if scoring.metrics:
         return selection
     headline = headline_of(list(map(key_of, selection.needs)), selection.headlines)
-    dear = [name for name, needs in selection.needs.items() if needs.inputs and key_of(name) != headline]
+    [paid_for] = [list(needs.inputs.values()) for name, needs in selection.needs.items() if key_of(name) == headline]
+    dear = [name for name, its in selection.needs.items() if any(one not in paid_for for one in its.inputs.values())]
     needs = {name: its for name, its in selection.needs.items() if name not in dear}
     omitted = dict.fromkeys(dear, "it needs a judge or an encoder of its own, which runs if you name the metric")
     return replace(selection, needs=needs, omitted=selection.omitted | omitted)
@@ -98,7 +99,7 @@ def score_answers(
     scratch: Scratch | None = None,
 ) -> Scores:
     """`defaults` are the task's metrics. One that the user named and that cannot be scored is an error."""
-    planned, verdicts = (scratch.records, scratch.verdicts) if scratch else (records, _no_judge)
+    planned, verdicts = (scratch.records, cache(scratch.verdicts)) if scratch else (records, _no_judge)
     request = MetricRequest("", planned, scoring, verdicts, data_settings=data or Data())
     selection = _without_dear_metrics(select(defaults, request), scoring)
     if scoring.metrics:
