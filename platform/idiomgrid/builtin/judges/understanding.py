@@ -192,10 +192,6 @@ class Examination:
             return "it denies the meaning"
         if self._cosine(one.text, self.idiom) > max(one.cosine, LIMITS.reworded):
             return "it repeats the idiom"
-        if self._is_vague(one) and one.cosine < LIMITS.close:
-            return (
-                "it is too vague or beside the point" if one.cosine >= LIMITS.related else "it is about something else"
-            )
         return "it is about something else" if one.cosine < LIMITS.related else ""
 
     def _is_literal(self, one: Candidate) -> bool:
@@ -210,7 +206,8 @@ class Examination:
 
     def agreement_pairs(self) -> list[Pair]:
         follows = [(one.gold, one.text) for one in self._candidates]
-        return follows + [(one.text, one.sense) for one in self._candidates if one.cosine >= LIMITS.close]
+        both_ways = [one for one in self._candidates if one.cosine >= LIMITS.close or self._is_vague(one)]
+        return follows + [(one.text, one.sense) for one in both_ways]
 
     def pick(self, relations: Mapping[Pair, Relation], threshold: float) -> None:
         """Takes the statement that agrees best with the gold."""
@@ -223,10 +220,13 @@ class Examination:
     def _agreement(self, one: Candidate, relations: Mapping[Pair, Relation], threshold: float) -> Finding:
         """A right statement says less than the gold and follows from it, or says more and entails it."""
         follows, contradicts = relations[one.gold, one.text]
-        entails = relations[one.text, one.sense].entails if one.cosine >= LIMITS.close else 0.0
-        if self._is_vague(one) and entails < threshold:
+        is_vague = self._is_vague(one)
+        entails = relations[one.text, one.sense].entails if one.cosine >= LIMITS.close or is_vague else 0.0
+        if is_vague and follows >= threshold > entails:
             return Finding(entails, "it is too vague", one.text)
-        if entails >= LIMITS.certain and contradicts < LIMITS.contradicted:
+        if is_vague:
+            score = min(follows, entails)
+        elif entails >= LIMITS.certain and contradicts < LIMITS.contradicted:
             score = max(follows, entails)
         elif one.cosine >= LIMITS.reworded and follows < LIMITS.certain:
             score = follows * entails
