@@ -19,7 +19,13 @@ _INTERNAL = ("layout", "protocol", "variant", "task")
 
 def named_settings(record: CellRecord) -> dict[str, Any]:
     """All that decides a cell's predictions but the seed, by the names that a benchmark file would use."""
-    return {_BENCHMARK_NAMES.get(name, name): value for name, value in made_with(record).items()}
+    settings, named = made_with(record), {}
+    for name, value in settings.items():
+        # The step that asks a trained ranker repeats some of its training's settings.
+        is_repeat = name.startswith("encoder.") and name.removeprefix("encoder.") in settings
+        if not is_repeat:
+            named[_BENCHMARK_NAMES.get(name, name)] = value
+    return named
 
 
 def is_internal(name: str) -> bool:
@@ -120,6 +126,9 @@ def _tells_apart(name: str, one: _Cell, other: _Cell) -> bool:
 def _could_have(name: str, one: _Cell, other: _Cell) -> bool:
     """Whether the other cell could have had this one's setting: `zero_shot` could have no epochs."""
     section = name[: name.rfind(".") + 1]
+    # A frozen encoder and a cross-encoder have different settings under this one name.
+    if section == "encoder.":
+        return False
     if not one.prediction_step.is_like(other.prediction_step):
         return False
     if not any(key.startswith(section) for key in other.settings):

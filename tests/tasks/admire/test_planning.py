@@ -11,6 +11,9 @@ from idiomgrid.builtin.admire.rows import split_fold
 from idiomgrid.engine.cells import cell_steps
 from idiomgrid.errors import InputError, StepError
 from idiomgrid.pipeline.importing import Source
+from idiomgrid.pipeline.plan import Planner
+from idiomgrid.report.differences import differences
+from idiomgrid.store.artifacts import Store
 from tests.admire_files import question, release
 
 
@@ -156,6 +159,15 @@ def test_a_cell_that_cannot_run_is_refused_when_planned(cells, data, variant, se
 def test_the_second_spellings_are_refused(cells, data, name):
     with pytest.raises(InputError, match=name):
         cells(data, "sense_first", {name: 3})
+
+
+def test_a_row_names_only_the_settings_that_its_variant_changes(cells, data, tmp_path):
+    shorter = {"name": "shorter", "base": "idiomranker_x", "set": {"admire.idiomranker.max_tokens": 64}}
+    settings = {"models": ["some/encoder"], "variants": ["similarity", "idiomranker_x", shorter]}
+    grid = [cell for name in ("similarity", "idiomranker_x", "shorter") for cell in cells(data, name, settings)]
+    records = [cell.record for cell in Planner(Store(tmp_path), ask_hub=False).plan(grid)]
+    similarity, _, changed = differences(records)
+    assert (similarity, changed) == ({}, {"max_tokens": 64})
 
 
 def test_a_ranker_is_a_variant_of_admire_alone():
