@@ -1,4 +1,3 @@
-import json
 import shutil
 import tarfile
 from functools import cache, partial
@@ -7,20 +6,11 @@ from pathlib import Path
 import pytest
 
 
-def keep_the_hardest_negative(project):
-    """The changelog's upgrade step for a benchmark that is to keep its trainings of `idiomranker_x`."""
-    for file in {project / "ranking.yaml", project / "best_epoch.yaml"} & set(project.iterdir()):
-        benchmark = json.loads(file.read_text())
-        benchmark["admire"]["idiomranker"]["negative"] = "hardest"
-        file.write_text(json.dumps(benchmark))
-
-
 @cache
 def unpacked(commit, folder):
     """Once for a session, since copying a project is several times quicker than unpacking it."""
     with tarfile.open(Path(__file__).parent / f"{commit}.tar.xz") as archive:
         archive.extractall(folder / commit, filter="data")
-    keep_the_hardest_negative(folder / commit)
     return folder / commit
 
 
@@ -32,7 +22,7 @@ def shared_project(tmp_path_factory):
 
 @pytest.fixture
 def released(tmp_path, tmp_path_factory):
-    """Gives a copy of a project and its store, as the release of that commit left them, after the upgrade steps."""
+    """Gives a copy of a project and its store, as the release of that commit left them."""
 
     def copy(commit):
         return shutil.copytree(unpacked(commit, folder=tmp_path_factory.getbasetemp()), tmp_path / commit)

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from idiomgrid.engine.scoring.stored import read_summary
-from idiomgrid.pipeline.plan import missing_steps
+from idiomgrid.pipeline.plan import missing_steps, warnings
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import read_cells
 from idiomgrid.store.curves import read_curve
@@ -46,6 +46,21 @@ def test_no_training_is_left_to_do_but_that_of_the_collapsed_ranker(released):
             one for one in grids.planned(project / "best_epoch.yaml", project / "store") if one.cell.variant == variant
         ]
         assert ("train" in [step.kind for step in missing_steps(cell, Store(project / "store"))]) == redone
+
+
+def test_a_stored_ranker_keeps_its_negatives_until_the_benchmark_names_others(released):
+    project = released("9da3074")
+
+    def planned(**changes):
+        cells = grids.planned(project / "best_epoch.yaml", project / "store", **changes)
+        [cell] = [one for one in cells if one.cell.variant == "last"]
+        return {step.settings.negative for step in cell.steps if step.kind == "train"}, " ".join(warnings([cell]))
+
+    negatives, said = planned()
+    assert negatives == {"hardest"} and "negative=random_then_hardest" in said
+    for changes in ({"admire.idiomranker.negative": "random_then_hardest"}, {"name": "another"}):
+        negatives, said = planned(**changes)
+        assert negatives == {"random_then_hardest"} and "hardest negative" not in said
 
 
 @pytest.mark.slow

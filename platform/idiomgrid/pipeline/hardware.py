@@ -15,9 +15,11 @@ from idiomgrid.errors import InputError
 from idiomgrid.judges.memory import check_fit
 from idiomgrid.pipeline.demand import PIXELS_A_TOKEN, Demand, area_decides_tokens
 from idiomgrid.spec.benchmark import Benchmark, Cell
+from idiomgrid.spec.sections import with_default
 from idiomgrid.spec.training import Resources, Training
 from idiomgrid.store.artifacts import Store
 from idiomgrid.store.cells import read_cells
+from idiomgrid.store.migrate import earlier_default
 from idiomgrid.store.steps import Step
 
 if TYPE_CHECKING:
@@ -63,7 +65,7 @@ def gpu_for(resources: Resources, seen: Gpu | None) -> Gpu | None:
 
 
 class Hardware:
-    """The GPUs that a run will find, and what the store holds from runs on other hardware."""
+    """The GPUs that a run will find, and what the store holds from runs on other hardware or of older releases."""
 
     def __init__(self, store: Store, gpu: Callable[[], Gpu | None]) -> None:
         self._store, self._seen = store, cache(gpu)
@@ -74,6 +76,11 @@ class Hardware:
         gpu = gpu_for(cell.settings.resources, self._seen())
         cells = list(_with_defaults(cell, gpu, has_pictures))
         row = (cell.settings.name, cell.model.name, cell.variant)
+        today = len(cells)
+        earlier = earlier_default(self._store, cell.method, self._finished[row])
+        if earlier:
+            as_before = [with_default(one.settings, earlier.setting, earlier.value) for one in cells]
+            cells += [replace(cell, settings=settings) for settings in as_before]
         if row not in self._chosen:  # The first seed decides, so that all of a row's seeds agree.
             finished = (at for at, one in enumerate(cells) if self._finished[row] & _costly(plan(one)))
             self._chosen[row] = next(finished, 0) if len(cells) > 1 and self._finished[row] else 0
@@ -84,6 +91,8 @@ class Hardware:
             demand = Demand.of(planned, missing)
             if demand:
                 planned = plan(_fitted(demand, planned.cell, gpu, gpu.memory_gib))
+        if earlier and self._chosen[row] >= today:
+            return replace(planned, warnings=(f"{cell.model.name} {cell.variant}: {earlier.advice}",))
         return planned
 
     def check_judges(self, planned: "PlannedCell") -> None:

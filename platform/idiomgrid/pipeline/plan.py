@@ -39,6 +39,8 @@ class PlannedCell:
     source: Source
     score: Step
     sweep: str | None = None
+    warnings: tuple[str, ...] = ()
+    """About what was chosen for it in planning."""
 
     @cached_property
     def steps(self) -> list[Step]:
@@ -265,6 +267,7 @@ def warnings(cells: Sequence[PlannedCell]) -> list[str]:
         dataset = planned.source.dataset
         found += [
             *dataset.warnings,
+            *planned.warnings,
             *leak_warnings(planned.leaks),
             *task_named(planned.cell.settings.task).warnings(planned.cell, dataset),
         ]

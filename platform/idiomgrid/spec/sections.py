@@ -1,7 +1,7 @@
 """Groups of settings that plug-ins add to a benchmark, such as `choice` and `scoring.bertscore`."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 from pydantic import ConfigDict, ValidationError, ValidationInfo, model_validator
 
@@ -65,3 +65,14 @@ class WithSections(Settings):
         if errors:
             raise ValidationError.from_exception_data(cls.__name__, errors)
         return settings
+
+
+def with_default(settings: S, dotted: str, value: Any) -> S:
+    """The settings with a value under a dotted name, unless that has one. The name may begin with a section's."""
+    name, _, rest = dotted.partition(".")
+    current = getattr(settings, name, None)
+    if not rest:
+        return settings if current is not None else settings.model_copy(update={name: value})
+    if current is None and isinstance(settings, WithSections):
+        current = settings.sections()[name]()
+    return settings.model_copy(update={name: with_default(cast(Settings, current), rest, value)})

@@ -23,6 +23,7 @@ from idiomgrid.store.migrate.cells import (
 )
 from idiomgrid.store.migrate.choices import picks_from_texts
 from idiomgrid.store.migrate.data import KEPT_SPLITS, has_used, possible_orders
+from idiomgrid.store.migrate.defaults import earlier_default
 from idiomgrid.store.migrate.first_scores import lacks_further_references
 from idiomgrid.store.migrate.methods import Diagnosis, older_diagnosis
 from idiomgrid.store.migrate.outdated import is_outdated
@@ -35,6 +36,7 @@ __all__ = [
     "Diagnosis",
     "added_columns",
     "asking_settings",
+    "earlier_default",
     "has_used",
     "is_outdated",
     "lacks_further_references",
