@@ -39,6 +39,7 @@ class Scoring(WithSections):
         return validate(value)
 
     def options_of(self, key: str) -> Any:
+        """The settings of the metric with this key: its `Options`, or a plain function's keywords, or None."""
         sections = self.sections()
         if key not in sections:
             return self.options.get(key)
