@@ -221,7 +221,8 @@ def judge(name: str) -> Callable[[type[Judge]], type[Judge]]:
     def register(judge_type: type[Judge]) -> type[Judge]:
         if not (issubclass(judge_type, Judge) and hasattr(judge_type, "Answer") and judge_type().engines):
             raise InputError(f"judge {name!r} must be a Judge with an `Answer`, and `instructions` or a `local` engine")
-        if taken := judge_type.Answer.model_fields.keys() & {"id", *Verdict.model_fields}:
+        taken = judge_type.Answer.model_fields.keys() & {"id", *Verdict.model_fields}
+        if taken:
             raise InputError(f"judge {name!r}: every verdict has a field {min(taken)!r}, so its Answer cannot")
         return JUDGES.instance_of(name)(judge_type)
 

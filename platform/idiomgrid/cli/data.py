@@ -74,7 +74,8 @@ def _summarise(dataset: Dataset[Any]) -> None:
         counts = Counter(part for value in values for part in (value if isinstance(value, tuple) else [value]) if part)
         if counts:
             print(f"{field}: {', '.join(f'{value} {count}' for value, count in counts.most_common())}")
-    if folds := Counter(record.fold for record in dataset.records if record.fold is not None):
+    folds = Counter(record.fold for record in dataset.records if record.fold is not None)
+    if folds:
         print(f"rows in each of {len(folds)} folds: {', '.join(str(folds[fold]) for fold in sorted(folds))}")
     if dataset.columns:
         print("columns:")

@@ -38,7 +38,8 @@ def explain(args: argparse.Namespace) -> int:
     from idiomgrid.data.pictures import open_picture
     from idiomgrid.data.text import clean
 
-    if not (idiom := clean(args.idiom)):
+    idiom = clean(args.idiom)
+    if not idiom:
         raise InputError("the idiom is empty")
     picture = open_picture(args.image) if args.image else None
     _load_plugins(args)

@@ -33,7 +33,8 @@ def validity(args: argparse.Namespace) -> int:
     grid, store = options.task_grid(args), writable_store(args.out)
     with TemporaryDirectory() as folder:
         session = Session(plan_validity(grid, store, Path(folder)), store)
-        if status := session.complete():
+        status = session.complete()
+        if status:
             return status
 
     summaries = {planned.cell.model.name: read_summary(store, planned.score.key) for planned in session.cells}

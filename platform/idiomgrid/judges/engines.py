@@ -68,7 +68,8 @@ class LocalEngine(JudgeEngine):
 
     def _read_batch(self) -> None:
         taken = [self._waiting.popleft() for _ in range(min(len(self._waiting), self._settings.batch_size))]
-        if not (batch := {result: case for case, result in taken if result.set_running_or_notify_cancel()}):
+        batch = {result: case for case, result in taken if result.set_running_or_notify_cancel()}
+        if not batch:
             return
         try:
             found = list(self._judge.read(self._model, self._settings, list(batch.values())))

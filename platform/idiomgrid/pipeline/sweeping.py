@@ -112,7 +112,8 @@ def best_benchmark(sweep: Sweep, grid: Grid, best: Trial) -> str:
         for name in [*chosen.overrides, "tracking_uri"]:
             layer.pop(name, None)
     # The store is shared, so an address that may hold a password is left to MLFLOW_TRACKING_URI.
-    if (uri := chosen.settings().tracking_uri) and not set(uri) & set("@?"):
+    uri = chosen.settings().tracking_uri
+    if uri and not set(uri) & set("@?"):
         settings["tracking_uri"] = uri
     text, yaml = StringIO(), YAML()
     yaml.dump(settings, text)

@@ -44,11 +44,12 @@ def known_answers(source: Source, split: str) -> dict[str, Mapping[str, str]]:
     """Each kind's answers by id. Most differ from the gold in the task's first answer field alone."""
     parts = partitions(source.dataset.records, split)
     records = evaluated(parts)
-    if problems := [
+    problems = [
         f"{source.settings.path}: {record.text!r} (id {record.id}) has no {' and no '.join(lacking)}"
         for record in records
         if (lacking := [column for column in WRITTEN if not record.columns.get(column)])
-    ]:
+    ]
+    if problems:
         raise InputError(f"every {split} row needs the columns {', '.join(WRITTEN)}", *problems)
     field = cast(GenerativeTask, task_named(source.task)).answer_fields[0]
     answers: dict[str, dict[str, str]] = {}

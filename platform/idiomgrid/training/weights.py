@@ -17,7 +17,8 @@ def trainable(model: nn.Module) -> dict[str, nn.Parameter]:
 
 def check_names(model: nn.Module, saved: Collection[str]) -> None:
     """Frozen weights are not saved, so torch's own strict loading cannot tell that a trained one is missing."""
-    if differing := sorted(trainable(model).keys() ^ set(saved)):
+    differing = sorted(trainable(model).keys() ^ set(saved))
+    if differing:
         raise StepError(f"the saved weights do not fit this model: {len(differing)} differ, such as {differing[0]}")
 
 

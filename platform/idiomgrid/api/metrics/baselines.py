@@ -77,7 +77,8 @@ def constant(partitions: Partitions) -> Said:
     for partition in partitions:
         best = _most_typical(partition.train or partition.evaluated)[:2]
         for record in partition.evaluated:
-            if others := [other for other in best if other.id != record.id]:
+            others = [other for other in best if other.id != record.id]
+            if others:
                 said[record.id] = others[0].description
     return said
 

@@ -85,6 +85,7 @@ class Match(AgainstDecoys):
         return f"{answers.settings.signature}|{DECOY_SIGNATURE}|references:best|idiom:removed|{spelling}"
 
     def caution(self, answers: Answers) -> str | None:
-        if unread := unread_language(answers.settings, [record.meaning for record in answers.records]):
+        unread = unread_language(answers.settings, [record.meaning for record in answers.records])
+        if unread:
             return f"its encoder cannot read {unread}; set scoring.match.model to {MULTILINGUAL_ENCODER.id} or the like"
         return None

@@ -59,7 +59,8 @@ def interval_method(metric: Description) -> str:
 
 
 def mean_interval(metric: Description, scores: Array) -> Interval | None:
-    if ends := _ends(metric):
+    ends = _ends(metric)
+    if ends:
         return _within(
             ends, scores.mean(), _gaffke(scores, ends[0], ALPHA / 2), _gaffke(scores, ends[1], 1 - ALPHA / 2)
         )
@@ -85,7 +86,8 @@ def group_gaps(metric: Description, first: Array, second: Array) -> Array:
     ours, theirs = group_scores(metric, first), group_scores(metric, second)
     gaps = ours - theirs
     largest = np.abs(gaps).max()
-    if ends := _ends(metric):
+    ends = _ends(metric)
+    if ends:
         largest = min(round(max(ours.max(), theirs.max()) - ends[0], 9) or np.inf, ends[1] - ends[0])
     return np.append(gaps, [largest, -largest])
 
@@ -152,7 +154,8 @@ def _gaffke(scores: Array, end: float, tail: float) -> float:
     It is taken from the beta distribution with the same moments. On yes-or-no scores that is Clopper and Pearson's.
     """
     points = np.append(scores, end)
-    if (span := np.ptp(points)) < 1e-9:
+    span = np.ptp(points)
+    if span < 1e-9:
         return end
     shares = (points - points.min()) / span
     mean = shares.mean()

@@ -164,6 +164,7 @@ def read_items(store: Store, key: str) -> pa.Table:
 
 
 def _manifest(store: Store, key: str) -> Manifest:
-    if (manifest := store.manifest(key)) is None:
+    manifest = store.manifest(key)
+    if manifest is None:
         raise DamagedArtifactError(f"artifact {key} is missing from the store; `idiomgrid run` makes it again")
     return manifest

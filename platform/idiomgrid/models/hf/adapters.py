@@ -35,7 +35,8 @@ def write_peft_adapter(weights: Path, architecture: Architecture, folder: Path) 
     """From a train step's folder, without loading the backbone."""
     adapter, layers = {}, set()
     for name, weight in load_file(weights / "weights.safetensors").items():
-        if not (match := _LOW_RANK.fullmatch(name)):
+        match = _LOW_RANK.fullmatch(name)
+        if not match:
             raise InputError(f"the cell has trained {name}, which is no part of a plain LoRA adapter")
         adapter[f"{match['layer']}.{match['matrix']}.weight"] = weight
         layers.add(match["layer"].rpartition(".")[2])

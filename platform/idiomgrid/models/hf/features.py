@@ -43,7 +43,8 @@ class Features:
 
     def signals(self, prompt: Prompt) -> Example:
         """An empty subject, like a missing picture, is one zero vector."""
-        if not (encoders := self._architecture.signal_encoders):
+        encoders = self._architecture.signal_encoders
+        if not encoders:
             return {}
         subject = "".join(prompt.texts[-1:]) if prompt.subject is None else prompt.subject
         if subject:

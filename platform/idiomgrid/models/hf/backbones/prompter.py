@@ -111,7 +111,8 @@ class Prompter:
         tail = zip(reversed(ids), reversed(self._encode(after)), strict=False)
         closing_tokens = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], tail))
         answer_ids = [] if answer is None else [*self._answer(text, answer), self.stop_token]
-        if (length := len(ids) + SOFT_TOKENS + len(answer_ids)) > self.context:
+        length = len(ids) + SOFT_TOKENS + len(answer_ids)
+        if length > self.context:
             raise InputError(
                 f"the example takes {length} tokens, but {self._name} reads at most {self.context}; "
                 "shorten its text, lower shots, turn off pictures.tiling or lower pictures.max_pixels"
@@ -132,7 +133,8 @@ class Prompter:
         text = self._text(Prompt.of(prompt))[0]
         if self._joins and not self._encoder_decoder:
             own, whole = self._encode(self._before_spaces(text)), self._encode(text + self._answer_text(answer))
-            if kept := common_prefix(own, whole):
+            kept = common_prefix(own, whole)
+            if kept:
                 return len(own) - kept, whole[kept:]
         return 0, self._answer(text, answer)
 
