@@ -143,14 +143,22 @@ def test_500_requests_from_32_clients_get_right_answers(url, judges, expected):
     assert [response.json()["tones"] for response in responses] == [expected[text] for text in texts]
 
 
-def test_the_meaning_judge_shares_the_tone_judges_replica(url, judges):
+def test_the_small_meaning_judge_gives_the_same_verdicts_on_a_replica(standing, judges, tmp_path):
+    from idiomgrid.cluster.serve import hosted
+    from tests import tiny
+
+    models = {"model": judges.tone.model, "encoder": tiny.bert(tmp_path / "encoder")}
+    own = Judges(tone=None, iv=None, meaning=models | {"cpus": 1})
     pairs = list(zip(TEXTS[:5], TEXTS[5:10], strict=True))
     items = [{"prediction": prediction, "meaning": gold} for prediction, gold in pairs]
-    results = httpx.post(f"{url}/v1/meaning", json={"items": items}, timeout=300).json()["results"]
-    engine = load_engine("meaning", judges.meaning)
-    expected = [asyncio.run(engine.judge(*pair)).score for pair in pairs]
-    assert [result["score"] for result in results] == pytest.approx(expected, abs=1e-4)
-    assert len(set(expected)) == 5 and (len(replicas("tone")), replicas("meaning")) == (1, [])
+    with hosted(own) as url:
+        results = httpx.post(f"{url}/v1/meaning", json={"items": items}, timeout=300).json()["results"]
+        assert len(replicas("meaning")) == 1
+    engine = load_engine("meaning", own.meaning)
+    expected = [asyncio.run(engine.judge(*pair, "", "")) for pair in pairs]
+    assert [result["score"] for result in results] == pytest.approx([one.score for one in expected], abs=1e-4)
+    assert [result["raw"] for result in results] == [one.raw for one in expected]
+    assert len({one.raw for one in expected}) == 5, "or mixing verdicts up would go unnoticed"
 
 
 def test_killing_the_only_replica_loses_no_verdict(url, judges, expected):

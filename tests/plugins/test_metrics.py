@@ -69,7 +69,7 @@ def test_a_faulty_metric_is_named_with_the_item(store, plugin, result, cause):
 def test_a_metric_that_refuses_a_baselines_answers_loses_only_that_baseline(store, plugin):
     plugin("metric('fussy')(lambda prediction, item: 1 / (prediction != item.idiom))")
     summary = read_summary(store, run(store, CORPUS, ANSWERS, scoring={"metrics": ["fussy"]}).key)
-    assert (summary.scores, list(summary.baselines)) == ({"fussy": 1}, ["constant", "shuffled", "nearest"])
+    assert (summary.scores, list(summary.baselines)) == ({"fussy": 1}, ["constant", "shuffled", "nearest", "form"])
     assert "the echo baseline lacks a score: metric 'fussy' raised" in summary.notes[0]
 
 

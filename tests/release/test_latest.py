@@ -25,7 +25,7 @@ def scores_by_cell(store):
     """Each score and each baseline's, by the cell's names and the metric."""
     found = {}
     for cell in read_cells(store):
-        if cell.benchmark in RERUN:
+        if cell.benchmark in RERUN and store.manifest(cell.score):
             summary = read_summary(store, cell.score)
             rows = {"own": summary.scores} | {name: one.scores for name, one in summary.baselines.items()}
             for row, scores in rows.items():
@@ -81,7 +81,6 @@ def test_predicting_anew_from_its_trainings_and_answers_gives_its_scores(release
     project = released("9da3074")
     store = Store(project / "store")
     as_released = scores_by_cell(store)
-    store.files.remove("cells")
     for key in store.files.names("artifacts"):
         if key.startswith(("predict-", "score-")):
             store.discard(key)

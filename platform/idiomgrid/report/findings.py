@@ -33,7 +33,9 @@ def finding(board: Board) -> str:
         best = next((row for row in rows if row.scores[board.headline].can_win), rows[0])
         tied = [board.label(row) for row in rows if _merit(board, row) == _merit(board, best)]
         figure = f"{best.scores[board.headline].value:.{metric.decimals}f} in {metric.label}"
-        outcome = f"scored {figure}" if len(board.rows) == 1 else f"{listed(tied)} did best, with {figure}"
+        # A low share of one kind of mistake may come from making other mistakes.
+        led = "did best" if metric.higher_is_better else "scored lowest"
+        outcome = f"scored {figure}" if len(board.rows) == 1 else f"{listed(tied)} {led}, with {figure}"
         sentences = [f"{asked}, and {outcome}.", *_above_floor(board, rows), *_lead(board, rows, best)]
         sentences += _without_model(board, rows)
     if any(row.scores[board.headline].outdated for row in rows):

@@ -16,16 +16,13 @@ import torch
 import transformers as hf
 from safetensors.numpy import load_file
 
-from idiomgrid.api.tasks.base import TASKS
+import idiomgrid
 from idiomgrid.builtin.admire import submitting
 from idiomgrid.builtin.admire.features import Encoding
 from idiomgrid.engine.results import read_results
-from idiomgrid.engine.scoring.files import score_files
 from idiomgrid.engine.scoring.stored import read_items, read_summary
 from idiomgrid.engine.stored_cell import StoredCell
 from idiomgrid.errors import InputError, StepError
-from idiomgrid.spec.data import Data
-from idiomgrid.spec.scoring import Scoring
 from tests import tiny
 from tests.admire_files import blind, release, row, shuffled, siglip, write
 
@@ -80,7 +77,7 @@ def test_rank_repeats_the_stored_score(trained, data, tmp_path, variant):
     files = set(Path(store.files.location).rglob("*"))
     list(rank_files(store, record, [gold], tmp_path / "out.zip"))
     assert set(Path(store.files.location).rglob("*")) == files
-    scores = score_files(TASKS["admire"], gold, tmp_path / "out.zip", Scoring(), Data())
+    scores = idiomgrid.score("admire", gold, tmp_path / "out.zip")
     stored = read_summary(store, record.score).scores
     assert {key: scores[key] for key in stored} == pytest.approx(stored)
 

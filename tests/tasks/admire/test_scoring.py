@@ -2,27 +2,20 @@ import zipfile
 
 import pytest
 
-from idiomgrid.api.tasks.base import TASKS
-from idiomgrid.engine.scoring import files
+import idiomgrid
 from idiomgrid.errors import InputError
-from idiomgrid.spec.data import Data
-from idiomgrid.spec.scoring import Scoring
 from tests.admire_files import row, write
 
 GOLD = [row(number) for number in range(3)]
 
 
-def score_files(gold, submission, scoring):
-    return files.score_files(TASKS["admire"], gold, submission, scoring, Data())
-
-
 def score(folder, submitted, gold=GOLD):
-    return score_files(write(folder / "gold.tsv", gold), write(folder / "mine.tsv", submitted), Scoring())
+    return idiomgrid.score("admire", write(folder / "gold.tsv", gold), write(folder / "mine.tsv", submitted))
 
 
 def test_the_official_scorers_figures(real_data):
     folder = real_data / "admire" / "scoring"
-    scores = score_files(folder / "a_en_test_targets.tsv", folder / "submission_en.tsv", Scoring())
+    scores = idiomgrid.score("admire", folder / "a_en_test_targets.tsv", folder / "submission_en.tsv")
     official = {
         **{"top1": 0.266667, "top1_literal": 0.142857, "top1_idiomatic": 0.375},
         **{"dcg": 2.450589, "dcg_literal": 2.135317, "dcg_idiomatic": 2.726452},
@@ -56,4 +49,4 @@ def test_the_gold_files_member_of_a_zip_is_scored(tmp_path):
         archive.write(write(tmp_path / "en.tsv", [row(9)]), "submission_en.tsv")
         archive.write(write(tmp_path / "xe.tsv", GOLD), "submission_xe.tsv")
     gold = write(tmp_path / "subtask_a_xe.tsv", GOLD)
-    assert score_files(gold, tmp_path / "all.zip", Scoring(metrics=["top1"]))["top1"] == 1
+    assert idiomgrid.score("admire", gold, tmp_path / "all.zip", metrics=["top1"])["top1"] == 1

@@ -85,8 +85,8 @@ class IdiomRanker(Ranker):
 
 @method("idiomranker_x")
 class IdiomRankerX(IdiomRanker):
-    """Colak's IdiomRanker-X: a cross-encoder of sentence and caption with LoRA, trained against random
-    negatives and then the hardest, also on Portuguese and extended rows where the data has them."""
+    """Colak's IdiomRanker-X: a cross-encoder of sentence and caption with LoRA, trained to score the right caption
+    above a wrong one, also on Portuguese and extended rows where the data has them."""
 
     train_on = ("train", "dev", "extended")
     train_languages = ("en", "pt")
