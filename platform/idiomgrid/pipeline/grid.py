@@ -89,7 +89,7 @@ class Grid:
     overrides: Overrides = field(default_factory=dict)
     """These win over the file, its conditions and its models' own settings."""
     parents: tuple[Path, ...] = ()
-    """The files that led here by `include`, `data.source` or `data.train`."""
+    """The files that led here by `include`, `beside`, `data.source` or `data.train`."""
 
     def _other(self, name: object) -> "Grid":
         document = find_document(str(name), beside=self.document.path.parent)

@@ -13,8 +13,8 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from idiomgrid.errors import InputError
+from idiomgrid.report.board import Board
 from idiomgrid.report.identity import grouped
-from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.naming import counted
 from idiomgrid.report.rows import Row
 from idiomgrid.report.tables import one_line

@@ -4,9 +4,9 @@ from collections import defaultdict
 from dataclasses import replace
 
 from idiomgrid.report import tables
+from idiomgrid.report.board import Board
 from idiomgrid.report.editions import Edition, Placed
 from idiomgrid.report.findings import FLOOR, finding
-from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.naming import counted
 from idiomgrid.report.notes import mark_notes
 from idiomgrid.report.overview import Group, Overview

@@ -9,7 +9,7 @@ from cachetools import LRUCache, cached
 
 from idiomgrid.engine.scoring import significance
 from idiomgrid.engine.scoring.significance import ALPHA, pooled
-from idiomgrid.report.leaderboard import Board
+from idiomgrid.report.board import Board
 from idiomgrid.report.pairs import Family, family_of, row_families
 from idiomgrid.report.rows import Row, merit, paired_totals
 

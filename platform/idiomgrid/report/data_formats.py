@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
+from idiomgrid.report.board import Board
 from idiomgrid.report.comparisons import Comparison, by_first, compare, compare_parts
 from idiomgrid.report.document import Report
-from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.overview import Overview
 from idiomgrid.report.rows import Row
 from idiomgrid.report.sensitivity import sensitivity

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from idiomgrid.report import tables
+from idiomgrid.report.board import Board
 from idiomgrid.report.findings import opening
-from idiomgrid.report.leaderboard import Board, boards_of
+from idiomgrid.report.leaderboard import boards_of
 from idiomgrid.report.naming import short_name, slug, unique
 from idiomgrid.report.overview import Overview, overviews
 from idiomgrid.report.overview_tables import mean_comparison_table, overview_tables

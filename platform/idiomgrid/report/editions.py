@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 from idiomgrid.api.metrics.base import Description
 from idiomgrid.engine.scoring.significance import Interval
+from idiomgrid.report.board import Board
 from idiomgrid.report.differences import differences, named_settings
 from idiomgrid.report.identity import as_text, grouped
-from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.results import Result
 from idiomgrid.report.rows import Row, Score, merit
 

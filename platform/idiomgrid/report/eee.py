@@ -11,9 +11,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from idiomgrid.engine.scoring.significance import ALPHA, interval_method
+from idiomgrid.report.board import Board
 from idiomgrid.report.document import Report
 from idiomgrid.report.identity import made_with
-from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.naming import set_name, slug
 from idiomgrid.report.rows import Row
 from idiomgrid.spec.base import digest

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from statistics import median
 
 from idiomgrid.api.metrics.base import Description
+from idiomgrid.report.board import Board
 from idiomgrid.report.comparisons import compare
 from idiomgrid.report.identity import grouped
-from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.naming import counted, listed
 from idiomgrid.report.overview import Group, Mean, Overview
 from idiomgrid.report.rows import Row, merit

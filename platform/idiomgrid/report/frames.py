@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from idiomgrid.engine.scoring.stored import CALLS_COLUMN, GOLD_PREFIX, PICKS_PREFIX, PREDICTION_PREFIX
 from idiomgrid.errors import InputError
+from idiomgrid.report.board import Board
 from idiomgrid.report.data_formats import entries, row_names
 from idiomgrid.report.document import Report
 from idiomgrid.report.identity import as_text
-from idiomgrid.report.leaderboard import Board, boards
+from idiomgrid.report.leaderboard import boards
 from idiomgrid.report.results import LOG_PROBABILITY, OPTIONS, Result
 from idiomgrid.report.rows import Row
 from idiomgrid.store.artifacts import DEFAULT_LOCATION, Store

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, product
 
 from idiomgrid.api.metrics.base import Calibration
+from idiomgrid.report.board import Board
 from idiomgrid.report.comparisons import FEW_GROUPS
 from idiomgrid.report.identity import grouped
-from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.results import MIN_COVERAGE
 from idiomgrid.report.rows import Row, Score
 from idiomgrid.report.sensitivity import sensitivity_note

@@ -7,10 +7,10 @@ from statistics import fmean
 
 from idiomgrid.engine.scoring import significance
 from idiomgrid.engine.scoring.significance import Interval
+from idiomgrid.report.board import Board
 from idiomgrid.report.comparisons import Comparison, over_seeds, tested
 from idiomgrid.report.editions import Edition, System, editions_of, line_ups
 from idiomgrid.report.identity import grouped
-from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.pairs import row_families
 from idiomgrid.report.rows import Row, paired_totals
 from idiomgrid.store.cells import CellRecord

@@ -9,6 +9,7 @@ from itertools import chain
 from idiomgrid.engine.scoring.significance import ALPHA
 from idiomgrid.errors import InputError
 from idiomgrid.report import latex
+from idiomgrid.report.board import Board
 from idiomgrid.report.by_part import board_by_part, overview_by_part, part_groups
 from idiomgrid.report.citations import References
 from idiomgrid.report.document import Report
@@ -16,7 +17,6 @@ from idiomgrid.report.editions import editions_of, line_ups
 from idiomgrid.report.findings import floor_meaning
 from idiomgrid.report.identity import grouped
 from idiomgrid.report.latex import escaped
-from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.naming import sample, set_name, slug
 from idiomgrid.report.notes import mark_notes
 from idiomgrid.report.overview_tables import mean_comparison_table, overview_tables

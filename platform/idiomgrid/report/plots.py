@@ -15,8 +15,8 @@ from matplotlib.lines import Line2D
 from matplotlib.rcsetup import cycler
 
 from idiomgrid.engine.scoring.significance import Interval
+from idiomgrid.report.board import Board
 from idiomgrid.report.identity import grouped
-from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.naming import set_name
 from idiomgrid.report.overview import Group, Overview
 from idiomgrid.report.overview_tables import mean_name

@@ -17,9 +17,9 @@ from idiomgrid.data.tables import read_table
 from idiomgrid.engine.scoring.agreement import krippendorff_alpha
 from idiomgrid.engine.scoring.significance import by_group, interval, pooled
 from idiomgrid.errors import InputError
+from idiomgrid.report.board import Board
 from idiomgrid.report.data_formats import csv_text
 from idiomgrid.report.identity import grouped
-from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.naming import counted
 from idiomgrid.report.results import OPTIONS
 from idiomgrid.report.tables import Entry, Table, interval_text

@@ -7,8 +7,8 @@ from itertools import islice, pairwise
 from cachetools import LRUCache, cached
 
 from idiomgrid.engine.scoring.power import POWER, Noise
+from idiomgrid.report.board import Board
 from idiomgrid.report.comparisons import rivals
-from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.pairs import row_families
 from idiomgrid.report.rows import paired_totals
 

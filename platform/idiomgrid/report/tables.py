@@ -10,9 +10,9 @@ import numpy as np
 
 from idiomgrid.api.panels import Panel
 from idiomgrid.engine.scoring.power import POWER
+from idiomgrid.report.board import Board
 from idiomgrid.report.comparisons import CONCLUSIONS, Comparison, compare, compare_parts
 from idiomgrid.report.findings import finding
-from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.naming import language_name
 from idiomgrid.report.notes import MARKS, board_notes, mark_notes, marks
 from idiomgrid.report.pairs import MOST_IN_PAIRS

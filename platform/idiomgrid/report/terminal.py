@@ -10,8 +10,8 @@ from rich.console import Console, JustifyMethod
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from idiomgrid.report.board import Board
 from idiomgrid.report.document import read_report
-from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.notes import left_out, mark_notes
 from idiomgrid.report.overview_tables import overview_tables
 from idiomgrid.report.sensitivity import sensitivity_note

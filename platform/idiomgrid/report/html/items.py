@@ -11,8 +11,8 @@ import numpy as np
 
 from idiomgrid.data.pictures import open_picture
 from idiomgrid.engine.scoring.stored import CALLS_COLUMN, GOLD_PREFIX
+from idiomgrid.report.board import Board
 from idiomgrid.report.identity import made_with
-from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.naming import language_name
 from idiomgrid.report.results import OPTIONS, Result
 from idiomgrid.report.rows import Row

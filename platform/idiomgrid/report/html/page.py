@@ -13,13 +13,13 @@ from matplotlib.ticker import MaxNLocator
 
 from idiomgrid.api.metrics.base import Description
 from idiomgrid.report import tables
+from idiomgrid.report.board import Board
 from idiomgrid.report.comparisons import CONCLUSIONS, Comparison, compare
 from idiomgrid.report.document import Report, read_report
 from idiomgrid.report.findings import finding, overview_finding
 from idiomgrid.report.html.items import browser_data
 from idiomgrid.report.html.making import how_made
 from idiomgrid.report.identity import grouped
-from idiomgrid.report.leaderboard import Board
 from idiomgrid.report.naming import about, set_name
 from idiomgrid.report.notes import mark_notes, marks
 from idiomgrid.report.overview import Overview
